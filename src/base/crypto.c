@@ -1,0 +1,62 @@
+/* Thin wrappers around libcrypto. */
+#include "base/crypto.h"
+
+#include "base/clock.h"
+
+#include <openssl/evp.h>
+#include <openssl/rand.h>
+#include <openssl/sha.h>
+#include <stdlib.h>
+#include <string.h>
+
+void crypto_random(void *out, size_t bytes) {
+    if (RAND_bytes(out, (int)bytes) != 1)
+        abort(); /* names and keys must never repeat */
+}
+
+char *crypto_uuid(arena *a) {
+    uint8_t id[16];
+    crypto_random(id, sizeof id);
+    const uint64_t milliseconds = (uint64_t)(clock_now_us() / MILLISECOND_US);
+    for (int i = 0; i < 6; i++)
+        id[i] = (uint8_t)(milliseconds >> (40 - 8 * i));
+    id[6] = (id[6] & 0x0f) | 0x70;
+    id[8] = (id[8] & 0x3f) | 0x80;
+    const char *hex = hex_encode(a, id, sizeof id);
+    return arena_printf(a, "%.8s-%.4s-%.4s-%.4s-%.12s", hex, hex + 8, hex + 12, hex + 16, hex + 20);
+}
+
+uint64_t crypto_hash64(const void *data, size_t bytes) {
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    SHA256(data, bytes, digest);
+    uint64_t hash = 0;
+    for (int i = 0; i < 8; i++)
+        hash = hash << 8 | digest[i];
+    return hash;
+}
+
+char *hex_encode(arena *a, const void *data, size_t bytes) {
+    const uint8_t *from = data;
+    char *text = arena_alloc(a, bytes * 2 + 1, 1);
+    for (size_t i = 0; i < bytes; i++) {
+        text[2 * i] = "0123456789abcdef"[from[i] >> 4];
+        text[2 * i + 1] = "0123456789abcdef"[from[i] & 15];
+    }
+    return text;
+}
+
+char *base64_encode(arena *a, const void *data, size_t bytes) {
+    char *text = arena_alloc(a, (bytes + 2) / 3 * 4 + 1, 1);
+    EVP_EncodeBlock((unsigned char *)text, data, (int)bytes);
+    return text;
+}
+
+uint8_t *base64_decode(arena *a, size_t *bytes, const char *text) {
+    size_t length = strlen(text);
+    uint8_t *data = arena_alloc(a, length + 1, 1);
+    int decoded = EVP_DecodeBlock(data, (const unsigned char *)text, (int)length);
+    while (length && text[--length] == '=')
+        decoded--;
+    *bytes = (size_t)MAX(decoded, 0);
+    return decoded < 0 ? NULL : data;
+}

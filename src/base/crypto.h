@@ -1,0 +1,16 @@
+/* Random bytes, hashes and their spellings. */
+#ifndef DREDGE_BASE_CRYPTO_H
+#define DREDGE_BASE_CRYPTO_H
+
+#include "base/arena.h"
+
+void crypto_random(void *out, size_t bytes);
+char *crypto_uuid(arena *a); /* version 7, so that later ones sort later */
+/* The first eight bytes of the SHA-256: the same on every machine and in every release. */
+uint64_t crypto_hash64(const void *data, size_t bytes);
+
+char *hex_encode(arena *a, const void *data, size_t bytes);
+char *base64_encode(arena *a, const void *data, size_t bytes);
+uint8_t *base64_decode(arena *a, size_t *bytes, const char *text); /* NULL if malformed */
+
+#endif

@@ -1,0 +1,87 @@
+/* An open DuckLake: its catalog, its storage, its options and its tables. */
+#ifndef DREDGE_LAKE_LAKE_H
+#define DREDGE_LAKE_LAKE_H
+
+#include "base/scratch.h"
+#include "sql/sql.h"
+#include "store/store.h"
+
+typedef enum lake_mode {
+    LAKE_READ,     /* cannot write, and takes no lock */
+    LAKE_WRITE,    /* may write dredge's own tables beside a maintainer */
+    LAKE_MAINTAIN, /* holds the maintainer's lock */
+    /* A dry run. The catalog is opened read-only and copied to scratch space, and the store only
+     * rehearses, so the same code runs as for LAKE_MAINTAIN and nothing changes. */
+    LAKE_REHEARSE,
+} lake_mode;
+
+typedef struct lake_config {
+    const char *address;         /* as given to ATTACH, with or without "ducklake:" */
+    const char *metadata_schema; /* or NULL */
+    const char *data_path;       /* overrides the catalog's, or NULL */
+    lake_mode mode;
+    int64_t memory_bytes; /* for a DuckDB catalog */
+} lake_config;
+
+typedef enum lake_format {
+    FORMAT_1_0,
+    FORMAT_1_1,
+} lake_format;
+
+/* A table that some row of the catalog describes, whether or not it still exists. */
+typedef struct lake_table {
+    int64_t id; /* first, so that compare_int64 orders tables */
+    int64_t schema_id;
+    const char *name;   /* "schema.table", by its newest names */
+    const char *folder; /* with a final slash; NULL if its schema's row is missing */
+    bool dropped;
+} lake_table;
+
+typedef struct lake_option {
+    const char *key, *value;
+    const char *scope; /* "table", "schema", or NULL for the lake */
+    int64_t scope_id;
+} lake_option;
+
+/* Other layers read these fields; only lake/ changes them or runs SQL on `db`. */
+typedef struct lake {
+    arena *arena;
+    lake_mode mode;
+    sql *db;
+    sql *origin; /* the real catalog: `db`, except in a rehearsal */
+    store *store;
+    scratch *scratch;
+    const char *label; /* the address, without any password */
+    lake_format format;
+    bool encrypted;
+    const char *data_path; /* with a final slash; absolute, if local */
+    const char *mark;      /* eight hex digits in the name of every file that dredge writes here */
+    LIST(lake_option) options;
+    LIST(lake_table) tables;      /* by id */
+    struct lake_sharing *sharing; /* see lake/queue.h */
+} lake;
+
+/* Never creates or migrates a lake. It closes with the arena. */
+status lake_open(lake **out, arena *a, const lake_config *config, error *err);
+/* Reads the tables again, which moves them. Needed before resolving the paths of newer rows. */
+status lake_load_tables(lake *l, error *err);
+const lake_table *lake_find_table(const lake *l, int64_t id); /* or NULL */
+
+/* The value at the narrowest scope that has one, or NULL. `table` may be NULL. */
+const char *lake_get_option(const lake *l, const lake_table *table, const char *key);
+status lake_set_option(lake *l, const char *key, const char *value, error *err); /* lake scope */
+
+/* The full path of a data or delete file; NULL if it is relative and `table` has no folder or is
+ * NULL. */
+const char *lake_file_path(arena *a, const lake_table *table, const char *path, bool relative);
+
+typedef struct lake_totals {
+    int64_t snapshots;
+    int64_t live_files, live_bytes;       /* data and delete files of the newest snapshot */
+    int64_t history_files, history_bytes; /* those that only older snapshots use */
+    int64_t queued_files;
+} lake_totals;
+
+status lake_count(lake_totals *out, lake *l, error *err);
+
+#endif

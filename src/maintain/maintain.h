@@ -1,0 +1,61 @@
+/* The six steps, in order, on an open lake. A lake in LAKE_REHEARSE makes it a dry run. */
+#ifndef DREDGE_MAINTAIN_MAINTAIN_H
+#define DREDGE_MAINTAIN_MAINTAIN_H
+
+#include "base/observer.h"
+#include "lake/lake.h"
+
+typedef enum maintain_step {
+    STEP_FLUSH,
+    STEP_EXPIRE,
+    STEP_MERGE,
+    STEP_REWRITE,
+    STEP_CLEANUP,
+    STEP_ORPHANS,
+    STEP_COUNT,
+} maintain_step;
+
+const char *maintain_step_name(maintain_step step);
+
+typedef struct maintain_settings {
+    unsigned steps;   /* bit 1 << step for each that runs */
+    text_list tables; /* globs on "table" or "schema.table"; none means all */
+    int64_t expire_us, cleanup_us, orphan_us;
+    /* Each is NONE unless given. It then beats the catalog's options, and is stored there. */
+    int64_t target_file_bytes;
+    double rewrite_threshold;
+    bool force_orphans;
+    int threads;
+    int64_t memory_bytes;
+} maintain_settings;
+
+/* What a step did to the lake or to one table. A step leaves the fields of the others at zero. */
+typedef struct step_totals {
+    int64_t files_in, files_out, bytes_in, bytes_out; /* flush, merge, rewrite: data files */
+    int64_t rows_flushed, deletes_flushed;            /* flush */
+    int64_t rows_dropped;                             /* flush, merge, rewrite */
+    int64_t snapshots;                                /* expire */
+    int64_t files, bytes; /* expire: queued. cleanup and orphans: deleted */
+    int64_t waiting;      /* cleanup and orphans: files still inside their window */
+} step_totals;
+
+typedef struct maintain_observer maintain_observer;
+struct maintain_observer {
+    observer base;
+    void (*step_started)(maintain_observer *self, maintain_step step);
+    /* At most once for each table and step, and only if something was done. */
+    void (*table_done)(maintain_observer *self, const char *table, const step_totals *totals);
+    /* Also after a step that failed, with what it had done by then. */
+    void (*step_done)(maintain_observer *self, const step_totals *totals, int64_t duration_us);
+};
+
+typedef struct maintain_result {
+    lake_totals before, after;
+} maintain_result;
+
+/* What goes wrong in one table or step is a NOTICE_PROBLEM, and the rest carries on. An error means
+ * that the run could not go on; INVALID comes only before the first change. */
+status maintain_run(maintain_result *out, lake *l, const maintain_settings *settings,
+                    maintain_observer *o, error *err);
+
+#endif

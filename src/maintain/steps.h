@@ -1,0 +1,25 @@
+/* What the steps share. Each adds to `totals` as it goes. */
+#ifndef DREDGE_MAINTAIN_STEPS_H
+#define DREDGE_MAINTAIN_STEPS_H
+
+#include "maintain/maintain.h"
+
+typedef struct step_context {
+    lake *lake;
+    const maintain_settings *settings;
+    maintain_observer *observer;
+    arena *arena; /* freed after the step */
+    step_totals totals;
+} step_context;
+
+/* Whether --table chooses it. */
+bool step_covers_table(const step_context *step, const lake_table *table);
+
+status step_flush(step_context *step, error *err);
+status step_expire(step_context *step, error *err);
+status step_merge(step_context *step, error *err);
+status step_rewrite(step_context *step, error *err);
+status step_cleanup(step_context *step, error *err);
+status step_orphans(step_context *step, error *err);
+
+#endif

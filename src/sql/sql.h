@@ -1,0 +1,125 @@
+/* One interface to DuckDB, SQLite and PostgreSQL. A connection belongs to one thread at a time.
+ * Statements name tables without a schema, take values through `?`, and come one at a time. */
+#ifndef DREDGE_SQL_SQL_H
+#define DREDGE_SQL_SQL_H
+
+#include "base/arena.h"
+
+typedef enum sql_dialect {
+    SQL_DUCKDB,
+    SQL_SQLITE,
+    SQL_POSTGRES,
+} sql_dialect;
+
+typedef struct sql_config {
+    sql_dialect dialect;
+    const char *target;   /* a file or a libpq string; for DuckDB, NULL is a database in memory */
+    const char *schema;   /* NULL for the default. NOT_FOUND if it does not exist */
+    bool read_only;       /* enforced by the database */
+    bool create;          /* otherwise a missing file is NOT_FOUND */
+    bool disposable;      /* a scratch database, which needs no journal and no syncing */
+    int64_t memory_bytes; /* DuckDB's limit; it spills beyond that */
+    const char *temp_folder; /* where it spills; each database takes a subfolder of its own */
+} sql_config;
+
+typedef struct sql sql;
+
+/* The connection closes with the arena. A DuckDB file that another process holds is CONFLICT. */
+status sql_open(sql **out, arena *a, const sql_config *config, error *err);
+sql_dialect sql_dialect_of(const sql *db);
+
+typedef struct sql_value {
+    enum {
+        SQL_NULL,
+        SQL_INT,
+        SQL_BOOL,
+        SQL_TEXT,
+        SQL_BLOB
+    } kind;
+    int64_t number;   /* the value, or the length of text or a blob */
+    const char *data; /* borrowed for the call */
+} sql_value;
+
+typedef struct sql_args {
+    const sql_value *values;
+    size_t count;
+} sql_args;
+
+#define SQL_ARGS(...)                                                                              \
+    ((sql_args){(const sql_value[]){__VA_ARGS__},                                                  \
+                sizeof((const sql_value[]){__VA_ARGS__}) / sizeof(sql_value)})
+#define SQL_NO_ARGS ((sql_args){NULL, 0})
+
+/* Stands for NULL among ids, counts and sizes, which are never negative. */
+#define NONE INT64_C(-1)
+
+sql_value sql_null(void);
+sql_value sql_int(int64_t number);
+sql_value sql_optional(int64_t number); /* NONE becomes NULL */
+sql_value sql_bool(bool truth);
+sql_value sql_text(const char *text); /* NULL becomes NULL. Converts to the column's type */
+sql_value sql_blob(const void *data, size_t bytes);
+
+/* For the places where a statement takes no bound value. */
+char *sql_quote_name(arena *a, const char *name);
+char *sql_quote_text(arena *a, const char *text);
+
+/* Outside a transaction, a statement waits for a lock. Inside one, a lock, a duplicate key or a
+ * serialisation failure is CONFLICT: roll back and try again. */
+status sql_exec(sql *db, const char *statement, sql_args args, error *err);
+int64_t sql_changed_rows(const sql *db); /* by the last INSERT, UPDATE or DELETE */
+
+/* A whole result, spooled: the connection is free again at once, no lock is held while the rows
+ * are read, and their number does not count against memory. It ends with the arena. */
+typedef struct sql_rows sql_rows;
+
+status sql_query(sql_rows **out, arena *a, sql *db, const char *query, sql_args args, error *err);
+/* The first value of the first row; NONE if there is none or it is NULL. */
+status sql_query_int(int64_t *out, sql *db, const char *query, sql_args args, error *err);
+
+bool rows_next(sql_rows *rows);
+int64_t rows_count(const sql_rows *rows);
+int rows_columns(const sql_rows *rows);
+const char *rows_column_name(const sql_rows *rows, int column);
+/* Any value as text, or NULL; borrowed until the next row. A blob is its raw bytes, a time with a
+ * zone is what time_parse reads, and DuckDB's lists, maps and structs are JSON. */
+const char *rows_text(const sql_rows *rows, int column);
+size_t rows_bytes(const sql_rows *rows, int column);
+int64_t rows_int(const sql_rows *rows, int column); /* NONE for NULL */
+bool rows_bool(const sql_rows *rows, int column);   /* false for NULL */
+/* The value with the kind that the database gave it, fit to be bound again. */
+sql_value rows_value(const sql_rows *rows, int column);
+
+/* Inserts many rows the fastest way that the database has. Other statements may run in between.
+ * Rows that were not finished when the arena is freed are dropped. */
+typedef struct sql_bulk sql_bulk;
+
+sql_bulk *sql_bulk_open(arena *a, sql *db, const char *table, const char *columns /* "a, b" */);
+status sql_bulk_add(sql_bulk *bulk, sql_args row, error *err);
+status sql_bulk_finish(sql_bulk *bulk, error *err);
+
+typedef enum sql_access {
+    SQL_READ,  /* every statement sees the same state */
+    SQL_WRITE, /* gives way to other writers with CONFLICT, and never makes them deadlock */
+} sql_access;
+
+status sql_begin(sql *db, sql_access access, error *err);
+/* Ends the transaction whatever it returns. IN_DOUBT when the outcome is unknown. */
+status sql_commit(sql *db, error *err);
+void sql_rollback(sql *db);
+
+/* Takes the maintainer's lock, which lasts until the connection closes or its process dies. LOCKED
+ * if another has it. A file is locked before it is opened, hence the config. */
+status sql_open_locked(sql **out, arena *a, const sql_config *config, error *err);
+/* After IN_DOUBT or a lost connection: connects again if need be, and returns once the old session
+ * has ended, so that its outcome can be looked up. Takes the lock again if it was held. */
+status sql_recover(sql *db, error *err);
+
+status sql_list_tables(text_list *names, arena *a, sql *db, error *err);
+status sql_list_columns(text_list *names, arena *a, sql *db, const char *table, error *err);
+/* DELETE FROM `table` WHERE `condition`, outside a transaction, in slices of the table that each
+ * commit alone. Reads the table once in all, and takes no write lock where nothing matches. */
+status sql_delete_in_slices(int64_t *deleted, sql *db, const char *table, const char *condition,
+                            error *err);
+
+#endif

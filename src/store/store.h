@@ -1,0 +1,73 @@
+/* One interface to the places where objects live. A path chooses its driver by its scheme; one that
+ * has no driver is UNSUPPORTED. Every function is thread-safe. Calls take many objects at once, so
+ * that a driver can overlap its requests. */
+#ifndef DREDGE_STORE_STORE_H
+#define DREDGE_STORE_STORE_H
+
+#include "base/arena.h"
+#include "base/scratch.h"
+
+typedef struct store store;
+
+typedef struct store_config {
+    scratch *scratch;
+    /* For a dry run. What is written goes to scratch space, where `fetch` and `stat` find it, and
+     * `remove` reports what it finds but removes nothing. */
+    bool rehearsal;
+} store_config;
+
+store *store_open(arena *a, const store_config *config); /* ends with the arena */
+bool store_is_local(const char *path);
+
+/* One spelling for each place. A local path becomes absolute, and the folders above its last name
+ * are resolved as far as they exist; a final slash stays. An object's key is left exactly as is. */
+status store_resolve(const char **resolved, arena *a, store *s, const char *path, error *err);
+
+typedef struct store_object {
+    const char *path;
+    int64_t bytes, modified_us;
+    /* A hash that all paths of one object share: of device and inode on disk, of bucket and key
+     * elsewhere. Different objects differ but for chance, so use it only to spare a file. */
+    uint64_t identity;
+} store_object;
+
+status store_stat(store_object *out, store *s, const char *path, error *err);
+/* The identity of a file or folder, without a request to a bucket. `exists` is false only when it
+ * is known to be missing; the identity is then a hash of the path. */
+status store_identify(uint64_t *identity, bool *exists, store *s, const char *path, error *err);
+
+typedef status (*store_visitor)(void *context, const store_object *object, error *err);
+/* Visits every object below `folder`, which ends in a slash and begins each path. Visits do not
+ * overlap. OK means that the listing was complete; a folder that does not exist is NOT_FOUND. */
+status store_list(store *s, const char *folder, store_visitor visit, void *context, error *err);
+
+typedef struct store_file {
+    const char *path;
+    int64_t bytes;     /* for `fetch`: the size that the catalog records */
+    const char *local; /* where its content is on this machine; DuckDB may be given this path */
+} store_file;
+
+/* Sets each `local`, valid until `a` is freed. An object of another size is CORRUPT. */
+status store_fetch(store *s, arena *a, store_file *files, size_t count, error *err);
+/* Sets `local` to where a new object must be written. The object does not count until published. */
+status store_stage(store *s, arena *a, store_file *file, error *err);
+/* Hints that a staged file is complete, so that its way to the disk can start. */
+void store_staged(store *s, const store_file *file);
+/* Makes staged files durable under their paths, with the folders that lead to them. */
+status store_publish(store *s, const store_file *files, size_t count, error *err);
+
+typedef struct store_removal {
+    const char *path;
+    status outcome;      /* OK, NOT_FOUND if it was already gone, or why it may still be there */
+    const char *message; /* in the arena, for the last case */
+    int64_t bytes;       /* what it held; the caller's figure stays where a driver cannot tell */
+} store_removal;
+
+/* Each object has its own outcome. Fails only if it could not go on, and those not tried are
+ * FAILED. */
+status store_remove(store *s, arena *a, store_removal *items, size_t count, error *err);
+
+/* The room for new objects below `folder`; INT64_MAX where there is no limit to be seen. */
+status store_free_bytes(int64_t *bytes, store *s, const char *folder, error *err);
+
+#endif
