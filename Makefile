@@ -1,0 +1,81 @@
+# make             optimised build/dredge
+# make demo        maintain a messy lake that real DuckLake wrote
+# make test        unit and end-to-end tests, under the sanitizers
+# make unit        only the unit tests; `make unit-base` runs only tests/unit/test_base.c
+# make e2e         only the end-to-end tests; PYTEST_ARGS='-k dry_run' narrows them
+# make sanitized   build/sanitized/dredge, with ASan and UBSan
+# make lint        format and static checks; `make format` mends the format
+# make bench       compare with DuckLake's own calls; BENCH_ARGS='--pairs 1 stream' narrows it
+#
+# Each target first installs what it lacks. WERROR=1 makes warnings errors, as on CI.
+# DUCKDB_DIR=folder names another libduckdb.
+
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+WERROR ?= $(if $(CI),1,0)
+VENV := .deps/venv/bin
+C_FILES ?= $(wildcard src/*/*.[ch] tests/unit/*.[ch])
+
+export DUCKDB_DIR
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := 1
+export UBSAN_OPTIONS ?= print_stacktrace=1
+WITH_SUPPORT := PYTHONPATH=tests/support DREDGE='$(CURDIR)/build/dredge'
+
+# $(call configure,folder,sanitize) and $(call compile,folder,target)
+configure = cmake -S . -B $1 --log-level=WARNING \
+	$$(test ! -f $1/CMakeCache.txt && command -v ninja >/dev/null && echo -GNinja) \
+	-DDREDGE_SANITIZE=$2 -DDREDGE_WERROR=$(WERROR) -DDUCKDB_DIR='$(abspath $(DUCKDB_DIR))' >/dev/null
+compile = cmake --build $1 --parallel $(JOBS) --target $2
+
+.PHONY: all sanitized test unit e2e lint format demo bench clean
+.NOTPARALLEL:
+
+all: setup-build
+	@$(call configure,build,OFF)
+	@$(call compile,build,dredge)
+
+sanitized: setup-build
+	@$(call configure,build/sanitized,ON)
+	@$(call compile,build/sanitized,dredge)
+
+test: unit e2e
+
+unit: setup-test
+	@$(call configure,build/sanitized,ON)
+	@$(call compile,build/sanitized,unit_tests)
+	cd build/sanitized && ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 600
+
+unit-%: setup-test
+	@$(call configure,build/sanitized,ON)
+	@$(call compile,build/sanitized,test_$*)
+	cd build/sanitized && ./test_$*
+
+e2e: setup-test sanitized
+	DREDGE='$(CURDIR)/build/sanitized/dredge' $(VENV)/python -m pytest -n $(JOBS) $(PYTEST_ARGS)
+
+lint: setup-lint
+	@$(call configure,build/sanitized,ON)
+	@clang-format --dry-run --Werror $(C_FILES)
+	$(VENV)/ruff check
+	$(VENV)/ruff format --check
+	$(VENV)/python -m mypy
+	@echo clang-tidy
+	@echo $(filter %.c,$(C_FILES)) | xargs -r -n 1 -P $(JOBS) clang-tidy --quiet -p build/sanitized \
+		--extra-arg=-fno-caret-diagnostics
+
+format: setup-lint
+	@clang-format -i $(C_FILES)
+	$(VENV)/ruff check --select I --fix
+	$(VENV)/ruff format
+
+demo: setup-demo all
+	@$(WITH_SUPPORT) $(VENV)/python scripts/demo.py build/demo
+
+bench: setup-bench all
+	$(WITH_SUPPORT) $(VENV)/python bench/speed.py $(BENCH_ARGS)
+
+clean:
+	rm -rf build
+
+setup-%:
+	@scripts/setup.sh $*
