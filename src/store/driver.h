@@ -1,0 +1,31 @@
+/* What a kind of storage must do. Each function has the contract of its namesake in store.h, and
+ * gets only paths of its own kind. */
+#ifndef DREDGE_STORE_DRIVER_H
+#define DREDGE_STORE_DRIVER_H
+
+#include "store/store.h"
+
+typedef struct store_driver store_driver;
+struct store_driver {
+    status (*resolve)(const char **resolved, arena *a, store_driver *d, const char *path,
+                      error *err);
+    status (*stat)(store_object *out, store_driver *d, const char *path, error *err);
+    status (*identify)(uint64_t *identity, bool *exists, store_driver *d, const char *path,
+                       error *err);
+    status (*list)(store_driver *d, const char *folder, store_visitor visit, void *context,
+                   error *err);
+    status (*fetch)(store_driver *d, arena *a, store_file *files, size_t count, error *err);
+    status (*stage)(store_driver *d, arena *a, store_file *file, error *err);
+    void (*staged)(store_driver *d, const store_file *file);
+    status (*publish)(store_driver *d, const store_file *files, size_t count, error *err);
+    /* Items arrive as FAILED and "not tried". */
+    status (*remove)(store_driver *d, arena *a, store_removal *items, size_t count, error *err);
+    status (*free_bytes)(int64_t *bytes, store_driver *d, const char *folder, error *err);
+};
+
+/* Each ends with the arena. */
+store_driver *local_driver_open(arena *a, scratch *space);
+/* Shows what `real` would hold after the writes and removals, and passes none of them on. */
+store_driver *rehearsal_driver_open(arena *a, store_driver *real, scratch *space);
+
+#endif
