@@ -69,7 +69,7 @@ format: setup-lint
 	$(VENV)/ruff format
 
 demo: setup-demo all
-	@$(WITH_SUPPORT) $(VENV)/python scripts/demo.py build/demo
+	@$(WITH_SUPPORT) $(VENV)/python -u scripts/demo.py build/demo
 
 bench: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/speed.py $(BENCH_ARGS)

@@ -1,0 +1,246 @@
+"""Run dredge and DuckLake's own calls in turn on identical lakes, and compare.
+
+Ratios are medians over the pairs, stock over dredge. Exits 1 if a case misses a target.
+Run it as `make bench BENCH_ARGS='--pairs 1 stream'`.
+"""
+
+import argparse
+import dataclasses
+import itertools
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import services
+import shapes
+import stock
+from lake import DREDGE, Lake, rows
+
+READ = "SELECT kind, count(*), sum(amount), max(ts) FROM {} GROUP BY 1"
+REQUEST_SECONDS = 0.02  # the latency of the bucket case
+MOST_SNAPSHOTS = 2000  # more than this afterwards means that expiry did not do its job
+DEFAULT_CASES = ("stream", "batch", "partitioned")
+
+Figures = dict[str, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    shape: Callable[..., None]
+    wall: float = 0  # least stock/dredge ratio of wall time
+    cpu: float = 0  # the same for CPU time
+    read: float = 0.9  # the same for a scan of the lake afterwards
+    megabytes: int = 300  # most peak memory for dredge
+    window: str = "0s"
+    steps: str = ",".join(stock.CALLS)
+    table: str = "events"
+    where: Literal["disk", "postgres", "bucket"] = "disk"
+
+
+CASES = {
+    "stream": Case(shapes.stream, wall=1.25),
+    "stream-10x": Case(partial(shapes.stream, n=50_000), wall=1.25),
+    "batch": Case(shapes.batch, wall=2.5, cpu=5, megabytes=150),
+    "partitioned": Case(shapes.partitioned, wall=1.25),
+    "cdc": Case(shapes.cdc, read=2),
+    "history": Case(
+        shapes.history, wall=8, read=0, window="7d", steps="expire", table="t0", where="postgres"
+    ),
+    "bucket": Case(partial(shapes.stream, n=1500), wall=3, read=0, where="bucket"),
+}
+
+
+class Cost(NamedTuple):
+    wall_seconds: float
+    cpu_seconds: float
+    peak_megabytes: float
+
+
+class Subject(NamedTuple):
+    lake: Lake
+    gateway: services.Gateway | None = None
+
+
+Runner = Callable[[Lake, Case], Cost]
+
+
+def measure(command: list[str], env: dict[str, str]) -> tuple[Cost, bytes]:
+    """Return what a command cost, and its output. Its log is shown only if it fails."""
+    with tempfile.NamedTemporaryFile("r") as usage:
+        started = time.perf_counter()
+        done = subprocess.run(
+            ["/usr/bin/time", "-o", usage.name, "-f", "%U %S %M", *command],
+            env={**os.environ, **env},
+            capture_output=True,
+        )
+        wall = time.perf_counter() - started
+        if done.returncode:
+            sys.exit(f"{done.stderr.decode()}{command[0]} exited with {done.returncode}")
+        user, system, kilobytes = map(float, usage.read().split())
+    return Cost(wall, user + system, kilobytes / 1024), done.stdout
+
+
+def run_stock(lake: Lake, case: Case) -> Cost:
+    # DuckDB 1.5 waits for each request in turn, so on a bucket it gets more threads than cores.
+    threads = 10 if case.where == "bucket" else os.cpu_count()
+    arguments = [json.dumps(dataclasses.asdict(lake)), case.window, case.steps, str(threads)]
+    cost, output = measure([sys.executable, stock.__file__, *arguments], {})
+    return cost._replace(wall_seconds=float(output))
+
+
+def run_dredge(lake: Lake, case: Case) -> Cost:
+    flags = f"--steps {case.steps} --expire-older-than {case.window} --no-writers"
+    flags += " --cleanup-older-than 0s --orphan-older-than 0s"
+    return measure([DREDGE, "maintain", lake.address, *flags.split()], lake.env)[0]
+
+
+def digest(lake: Lake, case: Case) -> object:
+    return lake.sql(f"SELECT count(*), sum(hash(r)) FROM {case.table} r")
+
+
+def read_seconds(lake: Lake, case: Case) -> float:
+    times = []
+    with lake.open() as db:
+        for _ in range(9):
+            started = time.perf_counter()
+            rows(db, READ.format(case.table))
+            times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def disk_lakes(case: Case, home: Path) -> Iterator[Subject]:
+    """Build the lake once, as `master`, and yield copies at the path that its catalog records."""
+    work, master = home / "work", home / "master"
+    lake = Lake(f"{work}/catalog.ducklake", f"{work}/data/")
+    if not master.exists():
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir()
+        lake.build(case.shape)
+        work.rename(master)
+    while True:
+        shutil.rmtree(work, ignore_errors=True)
+        shutil.copytree(master, work)
+        yield Subject(lake)
+
+
+def postgres_lakes(case: Case, home: Path, stack: ExitStack) -> Iterator[Subject]:
+    create = stack.enter_context(services.postgres(durable=True))
+    for turn in itertools.count():
+        lake = Lake(create(), f"{home}/{turn}/")
+        lake.build(case.shape)
+        yield Subject(lake)
+
+
+def bucket_lakes(case: Case, home: Path, stack: ExitStack) -> Iterator[Subject]:
+    port, client = stack.enter_context(services.minio())
+    client.create_bucket(Bucket="speed")
+    gateway = services.Gateway(port)
+    for turn in itertools.count():
+        lake = Lake(f"{home}/{turn}.ducklake", f"s3://speed/{turn}/", **gateway.credentials())
+        lake.build(case.shape)
+        yield Subject(lake, gateway)
+
+
+def lakes(name: str, cache: Path | None, stack: ExitStack) -> Iterator[Subject]:
+    """Return an endless supply of the same unmaintained lake."""
+    case = CASES[name]
+    if cache and case.where == "disk":
+        home = cache.resolve() / name
+        home.mkdir(parents=True, exist_ok=True)
+        return disk_lakes(case, home)
+    home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    if case.where == "disk":
+        return disk_lakes(case, home)
+    return (postgres_lakes if case.where == "postgres" else bucket_lakes)(case, home, stack)
+
+
+def trial(runner: Runner, case: Case, subject: Subject) -> Figures:
+    lake, gateway = subject
+    before = digest(lake, case)
+    os.sync()
+    if gateway:
+        gateway.delay = REQUEST_SECONDS
+    cost = runner(lake, case)
+    if gateway:
+        gateway.delay = 0
+    if digest(lake, case) != before:
+        sys.exit(f"{runner.__name__} changed the rows")
+    return {
+        "wall": cost.wall_seconds,
+        "cpu": cost.cpu_seconds,
+        "MB": cost.peak_megabytes,
+        "read": read_seconds(lake, case),
+        "files": lake.live_files(),
+        "snapshots": lake.value("SELECT count(*) FROM meta.ducklake_snapshot"),
+    }
+
+
+def median(trials: list[Figures], key: str) -> float:
+    return statistics.median(figures[key] for figures in trials)
+
+
+def judge(name: str, theirs: list[Figures], ours: list[Figures]) -> bool:
+    """Print and return whether the case meets its targets."""
+    case, held, notes = CASES[name], True, []
+    for key, target in (("wall", case.wall), ("cpu", case.cpu), ("read", case.read)):
+        ratio = statistics.median(a[key] / b[key] for a, b in zip(theirs, ours, strict=True))
+        held &= ratio >= target
+        notes.append(f"{key} {ratio:.2f}x (target {target or 'none'})")
+    for key, most in (
+        ("MB", case.megabytes),
+        ("files", median(theirs, "files") + 1),
+        ("snapshots", MOST_SNAPSHOTS),
+    ):
+        held &= median(ours, key) <= most
+        notes.append(f"{median(ours, key):.0f} {key} (most {most:.0f})")
+    print(f"{name} {'holds' if held else 'falls short'}: {', '.join(notes)}", flush=True)
+    return held
+
+
+def compare(name: str, runners: dict[str, Runner], pairs: int, cache: Path | None) -> bool:
+    results: dict[str, list[Figures]] = {side: [] for side in runners}
+    with ExitStack() as stack:
+        fresh = lakes(name, cache, stack)
+        for _ in range(pairs):
+            for side, runner in runners.items():
+                results[side].append(trial(runner, CASES[name], next(fresh)))
+    for side, trials in results.items():
+        print(name, side, *(f"{key}={median(trials, key):.4g}" for key in trials[0]), flush=True)
+    return len(results) == 1 or judge(name, results["stock"], results["dredge"])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "cases", nargs="*", help=f"any of {', '.join(CASES)} (default: {', '.join(DEFAULT_CASES)})"
+    )
+    parser.add_argument("--pairs", type=int, default=3, help="runs of each side (default: 3)")
+    parser.add_argument("--only", choices=("stock", "dredge"), help="run one side; judge nothing")
+    parser.add_argument(
+        "--cache", type=Path, metavar="FOLDER", help="keep the disk cases' lakes here for next time"
+    )
+    args = parser.parse_args()
+    if unknown := set(args.cases) - set(CASES):
+        parser.error(f"no case is named {min(unknown)}; choose from {', '.join(CASES)}")
+    if args.pairs < 1:
+        parser.error("--pairs must be 1 or more")
+    runners: dict[str, Runner] = {"stock": run_stock, "dredge": run_dredge}
+    if args.only:
+        runners = {args.only: runners[args.only]}
+    names = args.cases or DEFAULT_CASES
+    verdicts = [compare(name, runners, args.pairs, args.cache) for name in names]
+    return 0 if all(verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
