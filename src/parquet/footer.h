@@ -12,6 +12,13 @@ enum {
     FIELD_DELETE_PATH = 2147483646,
 };
 
+/* A file beyond one of these is UNSUPPORTED. */
+enum {
+    PARQUET_FOOTER_LIMIT_BYTES = 128 << 20,
+    PARQUET_SCHEMA_LIMIT = 100000, /* columns and groups */
+    PARQUET_DEPTH_LIMIT = 128,     /* a list or a map takes two levels */
+};
+
 typedef enum parquet_shape {
     PARQUET_VALUE, /* a VARIANT is one too, however it is shredded */
     PARQUET_STRUCT,
@@ -34,16 +41,22 @@ typedef struct parquet_footer {
     int64_t largest_group_rows;
     /* Equal for files with the same physical columns, in names, types, ids and order. */
     uint64_t schema_hash;
-    /* The same without DuckLake's row id and snapshot columns. Files that agree can be spliced. */
+    /* The same without DuckLake's row id and snapshot columns, and with the writer, by which
+     * readers judge statistics. All of DuckDB's releases are one writer. Files that agree can be
+     * spliced. */
     uint64_t data_schema_hash;
     bool spliceable; /* false if encrypted, or if it holds something that a splice cannot move */
     /* "snappy", "zstd" and so on, as DuckDB's COPY spells it; NULL if the data columns differ. */
     const char *compression;
+    int64_t footer_bytes; /* as DuckLake records it: without the length and the magic */
 } parquet_footer;
 
 /* `key` is the file's key in base64, or NULL. What stays in the arena is only this summary. */
 status parquet_read_footer(parquet_footer *out, arena *a, const char *path, const char *key,
                            error *err);
+/* The same for a whole file in memory. */
+status parquet_parse_footer(parquet_footer *out, arena *a, const void *file, size_t file_bytes,
+                            const char *key, error *err);
 /* The position of a field among the children of `parent`, or -1. */
 int parquet_find_field(const parquet_field *parent, int64_t id);
 

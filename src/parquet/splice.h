@@ -11,7 +11,7 @@ typedef struct splice_input {
 } splice_input;
 
 typedef struct splice_request {
-    const char *path; /* created; a failure may leave part of it */
+    const char *path; /* created, or empty so far; a failure may leave part of it */
     const splice_input *inputs;
     size_t input_count;
     /* Which of DuckLake's own columns follow the data columns, in this order. An input's own is
@@ -20,7 +20,8 @@ typedef struct splice_request {
     /* The output is read once and thrown away, so it needs no statistics, indexes or bloom filters,
      * and no early write-back. */
     bool temporary;
-    void (*copied)(void *context, int64_t bytes); /* progress, or NULL */
+    /* Progress, or NULL. The calls add up to the size of the inputs. */
+    void (*copied)(void *context, int64_t bytes);
     void *context;
 } splice_request;
 

@@ -1,0 +1,175 @@
+/* Parses a schema. Where the specification and DuckDB read a legacy list or map differently, this
+ * follows DuckDB, since the tree serves to write queries for it. */
+#include "parquet/schema.h"
+
+#include "parquet/format.h"
+
+const char *internal_column_name(internal_column column) {
+    return column == INTERNAL_ROW_ID ? "_ducklake_internal_row_id"
+                                     : "_ducklake_internal_snapshot_id";
+}
+
+int64_t internal_column_id(internal_column column) {
+    return column == INTERNAL_ROW_ID ? FIELD_ROW_ID : FIELD_SNAPSHOT_ID;
+}
+
+bool schema_is_data_leaf(const file_schema *schema, size_t leaf) {
+    return (int64_t)leaf != schema->internal_leaf[INTERNAL_ROW_ID] &&
+           (int64_t)leaf != schema->internal_leaf[INTERNAL_SNAPSHOT];
+}
+
+static bool parse_is_variant(cursor *in) {
+    bool is_variant = false;
+    for (thrift_field f = {0}; thrift_next(in, &f); thrift_skip(in, f))
+        is_variant |= f.id == LOGICAL_VARIANT;
+    return is_variant;
+}
+
+static schema_element parse_element(cursor *in) {
+    schema_element element = {.type = -1, .repetition = -1, .converted_type = -1, .id = -1};
+    const uint8_t *start = in->at;
+    for (thrift_field f = {0}; thrift_next(in, &f);) {
+        if (f.id == ELEMENT_TYPE)
+            element.type = thrift_int(in, f);
+        else if (f.id == ELEMENT_REPETITION)
+            element.repetition = thrift_int(in, f);
+        else if (f.id == ELEMENT_NAME)
+            element.name = thrift_binary(in, f);
+        else if (f.id == ELEMENT_CHILDREN)
+            element.child_count = (size_t)thrift_int(in, f);
+        else if (f.id == ELEMENT_CONVERTED_TYPE)
+            element.converted_type = thrift_int(in, f);
+        else if (f.id == ELEMENT_FIELD_ID)
+            element.id = thrift_int(in, f);
+        else if (f.id == ELEMENT_LOGICAL_TYPE && thrift_enter(in, f))
+            element.is_variant = parse_is_variant(in);
+        else
+            thrift_skip(in, f);
+    }
+    if (!element.name.data)
+        cursor_fail(in);
+    element.encoded = cursor_since(in, start);
+    return element;
+}
+
+static void note_top_column(file_schema *schema, schema_element *element) {
+    for (internal_column column = 0; column < INTERNAL_COLUMNS; column++) {
+        const bool same_id = element->id == internal_column_id(column);
+        const bool same_name = span_is(element->name, internal_column_name(column));
+        if (same_id && same_name && element->child_count == 0 && element->type == PHYSICAL_INT64 &&
+            element->repetition == REPETITION_OPTIONAL && schema->internal_leaf[column] < 0) {
+            schema->internal_leaf[column] = (int64_t)schema->leaf_count;
+            element->is_internal = true;
+        } else if (same_id || same_name) {
+            schema->has_lookalike = true;
+        }
+    }
+}
+
+/* Checks that the elements from `*next` on begin with a whole subtree, and counts its leaves. */
+static status check_subtree(file_schema *schema, size_t *next, int depth, error *err) {
+    if (depth > PARQUET_DEPTH_LIMIT)
+        return fail(err, UNSUPPORTED, "its schema nests more than %d deep", PARQUET_DEPTH_LIMIT);
+    if (*next == schema->element_count)
+        return fail(err, CORRUPT, "its schema is cut short");
+    schema_element *element = &schema->elements[(*next)++];
+    if (depth == 1)
+        note_top_column(schema, element);
+    if (element->child_count == 0 && (depth == 0 || element->type < 0))
+        return fail(err, CORRUPT, "its schema has a group without columns");
+    schema->leaf_count += element->child_count == 0;
+    for (size_t i = 0; i < element->child_count; i++)
+        TRY(check_subtree(schema, next, depth + 1, err));
+    return OK;
+}
+
+status schema_parse(file_schema *out, arena *a, span list, error *err) {
+    cursor in = cursor_over(list);
+    const size_t count = thrift_struct_list(&in, (thrift_field){.type = THRIFT_LIST});
+    if (count > PARQUET_SCHEMA_LIMIT)
+        return fail(err, UNSUPPORTED, "its schema has more than %d fields", PARQUET_SCHEMA_LIMIT);
+    *out = (file_schema){.elements = NEW_ARRAY(a, schema_element, count),
+                         .element_count = count,
+                         .internal_leaf = {-1, -1}};
+    for (size_t i = 0; i < count; i++)
+        out->elements[i] = parse_element(&in);
+    if (in.failed)
+        return fail(err, CORRUPT, "its schema does not decode");
+    size_t next = 0;
+    TRY(check_subtree(out, &next, 0, err));
+    return next == count ? OK : fail(err, CORRUPT, "its schema has fields outside its root");
+}
+
+static parquet_field list_of(arena *a, parquet_field item) {
+    parquet_field *child = NEW(a, parquet_field);
+    *child = item;
+    return (parquet_field){
+        .name = item.name, .id = -1, .shape = PARQUET_LIST, .children = child, .child_count = 1};
+}
+
+static bool holds_map_entries(const schema_element *group, const schema_element *parent) {
+    return group->converted_type == CONVERTED_MAP_KEY_VALUE ||
+           (parent->converted_type == CONVERTED_MAP && parent->child_count == 1);
+}
+
+/* A group that only wraps its one child stands for that child. */
+static bool is_wrapper(const schema_element *group) {
+    return group->child_count == 1 &&
+           (group->converted_type == CONVERTED_LIST || group->converted_type == CONVERTED_MAP ||
+            group->repetition == REPETITION_REPEATED);
+}
+
+static status build_field(parquet_field *out, arena *a, const schema_element **next,
+                          const schema_element *parent, error *err);
+
+/* Builds the element at `*next` as a value or a struct, whatever its annotations say. */
+static status build_plain(parquet_field *out, arena *a, const schema_element **next, error *err) {
+    const schema_element *element = (*next)++;
+    *out = (parquet_field){
+        .name = arena_strndup(a, (const char *)element->name.data, element->name.bytes),
+        .id = element->id};
+    if (element->child_count == 0)
+        return OK;
+    parquet_field *children = NEW_ARRAY(a, parquet_field, element->child_count);
+    for (size_t i = 0; i < element->child_count; i++)
+        TRY(build_field(&children[i], a, next, element, err));
+    out->shape = PARQUET_STRUCT;
+    out->children = children;
+    out->child_count = element->child_count;
+    return OK;
+}
+
+static status build_field(parquet_field *out, arena *a, const schema_element **next,
+                          const schema_element *parent, error *err) {
+    const schema_element *element = *next;
+    const bool repeated = element->repetition == REPETITION_REPEATED;
+    TRY(build_plain(out, a, next, err));
+    if (element->child_count > 0 && holds_map_entries(element, parent)) {
+        if (element->child_count != 2 || !repeated)
+            return fail(err, UNSUPPORTED, "its map \"%s\" is not a list of keys and values",
+                        out->name);
+        out->shape = PARQUET_MAP;
+        return OK;
+    }
+    if (out->child_count == 1 && is_wrapper(element)) {
+        const char *name = out->name;
+        *out = out->children[0];
+        out->name = name;
+        if (!repeated && element->id >= 0)
+            out->id = element->id;
+    } else if (element->is_variant) {
+        *out = (parquet_field){.name = out->name, .id = out->id, .shape = PARQUET_VALUE};
+    }
+    if (repeated) {
+        *out = list_of(a, *out);
+        /* Inside a LIST group the id is the element's; a bare repeated field has only this one. */
+        if (parent->converted_type != CONVERTED_LIST)
+            out->id = element->id;
+    }
+    return OK;
+}
+
+status schema_fields(parquet_field *root, arena *a, const file_schema *schema, error *err) {
+    const schema_element *next = schema->elements;
+    return build_plain(root, a, &next, err);
+}
