@@ -145,3 +145,8 @@ size_t list_lower_bound(const void *items, size_t count, size_t item_bytes, cons
 int compare_int64(const void *left, const void *right) {
     return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
 }
+
+bool int64_list_has(const int64_list *sorted, int64_t value) {
+    const size_t at = LIST_LOWER_BOUND(sorted, &value, compare_int64);
+    return at < sorted->count && sorted->items[at] == value;
+}

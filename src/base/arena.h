@@ -72,4 +72,6 @@ int compare_int64(const void *left, const void *right);
 typedef LIST(int64_t) int64_list;
 typedef LIST(const char *) text_list;
 
+bool int64_list_has(const int64_list *sorted, int64_t value);
+
 #endif

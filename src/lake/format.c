@@ -1,0 +1,34 @@
+/* The DuckLake format versions that dredge knows. */
+#include "lake/format.h"
+
+#include "base/text.h"
+
+static status judge(lake_format *out, const lake *l, const char *version, error *err) {
+    if (!version)
+        return fail(err, CORRUPT, "%s records no format version; restore its catalog", l->label);
+    if (text_equal(version, "1.0") || text_equal(version, "1.1")) {
+        *out = text_equal(version, "1.0") ? FORMAT_1_0 : FORMAT_1_1;
+        return OK;
+    }
+    if (text_starts_with(version, "0."))
+        return fail(err, UNSUPPORTED,
+                    "%s is in DuckLake format %s, and dredge needs 1.0 or 1.1. It never migrates a "
+                    "lake: attach it once in DuckDB 1.5.2 or later with (AUTOMATIC_MIGRATION true)",
+                    l->label, version);
+    return fail(err, UNSUPPORTED,
+                "%s is in DuckLake format %s, and this dredge knows only 1.0 and 1.1; use a newer "
+                "dredge",
+                l->label, version);
+}
+
+status lake_read_format(lake_format *out, lake *l, error *err) {
+    arena work = {0};
+    sql_rows *rows;
+    status result =
+        sql_query(&rows, &work, l->db, "SELECT value FROM ducklake_metadata WHERE key = 'version'",
+                  SQL_NO_ARGS, err);
+    if (result == OK)
+        result = judge(out, l, rows_next(rows) ? rows_text(rows, 0) : NULL, err);
+    arena_free(&work);
+    return result;
+}

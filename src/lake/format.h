@@ -1,0 +1,10 @@
+/* The DuckLake format versions that dredge knows. */
+#ifndef DREDGE_LAKE_FORMAT_H
+#define DREDGE_LAKE_FORMAT_H
+
+#include "lake/lake.h"
+
+/* Any other version is UNSUPPORTED, with what to do about it. */
+status lake_read_format(lake_format *out, lake *l, error *err);
+
+#endif

@@ -1,0 +1,217 @@
+/* Opens a lake, and reads what every command needs: format, options and tables. */
+#include "lake/lake.h"
+
+#include "base/crypto.h"
+#include "base/text.h"
+#include "lake/format.h"
+#include "lake/rehearsal.h"
+#include "lake/transaction.h"
+#include "sql/address.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static status open_catalog(lake *l, const lake_config *config, error *err) {
+    sql_config catalog = {
+        .schema = config->metadata_schema,
+        .read_only = l->mode == LAKE_READ || l->mode == LAKE_REHEARSE,
+        .memory_bytes = config->memory_bytes,
+        .temp_folder = scratch_folder(l->scratch),
+    };
+    TRY(sql_parse_address(&catalog, &l->label, l->arena, config->address, err));
+    TRY((l->mode == LAKE_MAINTAIN ? sql_open_locked : sql_open)(&l->db, l->arena, &catalog, err));
+    l->origin = l->db;
+
+    text_list tables = {0};
+    TRY(sql_list_tables(&tables, l->arena, l->db, err));
+    for (size_t i = 0; i < tables.count; i++)
+        if (text_equal(tables.items[i], "ducklake_metadata"))
+            return lake_read_format(&l->format, l, err);
+    return fail(err, NOT_FOUND,
+                "%s holds no DuckLake%s%s; if its tables are in another schema, name that with "
+                "--metadata-schema",
+                l->label, config->metadata_schema ? " in the schema " : "",
+                config->metadata_schema ? config->metadata_schema : "");
+}
+
+static status load_options(lake *l, arena *work, error *err) {
+    sql_rows *rows;
+    TRY(sql_query(&rows, work, l->db, "SELECT key, value, scope, scope_id FROM ducklake_metadata",
+                  SQL_NO_ARGS, err));
+    l->options.count = 0;
+    while (rows_next(rows))
+        LIST_ADD(l->arena, &l->options,
+                 (lake_option){arena_strdup(l->arena, rows_text(rows, 0)),
+                               arena_strdup(l->arena, rows_text(rows, 1)),
+                               arena_strdup(l->arena, rows_text(rows, 2)), rows_int(rows, 3)});
+    return OK;
+}
+
+static const char *as_folder(arena *a, const char *path) {
+    return arena_printf(a, "%s%s", path, text_ends_with(path, "/") ? "" : "/");
+}
+
+static status find_data_path(lake *l, const char *override, error *err) {
+    const char *path = override ? override : lake_get_option(l, NULL, "data_path");
+    if (!path || !*path)
+        return fail(err, CORRUPT, "%s records no data path; give one with --data-path", l->label);
+    const char *home = getenv("HOME");
+    if (home && text_starts_with(path, "~/"))
+        path = arena_printf(l->arena, "%s%s", home, path + 1);
+    return store_resolve(&l->data_path, l->arena, l->store, as_folder(l->arena, path), err);
+}
+
+/* The oldest schema's UUID is as near to an identity as a DuckLake has. */
+static status find_mark(lake *l, arena *work, error *err) {
+    sql_rows *rows;
+    TRY(sql_query(&rows, work, l->db,
+                  "SELECT schema_uuid FROM ducklake_schema ORDER BY schema_id LIMIT 1", SQL_NO_ARGS,
+                  err));
+    const char *uuid = rows_next(rows) && rows_text(rows, 0) ? rows_text(rows, 0) : "";
+    l->mark = arena_printf(l->arena, "%08" PRIx64, crypto_hash64(uuid, strlen(uuid)) >> 32);
+    return OK;
+}
+
+static status open_parts(lake *l, arena *work, const lake_config *config, error *err) {
+    TRY(scratch_open(&l->scratch, l->arena, err));
+    l->store = store_open(
+        l->arena, &(store_config){.scratch = l->scratch, .rehearsal = l->mode == LAKE_REHEARSE});
+    TRY(open_catalog(l, config, err));
+    TRY(load_options(l, work, err));
+    l->encrypted = text_equal(lake_get_option(l, NULL, "encrypted"), "true");
+    TRY(find_data_path(l, config->data_path, err));
+    TRY(find_mark(l, work, err));
+    if (l->mode == LAKE_REHEARSE)
+        TRY(lake_start_rehearsal(l, err));
+    return lake_load_tables(l, err);
+}
+
+status lake_open(lake **out, arena *a, const lake_config *config, error *err) {
+    lake *l = *out = NEW(a, lake);
+    l->arena = a;
+    l->mode = config->mode;
+    arena work = {0};
+    const status result = open_parts(l, &work, config, err);
+    arena_free(&work);
+    return result;
+}
+
+/* One link of the chain from data path to schema, table and file. */
+static const char *chain(arena *a, const char *above, const char *path, bool relative) {
+    if (!path)
+        return above;
+    if (!relative)
+        return arena_strdup(a, path);
+    return above ? arena_printf(a, "%s%s", above, path) : NULL;
+}
+
+static lake_table read_table(lake *l, arena *work, const sql_rows *rows) {
+    const char *schema = rows_text(rows, 6), *name = rows_text(rows, 2);
+    const char *above =
+        schema ? chain(work, l->data_path, rows_text(rows, 7), rows_bool(rows, 8)) : NULL;
+    return (lake_table){
+        .id = rows_int(rows, 0),
+        .schema_id = rows_int(rows, 1),
+        .name = arena_printf(l->arena, "%s.%s", schema ? schema : "?", name ? name : "?"),
+        .folder =
+            arena_strdup(l->arena, chain(work, above, rows_text(rows, 3), rows_bool(rows, 4))),
+        .dropped = rows_int(rows, 5) != NONE,
+    };
+}
+
+status lake_load_tables(lake *l, error *err) {
+    arena work = {0};
+    sql_rows *rows;
+    const status result = sql_query(
+        &rows, &work, l->db,
+        "SELECT t.table_id, t.schema_id, t.table_name, t.path, t.path_is_relative, t.end_snapshot,"
+        " s.schema_name, s.path, s.path_is_relative"
+        " FROM ducklake_table t LEFT JOIN ducklake_schema s ON s.schema_id = t.schema_id"
+        " ORDER BY t.table_id, t.end_snapshot IS NULL DESC, t.begin_snapshot DESC",
+        SQL_NO_ARGS, err);
+    if (result == OK) {
+        l->tables.items = NULL; /* those read before stay valid */
+        l->tables.count = l->tables.capacity = 0;
+        while (rows_next(rows))
+            if (!l->tables.count || l->tables.items[l->tables.count - 1].id != rows_int(rows, 0))
+                LIST_ADD(l->arena, &l->tables, read_table(l, &work, rows));
+    }
+    arena_free(&work);
+    return result;
+}
+
+const lake_table *lake_find_table(const lake *l, int64_t id) {
+    const size_t at = LIST_LOWER_BOUND(&l->tables, &id, compare_int64);
+    return at < l->tables.count && l->tables.items[at].id == id ? &l->tables.items[at] : NULL;
+}
+
+const char *lake_file_path(arena *a, const lake_table *table, const char *path, bool relative) {
+    return path ? chain(a, table ? table->folder : NULL, path, relative) : NULL;
+}
+
+const char *lake_get_option(const lake *l, const lake_table *table, const char *key) {
+    const char *of_schema = NULL, *of_lake = NULL;
+    for (size_t i = 0; i < l->options.count; i++) {
+        const lake_option *option = &l->options.items[i];
+        if (!text_equal(option->key, key))
+            continue;
+        if (!option->scope)
+            of_lake = option->value;
+        else if (table && text_equal(option->scope, "table") && option->scope_id == table->id)
+            return option->value;
+        else if (table && text_equal(option->scope, "schema") &&
+                 option->scope_id == table->schema_id)
+            of_schema = option->value;
+    }
+    return of_schema ? of_schema : of_lake;
+}
+
+static status write_option(lake *l, arena *a, void *context, error *err) {
+    (void)a;
+    const lake_option *option = context;
+    const sql_args args = SQL_ARGS(sql_text(option->value), sql_text(option->key));
+    TRY(sql_exec(l->db, "UPDATE ducklake_metadata SET value = ? WHERE key = ? AND scope IS NULL",
+                 args, err));
+    if (sql_changed_rows(l->db) > 0)
+        return OK;
+    return sql_exec(l->db, "INSERT INTO ducklake_metadata (value, key) VALUES (?, ?)", args, err);
+}
+
+status lake_set_option(lake *l, const char *key, const char *value, error *err) {
+    if (text_equal(lake_get_option(l, NULL, key), value))
+        return OK;
+    TRY(lake_write(l, write_option, &(lake_option){.key = key, .value = value}, err));
+    arena work = {0};
+    const status result = load_options(l, &work, err);
+    arena_free(&work);
+    return result;
+}
+
+status lake_count(lake_totals *out, lake *l, error *err) {
+    arena work = {0};
+    sql_rows *rows;
+    const status result = sql_query(
+        &rows, &work, l->db,
+        "SELECT (SELECT count(*) FROM ducklake_snapshot),"
+        " (SELECT count(*) FROM ducklake_files_scheduled_for_deletion), count(*),"
+        " coalesce(sum(bytes), 0), coalesce(sum(live), 0), coalesce(sum(live * bytes), 0)"
+        " FROM (SELECT file_size_bytes AS bytes,"
+        "   CASE WHEN end_snapshot IS NULL THEN 1 ELSE 0 END AS live FROM ducklake_data_file"
+        "  UNION ALL SELECT d.file_size_bytes,"
+        "   CASE WHEN d.end_snapshot IS NULL AND f.end_snapshot IS NULL THEN 1 ELSE 0 END"
+        "  FROM ducklake_delete_file d"
+        "  LEFT JOIN ducklake_data_file f ON f.data_file_id = d.data_file_id) files",
+        SQL_NO_ARGS, err);
+    if (result == OK && rows_next(rows))
+        *out = (lake_totals){
+            .snapshots = rows_int(rows, 0),
+            .queued_files = rows_int(rows, 1),
+            .live_files = rows_int(rows, 4),
+            .live_bytes = rows_int(rows, 5),
+            .history_files = rows_int(rows, 2) - rows_int(rows, 4),
+            .history_bytes = rows_int(rows, 3) - rows_int(rows, 5),
+        };
+    arena_free(&work);
+    return result;
+}

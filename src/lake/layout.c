@@ -1,0 +1,243 @@
+/* Reads a table's shape from the catalog. */
+#include "lake/layout.h"
+
+#include <inttypes.h>
+
+typedef struct column_row {
+    column column; /* without children */
+    int64_t parent, begin, end;
+} column_row;
+
+typedef struct loaded_mapping {
+    int64_t id;
+    const name_mapping *root;
+} loaded_mapping;
+
+static const char *required_text(arena *a, const sql_rows *rows, int at) {
+    return rows_text(rows, at) ? arena_strdup(a, rows_text(rows, at)) : "";
+}
+
+static void find_eras(table_layout *layout, arena *work) {
+    int64_list changes = {0};
+    int64_t last_end = 0;
+    for (size_t i = 0; i < layout->column_rows.count; i++) {
+        const column_row *row = &layout->column_rows.items[i];
+        LIST_ADD(work, &changes, row->begin);
+        LIST_ADD(work, &changes, row->end);
+        last_end = MAX(last_end, row->end == NONE ? INT64_MAX : row->end);
+    }
+    LIST_SORT(&changes, compare_int64);
+    for (size_t i = 0; i < changes.count; i++) {
+        const int64_t change = changes.items[i];
+        if (change != NONE && change < last_end && (i == 0 || change != changes.items[i - 1]))
+            LIST_ADD(layout->arena, &layout->eras, (column_era){.begin = change});
+    }
+}
+
+static status read_columns(table_layout *layout, arena *work, lake *l, error *err) {
+    arena *a = layout->arena;
+    sql_rows *rows;
+    TRY(sql_query(&rows, work, l->db,
+                  "SELECT column_id, column_name, column_type, initial_default, parent_column,"
+                  " begin_snapshot, end_snapshot FROM ducklake_column WHERE table_id = ?"
+                  " ORDER BY column_order, begin_snapshot",
+                  SQL_ARGS(sql_int(layout->table->id)), err));
+    while (rows_next(rows)) {
+        const column c = {.id = rows_int(rows, 0),
+                          .name = required_text(a, rows, 1),
+                          .type = required_text(a, rows, 2),
+                          .initial_default = arena_strdup(a, rows_text(rows, 3))};
+        LIST_ADD(a, &layout->column_rows,
+                 (column_row){c, rows_int(rows, 4), rows_int(rows, 5), rows_int(rows, 6)});
+    }
+    find_eras(layout, work);
+    return layout->eras.count ? OK : fail(err, CORRUPT, "the catalog lists no columns for it");
+}
+
+static status read_specs(table_layout *layout, arena *work, lake *l, error *err) {
+    arena *a = layout->arena;
+    sql_rows *rows;
+    TRY(sql_query(
+        &rows, work, l->db,
+        "SELECT i.partition_id, i.begin_snapshot, i.end_snapshot, c.column_id, c.transform"
+        " FROM ducklake_partition_info i JOIN ducklake_partition_column c"
+        " ON c.partition_id = i.partition_id AND c.table_id = i.table_id"
+        " WHERE i.table_id = ? ORDER BY i.begin_snapshot, i.partition_id,"
+        " c.partition_key_index",
+        SQL_ARGS(sql_int(layout->table->id)), err));
+    while (rows_next(rows)) {
+        if (!layout_find_spec(layout, rows_int(rows, 0)))
+            LIST_ADD(a, &layout->specs,
+                     (partition_spec){.id = rows_int(rows, 0),
+                                      .begin = rows_int(rows, 1),
+                                      .end = rows_int(rows, 2)});
+        partition_spec *spec = &layout->specs.items[layout->specs.count - 1];
+        LIST_ADD(a, &spec->keys, (partition_key){rows_int(rows, 3), required_text(a, rows, 4)});
+    }
+    return OK;
+}
+
+/* Like DuckLake, this passes over expressions in other dialects. */
+static status read_sort(table_layout *layout, arena *work, lake *l, error *err) {
+    sql_rows *rows;
+    TRY(sql_query(&rows, work, l->db,
+                  "SELECT e.expression, upper(e.sort_direction) = 'DESC',"
+                  " upper(e.null_order) = 'NULLS_FIRST'"
+                  " FROM ducklake_sort_info i JOIN ducklake_sort_expression e"
+                  " ON e.sort_id = i.sort_id AND e.table_id = i.table_id"
+                  " WHERE i.table_id = ? AND i.end_snapshot IS NULL AND e.dialect = 'duckdb'"
+                  " ORDER BY e.sort_key_index",
+                  SQL_ARGS(sql_int(layout->table->id)), err));
+    while (rows_next(rows))
+        LIST_ADD(layout->arena, &layout->sort,
+                 (sort_key){required_text(layout->arena, rows, 0), rows_bool(rows, 1),
+                            rows_bool(rows, 2)});
+    return OK;
+}
+
+status lake_read_layout(table_layout **out, arena *a, lake *l, const lake_table *table,
+                        error *err) {
+    table_layout *layout = *out = NEW(a, table_layout);
+    layout->arena = a;
+    layout->table = table;
+    arena work = {0};
+    status result = read_columns(layout, &work, l, err);
+    if (result == OK)
+        result = read_specs(layout, &work, l, err);
+    if (result == OK)
+        result = read_sort(layout, &work, l, err);
+    arena_free(&work);
+    return result;
+}
+
+size_t layout_era_at(const table_layout *layout, int64_t snapshot) {
+    const size_t next = LIST_LOWER_BOUND(&layout->eras, &(int64_t){snapshot + 1}, compare_int64);
+    return next ? next - 1 : 0;
+}
+
+static status add_children(column *parent, const table_layout *layout, int64_t snapshot, int depth,
+                           error *err) {
+    if (depth > MOST_NESTING)
+        return fail(err, UNSUPPORTED, "its columns nest more than %d deep", MOST_NESTING);
+    LIST(column) children = {0};
+    for (size_t i = 0; i < layout->column_rows.count; i++) {
+        const column_row *row = &layout->column_rows.items[i];
+        if (row->parent != parent->id || row->begin > snapshot ||
+            (row->end != NONE && row->end <= snapshot))
+            continue;
+        if (column_find(parent, row->column.id) >= 0)
+            return fail(err, CORRUPT, "two versions of column %s overlap", row->column.name);
+        column child = row->column;
+        TRY(add_children(&child, layout, snapshot, depth + 1, err));
+        LIST_ADD(layout->arena, &children, child);
+        parent->children = children.items;
+        parent->child_count = children.count;
+    }
+    return OK;
+}
+
+status layout_columns(const column **out, table_layout *layout, size_t era, error *err) {
+    column_era *e = &layout->eras.items[era];
+    if (!e->columns) {
+        column *root = NEW(layout->arena, column);
+        *root = (column){.id = NONE, .name = "table", .type = "struct"};
+        TRY(add_children(root, layout, e->begin, 0, err));
+        TRY(column_check(root, err));
+        e->columns = root;
+    }
+    *out = e->columns;
+    return OK;
+}
+
+int64_list layout_later_columns(arena *a, const table_layout *layout, size_t era) {
+    const int64_t begin = layout->eras.items[era].begin;
+    int64_t highest_known = NONE; /* ids are handed out in order */
+    for (size_t i = 0; i < layout->column_rows.count; i++)
+        if (layout->column_rows.items[i].begin <= begin)
+            highest_known = MAX(highest_known, layout->column_rows.items[i].column.id);
+    int64_list later = {0};
+    for (size_t i = 0; i < layout->column_rows.count; i++)
+        if (layout->column_rows.items[i].column.id > highest_known)
+            LIST_ADD(a, &later, layout->column_rows.items[i].column.id);
+    return later;
+}
+
+const char *layout_column_name(const table_layout *layout, int64_t column_id) {
+    const column_row *newest = NULL;
+    for (size_t i = 0; i < layout->column_rows.count; i++) {
+        const column_row *row = &layout->column_rows.items[i];
+        if (row->column.id == column_id && (!newest || row->begin > newest->begin))
+            newest = row;
+    }
+    return newest ? newest->column.name : NULL;
+}
+
+const partition_spec *layout_find_spec(const table_layout *layout, int64_t id) {
+    for (size_t i = 0; i < layout->specs.count; i++)
+        if (layout->specs.items[i].id == id)
+            return &layout->specs.items[i];
+    return NULL;
+}
+
+typedef struct mapping_row {
+    int64_t id, parent;
+    name_mapping entry;
+} mapping_row;
+
+typedef LIST(mapping_row) mapping_rows;
+
+static void add_entries(name_mapping *parent, arena *a, const mapping_rows *rows, int64_t parent_id,
+                        int depth) {
+    LIST(name_mapping) children = {0};
+    for (size_t i = 0; i < rows->count && depth <= MOST_NESTING; i++) {
+        if (rows->items[i].parent != parent_id || rows->items[i].id <= parent_id)
+            continue;
+        name_mapping child = rows->items[i].entry;
+        add_entries(&child, a, rows, rows->items[i].id, depth + 1);
+        LIST_ADD(a, &children, child);
+    }
+    parent->children = children.items;
+    parent->child_count = children.count;
+}
+
+static status read_mapping(name_mapping *root, arena *a, arena *work, lake *l, int64_t id,
+                           error *err) {
+    sql_rows *rows;
+    TRY(sql_query(
+        &rows, work, l->db,
+        "SELECT n.column_id, n.parent_column, n.target_field_id, n.source_name,"
+        " n.is_partition FROM ducklake_name_mapping n JOIN ducklake_column_mapping m"
+        " ON m.mapping_id = n.mapping_id WHERE n.mapping_id = ? AND m.type = 'map_by_name'"
+        " ORDER BY n.column_id",
+        SQL_ARGS(sql_int(id)), err));
+    mapping_rows entries = {0};
+    while (rows_next(rows))
+        LIST_ADD(work, &entries,
+                 (mapping_row){rows_int(rows, 0),
+                               rows_int(rows, 1),
+                               {.column_id = rows_int(rows, 2),
+                                .source_name = required_text(a, rows, 3),
+                                .from_path = rows_bool(rows, 4)}});
+    add_entries(root, a, &entries, NONE, 0);
+    if (!root->child_count)
+        return fail(err, CORRUPT, "the catalog lacks name mapping %" PRId64 " of its files", id);
+    return OK;
+}
+
+status layout_mapping(const name_mapping **out, table_layout *layout, lake *l, int64_t id,
+                      error *err) {
+    for (size_t i = 0; i < layout->mappings.count; i++) {
+        if (layout->mappings.items[i].id == id) {
+            *out = layout->mappings.items[i].root;
+            return OK;
+        }
+    }
+    name_mapping *root = NEW(layout->arena, name_mapping);
+    arena work = {0};
+    const status result = read_mapping(root, layout->arena, &work, l, id, err);
+    arena_free(&work);
+    TRY(result);
+    LIST_ADD(layout->arena, &layout->mappings, (loaded_mapping){id, root});
+    *out = root;
+    return OK;
+}

@@ -1,0 +1,12 @@
+/* Reads the string that names a catalog's database. */
+#ifndef DREDGE_SQL_ADDRESS_H
+#define DREDGE_SQL_ADDRESS_H
+
+#include "sql/sql.h"
+
+/* Sets the dialect and target of `config` from a string as DuckLake's ATTACH takes it. `label` is
+ * the same address without its secrets, and is set even on failure. */
+status sql_parse_address(sql_config *config, const char **label, arena *a, const char *address,
+                         error *err);
+
+#endif
