@@ -30,7 +30,6 @@ struct scratch {
     atomic_ulong names;
 };
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by MOST_DEPTH */
 static void remove_tree(int parent, const char *name, int depth) {
     if (unlinkat(parent, name, 0) == 0 || errno == ENOENT || depth > MOST_DEPTH)
         return;

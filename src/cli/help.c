@@ -1,0 +1,79 @@
+/* Lays out help for 80 columns, from the tables of commands and options. */
+#include "cli/help.h"
+
+#include "base/buffer.h"
+
+#include <string.h>
+
+enum {
+    INDENT_COLUMNS = 28,
+    LINE_COLUMNS = 79,
+};
+
+static const char exit_codes[] =
+    "Exit codes:\n"
+    "  0 done    1 failed    2 bad flag or setting, and nothing was changed\n"
+    "  3 partly done, or damage found    4 another dredge holds the lake\n";
+
+void help_print_overview(FILE *file, const command *const *commands) {
+    fputs("dredge keeps a DuckLake fast, small and recoverable.\n\n"
+          "Usage: dredge COMMAND [ARGUMENTS] [OPTIONS]\n\nCommands:\n",
+          file);
+    for (; *commands; commands++)
+        fprintf(file, "  %-10s %s\n", (*commands)->name, (*commands)->summary);
+    fprintf(file,
+            "\nExamples:\n"
+            "  dredge maintain lake.ducklake --dry-run\n"
+            "  dredge maintain --help\n"
+            "  dredge --version\n\n%s",
+            exit_codes);
+}
+
+/* Continues a line that has reached the indent. */
+static void print_wrapped(FILE *file, const char *text) {
+    for (int column = INDENT_COLUMNS; *text; text += strspn(text, " ")) {
+        const int word = (int)strcspn(text, " ");
+        if (column > INDENT_COLUMNS && column + 1 + word > LINE_COLUMNS)
+            column = fprintf(file, "\n%*s", INDENT_COLUMNS, "") - 1;
+        column += fprintf(file, "%s%.*s", column > INDENT_COLUMNS ? " " : "", word, text);
+        text += word;
+    }
+    fputc('\n', file);
+}
+
+static void print_option(FILE *file, const option_spec *option, bool positional) {
+    arena a = {0};
+    buffer usage = {.arena = &a}, text = {.arena = &a};
+    if (option->letter)
+        buffer_printf(&usage, "-%c, ", option->letter);
+    if (!positional)
+        buffer_printf(&usage, "--%s", option->name);
+    if (option->value_name) {
+        buffer_separate(&usage, " ");
+        buffer_add(&usage, option->value_name);
+    }
+    buffer_add(&text, option->help);
+    if (option->fallback)
+        buffer_printf(&text, " Default: %s.", option->fallback);
+    if (option->variable)
+        buffer_printf(&text, " [$%s]", option->variable);
+    const int used = fprintf(file, "  %s", buffer_text(&usage));
+    if (used + 2 > INDENT_COLUMNS)
+        fprintf(file, "\n%*s", INDENT_COLUMNS, "");
+    else
+        fprintf(file, "%*s", INDENT_COLUMNS - used, "");
+    print_wrapped(file, buffer_text(&text));
+    arena_free(&a);
+}
+
+void help_print_command(FILE *file, const command *cmd) {
+    fprintf(file, "Usage: dredge %s", cmd->name);
+    for (const option_spec *option = option_table; option < option_table + OPTION_COUNT; option++)
+        if (option->positional & cmd->mask)
+            fprintf(file, option->required & cmd->mask ? " %s" : " [%s]", option->value_name);
+    fprintf(file, " [OPTIONS]\n\n%s\nArguments and options:\n", cmd->description);
+    for (const option_spec *option = option_table; option < option_table + OPTION_COUNT; option++)
+        if ((option->commands | option->positional) & cmd->mask)
+            print_option(file, option, option->positional & cmd->mask);
+    fprintf(file, "\n%s\n%s", cmd->closing, exit_codes);
+}

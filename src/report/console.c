@@ -1,0 +1,204 @@
+/* One mutex orders all output. The progress bar is always the last line of the log, so whoever
+ * writes a line erases it first. */
+#include "report/console.h"
+
+#include "base/clock.h"
+#include "report/progress.h"
+
+#include <pthread.h>
+
+#define REDRAW_US (100 * MILLISECOND_US)
+#define LOG_PROGRESS_US (5 * SECOND_US)
+
+enum {
+    MOST_KEPT_NOTICES = 1000 /* of each level, for the document; the log has them all */
+};
+
+struct console {
+    console_config config;
+    pthread_mutex_t mutex;
+    progress progress; /* its label is NULL between activities */
+    int64_t shown_us;
+    bool bar_is_drawn;
+    json_t *notices;
+    int64_t notice_counts[NOTICE_PROBLEM + 1];
+};
+
+static void erase_bar(console *c) {
+    if (c->bar_is_drawn) {
+        terminal_erase_line(&c->config.log);
+        fflush(c->config.log.file);
+    }
+    c->bar_is_drawn = false;
+}
+
+static void write_log(console *c, text_style style, const char *head, const char *text) {
+    const terminal *log = &c->config.log;
+    erase_bar(c);
+    if (!log->interactive) {
+        arena a = {0};
+        fprintf(log->file, "%s ", time_format_iso(&a, clock_now_us()));
+        arena_free(&a);
+    }
+    terminal_write(log, style, head);
+    terminal_write(log, STYLE_PLAIN, text);
+    terminal_end_line(log);
+}
+
+static void show_progress(console *c, int64_t now_us) {
+    const terminal *log = &c->config.log;
+    arena a = {0};
+    if (log->interactive) {
+        terminal_erase_line(log);
+        terminal_write(log, STYLE_PLAIN,
+                       progress_line(&a, &c->progress, now_us, terminal_columns(log)));
+        fflush(log->file);
+        c->bar_is_drawn = true;
+    } else {
+        write_log(c, STYLE_PLAIN, "", progress_line(&a, &c->progress, now_us, 0));
+    }
+    c->shown_us = now_us;
+    arena_free(&a);
+}
+
+static void restore_bar(console *c) {
+    if (c->progress.label && c->config.log.interactive && !c->config.quiet)
+        show_progress(c, clock_steady_us());
+}
+
+static void close_console(void *handle) {
+    console *c = handle;
+    erase_bar(c);
+    json_decref(c->notices);
+    pthread_mutex_destroy(&c->mutex);
+}
+
+console *console_open(arena *a, const console_config *config) {
+    console *c = NEW(a, console);
+    c->config = *config;
+    c->notices = json_array();
+    pthread_mutex_init(&c->mutex, NULL);
+    arena_defer(a, close_console, c);
+    return c;
+}
+
+const console_config *console_config_of(const console *c) {
+    return &c->config;
+}
+
+void console_result(console *c, text_style style, const char *head, const char *text,
+                    const char *note) {
+    if (c->config.json || c->config.quiet)
+        return;
+    const terminal *results = &c->config.results;
+    pthread_mutex_lock(&c->mutex);
+    erase_bar(c);
+    terminal_write(results, style, head);
+    terminal_write(results, STYLE_PLAIN, text);
+    terminal_write(results, STYLE_FAINT, note);
+    terminal_end_line(results);
+    restore_bar(c);
+    pthread_mutex_unlock(&c->mutex);
+}
+
+void console_log(console *c, text_style style, const char *format, ...) {
+    if (c->config.quiet)
+        return;
+    char text[8192];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    pthread_mutex_lock(&c->mutex);
+    if (*text || c->config.log.interactive) /* a blank line is only for the eye */
+        write_log(c, style, text, "");
+    restore_bar(c);
+    pthread_mutex_unlock(&c->mutex);
+}
+
+void console_notice(console *c, notice_level level, const char *table, const char *message) {
+    const bool problem = level == NOTICE_PROBLEM;
+    arena a = {0};
+    pthread_mutex_lock(&c->mutex);
+    if (c->notice_counts[level]++ < MOST_KEPT_NOTICES)
+        json_array_append_new(c->notices,
+                              json_pack("{sssososo}", "level", problem ? "problem" : "info", "step",
+                                        json_text(c->progress.label), "table", json_text(table),
+                                        "message", json_text(message)));
+    if (problem || !c->config.quiet) {
+        write_log(c, problem ? STYLE_WARNING : STYLE_STRONG, problem ? "problem: " : "note: ",
+                  table ? arena_printf(&a, "%s: %s", table, message) : message);
+        restore_bar(c);
+    }
+    pthread_mutex_unlock(&c->mutex);
+    arena_free(&a);
+}
+
+void console_error(console *c, const error *err) {
+    pthread_mutex_lock(&c->mutex);
+    erase_bar(c);
+    terminal_write(&c->config.log, STYLE_BAD, "dredge: ");
+    terminal_write(&c->config.log, STYLE_PLAIN, err->message);
+    terminal_end_line(&c->config.log);
+    pthread_mutex_unlock(&c->mutex);
+}
+
+int64_t console_problems(console *c) {
+    pthread_mutex_lock(&c->mutex);
+    const int64_t problems = c->notice_counts[NOTICE_PROBLEM];
+    pthread_mutex_unlock(&c->mutex);
+    return problems;
+}
+
+void console_activity(console *c, const char *label) {
+    pthread_mutex_lock(&c->mutex);
+    erase_bar(c);
+    c->shown_us = clock_steady_us();
+    c->progress = (progress){.label = label, .started_us = c->shown_us};
+    restore_bar(c);
+    pthread_mutex_unlock(&c->mutex);
+}
+
+void console_progress(console *c, progress_unit unit, int64_t more_total, int64_t more_done) {
+    if (c->config.quiet)
+        return;
+    pthread_mutex_lock(&c->mutex);
+    c->progress.total[unit] += more_total;
+    c->progress.done[unit] += more_done;
+    const int64_t now_us = clock_steady_us();
+    const int64_t pause_us = c->config.log.interactive ? REDRAW_US : LOG_PROGRESS_US;
+    if (c->progress.label && now_us - c->shown_us >= pause_us)
+        show_progress(c, now_us);
+    pthread_mutex_unlock(&c->mutex);
+}
+
+static json_t *describe_failure(const error *failure) {
+    static const char *const names[] = {
+        [INVALID] = "invalid",         [NOT_FOUND] = "not_found", [CORRUPT] = "corrupt",
+        [UNSUPPORTED] = "unsupported", [CONFLICT] = "conflict",   [LOCKED] = "locked",
+        [DENIED] = "denied",           [NO_SPACE] = "no_space",   [INTERRUPTED] = "interrupted",
+        [IN_DOUBT] = "in_doubt",
+    };
+    const char *name = failure->code < COUNT_OF(names) ? names[failure->code] : NULL;
+    return json_pack("{ssso}", "code", name ? name : "failed", "message",
+                     json_text(failure->message));
+}
+
+json_stream console_begin_document(console *c, const error *failure) {
+    erase_bar(c);
+    const char *outcome = c->notice_counts[NOTICE_PROBLEM] ? "partial" : "succeeded";
+    if (failure)
+        outcome = failure->code == INTERRUPTED ? "partial" : "failed";
+    json_stream json = {.file = c->config.results.file};
+    json_stream_open(&json, NULL, '{');
+    json_stream_put(&json, "status", json_text(outcome));
+    json_stream_put(&json, "error", failure ? describe_failure(failure) : json_null());
+    json_stream_open(&json, "notices", '[');
+    const size_t kept = json_array_size(c->notices);
+    for (size_t i = 0; i < kept; i++)
+        json_stream_put(&json, NULL, json_incref(json_array_get(c->notices, i)));
+    json_stream_close(&json, ']');
+    const int64_t all = c->notice_counts[NOTICE_INFO] + c->notice_counts[NOTICE_PROBLEM];
+    json_stream_put(&json, "notices_omitted", json_integer(all - (int64_t)kept));
+    return json;
+}

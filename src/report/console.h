@@ -1,0 +1,38 @@
+/* What every command shows: results on one stream; logs, progress, notices and the error on the
+ * other. Every function is thread-safe, and any text is safe to give. */
+#ifndef DREDGE_REPORT_CONSOLE_H
+#define DREDGE_REPORT_CONSOLE_H
+
+#include "base/json.h"
+#include "base/observer.h"
+#include "report/terminal.h"
+
+typedef struct console_config {
+    terminal results, log;
+    bool json;    /* the results are one document, so lines of results are dropped */
+    bool quiet;   /* only problems and the error are shown as text */
+    bool verbose; /* results name each file and snapshot */
+} console_config;
+
+typedef struct console console;
+
+console *console_open(arena *a, const console_config *config); /* ends with the arena */
+const console_config *console_config_of(const console *c);
+
+/* One line: `head` in its style, then `text`, then a faint `note`. */
+void console_result(console *c, text_style style, const char *head, const char *text,
+                    const char *note);
+void console_log(console *c, text_style style, const char *format, ...) PRINTF_LIKE(3);
+void console_notice(console *c, notice_level level, const char *table, const char *message);
+void console_error(console *c, const error *err);
+int64_t console_problems(console *c); /* how many notices were problems */
+
+/* Starts an activity, which progress and notices then belong to. NULL ends it. */
+void console_activity(console *c, const char *label);
+void console_progress(console *c, progress_unit unit, int64_t more_total, int64_t more_done);
+
+/* Opens the document, with the members that all commands have: status, error and notices. `failure`
+ * is NULL if there was none. No other thread may use the console from here on. */
+json_stream console_begin_document(console *c, const error *failure);
+
+#endif

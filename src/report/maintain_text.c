@@ -1,0 +1,167 @@
+/* A maintenance run in words, laid out for 80 columns. */
+#include "report/maintain_record.h"
+
+#include "base/units.h"
+#include "base/utf8.h"
+#include "report/progress.h"
+
+enum {
+    NAME_COLUMNS = 9,
+    LINE_COLUMNS = 79,
+    MOST_TABLE_COLUMNS = 28,
+};
+
+static const char *files_and_size(arena *a, int64_t files, int64_t bytes) {
+    return arena_printf(a, "%s (%s)", format_noun(a, files, "file"), format_size(a, bytes));
+}
+
+static void describe_flush(buffer *text, const step_totals *t) {
+    arena *a = text->arena;
+    if (t->rows_flushed)
+        buffer_add(text, format_noun(a, t->rows_flushed, "row"));
+    if (t->deletes_flushed) {
+        buffer_separate(text, " and ");
+        buffer_add(text, format_noun(a, t->deletes_flushed, "delete"));
+    }
+    if (t->files_out) {
+        buffer_separate(text, " into ");
+        buffer_add(text, files_and_size(a, t->files_out, t->bytes_out));
+    }
+}
+
+/* What follows the step's verb; empty if nothing was done. */
+static const char *describe_work(arena *a, maintain_step step, const step_totals *t) {
+    buffer text = {.arena = a};
+    if (step == STEP_FLUSH)
+        describe_flush(&text, t);
+    else if (t->files_in || t->files_out)
+        buffer_printf(&text, "%s into %s (%s)", files_and_size(a, t->files_in, t->bytes_in),
+                      format_count(a, t->files_out), format_size(a, t->bytes_out));
+    if (t->snapshots)
+        buffer_add(&text, format_noun(a, t->snapshots, "snapshot"));
+    if (t->files) {
+        buffer_separate(&text, " and ");
+        buffer_add(&text, files_and_size(a, t->files, t->bytes));
+    }
+    return buffer_text(&text);
+}
+
+static void add_remarks(buffer *text, const step_totals *t, bool with_rows) {
+    if (t->rows_dropped && with_rows) {
+        buffer_separate(text, ", ");
+        buffer_printf(text, "less %s", format_noun(text->arena, t->rows_dropped, "dead row"));
+    }
+    if (t->waiting) {
+        buffer_separate(text, "; ");
+        buffer_printf(text, "%s not old enough yet", format_noun(text->arena, t->waiting, "file"));
+    }
+}
+
+static const char *describe_step(arena *a, const step_record *step, bool dry_run) {
+    static const char *const verbs[STEP_COUNT][2] = {
+        [STEP_FLUSH] = {"flushed", "would flush"},    [STEP_EXPIRE] = {"expired", "would expire"},
+        [STEP_MERGE] = {"merged", "would merge"},     [STEP_REWRITE] = {"rewrote", "would rewrite"},
+        [STEP_CLEANUP] = {"deleted", "would delete"}, [STEP_ORPHANS] = {"deleted", "would delete"},
+    };
+    const char *work = describe_work(a, step->step, &step->totals);
+    buffer text = {.arena = a};
+    if (*work)
+        buffer_printf(&text, "%s %s", verbs[step->step][dry_run], work);
+    else
+        buffer_add(&text, step->had_problems ? "nothing done" : "nothing to do");
+    add_remarks(&text, &step->totals, step->tables.count == 0);
+    return buffer_text(&text);
+}
+
+static int printed_columns(arena *a, const char *text) {
+    return (int)utf8_length(utf8_printable(a, text));
+}
+
+static void print_tables(console *c, arena *a, const step_record *step) {
+    int width = 0;
+    for (size_t i = 0; i < step->tables.count; i++) {
+        const int columns = printed_columns(a, step->tables.items[i].name);
+        width = MAX(width, MIN(columns, MOST_TABLE_COLUMNS));
+    }
+    for (size_t i = 0; i < step->tables.count; i++) {
+        const table_record *table = &step->tables.items[i];
+        buffer text = {.arena = a};
+        buffer_add(&text, describe_work(a, step->step, &table->totals));
+        add_remarks(&text, &table->totals, true);
+        const int padding = width - printed_columns(a, table->name);
+        console_result(c, STYLE_PLAIN,
+                       arena_printf(a, "  %s%*s  ", table->name, MAX(padding, 0), ""),
+                       buffer_text(&text), "");
+    }
+}
+
+void maintain_print_step(console *c, step_record *step, bool dry_run) {
+    arena a = {0};
+    const char *text = describe_step(&a, step, dry_run);
+    const int room = LINE_COLUMNS - NAME_COLUMNS - printed_columns(&a, text) - 1;
+    console_result(c, step->had_problems ? STYLE_WARNING : STYLE_STRONG,
+                   arena_printf(&a, "%-*s", NAME_COLUMNS, maintain_step_name(step->step)), text,
+                   arena_printf(&a, " %*s", MAX(room, 0), format_duration(&a, step->duration_us)));
+    print_tables(c, &a, step);
+    if (console_config_of(c)->verbose)
+        details_print(&step->details, c, dry_run);
+    arena_free(&a);
+}
+
+static const char *cell(arena *a, int64_t count, int64_t bytes) {
+    return arena_printf(a, "%14s%s", format_count(a, count),
+                        bytes == NONE ? "" : arena_printf(a, "%11s", format_size(a, bytes)));
+}
+
+static void print_row(console *c, arena *a, const char *name, const char *before,
+                      const char *after) {
+    console_result(c, STYLE_PLAIN, "", arena_printf(a, "%-14s%-25s%s", name, before, after), "");
+}
+
+static void print_totals(console *c, arena *a, const maintain_record *run) {
+    const lake_totals *was = &run->result.before, *is = &run->result.after;
+    console_result(c, STYLE_STRONG,
+                   arena_printf(a, "%28s%25s", "before", run->dry_run ? "would be" : "after"), "",
+                   "");
+    print_row(c, a, "Live files", cell(a, was->live_files, was->live_bytes),
+              cell(a, is->live_files, is->live_bytes));
+    print_row(c, a, "History files", cell(a, was->history_files, was->history_bytes),
+              cell(a, is->history_files, is->history_bytes));
+    print_row(c, a, "Queued files", cell(a, was->queued_files, NONE),
+              cell(a, is->queued_files, NONE));
+    print_row(c, a, "Snapshots", cell(a, was->snapshots, NONE), cell(a, is->snapshots, NONE));
+    console_result(c, STYLE_PLAIN, "", "", "");
+}
+
+static const char *describe_storage(arena *a, const maintain_record *run) {
+    int64_t written_bytes = 0, deleted_bytes = 0;
+    for (size_t i = 0; i < run->steps.count; i++) {
+        const step_record *step = &run->steps.items[i];
+        written_bytes += step->totals.bytes_out;
+        deleted_bytes += step->step == STEP_EXPIRE ? 0 : step->totals.bytes;
+    }
+    const char *written = format_size(a, written_bytes), *deleted = format_size(a, deleted_bytes);
+    if (run->dry_run)
+        return arena_printf(a, " Nothing changed; it would write %s and delete %s.", written,
+                            deleted);
+    return arena_printf(a, " Wrote %s and deleted %s.", written, deleted);
+}
+
+void maintain_print_summary(console *c, const maintain_record *run, const error *failure) {
+    arena a = {0};
+    console_result(c, STYLE_PLAIN, "", "", "");
+    if (totals_are_known(&run->result.before) && totals_are_known(&run->result.after))
+        print_totals(c, &a, run);
+    const int64_t problems = console_problems(c);
+    const char *time = format_duration(&a, run->duration_us);
+    const char *verdict =
+        arena_printf(&a, "%s in %s.", run->dry_run ? "Dry run done" : "Done", time);
+    if (failure)
+        verdict = arena_printf(&a, "Stopped after %s.", time);
+    else if (problems)
+        verdict =
+            arena_printf(&a, "Partly done in %s: %s.", time, format_noun(&a, problems, "problem"));
+    console_result(c, failure || problems ? STYLE_WARNING : STYLE_GOOD, verdict,
+                   describe_storage(&a, run), "");
+    arena_free(&a);
+}
