@@ -1,5 +1,5 @@
 /* What only a DuckDB connection can do. Each runs its queries on the calling thread alone, in UTC,
- * and gives up with INTERRUPTED once a stop is requested. */
+ * and one in memory gives up with INTERRUPTED once a stop is requested. */
 #ifndef DREDGE_SQL_DUCKDB_EXTRAS_H
 #define DREDGE_SQL_DUCKDB_EXTRAS_H
 

@@ -24,7 +24,8 @@ typedef struct sql_config {
 
 typedef struct sql sql;
 
-/* The connection closes with the arena. A DuckDB file that another process holds is CONFLICT. */
+/* The connection closes with the arena. A DuckDB file that another process holds is CONFLICT;
+ * one process must not have the same DuckDB file open twice. */
 status sql_open(sql **out, arena *a, const sql_config *config, error *err);
 sql_dialect sql_dialect_of(const sql *db);
 
@@ -65,7 +66,8 @@ char *sql_quote_name(arena *a, const char *name);
 char *sql_quote_text(arena *a, const char *text);
 
 /* Outside a transaction, a statement waits for a lock. Inside one, a lock, a duplicate key or a
- * serialisation failure is CONFLICT: roll back and try again. */
+ * serialisation failure is CONFLICT: roll back and try again. After any failure, the transaction
+ * refuses further statements and cannot commit. */
 status sql_exec(sql *db, const char *statement, sql_args args, error *err);
 int64_t sql_changed_rows(const sql *db); /* by the last INSERT, UPDATE or DELETE */
 
@@ -82,7 +84,8 @@ int64_t rows_count(const sql_rows *rows);
 int rows_columns(const sql_rows *rows);
 const char *rows_column_name(const sql_rows *rows, int column);
 /* Any value as text, or NULL; borrowed until the next row. A blob is its raw bytes, a time with a
- * zone is what time_parse reads, and DuckDB's lists, maps and structs are JSON. */
+ * zone is what time_parse reads, and DuckDB's lists, maps and structs are JSON, in which a
+ * string may hold \u0000, and fractional decimals and integers beyond int64_t are strings. */
 const char *rows_text(const sql_rows *rows, int column);
 size_t rows_bytes(const sql_rows *rows, int column);
 int64_t rows_int(const sql_rows *rows, int column); /* NONE for NULL */
@@ -91,7 +94,8 @@ bool rows_bool(const sql_rows *rows, int column);   /* false for NULL */
 sql_value rows_value(const sql_rows *rows, int column);
 
 /* Inserts many rows the fastest way that the database has. Other statements may run in between.
- * Rows that were not finished when the arena is freed are dropped. */
+ * The rows are spooled, and all go in at the finish, after which more may be added. Rows that were
+ * not finished when the arena is freed are dropped. */
 typedef struct sql_bulk sql_bulk;
 
 sql_bulk *sql_bulk_open(arena *a, sql *db, const char *table, const char *columns /* "a, b" */);
@@ -118,7 +122,8 @@ status sql_recover(sql *db, error *err);
 status sql_list_tables(text_list *names, arena *a, sql *db, error *err);
 status sql_list_columns(text_list *names, arena *a, sql *db, const char *table, error *err);
 /* DELETE FROM `table` WHERE `condition`, outside a transaction, in slices of the table that each
- * commit alone. Reads the table once in all, and takes no write lock where nothing matches. */
+ * commit alone. Reads the table once in all, and takes no write lock where nothing matches.
+ * SQLite runs a subquery for each row, so it should look rows up by a key. */
 status sql_delete_in_slices(int64_t *deleted, sql *db, const char *table, const char *condition,
                             error *err);
 

@@ -1,0 +1,198 @@
+/* Opens DuckDB. Every instance starts in memory with no thread of its own, and a file is attached
+ * under a fixed name and type, so that neither its name nor its content chooses what runs. */
+#include "base/clock.h"
+#include "base/crypto.h"
+#include "sql/duckdb_session.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CATALOG_NAME "__dredge_catalog"
+
+static status start_instance(arena *a, sql *db, error *err) {
+    duck_session *session = db->connection;
+    const sql_config *config = &db->config;
+    const char *const settings[][2] = {
+        {"threads", "1"},
+        {"autoinstall_known_extensions", "false"},
+        {"autoload_known_extensions", "false"},
+        {"enable_external_file_cache", "false"},
+        {"allocator_flush_threshold", "8MiB"},
+        {"allocator_bulk_deallocation_flush_threshold", "8MiB"},
+        {"temp_directory",
+         config->temp_folder ? arena_printf(a, "%s/duckdb-%s", config->temp_folder, crypto_uuid(a))
+                             : ""},
+        {"memory_limit",
+         config->memory_bytes > 0 ? arena_printf(a, "%" PRId64 "B", config->memory_bytes) : NULL},
+    };
+    duckdb_config options = NULL;
+    status result = duckdb_create_config(&options) == DuckDBSuccess ? OK : duck_fail(NULL, err);
+    for (size_t i = 0; result == OK && i < COUNT_OF(settings); i++)
+        if (settings[i][1] &&
+            duckdb_set_config(options, settings[i][0], settings[i][1]) != DuckDBSuccess)
+            result = fail(err, FAILED, "DuckDB %s refuses the setting %s", duckdb_library_version(),
+                          settings[i][0]);
+    char *message = NULL;
+    if (result == OK &&
+        (duckdb_open_ext(NULL, &session->instance, options, &message) != DuckDBSuccess ||
+         duckdb_connect(session->instance, &session->link) != DuckDBSuccess))
+        result = duck_fail(message, err);
+    duckdb_free(message);
+    duckdb_destroy_config(&options);
+    return result;
+}
+
+/* Only after a failure: closing any descriptor of a file drops the process's locks on it. */
+static status explain_failure(const char *path, error *err) {
+    static const char sqlite_magic[] = "SQLite format 3";
+    enum {
+        DUCKDB_MAGIC_AT = 8
+    };
+    char head[sizeof sqlite_magic] = {0};
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return error_code(err);
+    const ssize_t bytes = read(file, head, sizeof head);
+    close(file);
+    if (memcmp(head, sqlite_magic, sizeof head) == 0)
+        return fail(err, INVALID, "%s is a SQLite database; name it as sqlite:%s", path, path);
+    if (bytes >= 0 && err->code == FAILED && memcmp(head + DUCKDB_MAGIC_AT, "DUCK", 4) != 0)
+        return fail(err, INVALID, "%s is not a DuckDB database; name the lake's catalog file",
+                    path);
+    return fail_within(err, "cannot open %s", path);
+}
+
+static status attach_file(arena *a, sql *db, error *err) {
+    const sql_config *config = &db->config;
+    const char *mode = config->disposable ? ", RECOVERY_MODE no_wal_writes" : "";
+    const char *statement =
+        arena_printf(a, "ATTACH %s AS " CATALOG_NAME " (TYPE duckdb%s)",
+                     sql_quote_text(a, config->target), config->read_only ? ", READ_ONLY" : mode);
+    /* Closing must not fold another program's log into a file that dredge only read. */
+    TRY(driver_exec(db, "PRAGMA disable_checkpoint_on_shutdown", err));
+    for (lock_wait wait = {.limit_us = 3 * SECOND_US};;) {
+        const status result = driver_exec(db, statement, err);
+        if (result != CONFLICT)
+            return result == OK ? OK : explain_failure(config->target, err);
+        error_set(err, CONFLICT,
+                  "%s is in use by another process, and DuckDB lets only one write "
+                  "to a file; close it there, or try again later",
+                  config->target);
+        TRY(lock_wait_pause(&wait, err));
+    }
+}
+
+static status enter_schema(arena *a, sql *db, error *err) {
+    const char *catalog = db->config.target ? CATALOG_NAME : "memory";
+    const char *schema = db->config.schema;
+    int64_t found = 1;
+    if (schema)
+        TRY(driver_query_int(&found, db,
+                             "SELECT 1 FROM duckdb_schemas() "
+                             "WHERE database_name = ? AND lower(schema_name) = lower(?)",
+                             SQL_ARGS(sql_text(catalog), sql_text(schema)), err));
+    if (found == NONE)
+        return fail(err, NOT_FOUND, "the catalog has no schema \"%s\"; check the metadata schema",
+                    schema);
+    return driver_exec(
+        db, arena_printf(a, "USE %s.%s", catalog, sql_quote_name(a, schema ? schema : "main")),
+        err);
+}
+
+static status prepare_session(arena *a, sql *db, error *err) {
+    TRY(start_instance(a, db, err));
+    TRY(driver_exec(db, "SET GLOBAL TimeZone = 'UTC'", err));
+    TRY(driver_exec(db, "SET GLOBAL Calendar = 'gregorian'", err));
+    if (db->config.target)
+        TRY(attach_file(a, db, err));
+    return db->config.target || db->config.schema ? enter_schema(a, db, err) : OK;
+}
+
+static void close_session(sql *db) {
+    duck_session *session = db->connection;
+    if (!session)
+        return;
+    if (session->wrote && db->config.target) {
+        error ignored; /* without a checkpoint, the changes stay in the log */
+        if (db->in_transaction)
+            driver_rollback(db);
+        (void)driver_exec(db, "PRAGMA enable_checkpoint_on_shutdown", &ignored);
+    }
+    duckdb_disconnect(&session->link);
+    duckdb_close(&session->instance);
+    db->connection = NULL;
+}
+
+static status open_session(sql *db, error *err) {
+    duck_session *session = NEW(&db->memory, duck_session);
+    db->connection = session;
+    arena a = {0};
+    const status result = prepare_session(&a, db, err);
+    arena_free(&a);
+    session->wrote = false;
+    if (result != OK)
+        close_session(db);
+    return result;
+}
+
+/* After a fatal error DuckDB refuses every statement, and only the file knows what was saved. */
+static status recover(sql *db, error *err) {
+    if (!db->config.target)
+        return OK;
+    if (driver_exec(db, "SELECT count(*) FROM duckdb_schemas()", err) == OK &&
+        driver_exec(db, "CHECKPOINT", err) == OK)
+        return OK;
+    close_session(db);
+    return open_session(db, err);
+}
+
+static status begin(sql *db, sql_access access, error *err) {
+    (void)access;
+    return driver_exec(db, "BEGIN", err);
+}
+
+static status commit(sql *db, error *err) {
+    const status result = driver_exec(db, "COMMIT", err);
+    /* Any other failure may have come from the checkpoint that follows a saved commit. */
+    if (result != OK && !strstr(err->message, "TransactionContext Error: Failed to commit"))
+        return fail(err, IN_DOUBT, "a commit may not have been saved: %s", err->message);
+    return result;
+}
+
+static status slice_start(int64_t *start, sql *db, const char *table, int64_t end, error *err) {
+    enum {
+        SLICE_ROWS = 4 * 122880 /* four row groups */
+    };
+    if (end == INT64_MAX) {
+        arena a = {0};
+        const char *query =
+            arena_printf(&a, "SELECT max(rowid) FROM %s", sql_quote_name(&a, table));
+        const status result = driver_query_int(&end, db, query, SQL_NO_ARGS, err);
+        arena_free(&a);
+        TRY(result);
+    }
+    *start = (end - 1) / SLICE_ROWS * SLICE_ROWS;
+    return OK;
+}
+
+const sql_driver sql_duckdb_driver = {
+    .open = open_session,
+    .close = close_session,
+    .run = duck_run,
+    .insert = duck_insert,
+    .begin = begin,
+    .commit = commit,
+    .recover = recover,
+    .slice_start = slice_start,
+    .position_column = "rowid",
+    .position_prefix = "",
+    .position_suffix = "",
+    .tables_query =
+        "SELECT table_name FROM duckdb_tables() WHERE database_name = current_database() "
+        "AND schema_name = current_schema() ORDER BY 1",
+    .columns_query = "SELECT column_name FROM duckdb_columns() "
+                     "WHERE database_name = current_database() AND schema_name = current_schema() "
+                     "AND lower(table_name) = lower(?) ORDER BY column_index",
+};

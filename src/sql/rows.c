@@ -1,0 +1,154 @@
+/* Rows in a spool, one record each. A value is its kind in a byte and, unless it is NULL, its
+ * number; text and blobs go on with their bytes and a NUL. */
+#include "base/buffer.h"
+#include "base/spool.h"
+#include "sql/driver.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+typedef struct rows_column {
+    const char *name;
+    int kind;
+    sql_value value;
+    char digits[sizeof "-9223372036854775808"];
+} rows_column;
+
+struct sql_rows {
+    arena *arena;
+    spool *records; /* NULL until the first row */
+    LIST(rows_column) columns;
+    buffer record;
+    size_t next_column;
+};
+
+sql_rows *rows_open(arena *a) {
+    sql_rows *rows = NEW(a, sql_rows);
+    *rows = (sql_rows){.arena = a, .record = {.arena = a}};
+    return rows;
+}
+
+void rows_reset(sql_rows *rows) {
+    rows->records = NULL;
+    rows->columns.count = 0;
+    rows->next_column = 0;
+    buffer_clear(&rows->record);
+}
+
+void rows_add_column(sql_rows *rows, const char *name) {
+    LIST_ADD(rows->arena, &rows->columns, (rows_column){.name = arena_strdup(rows->arena, name)});
+}
+
+static bool has_bytes(sql_value value) {
+    return value.kind == SQL_TEXT || value.kind == SQL_BLOB;
+}
+
+void rows_add_value(sql_rows *rows, sql_value value) {
+    rows_column *column = &rows->columns.items[rows->next_column++];
+    char head[1 + sizeof value.number] = {(char)value.kind};
+    memcpy(head + 1, &value.number, sizeof value.number);
+    buffer_append(&rows->record, head, value.kind == SQL_NULL ? 1 : sizeof head);
+    if (has_bytes(value)) {
+        buffer_append(&rows->record, value.data, (size_t)value.number);
+        buffer_add_byte(&rows->record, 0);
+    }
+    if (value.kind != SQL_NULL && (int)value.kind != column->kind)
+        column->kind = column->kind == SQL_NULL ? (int)value.kind : SQL_TEXT;
+}
+
+status rows_end_row(sql_rows *rows, error *err) {
+    if (!rows->records)
+        rows->records = spool_open(rows->arena);
+    const status result = spool_add(rows->records, rows->record.data, rows->record.bytes, err);
+    buffer_clear(&rows->record);
+    rows->next_column = 0;
+    return result;
+}
+
+status rows_rewind(sql_rows *rows, error *err) {
+    return rows->records ? spool_rewind(rows->records, err) : OK;
+}
+
+bool rows_next(sql_rows *rows) {
+    size_t bytes = 0;
+    const char *at = rows->records ? spool_next(rows->records, &bytes) : NULL;
+    for (size_t i = 0; i < rows->columns.count; i++) {
+        sql_value *value = &rows->columns.items[i].value;
+        *value = (sql_value){.kind = at ? (uint8_t)*at++ : SQL_NULL};
+        if (!at || value->kind == SQL_NULL)
+            continue;
+        memcpy(&value->number, at, sizeof value->number);
+        at += sizeof value->number;
+        if (has_bytes(*value)) {
+            value->data = at;
+            at += value->number + 1;
+        }
+    }
+    return at != NULL;
+}
+
+int64_t rows_count(const sql_rows *rows) {
+    return rows->records ? spool_count(rows->records) : 0;
+}
+
+int rows_columns(const sql_rows *rows) {
+    return (int)rows->columns.count;
+}
+
+/* A column that is not there must never be read as a value. */
+static rows_column *column_at(const sql_rows *rows, int column) {
+    if (column < 0 || column >= rows_columns(rows)) {
+        (void)fprintf(stderr, "dredge: a result has no column %d; please report this\n", column);
+        abort();
+    }
+    return &rows->columns.items[column];
+}
+
+const char *rows_column_name(const sql_rows *rows, int column) {
+    return column_at(rows, column)->name;
+}
+
+int rows_column_kind(const sql_rows *rows, int column) {
+    return column_at(rows, column)->kind;
+}
+
+sql_value rows_value(const sql_rows *rows, int column) {
+    return column_at(rows, column)->value;
+}
+
+const char *rows_text(const sql_rows *rows, int column) {
+    rows_column *c = column_at(rows, column);
+    if (c->value.kind == SQL_BOOL)
+        return c->value.number ? "true" : "false";
+    if (c->value.kind != SQL_INT)
+        return c->value.data;
+    (void)snprintf(c->digits, sizeof c->digits, "%" PRId64, c->value.number);
+    return c->digits;
+}
+
+size_t rows_bytes(const sql_rows *rows, int column) {
+    const sql_value value = rows_value(rows, column);
+    if (value.kind == SQL_NULL || has_bytes(value))
+        return (size_t)value.number;
+    return strlen(rows_text(rows, column));
+}
+
+int64_t rows_int(const sql_rows *rows, int column) {
+    const sql_value value = rows_value(rows, column);
+    if (!has_bytes(value))
+        return value.kind == SQL_NULL ? NONE : value.number;
+    char *end = NULL;
+    const int64_t number = strtoll(value.data, &end, 10);
+    return end == value.data ? NONE : number;
+}
+
+bool rows_bool(const sql_rows *rows, int column) {
+    const sql_value value = rows_value(rows, column);
+    if (!has_bytes(value))
+        return value.number != 0;
+    return strcasecmp(value.data, "true") == 0 || strcasecmp(value.data, "t") == 0 ||
+           strcmp(value.data, "1") == 0;
+}
