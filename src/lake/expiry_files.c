@@ -1,0 +1,158 @@
+/* Finds the files that no snapshot sees, and moves them from the catalog to the queue. */
+#include "lake/expiry.h"
+
+#include "base/buffer.h"
+#include "base/stop.h"
+#include "lake/transaction.h"
+
+#include <inttypes.h>
+
+enum {
+    BATCH_FILES = 4000
+};
+
+static status read_dead_tables(lake_remains *out, arena *a, lake *l, error *err) {
+    sql_rows *rows;
+    TRY(sql_query(&rows, a, l->db,
+                  "SELECT table_id, begin_snapshot, end_snapshot FROM ducklake_table"
+                  " WHERE table_id IS NOT NULL ORDER BY table_id",
+                  SQL_NO_ARGS, err));
+    for (bool more = rows_next(rows); more;) {
+        const int64_t id = rows_int(rows, 0);
+        bool seen = false;
+        for (; more && rows_int(rows, 0) == id; more = rows_next(rows))
+            seen |= snapshot_set_sees(&out->snapshots, rows_int(rows, 1), rows_int(rows, 2));
+        if (!seen)
+            LIST_ADD(a, &out->dead_tables, id);
+    }
+    return OK;
+}
+
+/* Snapshots come first: a row that is committed later is then too new to be taken for dead. */
+status lake_read_remains(lake_remains *out, arena *a, lake *l, error *err) {
+    *out = (lake_remains){0};
+    TRY(lake_read_snapshots(&out->snapshots, a, l, err));
+    TRY(lake_load_tables(l, err));
+    return read_dead_tables(out, a, l, err);
+}
+
+bool lake_table_is_dead(const lake_remains *remains, int64_t table_id) {
+    const size_t at = LIST_LOWER_BOUND(&remains->dead_tables, &table_id, compare_int64);
+    return at < remains->dead_tables.count && remains->dead_tables.items[at] == table_id;
+}
+
+typedef struct file_kind {
+    const char *table, *key;
+    /* Those that may be dead, by key. The last two columns are the span of the data file. */
+    const char *candidates;
+} file_kind;
+
+#define NO_LIVE_TABLE                                                                              \
+    "f.table_id NOT IN (SELECT table_id FROM ducklake_table"                                       \
+    " WHERE end_snapshot IS NULL AND table_id IS NOT NULL)"
+
+/* Delete files go first, so that none is ever left without its data file. A missing data file gets
+ * an empty span. */
+static const file_kind FILE_KINDS[] = {
+    {"ducklake_delete_file", "delete_file_id",
+     "SELECT f.delete_file_id, f.table_id, f.path, f.path_is_relative, f.file_size_bytes,"
+     " f.begin_snapshot, f.end_snapshot, coalesce(d.begin_snapshot, 0),"
+     " CASE WHEN d.data_file_id IS NULL THEN 0 ELSE d.end_snapshot END"
+     " FROM ducklake_delete_file f LEFT JOIN ducklake_data_file d"
+     " ON d.data_file_id = f.data_file_id"
+     " WHERE f.end_snapshot IS NOT NULL OR d.end_snapshot IS NOT NULL OR d.data_file_id IS NULL"
+     " OR " NO_LIVE_TABLE " ORDER BY 1"},
+    {"ducklake_data_file", "data_file_id",
+     "SELECT f.data_file_id, f.table_id, f.path, f.path_is_relative, f.file_size_bytes,"
+     " f.begin_snapshot, f.end_snapshot, 0, NULL FROM ducklake_data_file f"
+     " WHERE f.end_snapshot IS NOT NULL OR " NO_LIVE_TABLE " ORDER BY 1"},
+};
+
+static bool is_dead(const lake_remains *remains, const sql_rows *file) {
+    return !snapshot_set_sees(&remains->snapshots, rows_int(file, 5), rows_int(file, 6)) ||
+           !snapshot_set_sees(&remains->snapshots, rows_int(file, 7), rows_int(file, 8)) ||
+           lake_table_is_dead(remains, rows_int(file, 1));
+}
+
+typedef struct file_batch {
+    const file_kind *kind;
+    LIST(released_file) files; /* by id */
+    LIST(const lake_table *) tables;
+} file_batch;
+
+static void fill_batch(file_batch *batch, arena *a, const lake *l, const lake_remains *remains,
+                       sql_rows *rows) {
+    while (batch->files.count < BATCH_FILES && rows_next(rows)) {
+        if (!is_dead(remains, rows))
+            continue;
+        const lake_table *table = lake_find_table(l, rows_int(rows, 1));
+        const char *stored = arena_strdup(a, rows_text(rows, 2));
+        const released_file file = {
+            .id = rows_int(rows, 0),
+            .path = stored ? lake_file_path(a, table, stored, rows_bool(rows, 3)) : NULL,
+            .bytes = MAX(rows_int(rows, 4), 0)};
+        LIST_ADD(a, &batch->files, file);
+        LIST_ADD(a, &batch->tables, table);
+    }
+}
+
+/* The range spares DuckDB a scan of the whole table, and is enough where the ids have no gap. */
+static const char *delete_statement(arena *a, const file_batch *batch) {
+    const released_file *files = batch->files.items;
+    const size_t count = batch->files.count;
+    buffer statement = {.arena = a};
+    buffer_printf(&statement, "DELETE FROM %s WHERE %s BETWEEN %" PRId64 " AND %" PRId64,
+                  batch->kind->table, batch->kind->key, files[0].id, files[count - 1].id);
+    bool consecutive = true;
+    for (size_t i = 1; i < count; i++)
+        consecutive &= files[i].id - 1 == files[i - 1].id;
+    if (!consecutive) {
+        buffer_printf(&statement, " AND %s IN ", batch->kind->key);
+        for (size_t i = 0; i < count; i++)
+            buffer_printf(&statement, "%c%" PRId64, i == 0 ? '(' : ',', files[i].id);
+        buffer_add(&statement, ")");
+    }
+    return buffer_text(&statement);
+}
+
+static status write_batch(lake *l, arena *a, void *context, error *err) {
+    file_batch *batch = context;
+    TRY(sql_exec(l->db, delete_statement(a, batch), SQL_NO_ARGS, err));
+    return lake_queue_released(l, a, batch->files.items, batch->files.count, err);
+}
+
+static status release_batch(lake *l, arena *a, file_batch *batch, release_visitor visit,
+                            void *context, error *err) {
+    TRY(stop_check(err));
+    TRY(lake_prepare_release(l, a, batch->files.items, batch->files.count, err));
+    TRY(lake_write(l, write_batch, batch, err));
+    lake_confirm_release(l, batch->files.items, batch->files.count);
+    for (size_t i = 0; i < batch->files.count; i++)
+        visit(context, batch->tables.items[i], &batch->files.items[i]);
+    return OK;
+}
+
+static status remove_kind(lake *l, const lake_remains *remains, const file_kind *kind,
+                          release_visitor visit, void *context, error *err) {
+    arena query = {0};
+    sql_rows *rows;
+    status result = sql_query(&rows, &query, l->db, kind->candidates, SQL_NO_ARGS, err);
+    for (bool more = true; result == OK && more;) {
+        arena a = {0};
+        file_batch batch = {.kind = kind};
+        fill_batch(&batch, &a, l, remains, rows);
+        more = batch.files.count == BATCH_FILES;
+        if (batch.files.count > 0)
+            result = release_batch(l, &a, &batch, visit, context, err);
+        arena_free(&a);
+    }
+    arena_free(&query);
+    return result;
+}
+
+status lake_remove_dead_files(lake *l, const lake_remains *remains, release_visitor visit,
+                              void *context, error *err) {
+    for (size_t i = 0; i < COUNT_OF(FILE_KINDS); i++)
+        TRY(remove_kind(l, remains, &FILE_KINDS[i], visit, context, err));
+    return OK;
+}

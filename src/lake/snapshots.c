@@ -1,0 +1,75 @@
+/* Reads which snapshots exist, and answers whether any of them sees a row. */
+#include "lake/snapshots.h"
+
+void snapshot_set_add(snapshot_set *set, arena *a, int64_t id) {
+    if (set->count > 0 && set->items[set->count - 1].last >= id - 1)
+        set->items[set->count - 1].last = id;
+    else
+        LIST_ADD(a, set, (snapshot_run){id, id});
+}
+
+static int compare_run_end(const void *run, const void *id) {
+    return COMPARE(((const snapshot_run *)run)->last, *(const int64_t *)id);
+}
+
+bool snapshot_set_sees(const snapshot_set *set, int64_t begin, int64_t end) {
+    if (end == NONE)
+        return true;
+    const size_t at = LIST_LOWER_BOUND(set, &begin, compare_run_end);
+    const int64_t first_seer = at < set->count ? MAX(begin, set->items[at].first) : begin;
+    return first_seer < end;
+}
+
+static status no_snapshot(const lake *l, error *err) {
+    return fail(err, CORRUPT, "%s has no snapshot; restore its catalog from a backup", l->label);
+}
+
+/* The usual lake has one run, which the database finds without sending every id. */
+status lake_read_snapshots(snapshot_set *out, arena *a, lake *l, error *err) {
+    *out = (snapshot_set){0};
+    sql_rows *rows;
+    TRY(sql_query(&rows, a, l->db,
+                  "SELECT min(snapshot_id), max(snapshot_id), count(DISTINCT snapshot_id)"
+                  " FROM ducklake_snapshot",
+                  SQL_NO_ARGS, err));
+    if (!rows_next(rows) || rows_int(rows, 2) <= 0)
+        return no_snapshot(l, err);
+    const snapshot_run all = {rows_int(rows, 0), rows_int(rows, 1)};
+    if (all.last - all.first == rows_int(rows, 2) - 1) {
+        LIST_ADD(a, out, all);
+        return OK;
+    }
+    TRY(sql_query(&rows, a, l->db, "SELECT snapshot_id FROM ducklake_snapshot ORDER BY snapshot_id",
+                  SQL_NO_ARGS, err));
+    while (rows_next(rows))
+        snapshot_set_add(out, a, rows_int(rows, 0));
+    return out->count > 0 ? OK : no_snapshot(l, err);
+}
+
+static status read_head(lake_head *out, arena *a, const lake *l, sql *db, error *err) {
+    sql_rows *rows;
+    TRY(sql_query(&rows, a, db,
+                  "SELECT snapshot_id, schema_version, next_catalog_id, next_file_id"
+                  " FROM ducklake_snapshot"
+                  " WHERE snapshot_id = (SELECT max(snapshot_id) FROM ducklake_snapshot)",
+                  SQL_NO_ARGS, err));
+    if (!rows_next(rows))
+        return no_snapshot(l, err);
+    *out = (lake_head){rows_int(rows, 0), rows_int(rows, 1), rows_int(rows, 2), rows_int(rows, 3)};
+    return OK;
+}
+
+static status read_head_of(lake_head *out, const lake *l, sql *db, error *err) {
+    arena a = {0};
+    const status result = read_head(out, &a, l, db, err);
+    arena_free(&a);
+    return result;
+}
+
+status lake_read_head(lake_head *out, lake *l, error *err) {
+    return read_head_of(out, l, l->db, err);
+}
+
+status lake_read_origin_head(lake_head *out, lake *l, error *err) {
+    return read_head_of(out, l, l->origin, err);
+}

@@ -1,0 +1,175 @@
+/* Classifies a listing of the data path. The listing is spooled; only hashes stay in memory. */
+#include "lake/survey.h"
+
+#include "base/buffer.h"
+#include "base/spool.h"
+#include "base/stop.h"
+#include "base/text.h"
+#include "lake/references.h"
+#include "lake/snapshots.h"
+
+#include <string.h>
+
+enum {
+    MARK_DIGITS = 8
+};
+
+struct survey {
+    arena *arena;
+    lake *lake;
+    locator *locator;
+    spool *listing; /* each record is a store_object, then its path */
+    arena row;
+    place_set named[REFERENCE_KINDS];
+    int64_t missing;
+    const char *missing_example;
+};
+
+/* Shortens `bytes` if that much of `name` ends in `suffix`. */
+static bool strip_suffix(const char *name, size_t *bytes, const char *suffix) {
+    const size_t suffix_bytes = strlen(suffix);
+    if (*bytes < suffix_bytes || memcmp(name + *bytes - suffix_bytes, suffix, suffix_bytes) != 0)
+        return false;
+    *bytes -= suffix_bytes;
+    return true;
+}
+
+file_author file_author_of(const char *name, const char *mark) {
+    size_t bytes = strlen(name);
+    if (!text_starts_with(name, "ducklake-") ||
+        !(strip_suffix(name, &bytes, ".parquet") || strip_suffix(name, &bytes, ".puffin")))
+        return AUTHOR_UNKNOWN;
+    strip_suffix(name, &bytes, "-delete");
+    if (bytes < MARK_DIGITS)
+        return AUTHOR_DUCKLAKE;
+    bytes -= MARK_DIGITS;
+    const char *digits = name + bytes;
+    if (strspn(digits, "0123456789abcdef") != MARK_DIGITS || !strip_suffix(name, &bytes, "-d"))
+        return AUTHOR_DUCKLAKE;
+    return strncmp(digits, mark, MARK_DIGITS) == 0 ? AUTHOR_DREDGE : AUTHOR_OTHER_DREDGE;
+}
+
+/* What is needed only while the survey is taken. */
+typedef struct surveying {
+    survey *survey;
+    arena arena;
+    buffer record;
+    int64_list listed;      /* identities */
+    int64_t first_later_id; /* files from here on are newer than the listing, or only projected */
+} surveying;
+
+static status note_object(void *context, const store_object *object, error *err) {
+    surveying *work = context;
+    TRY(stop_check(err));
+    LIST_ADD(&work->arena, &work->listed, (int64_t)object->identity);
+    buffer_clear(&work->record);
+    buffer_append(&work->record, object, sizeof *object);
+    buffer_add(&work->record, object->path);
+    return spool_add(work->survey->listing, work->record.data, work->record.bytes + 1, err);
+}
+
+static bool was_listed(const surveying *work, const lake_place *place) {
+    const int64_t identity = (int64_t)place->identity;
+    const size_t at = LIST_LOWER_BOUND(&work->listed, &identity, compare_int64);
+    return place->identified && at < work->listed.count && work->listed.items[at] == identity;
+}
+
+static void note_reference(void *context, const lake_reference *reference) {
+    surveying *work = context;
+    survey *s = work->survey;
+    const lake_place *place = &reference->place;
+    place_set_add(&s->named[reference->kind], s->arena, place);
+    if (reference->kind == REFERENCE_LIVE && reference->file_id < work->first_later_id &&
+        place->inside && !was_listed(work, place) && s->missing++ == 0)
+        s->missing_example = arena_strdup(s->arena, place->path);
+}
+
+static status take_survey(surveying *work, error *err) {
+    survey *s = work->survey;
+    lake *l = s->lake;
+    lake_head head;
+    TRY(lake_read_origin_head(&head, l, err));
+    work->first_later_id = head.next_file_id;
+
+    const status listed = store_list(l->store, l->data_path, note_object, work, err);
+    const bool not_made_yet = listed == NOT_FOUND && work->listed.count == 0;
+    if (listed != OK && !not_made_yet)
+        return listed;
+    LIST_SORT(&work->listed, compare_int64);
+
+    TRY(lake_load_tables(l, err));
+    TRY(locator_open(&s->locator, s->arena, l, err));
+    TRY(lake_visit_references(l, s->locator, true, note_reference, work, err));
+    for (size_t i = 0; i < REFERENCE_KINDS; i++)
+        place_set_seal(&s->named[i]);
+    return survey_rewind(s, err);
+}
+
+static void close_survey(void *handle) {
+    arena_free(&((survey *)handle)->row);
+}
+
+status survey_open(survey **out, arena *a, lake *l, error *err) {
+    survey *s = NEW(a, survey);
+    *s = (survey){.arena = a, .lake = l, .listing = spool_open(a)};
+    arena_defer(a, close_survey, s);
+    surveying work = {.survey = s};
+    work.record.arena = &work.arena;
+    const status result = take_survey(&work, err);
+    arena_free(&work.arena);
+    *out = s;
+    return result;
+}
+
+int64_t survey_missing(const survey *s, const char **example) {
+    *example = s->missing_example;
+    return s->missing;
+}
+
+status survey_rewind(survey *s, error *err) {
+    return spool_rewind(s->listing, err);
+}
+
+/* By name alone, which is enough to keep a file out of a report. */
+static bool goes_with_catalog(const lake *l, const char *name) {
+    if (sql_dialect_of(l->origin) == SQL_POSTGRES)
+        return false;
+    const char *catalog = path_name(l->label);
+    const char *colon = strrchr(catalog, ':');
+    if (colon)
+        catalog = colon + 1;
+    if (!text_starts_with(name, catalog))
+        return false;
+    const char next = name[strlen(catalog)];
+    return next == '\0' || next == '.' || next == '-';
+}
+
+static file_class classify(survey *s, const surveyed_file *file) {
+    lake_place place = locator_place(s->locator, &s->row, file->object.path);
+    place.identified = true;
+    place.identity = file->object.identity;
+    if (place_set_has(&s->named[REFERENCE_LIVE], &place))
+        return FILE_LIVE;
+    if (place_set_has(&s->named[REFERENCE_HISTORY], &place))
+        return FILE_HISTORY;
+    if (place_set_has(&s->named[REFERENCE_QUEUED], &place))
+        return FILE_QUEUED;
+    if (place.inside && file->folder &&
+        (file->author == AUTHOR_DUCKLAKE || file->author == AUTHOR_DREDGE))
+        return FILE_ORPHAN;
+    return goes_with_catalog(s->lake, path_name(place.path)) ? FILE_CATALOG : FILE_FOREIGN;
+}
+
+bool survey_next(surveyed_file *out, survey *s) {
+    size_t bytes;
+    const store_object *record = spool_next(s->listing, &bytes);
+    if (!record)
+        return false;
+    arena_free(&s->row);
+    out->object = *record;
+    out->object.path = (const char *)(record + 1);
+    out->author = file_author_of(path_name(out->object.path), s->lake->mark);
+    out->folder = locator_owner(s->locator, out->object.path);
+    out->class = classify(s, out);
+    return true;
+}

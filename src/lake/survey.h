@@ -1,0 +1,43 @@
+/* Everything that lies under the data path, and what the catalog makes of each file. */
+#ifndef DREDGE_LAKE_SURVEY_H
+#define DREDGE_LAKE_SURVEY_H
+
+#include "lake/locator.h"
+
+typedef enum file_class {
+    FILE_LIVE,
+    FILE_HISTORY,
+    FILE_QUEUED,
+    FILE_ORPHAN,  /* named as this lake names files, in a table's folder, and not in the catalog */
+    FILE_FOREIGN, /* anything else that is not in the catalog */
+    FILE_CATALOG, /* the catalog's own file, or one that goes with it */
+} file_class;
+
+typedef enum file_author {
+    AUTHOR_UNKNOWN,      /* not a name that DuckLake gives */
+    AUTHOR_DUCKLAKE,     /* any writer of any lake */
+    AUTHOR_DREDGE,       /* dredge, for the lake with this mark */
+    AUTHOR_OTHER_DREDGE, /* dredge, for another lake */
+} file_author;
+
+file_author file_author_of(const char *name, const char *mark);
+
+typedef struct surveyed_file {
+    store_object object;
+    file_class class;
+    file_author author;
+    const table_folder *folder; /* or NULL */
+} surveyed_file;
+
+typedef struct survey survey;
+
+/* Lists first and reads the catalog afterwards, so that a file committed in between is known.
+ * Fails unless the listing is complete. Loads the lake's tables again; they must then stay put. */
+status survey_open(survey **out, arena *a, lake *l, error *err);
+/* How many live files the listing should have held and did not. `example` is set if any. */
+int64_t survey_missing(const survey *s, const char **example);
+/* Starts or restarts the reading. */
+status survey_rewind(survey *s, error *err);
+bool survey_next(surveyed_file *out, survey *s); /* borrowed until the next call */
+
+#endif

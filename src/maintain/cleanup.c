@@ -1,0 +1,215 @@
+/* The cleanup step: deletes the queued files whose window has passed. It trusts no entry, since
+ * other programs fill the queue too. A file goes before its entry, so a crash loses track of none.
+ */
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/spool.h"
+#include "base/stop.h"
+#include "base/units.h"
+#include "lake/queue.h"
+#include "lake/references.h"
+#include "lake/snapshots.h"
+#include "maintain/tally.h"
+
+#include <string.h>
+
+/* Entries that are dequeued without deleting their files, for one reason. */
+typedef struct spared {
+    int64_t count;
+    const char *example;
+} spared;
+
+typedef struct cleanup {
+    step_context *step;
+    tally tally;
+    locator *locator;
+    int64_t cutoff_us;
+    spool *entries;    /* each is a queue_entry, then its two paths */
+    place_set waiting; /* the files of entries that are still inside the window */
+    place_set in_use;
+    int64_t first_projected_id;
+    int64_t live_files, live_files_found; /* inside the data path */
+    spared used, outside;
+} cleanup;
+
+static status note_entry(cleanup *c, arena *a, const queue_entry *entry, error *err) {
+    if (entry->queued_us > c->cutoff_us) {
+        const lake_place place = locator_identify(c->locator, a, entry->path);
+        place_set_add(&c->waiting, c->step->arena, &place);
+    }
+    buffer record = {.arena = a};
+    buffer_append(&record, entry, sizeof *entry);
+    buffer_append(&record, entry->path, strlen(entry->path) + 1);
+    buffer_append(&record, entry->stored, strlen(entry->stored) + 1);
+    TRY(spool_add(c->entries, record.data, record.bytes, err));
+    return stop_check(err);
+}
+
+static bool next_entry(queue_entry *out, arena *a, cleanup *c) {
+    size_t bytes;
+    const queue_entry *record = spool_next(c->entries, &bytes);
+    if (!record)
+        return false;
+    *out = *record;
+    const char *paths = (const char *)(record + 1);
+    out->path = arena_strdup(a, paths);
+    out->stored = arena_strdup(a, paths + strlen(paths) + 1);
+    return true;
+}
+
+/* Sees the whole queue before anything goes, so that a young duplicate protects its file. */
+static status read_entries(cleanup *c, sql_rows *queue, error *err) {
+    arena a = {0};
+    queue_entry entry;
+    status result = OK;
+    while (result == OK && lake_next_queued(&entry, &a, c->step->lake, queue)) {
+        result = note_entry(c, &a, &entry, err);
+        arena_free(&a);
+    }
+    TRY(result);
+    place_set_seal(&c->waiting);
+    return spool_rewind(c->entries, err);
+}
+
+static void note_reference(void *context, const lake_reference *reference) {
+    cleanup *c = context;
+    const lake_place *place = &reference->place;
+    place_set_add(&c->in_use, c->step->arena, place);
+    if (reference->kind == REFERENCE_LIVE && place->inside &&
+        reference->file_id < c->first_projected_id) {
+        c->live_files++;
+        c->live_files_found += place->identified && place->exists;
+    }
+}
+
+static status read_references(cleanup *c, error *err) {
+    lake_head real;
+    TRY(lake_read_origin_head(&real, c->step->lake, err));
+    c->first_projected_id = real.next_file_id;
+    TRY(lake_visit_references(c->step->lake, c->locator, false, note_reference, c, err));
+    place_set_seal(&c->in_use);
+    return OK;
+}
+
+typedef struct doomed_file {
+    queue_entry entry;
+    const lake_table *table;
+} doomed_file;
+
+typedef struct batch {
+    arena arena;
+    int64_t entries_read;
+    LIST(doomed_file) doomed;
+    LIST(queue_entry) settled; /* to be dequeued */
+} batch;
+
+static void spare(cleanup *c, batch *b, spared *reason, const queue_entry *entry,
+                  const lake_table *table) {
+    if (reason->count++ == 0)
+        reason->example = arena_strdup(c->step->arena, entry->path);
+    tally_mention(&c->tally, "dequeued", table, entry->path, 0);
+    LIST_ADD(&b->arena, &b->settled, *entry);
+}
+
+static void judge(cleanup *c, batch *b, const queue_entry *entry) {
+    const table_folder *folder = locator_owner(c->locator, entry->path);
+    if (!step_covers_folder(c->step, folder))
+        return;
+    const lake_table *table = folder_table(folder);
+    const lake_place place = locator_identify(c->locator, &b->arena, entry->path);
+    if (place.doubt && entry->queued_us <= c->cutoff_us)
+        tally_refusal(&c->tally, table, entry->path, place.doubt);
+    else if (!place.doubt && place_set_has(&c->in_use, &place))
+        spare(c, b, &c->used, entry, table);
+    else if (!place.doubt && !place.inside)
+        spare(c, b, &c->outside, entry, table);
+    else if (entry->queued_us > c->cutoff_us || place_set_has(&c->waiting, &place))
+        c->step->totals.waiting++;
+    else
+        LIST_ADD(&b->arena, &b->doomed, (doomed_file){*entry, table});
+}
+
+static void settle(cleanup *c, batch *b, const doomed_file *file, const store_removal *removal) {
+    if (removal->outcome != OK && removal->outcome != NOT_FOUND) {
+        tally_refusal(&c->tally, file->table, removal->path, removal->message);
+        return;
+    }
+    LIST_ADD(&b->arena, &b->settled, file->entry);
+    const int64_t projected_bytes = lake_projected_bytes(c->step->lake, file->entry.file_id);
+    const int64_t bytes = removal->outcome == OK ? removal->bytes : projected_bytes;
+    if (bytes == NONE)
+        tally_mention(&c->tally, "dequeued", file->table, removal->path, 0);
+    else
+        tally_count(&c->tally, "deleted", file->table, removal->path, bytes);
+}
+
+static status clean_batch(cleanup *c, batch *b, error *err) {
+    lake *l = c->step->lake;
+    TRY(stop_check(err));
+    queue_entry entry;
+    for (; b->entries_read < REMOVAL_BATCH_FILES && next_entry(&entry, &b->arena, c);
+         b->entries_read++)
+        judge(c, b, &entry);
+
+    store_removal *removals = NEW_ARRAY(&b->arena, store_removal, b->doomed.count);
+    for (size_t i = 0; i < b->doomed.count; i++)
+        removals[i] = (store_removal){.path = b->doomed.items[i].entry.path};
+    error removal_error;
+    const status removed =
+        store_remove(l->store, &b->arena, removals, b->doomed.count, &removal_error);
+    for (size_t i = 0; i < b->doomed.count; i++)
+        if (removed == OK || removals[i].outcome != FAILED)
+            settle(c, b, &b->doomed.items[i], &removals[i]);
+    TRY(lake_dequeue(l, b->settled.items, b->settled.count, err));
+    if (removed != OK)
+        *err = removal_error;
+    return removed;
+}
+
+static status clean_entries(cleanup *c, error *err) {
+    observer *o = &c->step->observer->base;
+    o->progress(o, PROGRESS_FILES, spool_count(c->entries), 0);
+    for (;;) {
+        batch b = {0};
+        const status result = clean_batch(c, &b, err);
+        arena_free(&b.arena);
+        o->progress(o, PROGRESS_FILES, 0, b.entries_read);
+        if (result != OK || b.entries_read < REMOVAL_BATCH_FILES)
+            return result;
+    }
+}
+
+static void tell_spared(const cleanup *c, const spared *entries, const char *reason) {
+    if (entries->count > 0)
+        observer_tell(&c->step->observer->base, NOTICE_INFO, NULL,
+                      "queued files that %s are taken off the queue and kept: %s, such as %s",
+                      reason, format_count(c->step->arena, entries->count), entries->example);
+}
+
+status step_cleanup(step_context *step, error *err) {
+    lake *l = step->lake;
+    cleanup c = {.step = step, .cutoff_us = clock_now_us() - step->settings->cleanup_us};
+    sql_rows *queue;
+    TRY(lake_read_queue(&queue, step->arena, l, err));
+    if (rows_count(queue) == 0)
+        return OK;
+    TRY(lake_load_tables(l, err));
+    TRY(locator_open(&c.locator, step->arena, l, err));
+    c.entries = spool_open(step->arena);
+    TRY(read_entries(&c, queue, err));
+    TRY(read_references(&c, err));
+    if (c.live_files > 0 && c.live_files_found == 0) {
+        observer_tell(
+            &step->observer->base, NOTICE_PROBLEM, NULL,
+            "none of the lake's live files is in %s, so the queue is left as it is; check "
+            "the working folder, the mount and --data-path",
+            l->data_path);
+        return OK;
+    }
+    c.tally = tally_open(step);
+    const status result = clean_entries(&c, err);
+    tally_close(&c.tally);
+    tell_spared(&c, &c.used, "are still in use");
+    tell_spared(&c, &c.outside, "lie outside the data path");
+    return result;
+}

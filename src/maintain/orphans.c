@@ -1,0 +1,160 @@
+/* The orphans step: deletes old files that a writer of this lake left behind and no row names.
+ * Whatever might be someone else's is reported and stays. */
+#include "base/clock.h"
+#include "base/stop.h"
+#include "base/units.h"
+#include "lake/survey.h"
+#include "maintain/tally.h"
+
+enum {
+    MOST_UNQUESTIONED_ORPHANS = 10
+};
+
+typedef struct folder_count {
+    const table_folder *folder;
+    int64_t files, orphans; /* without those that dredge wrote, whose lake is not in doubt */
+    int64_t due;            /* orphans that are old enough, whoever wrote them */
+    bool skipped;
+} folder_count;
+
+typedef struct sweep {
+    step_context *step;
+    tally tally;
+    survey *survey;
+    int64_t cutoff_us;
+    folder_count *folders; /* by table_folder.index */
+    int64_t foreign_files, foreign_bytes;
+    const char *foreign_example;
+} sweep;
+
+static void note_foreign(sweep *s, const surveyed_file *file) {
+    if (s->foreign_files++ == 0)
+        s->foreign_example = arena_strdup(s->step->arena, file->object.path);
+    s->foreign_bytes += file->object.bytes;
+    tally_mention(&s->tally, "left", folder_table(file->folder), file->object.path,
+                  file->object.bytes);
+}
+
+static void count_file(sweep *s, const surveyed_file *file) {
+    if (file->class == FILE_CATALOG || !step_covers_folder(s->step, file->folder))
+        return;
+    if (file->class == FILE_FOREIGN) {
+        note_foreign(s, file);
+        return;
+    }
+    if (!file->folder)
+        return;
+    folder_count *count = &s->folders[file->folder->index];
+    const bool orphan = file->class == FILE_ORPHAN;
+    count->folder = file->folder;
+    if (file->author != AUTHOR_DREDGE) {
+        count->files++;
+        count->orphans += orphan;
+    }
+    if (orphan && file->object.modified_us <= s->cutoff_us)
+        count->due++;
+    else if (orphan)
+        s->step->totals.waiting++;
+}
+
+/* A second lake with the same data path and table names looks just like many orphans. Returns how
+ * many files are due in all. */
+static int64_t judge_folders(sweep *s) {
+    int64_t due = 0;
+    for (size_t i = 0; i < s->step->lake->tables.count; i++) {
+        folder_count *count = &s->folders[i];
+        due += count->due;
+        count->skipped = !s->step->settings->force_orphans && count->due > 0 &&
+                         count->orphans > MOST_UNQUESTIONED_ORPHANS &&
+                         count->orphans * 2 > count->files;
+        if (!count->skipped)
+            continue;
+        const lake_table *table = folder_table(count->folder);
+        observer_tell(&s->step->observer->base, NOTICE_PROBLEM, table->name,
+                      "%s of the %s files in %s are not in the catalog, and may belong to another "
+                      "lake; if none shares that folder, run again with --force-orphans",
+                      format_count(s->step->arena, count->orphans),
+                      format_count(s->step->arena, count->files), table->folder);
+    }
+    return due;
+}
+
+/* Sets `more` to false at the end of the listing. */
+static status delete_batch(bool *more, sweep *s, arena *a, error *err) {
+    observer *o = &s->step->observer->base;
+    LIST(store_removal) removals = {0};
+    LIST(const lake_table *) tables = {0};
+    surveyed_file file;
+    while (removals.count < REMOVAL_BATCH_FILES && (*more = survey_next(&file, s->survey))) {
+        TRY(stop_check(err));
+        if (file.class != FILE_ORPHAN || file.object.modified_us > s->cutoff_us ||
+            !step_covers_folder(s->step, file.folder))
+            continue;
+        if (s->folders[file.folder->index].skipped) {
+            tally_mention(&s->tally, "left", folder_table(file.folder), file.object.path,
+                          file.object.bytes);
+            o->progress(o, PROGRESS_FILES, 0, 1);
+            continue;
+        }
+        LIST_ADD(
+            a, &removals,
+            (store_removal){.path = arena_strdup(a, file.object.path), .bytes = file.object.bytes});
+        LIST_ADD(a, &tables, folder_table(file.folder));
+    }
+    const status result =
+        store_remove(s->step->lake->store, a, removals.items, removals.count, err);
+    for (size_t i = 0; i < removals.count; i++) {
+        const store_removal *removal = &removals.items[i];
+        if (removal->outcome == OK)
+            tally_count(&s->tally, "deleted", tables.items[i], removal->path, removal->bytes);
+        else if (removal->outcome != NOT_FOUND && result == OK)
+            tally_refusal(&s->tally, tables.items[i], removal->path, removal->message);
+    }
+    o->progress(o, PROGRESS_FILES, 0, (int64_t)removals.count);
+    return result;
+}
+
+static status sweep_files(sweep *s, error *err) {
+    observer *o = &s->step->observer->base;
+    surveyed_file file;
+    while (survey_next(&file, s->survey)) {
+        TRY(stop_check(err));
+        count_file(s, &file);
+    }
+    if (s->foreign_files > 0)
+        observer_tell(o, NOTICE_INFO, NULL,
+                      "files in the data path that are not this lake's are left alone: %s (%s), "
+                      "such as %s",
+                      format_count(s->step->arena, s->foreign_files),
+                      format_size(s->step->arena, s->foreign_bytes), s->foreign_example);
+    const int64_t due = judge_folders(s);
+    o->progress(o, PROGRESS_FILES, due, 0);
+    status result = survey_rewind(s->survey, err);
+    for (bool more = due > 0; result == OK && more;) {
+        arena a = {0};
+        result = delete_batch(&more, s, &a, err);
+        arena_free(&a);
+    }
+    return result;
+}
+
+status step_orphans(step_context *step, error *err) {
+    sweep s = {.step = step, .cutoff_us = clock_now_us() - step->settings->orphan_us};
+    if (survey_open(&s.survey, step->arena, step->lake, err) != OK)
+        return fail_within(err, "no orphan was deleted");
+    const char *example;
+    const int64_t missing = survey_missing(s.survey, &example);
+    if (missing > 0) {
+        observer_tell(&step->observer->base, NOTICE_PROBLEM, NULL,
+                      "no orphan was deleted, because live files are missing from the data path: "
+                      "%s, such as %s; check the working folder, the mount and --data-path, or "
+                      "restore them",
+                      format_count(step->arena, missing), example);
+        return OK;
+    }
+    s.tally = tally_open(step);
+    s.folders = NEW_ARRAY(step->arena, folder_count, step->lake->tables.count);
+    const status result = sweep_files(&s, err);
+    tally_close(&s.tally);
+    return result;
+}

@@ -1,0 +1,91 @@
+/* Totals by table, and the events and notices that go with them. */
+#include "maintain/tally.h"
+
+#include "base/units.h"
+
+#include <string.h>
+
+enum {
+    MOST_NAMED_REFUSALS = 100 /* a locked bucket refuses millions */
+};
+
+tally tally_open(step_context *step) {
+    return (tally){.step = step,
+                   .by_table = NEW_ARRAY(step->arena, step_totals, step->lake->tables.count)};
+}
+
+typedef struct named_totals {
+    const char *name;
+    step_totals totals;
+} named_totals;
+
+static int compare_names(const void *left, const void *right) {
+    return strcmp(((const named_totals *)left)->name, ((const named_totals *)right)->name);
+}
+
+/* A table that was replaced has many ids, and is one table to the user. */
+static void report_tables(const tally *t) {
+    step_context *step = t->step;
+    LIST(named_totals) tables = {0};
+    for (size_t i = 0; i < step->lake->tables.count; i++)
+        if (t->by_table[i].files > 0)
+            LIST_ADD(step->arena, &tables,
+                     (named_totals){step->lake->tables.items[i].name, t->by_table[i]});
+    LIST_SORT(&tables, compare_names);
+    for (size_t i = 0; i < tables.count; i++) {
+        const named_totals *table = &tables.items[i];
+        if (i + 1 < tables.count && compare_names(table, table + 1) == 0) {
+            tables.items[i + 1].totals.files += table->totals.files;
+            tables.items[i + 1].totals.bytes += table->totals.bytes;
+        } else {
+            step->observer->table_done(step->observer, table->name, &table->totals);
+        }
+    }
+}
+
+void tally_close(tally *t) {
+    report_tables(t);
+    if (t->refused > MOST_NAMED_REFUSALS)
+        observer_tell(&t->step->observer->base, NOTICE_PROBLEM, NULL,
+                      "%s more files could not be deleted; -v names them all",
+                      format_count(t->step->arena, t->refused - MOST_NAMED_REFUSALS));
+}
+
+void tally_mention(tally *t, const char *action, const lake_table *table, const char *path,
+                   int64_t bytes) {
+    observer *o = &t->step->observer->base;
+    if (o->wants_details)
+        o->file(o, &(file_event){action, table ? table->name : NULL, path, bytes});
+}
+
+void tally_count(tally *t, const char *action, const lake_table *table, const char *path,
+                 int64_t bytes) {
+    t->step->totals.files++;
+    t->step->totals.bytes += bytes;
+    if (table) {
+        step_totals *totals = &t->by_table[table - t->step->lake->tables.items];
+        totals->files++;
+        totals->bytes += bytes;
+    }
+    tally_mention(t, action, table, path, bytes);
+}
+
+void tally_refusal(tally *t, const lake_table *table, const char *path, const char *reason) {
+    if (++t->refused <= MOST_NAMED_REFUSALS)
+        observer_tell(&t->step->observer->base, NOTICE_PROBLEM, table ? table->name : NULL,
+                      "%s stays until the next run: %s", path, reason);
+    tally_mention(t, "left", table, path, 0);
+}
+
+const lake_table *folder_table(const table_folder *folder) {
+    return folder ? folder->tables.items[0] : NULL;
+}
+
+bool step_covers_folder(const step_context *step, const table_folder *folder) {
+    if (step->settings->tables.count == 0)
+        return true;
+    for (size_t i = 0; folder && i < folder->tables.count; i++)
+        if (step_covers_table(step, folder->tables.items[i]))
+            return true;
+    return false;
+}
