@@ -161,7 +161,10 @@ static status read_blobs(position_reader *r, const json_t *list, span blobs, err
             continue;
         span vector;
         TRY(blob_bytes(&vector, &unclaimed_bytes, blob, blobs, err));
+        const int64_t previous = r->snapshot;
         TRY(blob_snapshot(&r->snapshot, blob, err));
+        if (vectors > 0 && (r->snapshot < previous || (previous < 0 && r->snapshot >= 0)))
+            return fail(err, CORRUPT, "its vectors are not in the order of their snapshots");
         const deletion_list spare = earlier;
         earlier = r->found;
         r->found = spare;
