@@ -53,7 +53,7 @@ static void add_remarks(buffer *text, const step_totals *t, bool with_rows) {
     }
     if (t->waiting) {
         buffer_separate(text, "; ");
-        buffer_printf(text, "%s not old enough yet", format_noun(text->arena, t->waiting, "file"));
+        buffer_printf(text, "%s must still wait", format_count(text->arena, t->waiting));
     }
 }
 
@@ -142,8 +142,7 @@ static const char *describe_storage(arena *a, const maintain_record *run) {
     }
     const char *written = format_size(a, written_bytes), *deleted = format_size(a, deleted_bytes);
     if (run->dry_run)
-        return arena_printf(a, " Nothing changed; it would write %s and delete %s.", written,
-                            deleted);
+        return arena_printf(a, " A real run would write %s and delete %s.", written, deleted);
     return arena_printf(a, " Wrote %s and deleted %s.", written, deleted);
 }
 
