@@ -57,9 +57,9 @@ static bool add_position(uint32_t low_bits, void *context) {
 static roaring_bitmap_t *take_bitmap(cursor *in) {
     /* The library takes this count as signed, and misses a negative one. */
     cursor peek = *in;
-    if (take_little(&peek) == ROARING_PLAIN_COOKIE && take_little(&peek) > ROARING_MOST_CONTAINERS)
-        return NULL;
-    if (peek.failed)
+    const uint32_t cookie = take_little(&peek);
+    const uint32_t containers = take_little(&peek);
+    if (peek.failed || (cookie == ROARING_PLAIN_COOKIE && containers > ROARING_MOST_CONTAINERS))
         return NULL;
     const char *start = (const char *)in->at;
     const size_t bytes =
