@@ -16,8 +16,8 @@
 #include <unistd.h>
 
 enum {
-    SYNC_THREADS = 16, /* syncs that wait together share one journal commit */
-    REMOVE_THREADS = 4,
+    SYNC_THREADS = 16,   /* syncs that wait together share one journal commit */
+    REMOVE_THREADS = 16, /* an unlink mostly waits for the disk */
     REMOVALS_A_THREAD = 8,
 };
 
