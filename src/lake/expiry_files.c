@@ -1,11 +1,8 @@
 /* Finds the files that no snapshot sees, and moves them from the catalog to the queue. */
 #include "lake/expiry.h"
 
-#include "base/buffer.h"
-#include "base/stop.h"
+#include "lake/id_filter.h"
 #include "lake/transaction.h"
-
-#include <inttypes.h>
 
 enum {
     BATCH_FILES = 4000
@@ -96,34 +93,20 @@ static void fill_batch(file_batch *batch, arena *a, const lake *l, const lake_re
     }
 }
 
-/* The range spares DuckDB a scan of the whole table, and is enough where the ids have no gap. */
-static const char *delete_statement(arena *a, const file_batch *batch) {
-    const released_file *files = batch->files.items;
-    const size_t count = batch->files.count;
-    buffer statement = {.arena = a};
-    buffer_printf(&statement, "DELETE FROM %s WHERE %s BETWEEN %" PRId64 " AND %" PRId64,
-                  batch->kind->table, batch->kind->key, files[0].id, files[count - 1].id);
-    bool consecutive = true;
-    for (size_t i = 1; i < count; i++)
-        consecutive &= files[i].id - 1 == files[i - 1].id;
-    if (!consecutive) {
-        buffer_printf(&statement, " AND %s IN ", batch->kind->key);
-        for (size_t i = 0; i < count; i++)
-            buffer_printf(&statement, "%c%" PRId64, i == 0 ? '(' : ',', files[i].id);
-        buffer_add(&statement, ")");
-    }
-    return buffer_text(&statement);
-}
-
 static status write_batch(lake *l, arena *a, void *context, error *err) {
     file_batch *batch = context;
-    TRY(sql_exec(l->db, delete_statement(a, batch), SQL_NO_ARGS, err));
+    int64_list ids = {0};
+    for (size_t i = 0; i < batch->files.count; i++)
+        LIST_ADD(a, &ids, batch->files.items[i].id);
+    TRY(sql_exec(l->db,
+                 arena_printf(a, "DELETE FROM %s WHERE %s", batch->kind->table,
+                              id_filter(a, batch->kind->key, &ids)),
+                 SQL_NO_ARGS, err));
     return lake_queue_released(l, a, batch->files.items, batch->files.count, err);
 }
 
 static status release_batch(lake *l, arena *a, file_batch *batch, release_visitor visit,
                             void *context, error *err) {
-    TRY(stop_check(err));
     TRY(lake_prepare_release(l, a, batch->files.items, batch->files.count, err));
     TRY(lake_write(l, write_batch, batch, err));
     lake_confirm_release(l, batch->files.items, batch->files.count);

@@ -3,7 +3,6 @@
 #include "lake/expiry.h"
 
 #include "base/buffer.h"
-#include "base/stop.h"
 #include "lake/inlined.h"
 #include "lake/transaction.h"
 
@@ -16,7 +15,6 @@ enum {
 
 static status delete_where(lake *l, const char *table, const char *condition, error *err) {
     int64_t deleted;
-    TRY(stop_check(err));
     return sql_delete_in_slices(&deleted, l->db, table, condition, err);
 }
 
@@ -120,7 +118,6 @@ static status remove_tables(lake *l, const lake_remains *remains, const inlined_
     for (size_t from = 0; from < dead->count; from += BATCH_TABLES) {
         table_batch batch = {remains, inlined, dead->items + from,
                              MIN(dead->count - from, (size_t)BATCH_TABLES)};
-        TRY(stop_check(err));
         TRY(lake_write(l, write_table_removal, &batch, err));
     }
     return dead->count > 0 ? lake_load_tables(l, err) : OK;

@@ -2,7 +2,6 @@
 #include "lake/history.h"
 
 #include "base/clock.h"
-#include "base/stop.h"
 #include "lake/own_tables.h"
 #include "lake/transaction.h"
 
@@ -114,7 +113,6 @@ static status forget_changes(lake *l, arena *a, int64_t cutoff_us, error *err) {
         }
         if (work.count == 0)
             return OK;
-        TRY(stop_check(err));
         TRY(lake_write(l, write_forgetting, &work, err));
     }
 }

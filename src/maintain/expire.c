@@ -1,7 +1,6 @@
 /* The expire step: removes old snapshots, then whatever only they could see. The second half runs
  * even when nothing expires, since a crash may have come between the two. */
 #include "base/clock.h"
-#include "base/stop.h"
 #include "base/units.h"
 #include "lake/expiry.h"
 #include "maintain/retention.h"
@@ -66,7 +65,6 @@ static status remove_snapshots(step_context *step, snapshot_set *expired, error 
     snapshot_set batch = {0};
     for (size_t next = 0; next < expired->count;) {
         const int64_t count = take_batch(&batch, step->arena, expired, &next);
-        TRY(stop_check(err));
         TRY(lake_expire_snapshots(step->lake, &batch, logged, err));
         step->totals.snapshots += count;
         o->progress(o, PROGRESS_SNAPSHOTS, 0, count);
