@@ -253,7 +253,7 @@ static const char *position_condition(arena *a, sql_dialect dialect, int64_t fir
 status lake_read_queue(sql_rows **out, arena *a, lake *l, error *err) {
     const char *query = arena_printf(a,
                                      "SELECT data_file_id, path, path_is_relative, schedule_start,"
-                                     " %s FROM " QUEUE " WHERE path IS NOT NULL ORDER BY 5",
+                                     " %s FROM " QUEUE " WHERE path IS NOT NULL",
                                      position_expression(sql_dialect_of(l->db)));
     return sql_query(out, a, l->db, query, SQL_NO_ARGS, err);
 }

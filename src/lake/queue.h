@@ -33,7 +33,7 @@ typedef struct queue_entry {
     int64_t position;  /* roughly where the row lies; for lake_dequeue */
 } queue_entry;
 
-/* Every entry, in the order that makes lake_dequeue cheap. The queue can hold duplicates. */
+/* Every entry, in stored order, which makes lake_dequeue cheap. The queue can hold duplicates. */
 status lake_read_queue(sql_rows **out, arena *a, lake *l, error *err);
 bool lake_next_queued(queue_entry *out, arena *a, const lake *l, sql_rows *queue);
 /* Removes entries that were read near one another, in one transaction. */

@@ -30,6 +30,7 @@ typedef struct cleanup {
     int64_t first_projected_id;
     int64_t live_files, live_files_found; /* inside the data path */
     spared used, outside;
+    int64_t already_gone;
 } cleanup;
 
 static status note_entry(cleanup *c, arena *a, const queue_entry *entry, error *err) {
@@ -137,6 +138,7 @@ static void settle(cleanup *c, batch *b, const doomed_file *file, const store_re
     LIST_ADD(&b->arena, &b->settled, file->entry);
     const int64_t projected_bytes = lake_projected_bytes(c->step->lake, file->entry.file_id);
     const int64_t bytes = removal->outcome == OK ? removal->bytes : projected_bytes;
+    c->already_gone += bytes == NONE;
     if (bytes == NONE)
         tally_mention(&c->tally, "dequeued", file->table, removal->path, 0);
     else
@@ -211,5 +213,9 @@ status step_cleanup(step_context *step, error *err) {
     tally_close(&c.tally);
     tell_spared(&c, &c.used, "are still in use");
     tell_spared(&c, &c.outside, "lie outside the data path");
+    if (c.already_gone > 0)
+        observer_tell(&step->observer->base, NOTICE_INFO, NULL,
+                      "queued files that were already gone are taken off the queue: %s",
+                      format_count(step->arena, c.already_gone));
     return result;
 }
