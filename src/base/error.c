@@ -10,7 +10,7 @@ static void compose(error *err, const char *format, va_list args, const char *ca
     char text[sizeof err->message];
     vsnprintf(text, sizeof text, format, args);
     const size_t used = strlen(text);
-    if (cause && used + 3 < sizeof text)
+    if (*cause && used + 3 < sizeof text)
         snprintf(text + used, sizeof text - used, ": %.*s", (int)(sizeof text - used - 3), cause);
     memcpy(err->message, text, strlen(text) + 1);
 }
@@ -35,7 +35,7 @@ static status status_of_errno(int number) {
 void error_set(error *err, status code, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    compose(err, format, args, NULL);
+    compose(err, format, args, "");
     va_end(args);
     err->code = code;
 }

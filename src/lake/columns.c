@@ -60,6 +60,12 @@ int column_find(const column *parent, int64_t id) {
     return -1;
 }
 
+const char *column_part_name(const column *parent, size_t child) {
+    if (column_is(parent, "map"))
+        return child ? "value" : "key";
+    return column_is(parent, "list") ? "element" : parent->children[child].name;
+}
+
 static bool is_decimal(const char *type) {
     int end = 0;
     return sscanf(type, "decimal(%*2[0-9],%*[ 0-9])%n", &end) == 0 && end && !type[end];

@@ -22,6 +22,8 @@ bool column_is(const column *c, const char *type);
 /* Whether the column or anything nested in it has that type. */
 bool column_contains(const column *c, const char *type);
 int column_find(const column *parent, int64_t id); /* the child's position, or -1 */
+/* The name that DuckDB gives a child: a field's own, or "element", "key" or "value". */
+const char *column_part_name(const column *parent, size_t child);
 
 /* UNSUPPORTED if a type in the tree is unknown, and CORRUPT if a nested one lacks its parts. */
 status column_check(const column *c, error *err);

@@ -190,6 +190,14 @@ status lake_load_inlined(sql **duckdb, lake *l, inlined_page *page, error *err) 
     return result;
 }
 
+deletion_list version_deletions(arena *a, const version_list *versions) {
+    deletion_list deletions = {0};
+    for (size_t i = 0; i < versions->count; i++)
+        if (versions->items[i].end != NONE)
+            LIST_ADD(a, &deletions, (deletion){(int64_t)i, versions->items[i].end});
+    return deletions;
+}
+
 static const char *row_id_filter(arena *a, const lake *l, const row_version *versions,
                                  size_t count) {
     int64_list ids = {0};

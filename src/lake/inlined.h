@@ -4,6 +4,7 @@
 
 #include "lake/columns.h"
 #include "lake/lake.h"
+#include "parquet/vector.h"
 
 typedef struct inlined_table {
     int64_t table_id;
@@ -45,6 +46,8 @@ typedef struct row_version {
 
 typedef LIST(row_version) version_list; /* by row id, then by begin */
 
+/* The ends of the versions, as deletions in a file that holds them in this order. */
+deletion_list version_deletions(arena *a, const version_list *versions);
 /* Sets `now` to the same versions as the catalog has them now. NOT_FOUND if one is gone. */
 status lake_reread_versions(version_list *now, arena *a, lake *l, const char *inlined_name,
                             const version_list *versions, error *err);

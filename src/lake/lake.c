@@ -91,10 +91,15 @@ status lake_open(lake **out, arena *a, const lake_config *config, error *err) {
     lake *l = *out = NEW(a, lake);
     l->arena = a;
     l->mode = config->mode;
+    l->first_rehearsed_id = INT64_MAX;
     arena work = {0};
     const status result = open_parts(l, &work, config, err);
     arena_free(&work);
     return result;
+}
+
+status lake_recover(lake *l, error *err) {
+    return sql_recover(l->db, err);
 }
 
 /* One link of the chain from data path to schema, table and file. */
@@ -114,6 +119,7 @@ static lake_table read_table(lake *l, arena *work, const sql_rows *rows) {
         .id = rows_int(rows, 0),
         .schema_id = rows_int(rows, 1),
         .name = arena_printf(l->arena, "%s.%s", schema ? schema : "?", name ? name : "?"),
+        .short_name = arena_strdup(l->arena, name ? name : "?"),
         .folder =
             arena_strdup(l->arena, chain(work, above, rows_text(rows, 3), rows_bool(rows, 4))),
         .dropped = rows_int(rows, 5) != NONE,

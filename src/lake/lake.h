@@ -32,8 +32,9 @@ typedef enum lake_format {
 typedef struct lake_table {
     int64_t id; /* first, so that compare_int64 orders tables */
     int64_t schema_id;
-    const char *name;   /* "schema.table", by its newest names */
-    const char *folder; /* with a final slash; NULL if its schema's row is missing */
+    const char *name;       /* "schema.table", by its newest names */
+    const char *short_name; /* without the schema */
+    const char *folder;     /* with a final slash; NULL if its schema's row is missing */
     bool dropped;
 } lake_table;
 
@@ -48,7 +49,8 @@ typedef struct lake {
     arena *arena;
     lake_mode mode;
     sql *db;
-    sql *origin; /* the real catalog: `db`, except in a rehearsal */
+    sql *origin;                /* the real catalog: `db`, except in a rehearsal */
+    int64_t first_rehearsed_id; /* files from this id on were made by the rehearsal */
     store *store;
     scratch *scratch;
     const char *label; /* the address, without any password */
@@ -63,6 +65,9 @@ typedef struct lake {
 
 /* Never creates or migrates a lake. It closes with the arena. */
 status lake_open(lake **out, arena *a, const lake_config *config, error *err);
+/* After a failure: connects and locks again if need be, and fails if the catalog is out of reach.
+ */
+status lake_recover(lake *l, error *err);
 /* Reads the tables again, which moves them. Needed before resolving the paths of newer rows. */
 status lake_load_tables(lake *l, error *err);
 const lake_table *lake_find_table(const lake *l, int64_t id); /* or NULL */

@@ -5,6 +5,7 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "lake/inlined.h"
+#include "lake/snapshots.h"
 
 static bool has_primary_key(const char *table) {
     return text_equal(table, "ducklake_snapshot") || text_equal(table, "ducklake_data_file") ||
@@ -91,5 +92,9 @@ status lake_start_rehearsal(lake *l, error *err) {
     TRY(sql_begin(l->origin, SQL_READ, err));
     const status result = copy_tables(l, err);
     sql_rollback(l->origin);
-    return result;
+    TRY(result);
+    lake_head head;
+    TRY(lake_read_head(&head, l, err));
+    l->first_rehearsed_id = head.next_file_id;
+    return OK;
 }

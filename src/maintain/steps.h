@@ -14,6 +14,8 @@ typedef struct step_context {
 
 /* Whether --table chooses it. */
 bool step_covers_table(const step_context *step, const lake_table *table);
+/* Whether its option auto_compact is off, and --table does not name it without a wildcard. */
+bool step_spares_table(const step_context *step, const lake_table *table);
 
 status step_flush(step_context *step, error *err);
 status step_expire(step_context *step, error *err);

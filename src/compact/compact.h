@@ -1,0 +1,38 @@
+/* Flush, merge and rewrite: one operation on three kinds of selection. */
+#ifndef DREDGE_COMPACT_COMPACT_H
+#define DREDGE_COMPACT_COMPACT_H
+
+#include "base/observer.h"
+#include "lake/lake.h"
+
+typedef struct compact_totals {
+    int64_t tasks;
+    int64_t files_in, files_out, bytes_in, bytes_out; /* data files */
+    int64_t rows_flushed, deletes_flushed, rows_dropped;
+} compact_totals;
+
+/* How one table is to be treated. */
+typedef struct table_choice {
+    bool chosen;
+    int64_t target_bytes;     /* NONE leaves it to the catalog */
+    double rewrite_threshold; /* likewise */
+} table_choice;
+
+typedef struct compact_request {
+    lake *lake;
+    observer *observer;
+    int threads;
+    int64_t memory_bytes;
+    int64_t deadline_us; /* on the steady clock: no task starts after it. Or NONE */
+    table_choice (*choose)(void *context, const lake_table *table);
+    /* At the end, for each table that changed, even after an error. */
+    void (*table_done)(void *context, const lake_table *table, const compact_totals *totals);
+    void *context;
+} compact_request;
+
+/* A table that fails is reported as a problem and left, and the others carry on. */
+status compact_flush(const compact_request *request, error *err);
+status compact_merge(const compact_request *request, error *err);
+status compact_rewrite(const compact_request *request, error *err);
+
+#endif

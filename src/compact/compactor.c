@@ -1,0 +1,253 @@
+/* Gathers jobs into batches, works each batch in parallel, and keeps the accounts. */
+#include "compact/compactor.h"
+
+#include "base/clock.h"
+#include "base/stop.h"
+#include "base/units.h"
+#include "compact/commit.h"
+#include "lake/expiry.h"
+
+/* A batch ends at whichever of these it reaches first. */
+enum {
+    MOST_JOBS = 256,
+    MOST_ITEMS = 20000, /* files, with 64 deletes or inlined rows counted as one */
+    BYTES_PER_THREAD = 256 << 20,
+};
+
+table_state *compactor_table(compactor *c, int64_t table_id) {
+    const lake_table *table = lake_find_table(c->lake, table_id);
+    table_state *state = table ? &c->tables[table - c->lake->tables.items] : NULL;
+    return state && state->choice.chosen && !state->failed && !c->out_of_time ? state : NULL;
+}
+
+status compactor_layout(table_layout **out, compactor *c, table_state *state, error *err) {
+    if (!state->table->folder)
+        return fail(err, CORRUPT, "the catalog lacks its schema, so its files cannot be found");
+    if (!state->layout) {
+        TRY(lake_read_layout(out, &c->batch_arena, c->lake, state->table, err));
+        state->layout = *out;
+    }
+    *out = state->layout;
+    return OK;
+}
+
+status compactor_options(write_options *out, const compactor *c, const table_state *state,
+                         error *err) {
+    TRY(read_write_options(out, c->lake, state->table, err));
+    if (state->choice.target_bytes != NONE)
+        out->target_bytes = state->choice.target_bytes;
+    return OK;
+}
+
+status compactor_excuse(compactor *c, table_state *state, status result, error *err) {
+    if (result == OK || result == INTERRUPTED || result == LOCKED)
+        return result;
+    if (!state->failed)
+        observer_tell(c->request->observer, NOTICE_PROBLEM, state->table->name, "%s skipped: %s",
+                      c->verb, err->message);
+    state->failed = true;
+    return OK;
+}
+
+static table_state *state_of(compactor *c, const job *j) {
+    return &c->tables[j->change.table - c->lake->tables.items];
+}
+
+static void tell_file(const compactor *c, const job *j, const char *action, const stored_file *f) {
+    observer *o = c->request->observer;
+    if (o->wants_details && f->path)
+        o->file(o, &(file_event){action, j->change.table->name, f->path, f->bytes});
+}
+
+static void account(compactor *c, const job *j) {
+    compact_totals *totals = &state_of(c, j)->totals;
+    const replacement *change = &j->change;
+    const bool new_data = change->kind != REPLACE_DELETES;
+    totals->tasks++;
+    totals->rows_flushed += (int64_t)change->versions.count;
+    totals->rows_dropped += j->survey.dropped_rows;
+    for (size_t i = 0; i < change->inputs.count; i++) {
+        const data_file *f = &change->inputs.items[i];
+        if (new_data) {
+            totals->files_in++;
+            totals->bytes_in += f->file.bytes;
+            tell_file(c, j, "read", &f->file);
+        } else {
+            totals->deletes_flushed += (int64_t)f->inlined_deletes.count;
+        }
+        for (size_t k = 0; k < f->delete_files.count; k++)
+            tell_file(c, j, "read", &f->delete_files.items[k]);
+    }
+    for (size_t i = 0; i < change->outputs.count; i++) {
+        const new_file *out = &change->outputs.items[i];
+        if (new_data) {
+            totals->files_out++;
+            totals->bytes_out += out->data.bytes;
+            tell_file(c, j, "written", &out->data);
+        }
+        tell_file(c, j, "written", &out->deletes);
+    }
+    c->committed++;
+}
+
+static bool past_deadline(const compactor *c) {
+    return c->request->deadline_us != NONE && clock_steady_us() >= c->request->deadline_us;
+}
+
+static status work_on(void *context, size_t index, error *err) {
+    const compactor *c = context;
+    job *j = c->batch.items[index];
+    if (j->result == OK && !past_deadline(c))
+        j->result = job_work(j, &j->failure);
+    return stop_check(err);
+}
+
+/* Outputs come before their inputs go, so each needs room of its own. Some is left over, since the
+ * catalog may be on the same disk and the steps that free space must be able to commit. */
+static status check_room(job *j, int64_t *promised_bytes, error *err) {
+    const int64_t bytes = task_input_bytes(&j->task);
+    int64_t needed = 0, free_bytes;
+    for (size_t i = 0; i < j->task.inputs.count && bytes; i++) {
+        const data_file *f = &j->task.inputs.items[i];
+        const double deleted = j->task.kind == TASK_MERGE ? 0 : (double)data_file_deleted_rows(f);
+        needed += (int64_t)((double)f->file.bytes * (1 - deleted / (double)MAX(f->file.rows, 1)));
+    }
+    TRY(store_free_bytes(&free_bytes, j->workshop->store, j->task.data_folder, err));
+    free_bytes -= *promised_bytes + (1 << 20);
+    if (needed > free_bytes)
+        return fail(err, NO_SPACE,
+                    "it needs %s of space in %s, and %s is free; run again once cleanup has made "
+                    "room, or lower --target-file-size",
+                    format_size(&j->arena, needed), j->task.table_folder,
+                    format_size(&j->arena, MAX(free_bytes, 0)));
+    *promised_bytes += needed;
+    return OK;
+}
+
+static status finish_job(compactor *c, job *j, error *err) {
+    if (j->result == CONFLICT) {
+        c->must_replan = true;
+        return OK;
+    }
+    c->out_of_time |= j->result == OK && j->state == JOB_PLANNED;
+    if (j->result != OK)
+        *err = j->failure;
+    return compactor_excuse(c, state_of(c, j), j->result, err);
+}
+
+static status run_batch(compactor *c, error *err) {
+    int64_t promised_bytes = 0;
+    for (size_t i = 0; i < c->batch.count; i++) {
+        job *j = c->batch.items[i];
+        j->result = check_room(j, &promised_bytes, &j->failure);
+    }
+    observer *o = c->request->observer;
+    o->progress(o, PROGRESS_BYTES, c->batch_bytes, 0);
+    TRY(pool_for(c->workshop.pool, c->batch.count, work_on, c, err));
+    status result = commit_jobs(c->lake, o, c->batch.items, c->batch.count, c->verb, err);
+    for (size_t i = 0; i < c->batch.count; i++) {
+        job *j = c->batch.items[i];
+        if (j->state == JOB_COMMITTED)
+            account(c, j);
+        else if (result == OK)
+            result = finish_job(c, j, err);
+    }
+    return result;
+}
+
+static void end_batch(compactor *c) {
+    for (size_t i = 0; i < c->batch.count; i++) {
+        job_clean_up(c->batch.items[i]);
+        job_free(c->batch.items[i]);
+    }
+    c->batch.count = 0;
+    c->batch_bytes = c->batch_items = 0;
+    for (size_t i = 0; i < c->lake->tables.count; i++)
+        c->tables[i].layout = NULL;
+    arena_free(&c->batch_arena);
+}
+
+status compactor_drain(compactor *c, error *err) {
+    const status result = c->batch.count ? run_batch(c, err) : OK;
+    end_batch(c);
+    return result;
+}
+
+static status describe(compactor *c, table_state *state, job *j, size_t era, error *err) {
+    table_layout *layout;
+    TRY(compactor_layout(&layout, c, state, err));
+    TRY(compactor_options(&j->task.options, c, state, err));
+    j->workshop = &c->workshop;
+    j->change.table = state->table;
+    j->task.retained = c->retained;
+    /* A flush is small, and later steps of the dry run need to read what it writes. */
+    j->projected = c->lake->mode == LAKE_REHEARSE && j->task.kind != TASK_FLUSH_ROWS &&
+                   j->task.kind != TASK_FLUSH_DELETES;
+    return task_describe(&j->task, &j->arena, c->lake, layout, era, &j->change.partition, err);
+}
+
+status compactor_submit(compactor *c, table_state *state, job *j, size_t era, error *err) {
+    const status described = describe(c, state, j, era, err);
+    if (described != OK) {
+        job_free(j);
+        return compactor_excuse(c, state, described, err);
+    }
+    LIST_ADD(c->arena, &c->batch, j);
+    c->batch_bytes += task_input_bytes(&j->task);
+    c->batch_items += (int64_t)j->change.versions.count / 64;
+    for (size_t i = 0; i < j->task.inputs.count; i++)
+        c->batch_items += 1 + data_file_deleted_rows(&j->task.inputs.items[i]) / 64;
+    const int64_t threads = c->workshop.threads, jobs = (int64_t)c->batch.count;
+    const bool full = jobs >= MOST_JOBS || c->batch_items >= MOST_ITEMS ||
+                      (jobs >= threads && c->batch_bytes >= threads * BYTES_PER_THREAD);
+    return full ? compactor_drain(c, err) : OK;
+}
+
+static status start(compactor *c, error *err) {
+    const compact_request *request = c->request;
+    lake *l = c->lake;
+    /* Read before any file, so that a snapshot made meanwhile counts as retained. */
+    TRY(lake_read_snapshots(&c->retained, c->arena, l, err));
+    TRY(lake_load_tables(l, err));
+    c->tables = NEW_ARRAY(c->arena, table_state, l->tables.count);
+    for (size_t i = 0; i < l->tables.count; i++) {
+        const lake_table *table = c->tables[i].table = &l->tables.items[i];
+        if (!table->dropped)
+            c->tables[i].choice = request->choose(request->context, table);
+    }
+    c->workshop = (workshop){.store = l->store,
+                             .scratch = l->scratch,
+                             .observer = request->observer,
+                             .threads = request->threads,
+                             .memory_bytes = request->memory_bytes};
+    workshop_open(&c->workshop, c->arena);
+    return OK;
+}
+
+static status plan_and_finish(compactor *c, planner plan, error *err) {
+    TRY(plan(c, err));
+    TRY(compactor_drain(c, err));
+    if (c->must_replan)
+        observer_tell(c->request->observer, NOTICE_PROBLEM, NULL,
+                      "other writers kept changing the inputs of a %s; the next run tries again",
+                      c->verb);
+    if (c->out_of_time)
+        observer_tell(c->request->observer, NOTICE_PROBLEM, NULL,
+                      "%s stopped at --max-duration; the next run continues", c->verb);
+    return c->committed ? lake_remove_ownerless_rows(c->lake, err) : OK;
+}
+
+status compactor_run(const compact_request *request, const char *verb, planner plan, error *err) {
+    arena a = {0};
+    compactor c = {.arena = &a, .request = request, .lake = request->lake, .verb = verb};
+    status result = start(&c, err);
+    if (result == OK) {
+        result = plan_and_finish(&c, plan, err);
+        end_batch(&c);
+        for (size_t i = 0; i < c.lake->tables.count; i++)
+            if (c.tables[i].totals.tasks)
+                request->table_done(request->context, c.tables[i].table, &c.tables[i].totals);
+    }
+    arena_free(&a);
+    return result;
+}

@@ -1,0 +1,51 @@
+/* Takes jobs from a planner, and works and commits them in batches of bounded size. */
+#ifndef DREDGE_COMPACT_COMPACTOR_H
+#define DREDGE_COMPACT_COMPACTOR_H
+
+#include "compact/compact.h"
+#include "compact/job.h"
+
+typedef struct table_state {
+    const lake_table *table;
+    bool failed;
+    table_choice choice;
+    table_layout *layout; /* cached until the batch ends */
+    compact_totals totals;
+} table_state;
+
+typedef struct compactor {
+    arena *arena;
+    const compact_request *request;
+    lake *lake;
+    const char *verb; /* "flush", "merge" or "rewrite" */
+    workshop workshop;
+    snapshot_set retained;
+    table_state *tables; /* one for each of the lake's */
+    arena batch_arena;
+    LIST(job *) batch;
+    int64_t batch_bytes, batch_items;
+    int64_t committed; /* jobs */
+    bool must_replan;  /* a writer made a task void since this was last cleared */
+    bool out_of_time;
+} compactor;
+
+typedef status (*planner)(compactor *c, error *err);
+
+/* Runs a planner, finishes its jobs and reports each table. */
+status compactor_run(const compact_request *request, const char *verb, planner plan, error *err);
+
+/* NULL unless the table is to be worked on. */
+table_state *compactor_table(compactor *c, int64_t table_id);
+/* Valid until the next job is submitted. */
+status compactor_layout(table_layout **out, compactor *c, table_state *state, error *err);
+status compactor_options(write_options *out, const compactor *c, const table_state *state,
+                         error *err);
+/* If `result` is a fault of the table, reports it, gives the table up, and returns OK. */
+status compactor_excuse(compactor *c, table_state *state, status result, error *err);
+
+/* Completes the job's task for outputs with the columns of `era`, and takes the job over. */
+status compactor_submit(compactor *c, table_state *state, job *j, size_t era, error *err);
+/* Works and commits every job submitted so far. */
+status compactor_drain(compactor *c, error *err);
+
+#endif

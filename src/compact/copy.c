@@ -1,0 +1,103 @@
+/* DuckDB's COPY, with the options that DuckLake's writer gives it. */
+#include "compact/copy.h"
+
+#include "base/buffer.h"
+#include "base/crypto.h"
+#include "compact/stats.h"
+#include "parquet/footer.h"
+
+#include <inttypes.h>
+
+const column row_id_column = {
+    .id = FIELD_ROW_ID, .name = "_ducklake_internal_row_id", .type = "int64"};
+const column snapshot_column = {
+    .id = FIELD_SNAPSHOT_ID, .name = "_ducklake_internal_snapshot_id", .type = "int64"};
+
+const column *with_own_columns(arena *a, const column *columns, bool row_ids, bool snapshots) {
+    column *all = NEW(a, column);
+    *all = *columns;
+    all->children = NEW_ARRAY(a, column, columns->child_count + 2);
+    for (size_t i = 0; i < columns->child_count; i++)
+        all->children[i] = columns->children[i];
+    if (row_ids)
+        all->children[all->child_count++] = row_id_column;
+    if (snapshots)
+        all->children[all->child_count++] = snapshot_column;
+    return all;
+}
+
+const char *new_file_key(arena *a, const write_options *options) {
+    if (!options->encrypted)
+        return NULL;
+    uint8_t key[16];
+    crypto_random(key, sizeof key);
+    return base64_encode(a, key, sizeof key);
+}
+
+const char *new_file_path(arena *a, const char *folder, const char *mark, const char *suffix) {
+    return arena_printf(a, "%sducklake-%s-d%s%s", folder, crypto_uuid(a), mark, suffix);
+}
+
+static void add_field_ids(buffer *text, const column *parent) {
+    buffer_add(text, "{");
+    if (parent->id != NONE)
+        buffer_printf(text, "__duckdb_field_id: %" PRId64 ", ", parent->id);
+    for (size_t i = 0; i < parent->child_count; i++) {
+        const column *child = &parent->children[i];
+        buffer_printf(text, "%s%s: ", i ? ", " : "",
+                      sql_quote_name(text->arena, column_part_name(parent, i)));
+        if (child->child_count)
+            add_field_ids(text, child);
+        else
+            buffer_printf(text, "%" PRId64, child->id);
+    }
+    buffer_add(text, "}");
+}
+
+static void add_option(buffer *text, const char *name, const char *value) {
+    if (value)
+        buffer_printf(text, ", %s %s", name, sql_quote_text(text->arena, value));
+}
+
+static const char *copy_statement(arena *a, const copy_request *request) {
+    buffer text = {.arena = a};
+    buffer_printf(&text,
+                  "COPY (%s) TO %s (FORMAT parquet, RETURN_STATS, USE_TMP_FILE false,"
+                  " GEOPARQUET_VERSION 'NONE', ROW_GROUP_SIZE %" PRId64 ", FIELD_IDS ",
+                  request->query, sql_quote_text(a, request->local), request->group_rows);
+    add_field_ids(&text, request->columns);
+    add_option(&text, "COMPRESSION", request->options->compression);
+    add_option(&text, "COMPRESSION_LEVEL", request->options->compression_level);
+    add_option(&text, "PARQUET_VERSION", request->options->parquet_version);
+    if (request->key)
+        buffer_printf(&text, ", ENCRYPTION_CONFIG {footer_key_value: from_base64(%s)}",
+                      sql_quote_text(a, request->key));
+    buffer_add(&text, ")");
+    return text.data;
+}
+
+static status run_copy(stored_file *file, stats_list *stats, arena *a, arena *work, sql *duckdb,
+                       const copy_request *request, error *err) {
+    sql_rows *written;
+    TRY(sql_query(&written, work, duckdb, copy_statement(work, request), SQL_NO_ARGS, err));
+    if (!rows_next(written))
+        return fail(err, FAILED, "DuckDB wrote no file at %s", request->local);
+    file->rows = rows_int(written, 1);
+    file->bytes = rows_int(written, 2);
+    file->footer_bytes = rows_int(written, 3);
+    if (!stats)
+        return OK;
+    TRY(stats_from_copy(stats, a, request->columns, rows_text(written, 4), rows_bytes(written, 4),
+                        err));
+    while (stats->count && stats->items[stats->count - 1].column_id >= FIELD_SNAPSHOT_ID)
+        stats->count--;
+    return OK;
+}
+
+status copy_to_parquet(stored_file *file, stats_list *stats, arena *a, sql *duckdb,
+                       const copy_request *request, error *err) {
+    arena work = {0};
+    const status result = run_copy(file, stats, a, &work, duckdb, request, err);
+    arena_free(&work);
+    return result;
+}

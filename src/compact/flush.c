@@ -1,0 +1,301 @@
+/* Turns inlined rows into tasks. A page of rows is loaded into DuckDB and written to one scratch
+ * file a partition, which is then compacted like any other file with deletes. */
+#include "base/buffer.h"
+#include "base/stop.h"
+#include "base/text.h"
+#include "compact/copy.h"
+#include "compact/select.h"
+#include "sql/duckdb_extras.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Each old version of a row takes a file of its own. Beyond this many they stay in the catalog,
+ * until they expire. */
+enum {
+    MOST_VERSIONS = 16
+};
+
+typedef struct flusher {
+    compactor *compactor;
+    table_state *state;
+    arena *arena;
+    table_layout *layout;
+    size_t era;
+    write_options options;
+    inlined_page page;
+    sql *duckdb; /* holds the page */
+    LIST(job *) jobs;
+} flusher;
+
+static status run(const flusher *f, const char *statement, error *err) {
+    return sql_exec(f->duckdb, statement, SQL_NO_ARGS, err);
+}
+
+/* Writes the rows for which `condition` holds, in the order of a version_list. */
+static status write_rows(stored_file *file, const flusher *f, const char *condition, error *err) {
+    arena *a = f->arena;
+    const column *columns = f->page.columns;
+    buffer query = {.arena = a};
+    for (size_t i = 0; i < columns->child_count; i++)
+        buffer_printf(&query, "%sr.c%zu AS %s, ", i ? "" : "SELECT ", i,
+                      sql_quote_name(a, columns->children[i].name));
+    buffer_printf(&query,
+                  "r.row_id AS %s, r.begin_snapshot AS %s FROM dredge_rows r WHERE %s"
+                  " ORDER BY r.row_id, r.begin_snapshot, r.end_snapshot NULLS LAST",
+                  row_id_column.name, snapshot_column.name, condition);
+    const copy_request request = {.query = query.data,
+                                  .columns = with_own_columns(a, columns, true, true),
+                                  .options = &f->options,
+                                  .group_rows = f->options.group_rows,
+                                  .local = file->path,
+                                  .key = file->key};
+    return copy_to_parquet(file, NULL, a, f->duckdb, &request, err);
+}
+
+/* Parquet holds 128-bit integers as doubles, intervals to the millisecond, and times in UTC. */
+static bool may_change_in_parquet(const column *c) {
+    return column_contains(c, "int128") || column_contains(c, "uint128") ||
+           column_contains(c, "interval") || column_contains(c, "timetz") ||
+           column_contains(c, "variant");
+}
+
+/* Takes the rows out of the page that would not read back as they are. */
+static status leave_inexact_rows(const flusher *f, error *err) {
+    arena *a = f->arena;
+    const column *columns = f->page.columns;
+    buffer differs = {.arena = a};
+    for (size_t i = 0; i < columns->child_count; i++) {
+        if (!may_change_in_parquet(&columns->children[i]))
+            continue;
+        buffer_separate(&differs, " OR ");
+        buffer_printf(&differs, "r.c%zu::VARCHAR IS DISTINCT FROM TRY_CAST(p.c%zu AS %s)::VARCHAR",
+                      i, i, column_sql_type(a, &columns->children[i]));
+    }
+    if (!differs.bytes)
+        return OK;
+    stored_file trial = {.path = scratch_file(f->compactor->lake->scratch, a, ".parquet"),
+                         .key = new_file_key(a, &f->options)};
+    const status written = write_rows(&trial, f, "true", err);
+    if (written != OK && !strstr(err->message, "negative interval"))
+        return written;
+    const char *statement = "DELETE FROM dredge_rows";
+    if (written == OK) {
+        parquet_footer footer;
+        TRY(parquet_read_footer(&footer, a, trial.path, trial.key, err));
+        const source *s = &(source){.local = trial.path, .key = trial.key, .footer = &footer};
+        statement = arena_printf(a,
+                                 "DELETE FROM dredge_rows r USING %s WHERE r.row_id = p.c%zu"
+                                 " AND r.begin_snapshot = p.c%zu AND (%s)",
+                                 sources_from_sql(a, &s, 1), columns->child_count,
+                                 columns->child_count + 1, differs.data);
+    }
+    TRY(run(f, statement, err));
+    if (sql_changed_rows(f->duckdb))
+        observer_tell(f->compactor->request->observer, NOTICE_INFO, f->state->table->name,
+                      "%" PRId64
+                      " rows stay inlined, since Parquet cannot hold all of their values "
+                      "exactly",
+                      sql_changed_rows(f->duckdb));
+    return OK;
+}
+
+/* A partition key may be a field of a struct. */
+static const char *find_value(arena *a, const column *parent, const char *above, int64_t id) {
+    for (size_t i = 0; i < parent->child_count && column_is(parent, "struct"); i++) {
+        const char *value = above ? arena_printf(a, "struct_extract_at(%s, %zu)", above, i + 1)
+                                  : arena_printf(a, "c%zu", i);
+        const column *child = &parent->children[i];
+        const char *found = child->id == id ? value : find_value(a, child, value, id);
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
+static bool is_time_unit(const char *name) {
+    return text_equal(name, "year") || text_equal(name, "month") || text_equal(name, "day") ||
+           text_equal(name, "hour");
+}
+
+static status key_expression(const char **out, const flusher *f, const partition_key *key,
+                             error *err) {
+    arena *a = f->arena;
+    const char *value = find_value(a, f->page.columns, NULL, key->column_id), *how = key->transform;
+    const int64_t buckets = text_starts_with(how, "bucket(") ? strtoll(how + 7, NULL, 10) : 0;
+    if (!value)
+        return fail(err, UNSUPPORTED, "its inlined rows lack a column that it is partitioned by");
+    if (buckets > 0)
+        return sql_duckdb_bucket(out, a, f->duckdb, value, buckets, err);
+    if (text_equal(how, "identity"))
+        *out = value;
+    else if (is_time_unit(how))
+        *out = arena_printf(a, "%s(%s)", how, value);
+    else if (text_starts_with(how, "epoch_") && is_time_unit(how + 6))
+        *out =
+            arena_printf(a, "date_diff('%s', DATE '1970-01-01', date_trunc('%s', %s)::TIMESTAMP)",
+                         how + 6, how + 6, value);
+    else
+        return fail(err, UNSUPPORTED, "it is partitioned by %s, which dredge does not know", how);
+    return OK;
+}
+
+static status stage_job(job *j, const flusher *f, int64_t part, error *err) {
+    const version_list *versions = &j->change.versions;
+    data_file staged = {
+        .file = {.path = scratch_file(f->compactor->lake->scratch, &j->arena, ".parquet"),
+                 .key = new_file_key(&j->arena, &f->options),
+                 .begin = INT64_MAX,
+                 .end = NONE},
+        .table_id = f->state->table->id,
+        .row_id_start = NONE,
+        .mapping_id = NONE,
+        .inlined_deletes = version_deletions(&j->arena, versions),
+    };
+    for (size_t i = 0; i < versions->count; i++) {
+        staged.file.begin = MIN(staged.file.begin, versions->items[i].begin);
+        staged.file.partial_max = MAX(staged.file.partial_max, versions->items[i].begin);
+    }
+    const char *condition = arena_printf(
+        f->arena, "r.rowid IN (SELECT id FROM dredge_parts WHERE part = %" PRId64 ")", part);
+    TRY(write_rows(&staged.file, f, condition, err));
+    LIST_ADD(&j->arena, &j->task.inputs, staged);
+    return OK;
+}
+
+static job *start_job(flusher *f, const partition_spec *spec, const sql_rows *rows) {
+    job *j = job_new(TASK_FLUSH_ROWS);
+    LIST_ADD(f->arena, &f->jobs, j);
+    j->change.inlined_name = f->page.table->name;
+    j->change.partition.spec_id = spec->id;
+    for (size_t i = 0; i < spec->keys.count; i++)
+        LIST_ADD(&j->arena, &j->change.partition.values,
+                 arena_strdup(&j->arena, rows_text(rows, 4 + (int)i)));
+    return j;
+}
+
+/* Makes a job of each partition of the rows written under `spec`, and takes them off the page. */
+static status stage_spec(flusher *f, const partition_spec *spec, error *err) {
+    arena *a = f->arena;
+    const char *during =
+        arena_printf(a, "begin_snapshot >= %" PRId64 " AND begin_snapshot < %" PRId64, spec->begin,
+                     spec->end == NONE ? INT64_MAX : spec->end);
+    int64_t count;
+    TRY(sql_query_int(&count, f->duckdb,
+                      arena_printf(a, "SELECT count(*) FROM dredge_rows WHERE %s", during),
+                      SQL_NO_ARGS, err));
+    if (!count)
+        return OK;
+    buffer keys = {.arena = a};
+    for (size_t i = 0; i < spec->keys.count; i++) {
+        const char *key;
+        TRY(key_expression(&key, f, &spec->keys.items[i], err));
+        buffer_printf(&keys, ", CAST(%s AS VARCHAR)", key);
+    }
+    TRY(run(
+        f,
+        arena_printf(a,
+                     "CREATE OR REPLACE TEMP TABLE dredge_parts AS SELECT dense_rank() OVER (%s%s)"
+                     " AS part, row_id, begin_snapshot, end_snapshot%s, rowid AS id"
+                     " FROM dredge_rows WHERE %s",
+                     keys.bytes ? "ORDER BY" : "", keys.bytes ? keys.data + 1 : "",
+                     buffer_text(&keys), during),
+        err));
+    sql_rows *rows;
+    TRY(sql_query(&rows, a, f->duckdb, "FROM dredge_parts ORDER BY 1, 2, 3, 4 NULLS LAST",
+                  SQL_NO_ARGS, err));
+    for (bool more = rows_next(rows); more;) {
+        const int64_t part = rows_int(rows, 0);
+        job *j = start_job(f, spec, rows);
+        for (; more && rows_int(rows, 0) == part; more = rows_next(rows))
+            LIST_ADD(&j->arena, &j->change.versions,
+                     (row_version){rows_int(rows, 1), rows_int(rows, 2), rows_int(rows, 3)});
+        TRY(stop_check(err));
+        TRY(stage_job(j, f, part, err));
+    }
+    TRY(run(f, "DROP TABLE dredge_parts", err));
+    return run(f, arena_printf(a, "DELETE FROM dredge_rows WHERE %s", during), err);
+}
+
+/* A row is partitioned as its table was when it was written. */
+static status stage_loaded(flusher *f, error *err) {
+    TRY(lake_load_inlined(&f->duckdb, f->compactor->lake, &f->page, err));
+    if (f->options.encrypted)
+        TRY(load_cipher(f->duckdb, err));
+    TRY(run(f,
+            arena_printf(f->arena,
+                         "DELETE FROM dredge_rows WHERE end_snapshot IS NOT NULL AND row_id IN"
+                         " (SELECT row_id FROM dredge_rows GROUP BY 1 HAVING count(*) > %d)",
+                         MOST_VERSIONS),
+            err));
+    TRY(leave_inexact_rows(f, err));
+    for (size_t i = 0; i < f->layout->specs.count; i++)
+        TRY(stage_spec(f, &f->layout->specs.items[i], err));
+    TRY(stage_spec(f, &(partition_spec){.id = NONE, .end = NONE}, err));
+    return run(f, "DROP TABLE dredge_rows", err);
+}
+
+static status stage_page(flusher *f, error *err) {
+    compactor *c = f->compactor;
+    int64_t snapshot;
+    TRY(compactor_options(&f->options, c, f->state, err));
+    TRY(compactor_layout(&f->layout, c, f->state, err));
+    TRY(lake_inlined_snapshot(&snapshot, c->lake, f->page.table, err));
+    f->era = layout_era_at(f->layout, snapshot);
+    TRY(layout_columns(&f->page.columns, f->layout, f->era, err));
+    arena loan = {0};
+    status result = workshop_engine(&f->duckdb, &loan, &c->workshop, false, err);
+    if (result == OK)
+        result = stage_loaded(f, err);
+    arena_free(&loan);
+    return result;
+}
+
+static status flush_page(flusher *f, error *err) {
+    compactor *c = f->compactor;
+    const status staged = stage_page(f, err);
+    status result = compactor_excuse(c, f->state, staged, err);
+    for (size_t i = 0; i < f->jobs.count; i++) {
+        if (result == OK && !f->state->failed)
+            result = compactor_submit(c, f->state, f->jobs.items[i], f->era, err);
+        else
+            job_free(f->jobs.items[i]);
+    }
+    return result;
+}
+
+static status flush_rows(compactor *c, const inlined_table *inlined, int64_t head, error *err) {
+    inlined_page page = {.table = inlined, .newest_snapshot = head};
+    table_state *state;
+    while (page.first_row_id != NONE && (state = compactor_table(c, inlined->table_id))) {
+        arena a = {0};
+        flusher f = {.compactor = c, .state = state, .arena = &a, .page = page};
+        const status result = flush_page(&f, err);
+        page = f.page;
+        arena_free(&a);
+        TRY(result);
+    }
+    return OK;
+}
+
+static status plan_flush(compactor *c, error *err) {
+    lake_head head;
+    TRY(lake_read_head(&head, c->lake, err));
+    inlined_list inlined;
+    TRY(lake_list_inlined(&inlined, c->arena, c->lake, err));
+    bool any_deletes = false;
+    for (size_t i = 0; i < inlined.count; i++) {
+        const inlined_table *table = &inlined.items[i];
+        if (table->schema_version == NONE)
+            any_deletes |= table->rows > 0;
+        else if (table->rows)
+            TRY(flush_rows(c, table, head.snapshot, err));
+    }
+    TRY(compactor_drain(c, err));
+    return any_deletes ? select_files(c, TASK_FLUSH_DELETES, err) : OK;
+}
+
+status compact_flush(const compact_request *request, error *err) {
+    return compactor_run(request, "flush", plan_flush, err);
+}

@@ -1,0 +1,278 @@
+/* Takes a task through survey, data files and delete files. */
+#include "compact/job.h"
+
+#include "base/text.h"
+#include "compact/assemble.h"
+#include "compact/copy.h"
+#include "compact/delete_file.h"
+
+#include <stdlib.h>
+
+job *job_new(task_kind kind) {
+    static const replacement_kind changes[] = {
+        [TASK_MERGE] = REPLACE_FILES,           [TASK_PURGE] = REPLACE_FILES,
+        [TASK_REWRITE] = REPLACE_FROM_NOW,      [TASK_FLUSH_ROWS] = REPLACE_INLINED_ROWS,
+        [TASK_FLUSH_DELETES] = REPLACE_DELETES,
+    };
+    job *j = calloc(1, sizeof *j);
+    if (!j)
+        abort();
+    j->task.kind = kind;
+    j->change.kind = changes[kind];
+    return j;
+}
+
+void job_free(job *j) {
+    if (j)
+        arena_free(&j->arena);
+    free(j);
+}
+
+/* Pieces are counted when they are encoded and again when they are spliced, hence the cap. */
+static void report_progress(void *context, int64_t bytes) {
+    job *j = context;
+    const int64_t left = atomic_fetch_sub(&j->unreported_bytes, bytes);
+    observer *o = j->workshop->observer;
+    if (left > 0)
+        o->progress(o, PROGRESS_BYTES, 0, MIN(bytes, left));
+}
+
+static status stage(store_file *file, job *j, const char *path, error *err) {
+    *file = (store_file){.path = path};
+    TRY(store_stage(j->workshop->store, &j->arena, file, err));
+    LIST_ADD(&j->arena, &j->written, *file);
+    return OK;
+}
+
+static status write_data(job *j, output_plan *plan, error *err) {
+    const task *t = &j->task;
+    new_file out = {.data = {.path = new_file_path(&j->arena, t->data_folder, t->mark, ".parquet"),
+                             .key = new_file_key(&j->arena, &t->options),
+                             .bytes = plan->bytes,
+                             .rows = plan->rows,
+                             .begin = plan->begin,
+                             .end = NONE,
+                             .partial_max = t->kind == TASK_REWRITE ? NONE : plan->partial_max},
+                    .row_id_start = NONE};
+    if (!j->projected) {
+        store_file file;
+        TRY(stage(&file, j, out.data.path, err));
+        const assembly request = {t, plan, file.local, report_progress, j};
+        TRY(assemble(&out, &j->arena, j->workshop, &request, err));
+        store_staged(j->workshop->store, &file);
+    }
+    LIST_ADD(&j->arena, &j->change.outputs, out);
+    return OK;
+}
+
+/* The deletions of a segment, moved to where its rows are if it starts at `offset`. */
+static void place_in_order(deletion_list *out, arena *a, const segment *s, int layer,
+                           int64_t offset) {
+    const deletion_list *all = &s->input->deletions;
+    int64_t position = s->first;
+    for (size_t i = 0; i < all->count; i++) {
+        const deletion d = all->items[i];
+        if (!segment_holds(s, layer, d.position))
+            continue;
+        for (; position < d.position; position++)
+            offset += segment_holds(s, layer, position);
+        LIST_ADD(a, out, (deletion){offset, d.snapshot});
+    }
+}
+
+/* The deletions of a segment, each with its row's id in place of a position. */
+static status list_by_row_id(deletion_list *out, arena *a, job *j, const segment *s, int layer,
+                             error *err) {
+    const deletion_list *all = &s->input->deletions;
+    int64_list positions = {0};
+    for (size_t i = 0; i < all->count; i++)
+        if (segment_holds(s, layer, all->items[i].position))
+            LIST_ADD(a, &positions, all->items[i].position);
+    identity_list rows;
+    TRY(source_find_rows(&rows, a, j->workshop, s->source, BY_POSITION, &positions, err));
+    for (size_t i = 0; i < rows.count; i++)
+        LIST_ADD(
+            a, out,
+            (deletion){rows.items[i].row_id, deletion_of(all, rows.items[i].position)->snapshot});
+    return OK;
+}
+
+static const char *local_copy(const job *j, const char *path) {
+    size_t at = 0;
+    while (j->written.items[at].path != path)
+        at++;
+    return j->written.items[at].local;
+}
+
+/* Looks the rows up in the sorted file as it was written, since a second sort could differ. */
+static status place_sorted(deletion_list *out, arena *a, job *j, const output_plan *plan,
+                           const stored_file *data, error *err) {
+    deletion_list by_id = {0};
+    for (size_t i = 0; i < plan->segments.count; i++)
+        TRY(list_by_row_id(&by_id, a, j, &plan->segments.items[i], plan->layer, err));
+    if (!by_id.count)
+        return OK;
+    LIST_SORT(&by_id, compare_int64);
+    int64_list ids = {0};
+    for (size_t i = 0; i < by_id.count; i++)
+        LIST_ADD(a, &ids, by_id.items[i].position);
+    store_file readable = {.path = local_copy(j, data->path), .bytes = data->bytes};
+    TRY(store_fetch(j->workshop->store, a, &readable, 1, err));
+    parquet_footer footer;
+    const source sorted = {
+        .path = data->path, .local = readable.local, .key = data->key, .footer = &footer};
+    TRY(parquet_read_footer(&footer, a, sorted.local, sorted.key, err));
+    identity_list rows;
+    TRY(source_find_rows(&rows, a, j->workshop, &sorted, BY_ROW_ID, &ids, err));
+    if (rows.count != by_id.count)
+        return fail(err, CORRUPT, "two of its live rows have the same row id");
+    for (size_t i = 0; i < rows.count; i++)
+        LIST_ADD(a, out,
+                 (deletion){rows.items[i].position,
+                            deletion_of(&by_id, rows.items[i].row_id)->snapshot});
+    return OK;
+}
+
+static status place_deletions(deletion_list *out, arena *a, job *j, size_t output, error *err) {
+    if (j->task.kind == TASK_FLUSH_DELETES) {
+        *out = j->survey.inputs[0].deletions;
+        return OK;
+    }
+    const output_plan *plan = &j->survey.outputs.items[output];
+    if (j->task.sort.count && !j->projected)
+        return place_sorted(out, a, j, plan, &j->change.outputs.items[output].data, err);
+    int64_t offset = 0;
+    for (size_t i = 0; i < plan->segments.count; i++) {
+        place_in_order(out, a, &plan->segments.items[i], plan->layer, offset);
+        offset += plan->segments.items[i].rows;
+    }
+    return OK;
+}
+
+static status write_deletes_of(job *j, size_t output, arena *work, error *err) {
+    new_file *out = &j->change.outputs.items[output];
+    deletion_list deletions = {0};
+    TRY(place_deletions(&deletions, work, j, output, err));
+    out->deletes =
+        deletions.count ? plan_delete_file(&j->arena, &j->task, &deletions) : (stored_file){0};
+    if (!deletions.count || j->projected)
+        return OK;
+    store_file file;
+    TRY(stage(&file, j, out->deletes.path, err));
+    TRY(write_delete_file(&out->deletes, j->workshop, file.local, out->data.path, &deletions, err));
+    store_staged(j->workshop->store, &file);
+    return OK;
+}
+
+static status write_deletes(job *j, error *err) {
+    for (size_t i = 0; i < j->change.outputs.count; i++) {
+        arena work = {0};
+        const status result = write_deletes_of(j, i, &work, err);
+        arena_free(&work);
+        TRY(result);
+    }
+    return OK;
+}
+
+static void list_inputs(job *j) {
+    j->change.inputs.count = 0;
+    for (size_t i = 0; i < j->task.inputs.count && j->task.kind != TASK_FLUSH_ROWS; i++)
+        if (!j->survey.inputs[i].left_out)
+            LIST_ADD(&j->arena, &j->change.inputs, j->task.inputs.items[i]);
+}
+
+static bool is_worth_doing(const task *t, const survey *s) {
+    if (t->kind == TASK_MERGE)
+        return s->outputs.count < s->used_inputs;
+    return s->used_inputs > 0 && s->dropped_rows >= t->least_dropped_rows;
+}
+
+static bool needs_survey(const job *j) {
+    for (size_t i = 0; i < j->task.inputs.count && j->task.kind != TASK_REWRITE; i++)
+        if (data_file_deleted_rows(&j->task.inputs.items[i]))
+            return true;
+    return !j->projected;
+}
+
+static status replace_data(job *j, error *err) {
+    if (needs_survey(j))
+        TRY(survey_task(&j->survey, &j->arena, j->workshop, &j->task, err));
+    else
+        survey_estimate(&j->survey, &j->arena, &j->task);
+    if (!is_worth_doing(&j->task, &j->survey))
+        j->state = JOB_IDLE;
+    for (size_t i = 0; i < j->survey.outputs.count && j->state != JOB_IDLE; i++)
+        TRY(write_data(j, &j->survey.outputs.items[i], err));
+    return OK;
+}
+
+static status keep_data(job *j, error *err) {
+    surveyed_input *in = j->survey.inputs = NEW(&j->arena, surveyed_input);
+    in->file = &j->task.inputs.items[0];
+    LIST_ADD(&j->arena, &j->change.outputs, (new_file){.data = in->file->file});
+    return read_deletions(&in->deletions, &j->arena, j->workshop, in->file, NULL, err);
+}
+
+status job_work(job *j, error *err) {
+    const int64_t bytes = task_input_bytes(&j->task);
+    j->unreported_bytes = bytes;
+    status result = j->task.kind == TASK_FLUSH_DELETES ? keep_data(j, err) : replace_data(j, err);
+    if (result == OK) {
+        list_inputs(j);
+        result = write_deletes(j, err);
+    }
+    if (result == OK && j->state != JOB_IDLE)
+        j->state = JOB_WORKED;
+    report_progress(j, bytes);
+    return result;
+}
+
+static status catch_up_input(job *j, surveyed_input *in, const data_file *now, error *err) {
+    /* A rewrite's outputs have no past in which a newer delete could stand, and the feed would show
+     * the row as new. An ended file must not get a back-dated delete file. */
+    if (!now || j->task.kind == TASK_REWRITE ||
+        (j->task.kind == TASK_FLUSH_DELETES &&
+         (now->file.end != NONE || !now->inlined_deletes.count)))
+        return fail(err, CONFLICT, "another writer changed %s", in->file->file.path);
+    *in->file = data_file_copy(&j->arena, now);
+    TRY(read_deletions(&in->deletions, &j->arena, j->workshop, in->file, NULL, err));
+    int64_t still_deleted = 0;
+    for (size_t i = 0; i < in->deletions.count && in->layers; i++)
+        still_deleted += in->layers[in->deletions.items[i].position] == LAYER_DROPPED;
+    if (still_deleted != in->dropped_rows)
+        return fail(err, CONFLICT, "deleted rows of %s were brought back", in->file->file.path);
+    return OK;
+}
+
+status job_catch_up(job *j, const file_list *now, error *err) {
+    for (size_t i = 0; i < j->task.inputs.count; i++) {
+        surveyed_input *in = &j->survey.inputs[i];
+        const data_file *current = file_list_find(now, in->file->file.id);
+        if (!in->left_out && (!current || !data_file_same_deletes(in->file, current)))
+            TRY(catch_up_input(j, in, current, err));
+    }
+    list_inputs(j);
+    return write_deletes(j, err);
+}
+
+static bool is_output(const job *j, const char *path) {
+    for (size_t i = 0; i < j->change.outputs.count; i++) {
+        const new_file *out = &j->change.outputs.items[i];
+        if (text_equal(out->data.path, path) || text_equal(out->deletes.path, path))
+            return true;
+    }
+    return false;
+}
+
+/* What cannot be removed now is an orphan, which a later sweep takes. */
+void job_clean_up(job *j) {
+    const bool committed = j->state == JOB_COMMITTED || j->state == JOB_IN_DOUBT;
+    LIST(store_removal) unused = {0};
+    for (size_t i = 0; i < j->written.count; i++)
+        if (!committed || !is_output(j, j->written.items[i].path))
+            LIST_ADD(&j->arena, &unused, (store_removal){.path = j->written.items[i].path});
+    error ignored;
+    if (unused.count)
+        (void)store_remove(j->workshop->store, &j->arena, unused.items, unused.count, &ignored);
+    j->written.count = j->published = 0;
+}

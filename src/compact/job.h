@@ -1,0 +1,44 @@
+/* A task on its way from plan to commit. The work touches only storage. */
+#ifndef DREDGE_COMPACT_JOB_H
+#define DREDGE_COMPACT_JOB_H
+
+#include "compact/survey.h"
+#include "lake/replace.h"
+
+#include <stdatomic.h>
+
+typedef enum job_state {
+    JOB_PLANNED,
+    JOB_IDLE, /* the task turned out not to be worth doing */
+    JOB_WORKED,
+    JOB_COMMITTED,
+    JOB_IN_DOUBT, /* it may have been committed */
+} job_state;
+
+typedef struct job {
+    arena arena;
+    task task;
+    replacement change; /* the planner sets its table, partition and inlined rows */
+    workshop *workshop;
+    bool projected; /* for a dry run: outputs are described, and not written */
+    survey survey;
+    job_state state;
+    LIST(store_file) written; /* the first `published` are durable */
+    size_t published;
+    atomic_int_fast64_t unreported_bytes;
+    status result;
+    error failure;
+} job;
+
+job *job_new(task_kind kind);
+void job_free(job *j); /* accepts NULL */
+
+/* Writes the outputs and describes them in `change`. They still have to be published. */
+status job_work(job *j, error *err);
+/* Takes on newer deletes: `now` is the inputs by id, as the catalog has them now. The outputs'
+ * delete files are written again, and their data files stay. CONFLICT if that is not enough. */
+status job_catch_up(job *j, const file_list *now, error *err);
+/* Removes what the job wrote, except for the outputs of a commit that landed or may have. */
+void job_clean_up(job *j);
+
+#endif

@@ -1,0 +1,15 @@
+/* SQL that turns a file's columns into a table's, as DuckLake's reader would. */
+#ifndef DREDGE_COMPACT_PROJECTION_H
+#define DREDGE_COMPACT_PROJECTION_H
+
+#include "compact/source.h"
+
+/* An expression over sources_from_sql for one top-level column. Fields are matched by id, or by the
+ * file's name mapping; what the file lacks takes its initial default. */
+status project_column(const char **out, arena *a, const source *s, const column *target,
+                      error *err);
+const char *project_default(arena *a, const column *target);
+/* Whether the expressions for one file serve for another. */
+bool projections_agree(const source *s, const source *t);
+
+#endif

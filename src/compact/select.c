@@ -1,0 +1,246 @@
+/* Streams the live files past the rules of compact/plan.h, and makes tasks of those chosen. */
+#include "compact/select.h"
+
+#include "base/stop.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "compact/plan.h"
+
+#include <string.h>
+
+enum {
+    MOST_PASSES = 8
+};
+static const double default_rewrite_threshold = 0.95;
+static const size_t no_era = SIZE_MAX;
+
+typedef struct selector {
+    compactor *compactor;
+    task_kind kind;
+    int64_t largest_average_bytes; /* merges of larger files wait for a later pass */
+    table_state *state;
+    plan_rules rules;
+    job *open; /* the task being filled, or NULL */
+    plan_bin bin;
+    bool split; /* a partition needed several merges, whose outputs may merge in turn */
+} selector;
+
+static status start_table(selector *s, error *err) {
+    compactor *c = s->compactor;
+    write_options options;
+    TRY(compactor_options(&options, c, s->state, err));
+    s->rules = (plan_rules){.target_bytes = options.target_bytes,
+                            .rewrite_threshold = s->state->choice.rewrite_threshold,
+                            .retained = &c->retained};
+    if (s->rules.rewrite_threshold != NONE)
+        return OK;
+    const char *option = lake_get_option(c->lake, s->state->table, "rewrite_delete_threshold");
+    s->rules.rewrite_threshold = default_rewrite_threshold;
+    if (option && parse_fraction(&s->rules.rewrite_threshold, option, err) != OK)
+        return fail_within(err, "its option rewrite_delete_threshold");
+    return OK;
+}
+
+/* Files of this era and all before it may merge: no retained snapshot tells their columns apart,
+ * and an output dated at the start of one of them cannot show up in the feed as new rows. */
+static size_t last_settled_era(const compactor *c, const table_layout *layout) {
+    return layout_era_at(layout, c->retained.items[0].first - 1);
+}
+
+/* The era whose columns cover all that the file holds. */
+static size_t era_of(const compactor *c, const table_layout *layout, const data_file *f) {
+    const size_t era = layout_era_at(layout, f->file.begin), newest = layout->eras.count - 1;
+    /* In format 1.1, another program's merge may have written columns of any later era. */
+    if (c->lake->format == FORMAT_1_0 || f->file.partial_max == NONE || era == newest ||
+        strstr(path_name(f->file.path), c->lake->mark))
+        return era;
+    return last_settled_era(c, layout) == newest ? newest : no_era;
+}
+
+static bool eras_mix(const compactor *c, const table_layout *layout, size_t x, size_t y) {
+    return x != no_era && y != no_era && (x == y || MAX(x, y) <= last_settled_era(c, layout));
+}
+
+static status find_task_era(size_t *era, selector *s, const task *t, error *err) {
+    table_layout *layout;
+    TRY(compactor_layout(&layout, s->compactor, s->state, err));
+    *era = t->kind == TASK_MERGE || t->kind == TASK_PURGE ? 0 : layout->eras.count - 1;
+    for (size_t i = 0; i < t->inputs.count && *era + 1 < layout->eras.count; i++) {
+        const size_t own = era_of(s->compactor, layout, &t->inputs.items[i]);
+        if (own == no_era) {
+            *era = no_era;
+            break;
+        }
+        *era = MAX(*era, own);
+    }
+    return OK;
+}
+
+static status close_task(selector *s, error *err) {
+    job *j = s->open;
+    s->open = NULL;
+    s->bin = (plan_bin){0};
+    if (!j)
+        return OK;
+    task *t = &j->task;
+    bool wanted = !s->state->failed;
+    if (s->kind == TASK_MERGE) {
+        plan_trim_merge(&t->inputs, &s->rules);
+        wanted &= t->inputs.count > 1 &&
+                  task_input_bytes(t) / (int64_t)t->inputs.count <= s->largest_average_bytes;
+    }
+    size_t era = no_era;
+    const status found = wanted ? find_task_era(&era, s, t, err) : OK;
+    if (found == OK && era != no_era)
+        return compactor_submit(s->compactor, s->state, j, era, err);
+    job_free(j);
+    return compactor_excuse(s->compactor, s->state, found, err);
+}
+
+static void open_task(selector *s, const scanned_file *file) {
+    job *j = s->open = job_new(s->kind);
+    partition *p = &j->change.partition;
+    p->spec_id = file->partition.spec_id;
+    for (size_t i = 0; i < file->partition.values.count; i++)
+        LIST_ADD(&j->arena, &p->values, arena_strdup(&j->arena, file->partition.values.items[i]));
+    if (s->kind == TASK_PURGE)
+        j->task.least_dropped_rows = plan_purge_rows(&s->rules, &file->data);
+    plan_bin_add(&s->bin, &s->rules, s->kind, &file->data);
+}
+
+/* The layout is read only now that the table has two files that might go together. */
+static status joins_open_task(bool *joins, selector *s, const data_file *f, error *err) {
+    *joins = false;
+    if (!s->open || s->kind == TASK_PURGE || s->kind == TASK_FLUSH_DELETES)
+        return OK;
+    const compactor *c = s->compactor;
+    table_layout *layout;
+    TRY(compactor_layout(&layout, s->compactor, s->state, err));
+    s->rules.sorted = layout->sort.count > 0;
+    if (s->kind == TASK_MERGE &&
+        !eras_mix(c, layout, era_of(c, layout, s->open->task.inputs.items), era_of(c, layout, f)))
+        return OK;
+    *joins = plan_bin_add(&s->bin, &s->rules, s->kind, f);
+    s->split |= !*joins && s->kind == TASK_MERGE;
+    return OK;
+}
+
+/* A file that a dry run has only projected is the output of a merge, which has no dead rows. */
+static bool is_projected(const selector *s, const data_file *f) {
+    store_object found;
+    error ignored;
+    return f->file.id >= s->compactor->lake->first_rehearsed_id &&
+           store_stat(&found, s->compactor->lake->store, f->file.path, &ignored) == NOT_FOUND;
+}
+
+static bool is_candidate(const selector *s, const data_file *f) {
+    switch (s->kind) {
+    case TASK_MERGE:
+        return plan_may_merge(&s->rules, f);
+    case TASK_PURGE:
+        return plan_purge_rows(&s->rules, f) != NONE && !is_projected(s, f);
+    case TASK_REWRITE:
+        return plan_wants_rewrite(&s->rules, f);
+    default:
+        return f->inlined_deletes.count > 0;
+    }
+}
+
+static status check_entry(const data_file *f, error *err) {
+    bool complete = f->file.path && f->file.rows >= 0 && f->file.bytes >= 0 && f->file.begin >= 0;
+    for (size_t i = 0; i < f->delete_files.count; i++)
+        complete &= f->delete_files.items[i].path != NULL;
+    return complete ? OK
+                    : fail(err, CORRUPT, "the catalog's entry for its file %lld is incomplete",
+                           (long long)f->file.id);
+}
+
+static status consider(selector *s, const scanned_file *file, error *err) {
+    compactor *c = s->compactor;
+    if (file->starts_partition)
+        TRY(close_task(s, err));
+    table_state *state = compactor_table(c, file->data.table_id);
+    if (!state)
+        return OK;
+    status result = check_entry(&file->data, err);
+    if (state != s->state) {
+        s->state = state;
+        result = result == OK ? start_table(s, err) : result;
+    }
+    if (result != OK || !is_candidate(s, &file->data))
+        return compactor_excuse(c, state, result, err);
+    bool joins;
+    result = joins_open_task(&joins, s, &file->data, err);
+    if (result != OK)
+        return compactor_excuse(c, state, result, err);
+    if (!joins) {
+        TRY(close_task(s, err));
+        open_task(s, file);
+    }
+    LIST_ADD(&s->open->arena, &s->open->task.inputs, data_file_copy(&s->open->arena, &file->data));
+    return OK;
+}
+
+static status scan_files(selector *s, arena *a, error *err) {
+    compactor *c = s->compactor;
+    file_scan *scan;
+    TRY(lake_scan_files(&scan, a, c->lake, s->kind == TASK_MERGE ? SCAN_ALL : SCAN_WITH_DELETES,
+                        err));
+    for (;;) {
+        const scanned_file *file;
+        TRY(stop_check(err));
+        TRY(file_scan_next(&file, scan, err));
+        if (!file || c->out_of_time)
+            break;
+        TRY(consider(s, file, err));
+    }
+    TRY(close_task(s, err));
+    return compactor_drain(c, err);
+}
+
+static status run_passes(compactor *c, task_kind kind, int64_t largest_average_bytes, error *err) {
+    const bool rehearsal = c->lake->mode == LAKE_REHEARSE;
+    const bool replan_earlier = c->must_replan;
+    for (int pass = 0; pass < MOST_PASSES; pass++) {
+        selector s = {.compactor = c, .kind = kind, .largest_average_bytes = largest_average_bytes};
+        const int64_t committed = c->committed;
+        c->must_replan = false;
+        arena a = {0};
+        const status result = scan_files(&s, &a, err);
+        job_free(s.open);
+        arena_free(&a);
+        TRY(result);
+        if (rehearsal || !(c->must_replan || (s.split && c->committed > committed)))
+            break;
+    }
+    c->must_replan |= replan_earlier;
+    return OK;
+}
+
+status select_files(compactor *c, task_kind kind, error *err) {
+    /* Against a deadline the smallest files go first: they remove the most files for each byte. */
+    static const int64_t tiers[] = {1 << 20, 16 << 20};
+    const bool tiered =
+        kind == TASK_MERGE && c->request->deadline_us != NONE && c->lake->mode != LAKE_REHEARSE;
+    for (size_t i = 0; tiered && i < COUNT_OF(tiers); i++)
+        TRY(run_passes(c, kind, tiers[i], err));
+    return run_passes(c, kind, INT64_MAX, err);
+}
+
+static status plan_merge(compactor *c, error *err) {
+    return select_files(c, TASK_MERGE, err);
+}
+
+/* Purges come first, since they keep history in one place and leave no trace in the feed. */
+static status plan_rewrite(compactor *c, error *err) {
+    TRY(select_files(c, TASK_PURGE, err));
+    return select_files(c, TASK_REWRITE, err);
+}
+
+status compact_merge(const compact_request *request, error *err) {
+    return compactor_run(request, "merge", plan_merge, err);
+}
+
+status compact_rewrite(const compact_request *request, error *err) {
+    return compactor_run(request, "rewrite", plan_rewrite, err);
+}

@@ -1,0 +1,10 @@
+/* One pass over the live files of a lake, which submits the tasks of one kind. */
+#ifndef DREDGE_COMPACT_SELECT_H
+#define DREDGE_COMPACT_SELECT_H
+
+#include "compact/compactor.h"
+
+/* Runs passes until no writer has made a task void, or a few have been tried. */
+status select_files(compactor *c, task_kind kind, error *err);
+
+#endif

@@ -1,0 +1,14 @@
+/* The statistics of new files. They decide pruning, so a bound that is in doubt is left out. */
+#ifndef DREDGE_COMPACT_STATS_H
+#define DREDGE_COMPACT_STATS_H
+
+#include "lake/files.h"
+
+/* Reads the `column_statistics` of DuckDB's COPY ... RETURN_STATS, given as JSON. */
+status stats_from_copy(stats_list *out, arena *a, const column *columns, const char *json,
+                       size_t json_bytes, error *err);
+/* The statistics of the parts taken as one file. */
+stats_list stats_combine(arena *a, const column *columns, const stats_list *const *parts,
+                         size_t count);
+
+#endif

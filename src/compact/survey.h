@@ -1,0 +1,59 @@
+/* Decides where each row of a task goes, from footers, deletes and row ids. It writes nothing.
+ *
+ * DuckLake's change feed finds the snapshot of a delete by row id, so one file must never hold two
+ * versions of a row. The oldest retained version of each row goes to layer 0, the next to layer 1,
+ * and each layer has outputs of its own. */
+#ifndef DREDGE_COMPACT_SURVEY_H
+#define DREDGE_COMPACT_SURVEY_H
+
+#include "compact/source.h"
+#include "compact/task.h"
+
+enum {
+    MOST_LAYERS = 255,
+    LAYER_DROPPED = 255
+};
+
+typedef struct surveyed_input {
+    data_file *file;
+    source source;
+    deletion_list deletions; /* all of them, by position */
+    uint8_t *layers;         /* for each row; NULL if all are in layer 0 */
+    int highest_layer;
+    int64_t dropped_rows;
+    bool left_out; /* it cannot take part yet, and stays as it is */
+} surveyed_input;
+
+/* The rows of one layer between two positions of a file. */
+typedef struct segment {
+    const source *source;
+    const surveyed_input *input; /* NULL for a scratch file, all of whose rows count */
+    int64_t first, end;
+    int64_t rows, bytes;     /* that it contributes; the bytes are an estimate */
+    const stats_list *stats; /* of the whole file, or NULL */
+} segment;
+
+typedef LIST(segment) segment_list;
+
+typedef struct output_plan {
+    int layer;
+    segment_list segments;
+    int64_t rows, bytes;
+    int64_t begin, partial_max;
+} output_plan;
+
+typedef struct survey {
+    surveyed_input *inputs; /* one for each of the task's */
+    LIST(output_plan) outputs;
+    int64_t dropped_rows;
+    size_t used_inputs;
+} survey;
+
+status survey_task(survey *out, arena *a, workshop *w, const task *t, error *err);
+/* The same from the catalog's figures alone, for a dry run. Exact unless history has deletes. */
+void survey_estimate(survey *out, arena *a, const task *t);
+
+bool segment_holds(const segment *s, int layer, int64_t position);
+bool segment_is_whole(const segment *s);
+
+#endif

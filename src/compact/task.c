@@ -1,0 +1,127 @@
+/* Fills in a task from its table's layout and options. */
+#include "compact/task.h"
+
+#include "base/buffer.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+enum {
+    LONGEST_FOLDER_NAME = 255
+};
+static const int64_t default_target_bytes = INT64_C(512) << 20;
+
+static status size_option(int64_t *value, int64_t fallback, const lake *l, const lake_table *table,
+                          const char *key, error *err) {
+    const char *text = lake_get_option(l, table, key);
+    *value = fallback;
+    if (text && (parse_size(value, text, err) != OK || *value < 1))
+        return fail(err, CORRUPT, "its option %s is \"%s\"; set it to a number above zero", key,
+                    text);
+    return OK;
+}
+
+static bool switch_option(bool fallback, const lake *l, const lake_table *table, const char *key) {
+    const char *text = lake_get_option(l, table, key);
+    return text ? strcasecmp(text, "true") == 0 : fallback;
+}
+
+status read_write_options(write_options *out, const lake *l, const lake_table *table, error *err) {
+    *out = (write_options){
+        .compression = lake_get_option(l, table, "parquet_compression"),
+        .compression_level = lake_get_option(l, table, "parquet_compression_level"),
+        .parquet_version = lake_get_option(l, table, "parquet_version"),
+        .deletion_vectors = switch_option(false, l, table, "write_deletion_vectors"),
+        .encrypted = l->encrypted,
+    };
+    TRY(size_option(&out->target_bytes, default_target_bytes, l, table, "target_file_size", err));
+    TRY(size_option(&out->group_rows, DEFAULT_GROUP_ROWS, l, table, "parquet_row_group_size", err));
+    return size_option(&out->group_bytes, DEFAULT_GROUP_BYTES, l, table,
+                       "parquet_row_group_size_bytes", err);
+}
+
+static void add_escaped(buffer *path, const char *text) {
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        if (isalnum(*c) || strchr("_-~.", *c))
+            buffer_add_byte(path, *c);
+        else
+            buffer_printf(path, "%%%02X", *c);
+    }
+}
+
+/* The column's name, or the transform's; with both if an earlier key has taken that. */
+static const char *key_name(arena *a, const text_list *taken, const partition_key *key,
+                            const char *column_name) {
+    const char *name = text_equal(key->transform, "identity")
+                           ? column_name
+                           : arena_strndup(a, key->transform, strcspn(key->transform, "("));
+    for (size_t i = 0; i < taken->count; i++)
+        if (strcasecmp(taken->items[i], name) == 0)
+            return arena_printf(a, "%s_%s", name, column_name);
+    return name;
+}
+
+/* The `name=value/` folders that DuckLake's writer would choose. Nothing reads them back, so a
+ * partition that has no such spelling simply gets none. */
+static const char *hive_folders(arena *a, const table_layout *layout, const partition *p) {
+    const partition_spec *spec = layout_find_spec(layout, p->spec_id);
+    if (!spec || spec->keys.count != p->values.count)
+        return "";
+    buffer path = {.arena = a};
+    text_list names = {0};
+    for (size_t i = 0; i < spec->keys.count; i++) {
+        const char *column_name = layout_column_name(layout, spec->keys.items[i].column_id);
+        if (!column_name)
+            return "";
+        const char *name = key_name(a, &names, &spec->keys.items[i], column_name);
+        LIST_ADD(a, &names, name);
+        const size_t start = path.bytes;
+        add_escaped(&path, name);
+        buffer_add(&path, "=");
+        add_escaped(&path, p->values.items[i] ? p->values.items[i] : "__HIVE_DEFAULT_PARTITION__");
+        if (path.bytes - start > LONGEST_FOLDER_NAME)
+            return "";
+        buffer_add(&path, "/");
+    }
+    return buffer_text(&path);
+}
+
+static status describe_inputs(task *t, arena *a, lake *l, table_layout *layout, error *err) {
+    int64_t least_rows = t->options.group_rows / 2; /* no smaller file is ever spliced */
+    for (size_t i = 0; i < t->inputs.count; i++) {
+        data_file *f = &t->inputs.items[i];
+        if (f->mapping_id != NONE)
+            TRY(layout_mapping(&f->mapping, layout, l, f->mapping_id, err));
+        if (f->file.bytes >= t->options.group_bytes / 2)
+            least_rows = MIN(least_rows, f->file.rows);
+    }
+    return t->kind == TASK_MERGE && !t->sort.count
+               ? lake_read_stats(&t->inputs, a, l, least_rows, err)
+               : OK;
+}
+
+status task_describe(task *t, arena *a, lake *l, table_layout *layout, size_t era,
+                     const partition *p, error *err) {
+    const lake_table *table = layout->table;
+    t->mark = l->mark;
+    t->table_folder = t->data_folder = table->folder;
+    if (switch_option(!l->encrypted, l, table, "hive_file_pattern"))
+        t->data_folder = arena_printf(a, "%s%s", table->folder, hive_folders(a, layout, p));
+    TRY(layout_columns(&t->columns, layout, era, err));
+    t->earliest_begin = layout->eras.items[era].begin;
+    t->later_columns = layout_later_columns(a, layout, era);
+    t->sort = layout->sort;
+    if (t->sort.count)
+        TRY(layout_columns(&t->sort_columns, layout, layout->eras.count - 1, err));
+    return describe_inputs(t, a, l, layout, err);
+}
+
+int64_t task_input_bytes(const task *t) {
+    int64_t bytes = 0;
+    for (size_t i = 0; i < t->inputs.count && t->kind != TASK_FLUSH_DELETES; i++)
+        bytes += t->inputs.items[i].file.bytes;
+    return bytes;
+}

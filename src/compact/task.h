@@ -1,0 +1,53 @@
+/* A task: one bounded piece of compaction, with all that is needed to do it without a catalog. */
+#ifndef DREDGE_COMPACT_TASK_H
+#define DREDGE_COMPACT_TASK_H
+
+#include "lake/files.h"
+#include "lake/layout.h"
+#include "lake/snapshots.h"
+
+typedef enum task_kind {
+    TASK_MERGE,         /* joins files, and keeps their history */
+    TASK_PURGE,         /* the same for one file, to drop the rows that no snapshot sees */
+    TASK_REWRITE,       /* keeps only the live rows, in files that begin at the commit */
+    TASK_FLUSH_ROWS,    /* its one input is a scratch file of inlined rows */
+    TASK_FLUSH_DELETES, /* writes only a delete file, for its one input */
+} task_kind;
+
+enum {
+    DEFAULT_GROUP_ROWS = 122880,
+    DEFAULT_GROUP_BYTES = 64 << 20, /* as stored; keeps wide rows from filling memory */
+};
+
+/* A table's options for new files. Text is NULL where the table leaves it to DuckDB. */
+typedef struct write_options {
+    int64_t target_bytes, group_rows, group_bytes;
+    const char *compression, *compression_level, *parquet_version;
+    bool deletion_vectors, encrypted;
+} write_options;
+
+typedef struct task {
+    task_kind kind;
+    file_list inputs; /* of one partition, oldest first */
+    snapshot_set retained;
+    int64_t least_dropped_rows; /* a purge that would drop fewer is not worth doing */
+
+    const column *columns;    /* of the outputs */
+    int64_t earliest_begin;   /* a file must not begin before its columns did */
+    int64_list later_columns; /* an input that holds one of these is left alone */
+    sort_order sort;
+    const column *sort_columns; /* whose names the sort order uses */
+
+    write_options options;
+    const char *table_folder, *data_folder; /* for delete files and for data files */
+    const char *mark;
+} task;
+
+status read_write_options(write_options *out, const lake *l, const lake_table *table, error *err);
+/* Fills in all that comes from the table, for outputs with the columns of `era`. The task borrows
+ * from `layout`. */
+status task_describe(task *t, arena *a, lake *l, table_layout *layout, size_t era,
+                     const partition *p, error *err);
+int64_t task_input_bytes(const task *t);
+
+#endif

@@ -1,0 +1,121 @@
+/* Runs the steps in order. One that fails does not stop those after it, since they are the ones
+ * that free space, and each checks for itself what it relies on. */
+#include "maintain/maintain.h"
+
+#include "base/clock.h"
+#include "base/stop.h"
+#include "base/text.h"
+#include "maintain/steps.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+static const struct {
+    const char *name;
+    status (*run)(step_context *step, error *err);
+} steps[STEP_COUNT] = {
+    [STEP_FLUSH] = {"flush", step_flush},       [STEP_EXPIRE] = {"expire", step_expire},
+    [STEP_MERGE] = {"merge", step_merge},       [STEP_REWRITE] = {"rewrite", step_rewrite},
+    [STEP_CLEANUP] = {"cleanup", step_cleanup}, [STEP_ORPHANS] = {"orphans", step_orphans},
+};
+
+const char *maintain_step_name(maintain_step step) {
+    return steps[step].name;
+}
+
+static bool names_table(const char *pattern, const lake_table *table) {
+    return strcasecmp(pattern, table->name) == 0 || strcasecmp(pattern, table->short_name) == 0;
+}
+
+static bool matches_table(const char *pattern, const lake_table *table) {
+    return names_table(pattern, table) || fnmatch(pattern, table->name, FNM_CASEFOLD) == 0 ||
+           fnmatch(pattern, table->short_name, FNM_CASEFOLD) == 0;
+}
+
+bool step_covers_table(const step_context *step, const lake_table *table) {
+    const text_list *patterns = &step->settings->tables;
+    for (size_t i = 0; i < patterns->count; i++)
+        if (matches_table(patterns->items[i], table))
+            return true;
+    return !patterns->count;
+}
+
+bool step_spares_table(const step_context *step, const lake_table *table) {
+    const text_list *patterns = &step->settings->tables;
+    for (size_t i = 0; i < patterns->count; i++)
+        if (names_table(patterns->items[i], table))
+            return false;
+    return text_equal(lake_get_option(step->lake, table, "auto_compact"), "false");
+}
+
+static status check_patterns(const lake *l, const text_list *patterns, error *err) {
+    for (size_t i = 0; i < patterns->count; i++) {
+        bool found = false;
+        for (size_t k = 0; k < l->tables.count && !found; k++)
+            found = matches_table(patterns->items[i], &l->tables.items[k]);
+        if (!found)
+            return fail(err, INVALID,
+                        "--table \"%s\" matches no table of %s; give a table, schema.table, or a "
+                        "pattern such as 'raw.*'",
+                        patterns->items[i], l->label);
+    }
+    return OK;
+}
+
+static void tell_spared_tables(const step_context *step) {
+    for (size_t i = 0; i < step->lake->tables.count; i++) {
+        const lake_table *table = &step->lake->tables.items[i];
+        if (!table->dropped && step_covers_table(step, table) && step_spares_table(step, table))
+            observer_tell(
+                &step->observer->base, NOTICE_INFO, table->name,
+                "not compacted, as its option auto_compact is off; --table overrides that");
+    }
+}
+
+static status store_options(lake *l, const maintain_settings *settings, error *err) {
+    if (settings->target_file_bytes != NONE)
+        TRY(lake_set_option(l, "target_file_size",
+                            arena_printf(l->arena, "%" PRId64, settings->target_file_bytes), err));
+    if (settings->rewrite_threshold != NONE)
+        TRY(lake_set_option(l, "rewrite_delete_threshold",
+                            arena_printf(l->arena, "%.15g", settings->rewrite_threshold), err));
+    return OK;
+}
+
+static status run_step(step_context step, maintain_step which, error *err) {
+    TRY(stop_check(err));
+    maintain_observer *o = step.observer;
+    const int64_t started_us = clock_steady_us();
+    arena a = {0};
+    step.arena = &a;
+    o->step_started(o, which);
+    const status result = steps[which].run(&step, err);
+    arena_free(&a);
+    const bool fatal = result == INTERRUPTED || result == LOCKED;
+    if (result != OK && !fatal)
+        observer_tell(&o->base, NOTICE_PROBLEM, NULL, "%s stopped: %s", steps[which].name,
+                      err->message);
+    o->step_done(o, &step.totals, clock_steady_us() - started_us);
+    /* The next step must not run without the lock, which a lost connection takes with it. */
+    return result == OK || fatal ? result : lake_recover(step.lake, err);
+}
+
+status maintain_run(maintain_result *out, lake *l, const maintain_settings *settings,
+                    maintain_observer *o, error *err) {
+    const step_context step = {.lake = l, .settings = settings, .observer = o};
+    TRY(check_patterns(l, &settings->tables, err));
+    TRY(lake_count(&out->before, l, err));
+    out->after = out->before;
+    TRY(store_options(l, settings, err));
+    if (settings->steps & (1U << STEP_FLUSH | 1U << STEP_MERGE | 1U << STEP_REWRITE))
+        tell_spared_tables(&step);
+    status result = OK;
+    for (maintain_step which = 0; which < STEP_COUNT && result == OK; which++)
+        if (settings->steps & 1U << which)
+            result = run_step(step, which, err);
+    error later;
+    const status counted = lake_count(&out->after, l, result == OK ? err : &later);
+    return result == OK ? counted : result;
+}
