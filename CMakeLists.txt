@@ -58,11 +58,9 @@ target_include_directories(dredge_core SYSTEM PUBLIC ${DUCKDB_INCLUDE})
 target_link_libraries(dredge_core PUBLIC ${DUCKDB_LIBRARY} PkgConfig::LIBRARIES ${ROARING}
                                          Threads::Threads m)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/main.c)
 add_executable(dredge src/cli/main.c)
 target_link_libraries(dredge PRIVATE dredge_core)
 install(TARGETS dredge)
-endif()
 
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 if(CMOCKA_FOUND)
