@@ -49,7 +49,7 @@ class Case:
 
 CASES = {
     "stream": Case(shapes.stream, wall=1.25),
-    "stream-10x": Case(partial(shapes.stream, n=50_000), wall=1.25),
+    "stream-10x": Case(shapes.tenfold_stream, wall=1.25),
     "batch": Case(shapes.batch, wall=2.5, cpu=5, megabytes=150),
     "partitioned": Case(shapes.partitioned, wall=1.25),
     "cdc": Case(shapes.cdc, read=2),

@@ -2,10 +2,11 @@
  * table under constant updates is compacted as soon as a writer pauses for a few milliseconds. */
 #include "compact/commit.h"
 
+#include "base/clock.h"
 #include "lake/queue.h"
 
 enum {
-    MOST_ROUNDS = 200,
+    MOST_ROUNDS = 100,
     /* Keeps the transaction short, unless a single job is larger. */
     MOST_INPUTS_PER_COMMIT = 1000,
 };
@@ -16,22 +17,28 @@ static bool is_pending(const job *j) {
     return j->state == JOB_WORKED && j->result == OK;
 }
 
-/* A failure fails them all: a sync that failed once may later report success without having
- * written anything. */
-static void publish_all(store *s, arena *a, const job_list *jobs) {
+/* Publishes the jobs of one table, if `index` is the first of them. A failure fails them all: a
+ * sync that failed once may later report success without having written anything. */
+static status publish_table(void *context, size_t index, error *err) {
+    const job_list *jobs = context;
+    const lake_table *table = jobs->items[index]->change.table;
+    if (index && jobs->items[index - 1]->change.table == table)
+        return OK;
+    arena a = {0};
     LIST(store_file) files = {0};
-    for (size_t i = 0; i < jobs->count; i++) {
-        job *j = jobs->items[i];
-        for (; j->published < j->written.count; j->published++)
-            LIST_ADD(a, &files, j->written.items[j->published]);
+    size_t end = index;
+    for (; end < jobs->count && jobs->items[end]->change.table == table; end++)
+        for (job *j = jobs->items[end]; j->published < j->written.count; j->published++)
+            LIST_ADD(&a, &files, j->written.items[j->published]);
+    store *s = jobs->items[index]->workshop->store;
+    if (files.count && store_publish(s, files.items, files.count, err) != OK) {
+        for (size_t i = index; i < end; i++) {
+            jobs->items[i]->failure = *err;
+            jobs->items[i]->result = error_code(err);
+        }
     }
-    error failure;
-    if (!files.count || store_publish(s, files.items, files.count, &failure) == OK)
-        return;
-    for (size_t i = 0; i < jobs->count; i++) {
-        jobs->items[i]->failure = failure;
-        jobs->items[i]->result = error_code(&failure);
-    }
+    arena_free(&a);
+    return OK;
 }
 
 static void tell_released(observer *o, const replacement_commit *commit) {
@@ -49,14 +56,22 @@ static void tell_released(observer *o, const replacement_commit *commit) {
                       outside);
 }
 
-static status commit_group(lake *l, arena *a, observer *o, job **jobs, size_t count,
-                           const char *verb, error *err) {
+static status commit_group(const committer *to, arena *a, job **jobs, size_t count, error *err) {
     replacement_commit commit = {.items = NEW_ARRAY(a, replacement *, count),
                                  .count = count,
-                                 .message = arena_printf(a, "dredge maintain: %s", verb)};
+                                 .message = arena_printf(a, "dredge maintain: %s", to->verb)};
     for (size_t i = 0; i < count; i++)
         commit.items[i] = &jobs[i]->change;
-    const status result = lake_commit_replacements(l, a, &commit, err);
+    const status result = lake_commit_replacements(to->lake, a, &commit, err);
+    if (result == CORRUPT && !commit.in_doubt) { /* the fault may be one table's alone */
+        for (size_t i = 0; i < count && count > 1; i++)
+            TRY(commit_group(to, a, &jobs[i], 1, err));
+        if (count == 1) {
+            jobs[0]->result = result;
+            jobs[0]->failure = *err;
+        }
+        return OK;
+    }
     for (size_t i = 0; i < count; i++) {
         job *j = jobs[i];
         if (commit.in_doubt)
@@ -67,7 +82,7 @@ static status commit_group(lake *l, arena *a, observer *o, job **jobs, size_t co
             j->result = fail(&j->failure, CONFLICT, "another writer replaced its inputs");
     }
     if (result == OK)
-        tell_released(o, &commit);
+        tell_released(to->workshop->observer, &commit);
     return result;
 }
 
@@ -106,34 +121,35 @@ static job_list pending_jobs(arena *a, job **jobs, size_t count) {
     return pending;
 }
 
-static status commit_round(lake *l, arena *a, observer *o, job **jobs, size_t count, bool again,
-                           const char *verb, error *err) {
+static status commit_round(const committer *to, arena *a, job **jobs, size_t count, bool again,
+                           error *err) {
     for (size_t i = 0; i < count && again; i++)
         if (is_pending(jobs[i]))
-            TRY(catch_up(jobs[i], a, l, err));
+            TRY(catch_up(jobs[i], a, to->lake, err));
     job_list pending = pending_jobs(a, jobs, count);
-    publish_all(l->store, a, &pending);
+    TRY(pool_for(to->workshop->pool, pending.count, publish_table, &pending, err));
     pending = pending_jobs(a, jobs, count);
     for (size_t first = 0, end; first < pending.count; first = end) {
         size_t inputs = pending.items[first]->task.inputs.count;
         for (end = first + 1; end < pending.count; end++)
             if ((inputs += pending.items[end]->task.inputs.count) > MOST_INPUTS_PER_COMMIT)
                 break;
-        TRY(commit_group(l, a, o, pending.items + first, end - first, verb, err));
+        TRY(commit_group(to, a, pending.items + first, end - first, err));
     }
     return OK;
 }
 
 /* The first round takes all jobs together. Later ones take a job at a time, so that little time
  * passes between catching up and committing. */
-status commit_jobs(lake *l, observer *o, job **jobs, size_t count, const char *verb, error *err) {
+status commit_jobs(const committer *to, job **jobs, size_t count, error *err) {
     arena a = {0};
-    status result = commit_round(l, &a, o, jobs, count, false, verb, err);
+    status result = commit_round(to, &a, jobs, count, false, err);
     for (size_t i = 0; i < count; i++) {
         for (int round = 1; result == OK && is_pending(jobs[i]); round++) {
             arena_free(&a);
-            if (round < MOST_ROUNDS)
-                result = commit_round(l, &a, o, &jobs[i], 1, true, verb, err);
+            if (round < MOST_ROUNDS &&
+                (to->deadline_us == NONE || clock_steady_us() < to->deadline_us))
+                result = commit_round(to, &a, &jobs[i], 1, true, err);
             else
                 jobs[i]->result = fail(&jobs[i]->failure, CONFLICT, "writers kept overtaking it");
         }

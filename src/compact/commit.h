@@ -4,9 +4,16 @@
 
 #include "compact/job.h"
 
+typedef struct committer {
+    lake *lake;
+    workshop *workshop;
+    const char *verb;    /* for the commit message */
+    int64_t deadline_us; /* on the steady clock: no job catches up after it. Or NONE */
+} committer;
+
 /* Small jobs share a snapshot. A job that a writer overtook takes on the newer deletes and is tried
  * again. One that cannot be committed gets its own `result`: CONFLICT if it must be planned anew.
  */
-status commit_jobs(lake *l, observer *o, job **jobs, size_t count, const char *verb, error *err);
+status commit_jobs(const committer *to, job **jobs, size_t count, error *err);
 
 #endif

@@ -135,7 +135,19 @@ static status finish_job(compactor *c, job *j, error *err) {
     return compactor_excuse(c, state_of(c, j), j->result, err);
 }
 
+static status read_stats(compactor *c, error *err) {
+    LIST(data_file *) files = {0};
+    for (size_t i = 0; i < c->batch.count; i++) {
+        const task *t = &c->batch.items[i]->task;
+        for (size_t k = 0; k < t->inputs.count; k++)
+            if (task_may_splice(t, &t->inputs.items[k]))
+                LIST_ADD(&c->batch_arena, &files, &t->inputs.items[k]);
+    }
+    return lake_read_stats(files.items, files.count, &c->batch_arena, c->lake, err);
+}
+
 static status run_batch(compactor *c, error *err) {
+    TRY(read_stats(c, err));
     int64_t promised_bytes = 0;
     for (size_t i = 0; i < c->batch.count; i++) {
         job *j = c->batch.items[i];
@@ -144,7 +156,8 @@ static status run_batch(compactor *c, error *err) {
     observer *o = c->request->observer;
     o->progress(o, PROGRESS_BYTES, c->batch_bytes, 0);
     TRY(pool_for(c->workshop.pool, c->batch.count, work_on, c, err));
-    status result = commit_jobs(c->lake, o, c->batch.items, c->batch.count, c->verb, err);
+    const committer to = {c->lake, &c->workshop, c->verb, c->request->deadline_us};
+    status result = commit_jobs(&to, c->batch.items, c->batch.count, err);
     for (size_t i = 0; i < c->batch.count; i++) {
         job *j = c->batch.items[i];
         if (j->state == JOB_COMMITTED)

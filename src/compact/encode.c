@@ -75,11 +75,10 @@ static status glue(reading *r, arena *a, workshop *w, const encoding *e, error *
     return parquet_read_footer(footer, a, request.path, NULL, err);
 }
 
-static status plan_readings(encoder *coder, arena *a, workshop *w, bool may_glue, error *err) {
+static status plan_readings(encoder *coder, arena *a, workshop *w, error *err) {
     const encoding *e = coder->encoding;
     for (size_t first = 0, end; first < e->count; first = end) {
-        for (end = first + 1;
-             may_glue && end < e->count && glues_to(&e->segments[end - 1], &e->segments[end]);)
+        for (end = first + 1; end < e->count && glues_to(&e->segments[end - 1], &e->segments[end]);)
             end++;
         if (end - first < FEWEST_GLUED)
             end = first + 1;
@@ -196,10 +195,10 @@ static int64_t divide_up(int64_t x, int64_t y) {
 }
 
 static status run(stored_file *file, stats_list *stats, arena *a, arena *work, workshop *w,
-                  const encoding *e, bool may_glue, error *err) {
+                  const encoding *e, error *err) {
     const task *t = e->task;
     encoder coder = {.encoding = e};
-    TRY(plan_readings(&coder, work, w, may_glue, err));
+    TRY(plan_readings(&coder, work, w, err));
     const column *columns = with_own_columns(work, t->columns, e->row_ids, e->snapshots);
     const char *rows_query;
     TRY(all_rows(&rows_query, work, &coder, columns, err));
@@ -238,15 +237,32 @@ static status run(stored_file *file, stats_list *stats, arena *a, arena *work, w
     return OK;
 }
 
+/* DuckDB's errors seldom say which file they are about, so each is tried alone. */
+static void blame_a_file(workshop *w, const encoding *e, error *err) {
+    for (size_t i = 0; i < e->count; i++) {
+        arena work = {0};
+        encoding alone = *e;
+        alone.segments = &e->segments[i];
+        alone.count = 1;
+        alone.sorted = false;
+        alone.local = scratch_file(w->scratch, &work, ".parquet");
+        error cause;
+        const status result = run(&(stored_file){0}, NULL, &work, &work, w, &alone, &cause);
+        arena_free(&work);
+        if (result == FAILED || result == CORRUPT)
+            error_set(err, result, "cannot read %s: %s", e->segments[i].source->path,
+                      cause.message);
+        if (result != OK)
+            return;
+    }
+}
+
 status encode(stored_file *file, stats_list *stats, arena *a, workshop *w, const encoding *e,
               error *err) {
     arena work = {0};
-    status result = run(file, stats, a, &work, w, e, true, err);
-    /* DuckDB can name a damaged file only if it reads that file itself. */
-    if ((result == FAILED || result == CORRUPT) && e->count >= FEWEST_GLUED) {
-        arena_free(&work);
-        result = run(file, stats, a, &work, w, e, false, err);
-    }
+    const status result = run(file, stats, a, &work, w, e, err);
     arena_free(&work);
+    if (result == FAILED || result == CORRUPT)
+        blame_a_file(w, e, err);
     return result;
 }

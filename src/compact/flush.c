@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "compact/copy.h"
 #include "compact/select.h"
+#include "lake/whereabouts.h"
 #include "sql/duckdb_extras.h"
 
 #include <inttypes.h>
@@ -284,7 +285,11 @@ static status plan_flush(compactor *c, error *err) {
     TRY(lake_read_head(&head, c->lake, err));
     inlined_list inlined;
     TRY(lake_list_inlined(&inlined, c->arena, c->lake, err));
-    bool any_deletes = false;
+    bool any_rows = false, any_deletes = false;
+    for (size_t i = 0; i < inlined.count; i++)
+        any_rows |= inlined.items[i].rows > 0;
+    if (any_rows)
+        TRY(lake_confirm_data_path(c->lake, err));
     for (size_t i = 0; i < inlined.count; i++) {
         const inlined_table *table = &inlined.items[i];
         if (table->schema_version == NONE)

@@ -164,8 +164,20 @@ static status write_deletes_of(job *j, size_t output, arena *work, error *err) {
     return OK;
 }
 
+static bool has_changed(const job *j, size_t output) {
+    if (j->task.kind == TASK_FLUSH_DELETES)
+        return true;
+    const segment_list *segments = &j->survey.outputs.items[output].segments;
+    for (size_t i = 0; i < segments->count; i++)
+        if (segments->items[i].input->changed)
+            return true;
+    return false;
+}
+
 static status write_deletes(job *j, error *err) {
     for (size_t i = 0; i < j->change.outputs.count; i++) {
+        if (j->state == JOB_WORKED && !has_changed(j, i))
+            continue;
         arena work = {0};
         const status result = write_deletes_of(j, i, &work, err);
         arena_free(&work);
@@ -227,6 +239,10 @@ status job_work(job *j, error *err) {
     return result;
 }
 
+static void free_arena(void *a) {
+    arena_free(a);
+}
+
 static status catch_up_input(job *j, surveyed_input *in, const data_file *now, error *err) {
     /* A rewrite's outputs have no past in which a newer delete could stand, and the feed would show
      * the row as new. An ended file must not get a back-dated delete file. */
@@ -234,8 +250,13 @@ static status catch_up_input(job *j, surveyed_input *in, const data_file *now, e
         (j->task.kind == TASK_FLUSH_DELETES &&
          (now->file.end != NONE || !now->inlined_deletes.count)))
         return fail(err, CONFLICT, "another writer changed %s", in->file->file.path);
-    *in->file = data_file_copy(&j->arena, now);
-    TRY(read_deletions(&in->deletions, &j->arena, j->workshop, in->file, NULL, err));
+    if (!in->caught_up) {
+        in->caught_up = NEW(&j->arena, arena);
+        arena_defer(&j->arena, free_arena, in->caught_up);
+    }
+    arena_free(in->caught_up);
+    *in->file = data_file_copy(in->caught_up, now);
+    TRY(read_deletions(&in->deletions, in->caught_up, j->workshop, in->file, NULL, err));
     int64_t still_deleted = 0;
     for (size_t i = 0; i < in->deletions.count && in->layers; i++)
         still_deleted += in->layers[in->deletions.items[i].position] == LAYER_DROPPED;
@@ -245,10 +266,18 @@ static status catch_up_input(job *j, surveyed_input *in, const data_file *now, e
 }
 
 status job_catch_up(job *j, const file_list *now, error *err) {
+    int64_t more_deletes = 0;
     for (size_t i = 0; i < j->task.inputs.count; i++) {
         surveyed_input *in = &j->survey.inputs[i];
         const data_file *current = file_list_find(now, in->file->file.id);
-        if (!in->left_out && (!current || !data_file_same_deletes(in->file, current)))
+        in->changed = !in->left_out && (!current || !data_file_same_deletes(in->file, current));
+        if (in->changed && current)
+            more_deletes += current->file.end != NONE ? current->file.rows
+                                                      : data_file_deleted_rows(current) -
+                                                            data_file_deleted_rows(in->file);
+        if (more_deletes > MOST_DELETES)
+            return fail(err, CONFLICT, "a writer deleted much of what it was compacting");
+        if (in->changed)
             TRY(catch_up_input(j, in, current, err));
     }
     list_inputs(j);

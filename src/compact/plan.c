@@ -6,7 +6,7 @@ enum {
     ROW_ID_BYTES = 4, /* about what a row id takes once it has to be written */
     /* What bounds a task's memory. */
     MOST_FILES = 50000,
-    MOST_DELETES = 1000000,
+
     MOST_ROWS_WITH_DELETES = 32000000,
 };
 static const double purge_fraction = 0.2;
@@ -27,7 +27,7 @@ static bool all_retained(const snapshot_set *set, int64_t first, int64_t last) {
 /* What the catalog alone tells of rows that were deleted between two snapshots. */
 static visibility judge(const snapshot_set *retained, const stored_file *data, int64_t first_delete,
                         int64_t last_delete) {
-    if (!snapshot_set_sees(retained, data->begin, last_delete))
+    if (!version_is_needed(retained, data->begin, last_delete))
         return DEAD;
     const int64_t last_insert = MAX(data->begin, data->partial_max);
     if (all_retained(retained, first_delete - 1, last_delete - 1) ||

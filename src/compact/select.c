@@ -18,6 +18,7 @@ typedef struct selector {
     compactor *compactor;
     task_kind kind;
     int64_t largest_average_bytes; /* merges of larger files wait for a later pass */
+    bool one_by_one;               /* each file is a task of its own */
     table_state *state;
     plan_rules rules;
     job *open; /* the task being filled, or NULL */
@@ -111,7 +112,7 @@ static void open_task(selector *s, const scanned_file *file) {
 /* The layout is read only now that the table has two files that might go together. */
 static status joins_open_task(bool *joins, selector *s, const data_file *f, error *err) {
     *joins = false;
-    if (!s->open || s->kind == TASK_PURGE || s->kind == TASK_FLUSH_DELETES)
+    if (!s->open || s->one_by_one)
         return OK;
     const compactor *c = s->compactor;
     table_layout *layout;
@@ -202,7 +203,11 @@ static status run_passes(compactor *c, task_kind kind, int64_t largest_average_b
     const bool rehearsal = c->lake->mode == LAKE_REHEARSE;
     const bool replan_earlier = c->must_replan;
     for (int pass = 0; pass < MOST_PASSES; pass++) {
-        selector s = {.compactor = c, .kind = kind, .largest_average_bytes = largest_average_bytes};
+        selector s = {.compactor = c,
+                      .kind = kind,
+                      /* One busy file must not keep spoiling the rewrite of others. */
+                      .one_by_one = kind != TASK_MERGE && (kind != TASK_REWRITE || pass > 0),
+                      .largest_average_bytes = largest_average_bytes};
         const int64_t committed = c->committed;
         c->must_replan = false;
         arena a = {0};

@@ -142,7 +142,7 @@ static status sort_out_deleted_rows(const surveyor *s, surveyed_input *in, chunk
     for (size_t i = 0; i < in->deletions.count; i++) {
         const deletion d = in->deletions.items[i];
         if (t->kind == TASK_REWRITE ||
-            !snapshot_set_sees(&t->retained, in->file->file.begin, d.snapshot))
+            !version_is_needed(&t->retained, in->file->file.begin, d.snapshot))
             set_layer(in, &c->arena, d.position, LAYER_DROPPED);
         else
             LIST_ADD(work, &positions, d.position);
@@ -152,7 +152,7 @@ static status sort_out_deleted_rows(const surveyor *s, surveyed_input *in, chunk
     for (size_t i = 0; i < rows.count; i++) {
         const row_identity row = rows.items[i];
         const int64_t end = deletion_of(&in->deletions, row.position)->snapshot;
-        if (snapshot_set_sees(&t->retained, MAX(row.snapshot, in->file->file.begin), end))
+        if (version_is_needed(&t->retained, MAX(row.snapshot, in->file->file.begin), end))
             LIST_ADD(&c->arena, &c->old, (old_version){row.row_id, end, row.position, in});
         else
             set_layer(in, &c->arena, row.position, LAYER_DROPPED);

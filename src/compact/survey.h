@@ -21,7 +21,9 @@ typedef struct surveyed_input {
     uint8_t *layers;         /* for each row; NULL if all are in layer 0 */
     int highest_layer;
     int64_t dropped_rows;
-    bool left_out; /* it cannot take part yet, and stays as it is */
+    arena *caught_up; /* holds its deletes once a writer has added to them, or NULL */
+    bool changed;     /* since the delete files of its outputs were written */
+    bool left_out;    /* it cannot take part yet, and stays as it is */
 } surveyed_input;
 
 /* The rows of one layer between two positions of a file. */

@@ -89,20 +89,6 @@ static const char *hive_folders(arena *a, const table_layout *layout, const part
     return buffer_text(&path);
 }
 
-static status describe_inputs(task *t, arena *a, lake *l, table_layout *layout, error *err) {
-    int64_t least_rows = t->options.group_rows / 2; /* no smaller file is ever spliced */
-    for (size_t i = 0; i < t->inputs.count; i++) {
-        data_file *f = &t->inputs.items[i];
-        if (f->mapping_id != NONE)
-            TRY(layout_mapping(&f->mapping, layout, l, f->mapping_id, err));
-        if (f->file.bytes >= t->options.group_bytes / 2)
-            least_rows = MIN(least_rows, f->file.rows);
-    }
-    return t->kind == TASK_MERGE && !t->sort.count
-               ? lake_read_stats(&t->inputs, a, l, least_rows, err)
-               : OK;
-}
-
 status task_describe(task *t, arena *a, lake *l, table_layout *layout, size_t era,
                      const partition *p, error *err) {
     const lake_table *table = layout->table;
@@ -116,7 +102,12 @@ status task_describe(task *t, arena *a, lake *l, table_layout *layout, size_t er
     t->sort = layout->sort;
     if (t->sort.count)
         TRY(layout_columns(&t->sort_columns, layout, layout->eras.count - 1, err));
-    return describe_inputs(t, a, l, layout, err);
+    for (size_t i = 0; i < t->inputs.count; i++) {
+        data_file *f = &t->inputs.items[i];
+        if (f->mapping_id != NONE)
+            TRY(layout_mapping(&f->mapping, layout, l, f->mapping_id, err));
+    }
+    return OK;
 }
 
 int64_t task_input_bytes(const task *t) {
@@ -124,4 +115,16 @@ int64_t task_input_bytes(const task *t) {
     for (size_t i = 0; i < t->inputs.count && t->kind != TASK_FLUSH_DELETES; i++)
         bytes += t->inputs.items[i].file.bytes;
     return bytes;
+}
+
+bool task_may_splice(const task *t, const data_file *f) {
+    return t->kind == TASK_MERGE && !t->sort.count &&
+           (f->file.rows >= t->options.group_rows / 2 ||
+            f->file.bytes >= t->options.group_bytes / 2);
+}
+
+bool version_is_needed(const snapshot_set *retained, int64_t begin, int64_t end) {
+    if (begin != end)
+        return snapshot_set_sees(retained, begin, end);
+    return snapshot_set_sees(retained, end - 1, end) && snapshot_set_sees(retained, end, end + 1);
 }

@@ -15,6 +15,7 @@ typedef enum task_kind {
 } task_kind;
 
 enum {
+    MOST_DELETES = 1000000, /* in one task, unless a single file has more */
     DEFAULT_GROUP_ROWS = 122880,
     DEFAULT_GROUP_BYTES = 64 << 20, /* as stored; keeps wide rows from filling memory */
 };
@@ -49,5 +50,10 @@ status read_write_options(write_options *out, const lake *l, const lake_table *t
 status task_describe(task *t, arena *a, lake *l, table_layout *layout, size_t era,
                      const partition *p, error *err);
 int64_t task_input_bytes(const task *t);
+/* Whether an input is large enough to be spliced, so that the work needs its statistics. */
+bool task_may_splice(const task *t, const data_file *f);
+/* Whether a row version must be kept. One that a single transaction wrote and deleted is in no
+ * snapshot, but it is in that snapshot's change feed. */
+bool version_is_needed(const snapshot_set *retained, int64_t begin, int64_t end);
 
 #endif

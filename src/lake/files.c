@@ -302,26 +302,33 @@ static column_stats read_stats_row(arena *a, const sql_rows *rows) {
     };
 }
 
-status lake_read_stats(file_list *files, arena *a, lake *l, int64_t least_rows, error *err) {
-    int64_list ids = {0};
-    for (size_t i = 0; i < files->count; i++)
-        if (files->items[i].file.rows >= least_rows)
-            LIST_ADD(a, &ids, files->items[i].file.id);
-    if (!ids.count)
+static int compare_file_pointers(const void *left, const void *right) {
+    return COMPARE((*(data_file *const *)left)->file.id, (*(data_file *const *)right)->file.id);
+}
+
+status lake_read_stats(data_file **files, size_t count, arena *a, lake *l, error *err) {
+    if (!count)
         return OK;
+    list_sort(files, count, sizeof(data_file *), compare_file_pointers);
+    int64_list ids = {0}, tables = {0};
+    for (size_t i = 0; i < count; i++) {
+        LIST_ADD(a, &ids, files[i]->file.id);
+        LIST_ADD(a, &tables, files[i]->table_id);
+    }
     sql_rows *rows;
     TRY(sql_query(&rows, a, l->db,
                   arena_printf(a,
                                "SELECT data_file_id, column_id, column_size_bytes, value_count,"
                                " null_count, min_value, max_value, contains_nan"
-                               " FROM ducklake_file_column_stats WHERE table_id = ? AND %s"
+                               " FROM ducklake_file_column_stats WHERE %s AND %s"
                                " ORDER BY data_file_id, column_id",
+                               id_filter(a, "table_id", &tables),
                                id_filter(a, "data_file_id", &ids)),
-                  SQL_ARGS(sql_int(files->items[0].table_id)), err));
+                  SQL_NO_ARGS, err));
     for (size_t at = 0; rows_next(rows);) {
-        while (files->items[at].file.id != rows_int(rows, 0))
-            at = (at + 1) % files->count;
-        LIST_ADD(a, &files->items[at].stats, read_stats_row(a, rows));
+        while (files[at]->file.id != rows_int(rows, 0))
+            at++;
+        LIST_ADD(a, &files[at]->stats, read_stats_row(a, rows));
     }
     return OK;
 }

@@ -72,7 +72,7 @@ status file_scan_next(const scanned_file **out, file_scan *scan, error *err);
 /* Reads files by id, live or not, into a list by id. Those that are gone are left out. */
 status lake_read_files(file_list *out, arena *a, lake *l, int64_list *ids, error *err);
 const data_file *file_list_find(const file_list *by_id, int64_t id); /* or NULL */
-/* Fills in the statistics of those files of one table that have at least `least_rows`. */
-status lake_read_stats(file_list *files, arena *a, lake *l, int64_t least_rows, error *err);
+/* Fills in the statistics of the files, in one scan, and sorts the pointers by id. */
+status lake_read_stats(data_file **files, size_t count, arena *a, lake *l, error *err);
 
 #endif

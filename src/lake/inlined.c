@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum {
     TABLES_PER_PROBE = 200,
@@ -103,11 +104,13 @@ status lake_list_inlined(inlined_list *out, arena *a, lake *l, error *err) {
     return OK;
 }
 
+/* A table of inlined rows may be made long after the last change to its table's columns, under a
+ * schema version that is recorded nowhere else. */
 status lake_inlined_snapshot(int64_t *snapshot, lake *l, const inlined_table *inlined, error *err) {
     const sql_value table = sql_int(inlined->table_id);
     return sql_query_int(snapshot, l->db,
-                         "SELECT coalesce((SELECT min(begin_snapshot) FROM ducklake_schema_versions"
-                         " WHERE table_id = ? AND schema_version = ?),"
+                         "SELECT coalesce((SELECT max(begin_snapshot) FROM ducklake_schema_versions"
+                         " WHERE table_id = ? AND schema_version <= ?),"
                          " (SELECT min(begin_snapshot) FROM ducklake_table WHERE table_id = ?))",
                          SQL_ARGS(table, sql_int(inlined->schema_version), table), err);
 }
@@ -145,8 +148,21 @@ static status transfer(sql *duckdb, arena *a, lake *l, const column *columns, co
     return sql_bulk_finish(bulk, err);
 }
 
+/* A flush with the wrong columns would drop values. PostgreSQL cuts names at 63 bytes. */
+static status check_columns(arena *a, lake *l, const inlined_page *page, error *err) {
+    text_list names = {0};
+    TRY(sql_list_columns(&names, a, l->origin, page->table->name, err));
+    bool same = names.count == page->columns->child_count + 3;
+    for (size_t i = 3; same && i < names.count; i++)
+        same = strncasecmp(names.items[i], page->columns->children[i - 3].name, 60) == 0;
+    return same ? OK
+                : fail(err, CORRUPT, "%s does not have the columns of its schema version",
+                       page->table->name);
+}
+
 static status load_page(sql **duckdb, arena *a, lake *l, inlined_page *page, error *err) {
     const char *name = sql_quote_name(a, page->table->name), *own = lake_inlined_prefix(l);
+    TRY(check_columns(a, l, page, err));
     int64_t last;
     TRY(sql_query_int(&last, l->origin,
                       arena_printf(a,

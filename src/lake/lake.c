@@ -22,6 +22,7 @@ static status open_catalog(lake *l, const lake_config *config, error *err) {
     TRY(sql_parse_address(&catalog, &l->label, l->arena, config->address, err));
     TRY((l->mode == LAKE_MAINTAIN ? sql_open_locked : sql_open)(&l->db, l->arena, &catalog, err));
     l->origin = l->db;
+    l->catalog_file = catalog.dialect == SQL_POSTGRES ? NULL : catalog.target;
 
     text_list tables = {0};
     TRY(sql_list_tables(&tables, l->arena, l->db, err));
@@ -59,6 +60,7 @@ static status find_data_path(lake *l, const char *override, error *err) {
     const char *home = getenv("HOME");
     if (home && text_starts_with(path, "~/"))
         path = arena_printf(l->arena, "%s%s", home, path + 1);
+    l->data_path_is_relative = !override && *path != '/' && !strstr(path, "://");
     return store_resolve(&l->data_path, l->arena, l->store, as_folder(l->arena, path), err);
 }
 

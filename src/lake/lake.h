@@ -53,11 +53,13 @@ typedef struct lake {
     int64_t first_rehearsed_id; /* files from this id on were made by the rehearsal */
     store *store;
     scratch *scratch;
-    const char *label; /* the address, without any password */
+    const char *label;        /* the address, without any password */
+    const char *catalog_file; /* as it was given; NULL for a server */
     lake_format format;
     bool encrypted;
-    const char *data_path; /* with a final slash; absolute, if local */
-    const char *mark;      /* eight hex digits in the name of every file that dredge writes here */
+    const char *data_path;      /* with a final slash; absolute, if local */
+    bool data_path_is_relative; /* as the catalog records it, so it depends on the working folder */
+    const char *mark; /* eight hex digits in the name of every file that dredge writes here */
     LIST(lake_option) options;
     LIST(lake_table) tables;      /* by id */
     struct lake_sharing *sharing; /* see lake/queue.h */

@@ -36,7 +36,7 @@ typedef struct lake_sharing {
     locator *locator;
     census census;
     /* For a rehearsal. */
-    int64_t first_projected_id;
+
     LIST(projected_file) projected;
     bool projected_sorted;
 } lake_sharing;
@@ -48,7 +48,7 @@ static void close_sharing(void *handle) {
 static lake_sharing *sharing_of(lake *l) {
     if (!l->sharing) {
         l->sharing = NEW(l->arena, lake_sharing);
-        l->sharing->first_projected_id = INT64_MAX;
+
         arena_defer(l->arena, close_sharing, l->sharing);
     }
     return l->sharing;
@@ -128,11 +128,7 @@ static bool has_later_import(const census *c, const released_file *files, size_t
 
 static status start_sharing(lake *l, error *err) {
     lake_sharing *sharing = sharing_of(l);
-    if (l->mode == LAKE_REHEARSE) {
-        lake_head real;
-        TRY(lake_read_origin_head(&real, l, err));
-        sharing->first_projected_id = real.next_file_id;
-    }
+
     locator *loc;
     TRY(locator_open(&loc, l->arena, l, err));
     sharing->locator = loc;
@@ -216,7 +212,7 @@ void lake_confirm_release(lake *l, const released_file *files, size_t count) {
         shared_file *shared = find_shared(&sharing->census, &files[i]);
         if (shared && files[i].id < sharing->census.first_uncounted_id)
             shared->rows--;
-        if (files[i].id >= sharing->first_projected_id) {
+        if (files[i].id >= l->first_rehearsed_id) {
             LIST_ADD(l->arena, &sharing->projected, (projected_file){files[i].id, files[i].bytes});
             sharing->projected_sorted = false;
         }

@@ -46,9 +46,9 @@ status lake_read_snapshots(snapshot_set *out, arena *a, lake *l, error *err) {
     return out->count > 0 ? OK : no_snapshot(l, err);
 }
 
-static status read_head(lake_head *out, arena *a, const lake *l, sql *db, error *err) {
+static status read_head(lake_head *out, arena *a, lake *l, error *err) {
     sql_rows *rows;
-    TRY(sql_query(&rows, a, db,
+    TRY(sql_query(&rows, a, l->db,
                   "SELECT snapshot_id, schema_version, next_catalog_id, next_file_id"
                   " FROM ducklake_snapshot"
                   " WHERE snapshot_id = (SELECT max(snapshot_id) FROM ducklake_snapshot)",
@@ -59,17 +59,9 @@ static status read_head(lake_head *out, arena *a, const lake *l, sql *db, error 
     return OK;
 }
 
-static status read_head_of(lake_head *out, const lake *l, sql *db, error *err) {
+status lake_read_head(lake_head *out, lake *l, error *err) {
     arena a = {0};
-    const status result = read_head(out, &a, l, db, err);
+    const status result = read_head(out, &a, l, err);
     arena_free(&a);
     return result;
-}
-
-status lake_read_head(lake_head *out, lake *l, error *err) {
-    return read_head_of(out, l, l->db, err);
-}
-
-status lake_read_origin_head(lake_head *out, lake *l, error *err) {
-    return read_head_of(out, l, l->origin, err);
 }

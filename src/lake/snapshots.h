@@ -24,7 +24,5 @@ typedef struct lake_head {
 } lake_head;
 
 status lake_read_head(lake_head *out, lake *l, error *err);
-/* The head of the real catalog, without what a rehearsal has added. */
-status lake_read_origin_head(lake_head *out, lake *l, error *err);
 
 #endif

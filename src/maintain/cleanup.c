@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "lake/queue.h"
 #include "lake/references.h"
-#include "lake/snapshots.h"
+
 #include "maintain/tally.h"
 
 #include <string.h>
@@ -27,7 +27,7 @@ typedef struct cleanup {
     spool *entries;    /* each is a queue_entry, then its two paths */
     place_set waiting; /* the files of entries that are still inside the window */
     place_set in_use;
-    int64_t first_projected_id;
+
     int64_t live_files, live_files_found; /* inside the data path */
     spared used, outside;
     int64_t already_gone;
@@ -77,16 +77,14 @@ static void note_reference(void *context, const lake_reference *reference) {
     const lake_place *place = &reference->place;
     place_set_add(&c->in_use, c->step->arena, place);
     if (reference->kind == REFERENCE_LIVE && place->inside &&
-        reference->file_id < c->first_projected_id) {
+        reference->file_id < c->step->lake->first_rehearsed_id) {
         c->live_files++;
         c->live_files_found += place->identified && place->exists;
     }
 }
 
 static status read_references(cleanup *c, error *err) {
-    lake_head real;
-    TRY(lake_read_origin_head(&real, c->step->lake, err));
-    c->first_projected_id = real.next_file_id;
+
     TRY(lake_visit_references(c->step->lake, c->locator, false, note_reference, c, err));
     place_set_seal(&c->in_use);
     return OK;

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "base/units.h"
-#include "lake/survey.h"
+#include "lake/inventory.h"
 #include "maintain/tally.h"
 
 enum {
@@ -20,14 +20,14 @@ typedef struct folder_count {
 typedef struct sweep {
     step_context *step;
     tally tally;
-    survey *survey;
+    inventory *inventory;
     int64_t cutoff_us;
     folder_count *folders; /* by table_folder.index */
     int64_t foreign_files, foreign_bytes;
     const char *foreign_example;
 } sweep;
 
-static void note_foreign(sweep *s, const surveyed_file *file) {
+static void note_foreign(sweep *s, const inventory_file *file) {
     if (s->foreign_files++ == 0)
         s->foreign_example = arena_strdup(s->step->arena, file->object.path);
     s->foreign_bytes += file->object.bytes;
@@ -35,7 +35,7 @@ static void note_foreign(sweep *s, const surveyed_file *file) {
                   file->object.bytes);
 }
 
-static void count_file(sweep *s, const surveyed_file *file) {
+static void count_file(sweep *s, const inventory_file *file) {
     if (file->class == FILE_CATALOG || !step_covers_folder(s->step, file->folder))
         return;
     if (file->class == FILE_FOREIGN) {
@@ -84,8 +84,8 @@ static status delete_batch(bool *more, sweep *s, arena *a, error *err) {
     observer *o = &s->step->observer->base;
     LIST(store_removal) removals = {0};
     LIST(const lake_table *) tables = {0};
-    surveyed_file file;
-    while (removals.count < REMOVAL_BATCH_FILES && (*more = survey_next(&file, s->survey))) {
+    inventory_file file;
+    while (removals.count < REMOVAL_BATCH_FILES && (*more = inventory_next(&file, s->inventory))) {
         TRY(stop_check(err));
         if (file.class != FILE_ORPHAN || file.object.modified_us > s->cutoff_us ||
             !step_covers_folder(s->step, file.folder))
@@ -116,8 +116,8 @@ static status delete_batch(bool *more, sweep *s, arena *a, error *err) {
 
 static status sweep_files(sweep *s, error *err) {
     observer *o = &s->step->observer->base;
-    surveyed_file file;
-    while (survey_next(&file, s->survey)) {
+    inventory_file file;
+    while (inventory_next(&file, s->inventory)) {
         TRY(stop_check(err));
         count_file(s, &file);
     }
@@ -129,7 +129,7 @@ static status sweep_files(sweep *s, error *err) {
                       format_size(s->step->arena, s->foreign_bytes), s->foreign_example);
     const int64_t due = judge_folders(s);
     o->progress(o, PROGRESS_FILES, due, 0);
-    status result = survey_rewind(s->survey, err);
+    status result = inventory_rewind(s->inventory, err);
     for (bool more = due > 0; result == OK && more;) {
         arena a = {0};
         result = delete_batch(&more, s, &a, err);
@@ -140,10 +140,10 @@ static status sweep_files(sweep *s, error *err) {
 
 status step_orphans(step_context *step, error *err) {
     sweep s = {.step = step, .cutoff_us = clock_now_us() - step->settings->orphan_us};
-    if (survey_open(&s.survey, step->arena, step->lake, err) != OK)
+    if (inventory_open(&s.inventory, step->arena, step->lake, err) != OK)
         return fail_within(err, "no orphan was deleted");
     const char *example;
-    const int64_t missing = survey_missing(s.survey, &example);
+    const int64_t missing = inventory_missing(s.inventory, &example);
     if (missing > 0) {
         observer_tell(&step->observer->base, NOTICE_PROBLEM, NULL,
                       "no orphan was deleted, because live files are missing from the data path: "

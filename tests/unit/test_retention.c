@@ -1,6 +1,6 @@
 /* The pure decisions behind expiry and the sweep: snapshot sets, retention, names, sets of files.
  */
-#include "lake/survey.h"
+#include "lake/inventory.h"
 #include "maintain/retention.h"
 
 #include <setjmp.h>

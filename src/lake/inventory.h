@@ -1,6 +1,6 @@
 /* Everything that lies under the data path, and what the catalog makes of each file. */
-#ifndef DREDGE_LAKE_SURVEY_H
-#define DREDGE_LAKE_SURVEY_H
+#ifndef DREDGE_LAKE_INVENTORY_H
+#define DREDGE_LAKE_INVENTORY_H
 
 #include "lake/locator.h"
 
@@ -22,22 +22,22 @@ typedef enum file_author {
 
 file_author file_author_of(const char *name, const char *mark);
 
-typedef struct surveyed_file {
+typedef struct inventory_file {
     store_object object;
     file_class class;
     file_author author;
     const table_folder *folder; /* or NULL */
-} surveyed_file;
+} inventory_file;
 
-typedef struct survey survey;
+typedef struct inventory inventory;
 
 /* Lists first and reads the catalog afterwards, so that a file committed in between is known.
  * Fails unless the listing is complete. Loads the lake's tables again; they must then stay put. */
-status survey_open(survey **out, arena *a, lake *l, error *err);
+status inventory_open(inventory **out, arena *a, lake *l, error *err);
 /* How many live files the listing should have held and did not. `example` is set if any. */
-int64_t survey_missing(const survey *s, const char **example);
+int64_t inventory_missing(const inventory *s, const char **example);
 /* Starts or restarts the reading. */
-status survey_rewind(survey *s, error *err);
-bool survey_next(surveyed_file *out, survey *s); /* borrowed until the next call */
+status inventory_rewind(inventory *s, error *err);
+bool inventory_next(inventory_file *out, inventory *s); /* borrowed until the next call */
 
 #endif

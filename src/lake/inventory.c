@@ -1,5 +1,5 @@
 /* Classifies a listing of the data path. The listing is spooled; only hashes stay in memory. */
-#include "lake/survey.h"
+#include "lake/inventory.h"
 
 #include "base/buffer.h"
 #include "base/spool.h"
@@ -14,7 +14,7 @@ enum {
     MARK_DIGITS = 8
 };
 
-struct survey {
+struct inventory {
     arena *arena;
     lake *lake;
     locator *locator;
@@ -49,34 +49,34 @@ file_author file_author_of(const char *name, const char *mark) {
     return strncmp(digits, mark, MARK_DIGITS) == 0 ? AUTHOR_DREDGE : AUTHOR_OTHER_DREDGE;
 }
 
-/* What is needed only while the survey is taken. */
-typedef struct surveying {
-    survey *survey;
+/* What is needed only while the inventory is taken. */
+typedef struct stocktaking {
+    inventory *inventory;
     arena arena;
     buffer record;
     int64_list listed;      /* identities */
     int64_t first_later_id; /* files from here on are newer than the listing, or only projected */
-} surveying;
+} stocktaking;
 
 static status note_object(void *context, const store_object *object, error *err) {
-    surveying *work = context;
+    stocktaking *work = context;
     TRY(stop_check(err));
     LIST_ADD(&work->arena, &work->listed, (int64_t)object->identity);
     buffer_clear(&work->record);
     buffer_append(&work->record, object, sizeof *object);
     buffer_add(&work->record, object->path);
-    return spool_add(work->survey->listing, work->record.data, work->record.bytes + 1, err);
+    return spool_add(work->inventory->listing, work->record.data, work->record.bytes + 1, err);
 }
 
-static bool was_listed(const surveying *work, const lake_place *place) {
+static bool was_listed(const stocktaking *work, const lake_place *place) {
     const int64_t identity = (int64_t)place->identity;
     const size_t at = LIST_LOWER_BOUND(&work->listed, &identity, compare_int64);
     return place->identified && at < work->listed.count && work->listed.items[at] == identity;
 }
 
 static void note_reference(void *context, const lake_reference *reference) {
-    surveying *work = context;
-    survey *s = work->survey;
+    stocktaking *work = context;
+    inventory *s = work->inventory;
     const lake_place *place = &reference->place;
     place_set_add(&s->named[reference->kind], s->arena, place);
     if (reference->kind == REFERENCE_LIVE && reference->file_id < work->first_later_id &&
@@ -84,12 +84,12 @@ static void note_reference(void *context, const lake_reference *reference) {
         s->missing_example = arena_strdup(s->arena, place->path);
 }
 
-static status take_survey(surveying *work, error *err) {
-    survey *s = work->survey;
+static status take_inventory(stocktaking *work, error *err) {
+    inventory *s = work->inventory;
     lake *l = s->lake;
     lake_head head;
-    TRY(lake_read_origin_head(&head, l, err));
-    work->first_later_id = head.next_file_id;
+    TRY(lake_read_head(&head, l, err));
+    work->first_later_id = MIN(head.next_file_id, l->first_rehearsed_id);
 
     const status listed = store_list(l->store, l->data_path, note_object, work, err);
     const bool not_made_yet = listed == NOT_FOUND && work->listed.count == 0;
@@ -102,49 +102,46 @@ static status take_survey(surveying *work, error *err) {
     TRY(lake_visit_references(l, s->locator, true, note_reference, work, err));
     for (size_t i = 0; i < REFERENCE_KINDS; i++)
         place_set_seal(&s->named[i]);
-    return survey_rewind(s, err);
+    return inventory_rewind(s, err);
 }
 
-static void close_survey(void *handle) {
-    arena_free(&((survey *)handle)->row);
+static void close_inventory(void *handle) {
+    arena_free(&((inventory *)handle)->row);
 }
 
-status survey_open(survey **out, arena *a, lake *l, error *err) {
-    survey *s = NEW(a, survey);
-    *s = (survey){.arena = a, .lake = l, .listing = spool_open(a)};
-    arena_defer(a, close_survey, s);
-    surveying work = {.survey = s};
+status inventory_open(inventory **out, arena *a, lake *l, error *err) {
+    inventory *s = NEW(a, inventory);
+    *s = (inventory){.arena = a, .lake = l, .listing = spool_open(a)};
+    arena_defer(a, close_inventory, s);
+    stocktaking work = {.inventory = s};
     work.record.arena = &work.arena;
-    const status result = take_survey(&work, err);
+    const status result = take_inventory(&work, err);
     arena_free(&work.arena);
     *out = s;
     return result;
 }
 
-int64_t survey_missing(const survey *s, const char **example) {
+int64_t inventory_missing(const inventory *s, const char **example) {
     *example = s->missing_example;
     return s->missing;
 }
 
-status survey_rewind(survey *s, error *err) {
+status inventory_rewind(inventory *s, error *err) {
     return spool_rewind(s->listing, err);
 }
 
 /* By name alone, which is enough to keep a file out of a report. */
 static bool goes_with_catalog(const lake *l, const char *name) {
-    if (sql_dialect_of(l->origin) == SQL_POSTGRES)
+    if (!l->catalog_file)
         return false;
-    const char *catalog = path_name(l->label);
-    const char *colon = strrchr(catalog, ':');
-    if (colon)
-        catalog = colon + 1;
+    const char *catalog = path_name(l->catalog_file);
     if (!text_starts_with(name, catalog))
         return false;
     const char next = name[strlen(catalog)];
     return next == '\0' || next == '.' || next == '-';
 }
 
-static file_class classify(survey *s, const surveyed_file *file) {
+static file_class classify(inventory *s, const inventory_file *file) {
     lake_place place = locator_place(s->locator, &s->row, file->object.path);
     place.identified = true;
     place.identity = file->object.identity;
@@ -160,7 +157,7 @@ static file_class classify(survey *s, const surveyed_file *file) {
     return goes_with_catalog(s->lake, path_name(place.path)) ? FILE_CATALOG : FILE_FOREIGN;
 }
 
-bool survey_next(surveyed_file *out, survey *s) {
+bool inventory_next(inventory_file *out, inventory *s) {
     size_t bytes;
     const store_object *record = spool_next(s->listing, &bytes);
     if (!record)
