@@ -242,7 +242,7 @@ def test_rows_that_one_transaction_wrote_and_deleted_stay_in_the_feed(lake):
     )
     with unchanged(lake):
         lake.run("maintain", *KEEP_HISTORY)
-    assert lake.live_files() == 2
+    assert lake.live_files() == 1
 
 
 def test_a_commit_on_a_damaged_catalog_is_refused_for_each_table(lake):
