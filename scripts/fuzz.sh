@@ -1,0 +1,46 @@
+#!/bin/sh
+# usage: scripts/fuzz.sh SECONDS [TARGET...]
+# Runs each libFuzzer target of tests/fuzz for that long, under ASan and UBSan. The corpus grows in
+# build/fuzz/corpus. To repeat a failure: build/fuzz/TARGET build/fuzz/TARGET-crash-*
+set -eu
+cd "$(dirname "$0")/.."
+
+seconds=${1:-}
+case $seconds in '' | 0* | *[!0-9]*)
+    echo "usage: scripts/fuzz.sh SECONDS [footer|vector|settings]..." >&2
+    exit 2
+    ;;
+esac
+shift
+[ $# -gt 0 ] || set -- footer vector settings
+
+out=build/fuzz
+compiler="$(command -v ccache || true) clang"
+flags="-std=c11 -D_GNU_SOURCE -Isrc -g -O1 -Wall -Wextra -fno-omit-frame-pointer
+       -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all"
+
+# Only the parsers are built, so no target needs DuckDB. The table of step names also points at the
+# steps, which no parser calls: those symbols stay unresolved.
+mkdir -p $out
+rm -f $out/parsers.a
+for source in src/base/*.c src/parquet/*.c src/project/*.c src/maintain/maintain.c; do
+    object=$out/$(echo "${source%.c}" | tr / _).o
+    $compiler $flags -c "$source" -o "$object"
+    ar rcs $out/parsers.a "$object"
+done
+PYTHONPATH=tests/support .deps/venv/bin/python tests/fuzz/seeds.py $out/corpus
+
+TMPDIR=$(mktemp -d)
+export TMPDIR
+trap 'rm -rf "$TMPDIR"' EXIT
+for target; do
+    $compiler $flags "tests/fuzz/fuzz_$target.c" $out/parsers.a -o "$out/$target" \
+        -no-pie -Wl,--unresolved-symbols=ignore-all \
+        $(pkg-config --libs libcrypto jansson zlib yaml-0.1) -lroaring
+    if ! "$out/$target" "$out/corpus/$target" -max_total_time="$seconds" -timeout=25 \
+        -artifact_prefix="$out/$target-" >"$out/$target.log" 2>&1; then
+        tail -n 60 "$out/$target.log" >&2
+        exit 1
+    fi
+    echo "$target: $(tail -n 1 "$out/$target.log")"
+done

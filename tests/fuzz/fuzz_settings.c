@@ -1,0 +1,51 @@
+/* Each line of the input as a value of every kind, and all of them as the arguments of maintain. */
+#include "fuzz.h"
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "project/settings.h"
+
+#include <string.h>
+
+static void parse_value(arena *a, const char *text) {
+    error err = {0};
+    int64_t number;
+    double fraction;
+    bool on;
+    if (accepted(parse_duration(&number, text, &err), &err))
+        require(number >= 0 && *format_duration(a, number), "a duration is not negative");
+    if (accepted(parse_size(&number, text, &err), &err))
+        require(number >= 0 && *format_size(a, number), "a size is not negative");
+    if (accepted(parse_count(&number, text, &err), &err))
+        require(number >= 0 && *format_count(a, number), "a count is not negative");
+    if (accepted(parse_fraction(&fraction, text, &err), &err))
+        require(fraction >= 0 && fraction <= 1, "a fraction is from 0 to 1");
+    accepted(parse_switch(&on, text, &err), &err);
+    time_parse(&number, text);
+}
+
+static void parse_arguments(arena *a, const text_list *words) {
+    error err = {0};
+    settings s;
+    const status result = settings_read(&s, a, CMD_MAINTAIN, (int)words->count, words->items, &err);
+    if (accepted(result, &err))
+        require(s.threads >= 1 && s.memory_bytes > 0, "a run has a thread and some memory");
+    else
+        require(result == INVALID, "a bad setting is INVALID");
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
+    arena a = {0};
+    text_list words = {0};
+    char *rest = arena_strndup(&a, (const char *)data, bytes);
+    while (rest) {
+        /* An allocation of its own lets the sanitizer see a read past the word's end. */
+        char *word = strdup(strsep(&rest, "\n"));
+        arena_defer(&a, free, word);
+        LIST_ADD(&a, &words, word);
+        parse_value(&a, word);
+    }
+    parse_arguments(&a, &words);
+    arena_free(&a);
+    return 0;
+}

@@ -1,0 +1,83 @@
+"""Write valid inputs for each fuzz target to start from: `seeds.py FOLDER`."""
+
+import json
+import struct
+import sys
+import zlib
+from pathlib import Path
+
+import duckdb
+import pyarrow.parquet
+from lake import literal, load
+
+NESTED = """SELECT i, i::VARCHAR AS s, [i] AS l, {'a': i / 2} AS r, MAP {i: 'x'} AS m
+    FROM range(4) t(i)"""
+
+
+def footers(folder):
+    db = duckdb.connect()
+    load(db, "httpfs")  # DuckDB encrypts only with this extension's OpenSSL
+    db.execute("PRAGMA add_parquet_key('key', '0123456789abcdef')")
+    for name, query, options in (
+        ("flat", "SELECT 1 AS a", "FIELD_IDS 'auto'"),
+        ("nested", NESTED, "FIELD_IDS 'auto', COMPRESSION zstd"),
+        ("bloom", "SELECT (i % 2)::VARCHAR AS s FROM range(99) t(i)", "PARQUET_VERSION v2"),
+        ("variant", "SELECT {'a': 1}::VARIANT AS v", "FIELD_IDS 'auto'"),
+        (
+            "lineage",
+            "SELECT 1 AS a, 5::BIGINT AS r, 7::BIGINT AS s",
+            "FIELD_IDS {a: 1, r: 2147483540, s: 2147483539}",
+        ),
+        ("encrypted", "SELECT 1 AS a", "ENCRYPTION_CONFIG {footer_key: 'key'}"),
+    ):
+        db.execute(f"COPY ({query}) TO {literal(folder / name)} (FORMAT parquet, {options})")
+    table = pyarrow.table({"a": [1, 2, None], "l": [["x"], [], None]})
+    pyarrow.parquet.write_table(
+        table, folder / "indexed", row_group_size=2, write_page_index=True, store_schema=False
+    )
+
+
+def vector(bitmap):
+    body = b"\xd1\xd3\x39\x64" + struct.pack("<QI", 1, 0) + bitmap
+    return struct.pack(">I", len(body)) + body + struct.pack(">I", zlib.crc32(body))
+
+
+def one_container(count, content):
+    return vector(struct.pack("<IIHHI", 12346, 1, 0, count - 1, 16) + content)
+
+
+def puffin(*contents):
+    data, blobs = b"PFA1", []
+    for snapshot, content in enumerate(contents):
+        place = {"offset": len(data), "length": len(content)}
+        properties = {"ducklake-snapshot-id": str(snapshot)}
+        blobs.append({"type": "deletion-vector-v1", **place, "properties": properties})
+        data += content
+    footer = json.dumps({"blobs": blobs}).encode()
+    return data + b"PFA1" + footer + struct.pack("<II", len(footer), 0) + b"PFA1"
+
+
+def vectors(folder):
+    array = one_container(2, struct.pack("<HH", 3, 5))
+    run = vector(struct.pack("<HHBHHHHH", 12347, 0, 1, 0, 9, 1, 0, 9))
+    (folder / "array").write_bytes(array)
+    (folder / "run").write_bytes(run)
+    (folder / "bitset").write_bytes(one_container(8192, b"\x01" * 8192))
+    (folder / "puffin").write_bytes(puffin(array, run))
+
+
+def settings(folder):
+    for name, words in {
+        "windows": "lake|--expire-older-than|1 day 12:00:00|--cleanup-older-than=0s|--no-writers",
+        "sizes": "lake|--target-file-size|1.5 GiB|--memory-limit=900MB|--threads|4|-v",
+        "choices": "lake|--steps|flush, merge|--table|raw.*|--rewrite-delete-threshold|0.5|--json",
+        "values": "2026-01-31T12:00:00.123456+01:30|true|2 weeks|1e3|--",
+    }.items():
+        (folder / name).write_text(words.replace("|", "\n"))
+
+
+if __name__ == "__main__":
+    for target, write in (("footer", footers), ("vector", vectors), ("settings", settings)):
+        corpus = Path(sys.argv[1], target)
+        corpus.mkdir(parents=True, exist_ok=True)
+        write(corpus)
