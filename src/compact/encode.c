@@ -28,6 +28,7 @@ typedef struct reading {
 typedef struct encoder {
     const encoding *encoding;
     LIST(reading) readings;
+    size_t scans; /* one keeps the order of its rows, but DuckDB may run several in any order */
 } encoder;
 
 static bool is_tiny(const segment *s) {
@@ -141,12 +142,17 @@ static status add_scan(buffer *query, const encoder *coder, const column *column
             TRY(project_column(&value, a, sources[0], c, err));
         buffer_printf(query, "%s%s AS %s", i ? ", " : "SELECT ", value, inner_name(a, c));
     }
+    if (count < coder->readings.count)
+        buffer_printf(
+            query,
+            ", file_index::BIGINT + %zu AS \"dredge file\", file_row_number AS \"dredge row\"",
+            first);
     buffer_printf(query, " FROM %s", sources_from_sql(a, sources, count));
     add_filter(query, coder->readings.items, first, count);
     return OK;
 }
 
-static status all_rows(const char **out, arena *a, const encoder *coder, const column *columns,
+static status all_rows(const char **out, arena *a, encoder *coder, const column *columns,
                        error *err) {
     buffer query = {.arena = a};
     const reading *readings = coder->readings.items;
@@ -155,6 +161,7 @@ static status all_rows(const char **out, arena *a, const encoder *coder, const c
                               share_a_scan(readings[first].source, readings[end].source);)
             end++;
         buffer_separate(&query, " UNION ALL ");
+        coder->scans++;
         TRY(add_scan(&query, coder, columns, first, end - first, err));
     }
     if (!coder->readings.count) {
@@ -211,7 +218,8 @@ static status run(stored_file *file, stats_list *stats, arena *a, arena *work, w
     if (e->sorted)
         add_sorted_rows(&query, t, rows_query);
     else
-        buffer_printf(&query, "(%s)", rows_query);
+        buffer_printf(&query, "(%s)%s", rows_query,
+                      coder.scans > 1 ? " ORDER BY \"dredge file\", \"dredge row\"" : "");
 
     int64_t rows = 0, bytes = 0;
     for (size_t i = 0; i < e->count; i++) {

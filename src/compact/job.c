@@ -7,6 +7,7 @@
 #include "compact/delete_file.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 job *job_new(task_kind kind) {
     static const replacement_kind changes[] = {
@@ -104,9 +105,9 @@ static const char *local_copy(const job *j, const char *path) {
     return j->written.items[at].local;
 }
 
-/* Looks the rows up in the sorted file as it was written, since a second sort could differ. */
-static status place_sorted(deletion_list *out, arena *a, job *j, const output_plan *plan,
-                           const stored_file *data, error *err) {
+/* Looks the rows up in the file as it was written, since a second sort could differ. */
+static status place_by_row_id(deletion_list *out, arena *a, job *j, const output_plan *plan,
+                              const stored_file *data, error *err) {
     deletion_list by_id = {0};
     for (size_t i = 0; i < plan->segments.count; i++)
         TRY(list_by_row_id(&by_id, a, j, &plan->segments.items[i], plan->layer, err));
@@ -119,11 +120,11 @@ static status place_sorted(deletion_list *out, arena *a, job *j, const output_pl
     store_file readable = {.path = local_copy(j, data->path), .bytes = data->bytes};
     TRY(store_fetch(j->workshop->store, a, &readable, 1, err));
     parquet_footer footer;
-    const source sorted = {
+    const source written = {
         .path = data->path, .local = readable.local, .key = data->key, .footer = &footer};
-    TRY(parquet_read_footer(&footer, a, sorted.local, sorted.key, err));
+    TRY(parquet_read_footer(&footer, a, written.local, written.key, err));
     identity_list rows;
-    TRY(source_find_rows(&rows, a, j->workshop, &sorted, BY_ROW_ID, &ids, err));
+    TRY(source_find_rows(&rows, a, j->workshop, &written, BY_ROW_ID, &ids, err));
     if (rows.count != by_id.count)
         return fail(err, CORRUPT, "two of its live rows have the same row id");
     for (size_t i = 0; i < rows.count; i++)
@@ -139,13 +140,22 @@ static status place_deletions(deletion_list *out, arena *a, job *j, size_t outpu
         return OK;
     }
     const output_plan *plan = &j->survey.outputs.items[output];
+    const new_file *file = &j->change.outputs.items[output];
     if (j->task.sort.count && !j->projected)
-        return place_sorted(out, a, j, plan, &j->change.outputs.items[output].data, err);
+        return place_by_row_id(out, a, j, plan, &file->data, err);
     int64_t offset = 0;
     for (size_t i = 0; i < plan->segments.count; i++) {
         place_in_order(out, a, &plan->segments.items[i], plan->layer, offset);
         offset += plan->segments.items[i].rows;
     }
+    /* The order is confirmed once against the file as written. Catching up must be quick. */
+    if (j->projected || j->state == JOB_WORKED || file->row_id_start != NONE || !out->count)
+        return OK;
+    deletion_list found = {0};
+    TRY(place_by_row_id(&found, a, j, plan, &file->data, err));
+    if (found.count != out->count ||
+        memcmp(found.items, out->items, out->count * sizeof(deletion)) != 0)
+        return fail(err, FAILED, "DuckDB wrote the rows of %s out of order", file->data.path);
     return OK;
 }
 

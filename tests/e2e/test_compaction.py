@@ -256,3 +256,11 @@ def test_a_commit_on_a_damaged_catalog_is_refused_for_each_table(lake):
         "main.events",
     }
     assert lake.files() == before
+
+
+def test_inputs_of_different_schemas_keep_their_order(lake):
+    lake.sql("CREATE TABLE t AS SELECT 0 AS k", "UPDATE t SET k = -1")
+    lake.sql("INSERT INTO t FROM range(1, 31)", "UPDATE t SET k = -k WHERE k % 13 = 1")
+    with unchanged(lake):
+        lake.run("maintain", *KEEP_HISTORY)
+    assert lake.live_files() == 2
