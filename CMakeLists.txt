@@ -62,6 +62,14 @@ add_executable(dredge src/cli/main.c)
 target_link_libraries(dredge PRIVATE dredge_core)
 install(TARGETS dredge)
 
+# The same program for tests, with its calls on the catalog and the store wrapped.
+add_executable(dredge-faulty EXCLUDE_FROM_ALL src/cli/main.c tests/faults/calls.c tests/faults/fault.c)
+target_link_libraries(dredge-faulty PRIVATE dredge_core)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tests/faults/calls.c)
+file(STRINGS tests/faults/calls.c WRAPPED REGEX "^WRAP")
+list(TRANSFORM WRAPPED REPLACE "^WRAP.([a-z_]+).*" "LINKER:--wrap=\\1")
+target_link_options(dredge-faulty PRIVATE ${WRAPPED})
+
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 if(CMOCKA_FOUND)
     enable_testing()

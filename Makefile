@@ -3,6 +3,7 @@
 # make test        unit and end-to-end tests, under the sanitizers
 # make unit        only the unit tests; `make unit-base` runs only tests/unit/test_base.c
 # make e2e         only the end-to-end tests; PYTEST_ARGS='-k dry_run' narrows them
+# make faults      fail, lose or die at every catalog and store call; `make test` takes a sample
 # make sanitized   build/sanitized/dredge, with ASan and UBSan
 # make lint        format and static checks; `make format` mends the format
 # make bench       compare with DuckLake's own calls; BENCH_ARGS='--pairs 1 stream' narrows it
@@ -13,7 +14,7 @@
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 WERROR ?= $(if $(CI),1,0)
 VENV := .deps/venv/bin
-C_FILES ?= $(wildcard src/*/*.[ch] tests/unit/*.[ch])
+C_FILES ?= $(wildcard src/*/*.[ch] tests/unit/*.[ch] tests/faults/*.[ch])
 
 export DUCKDB_DIR
 export CCACHE_BASEDIR := $(CURDIR)
@@ -27,7 +28,7 @@ configure = cmake -S . -B $1 --log-level=WARNING \
 	-DDREDGE_SANITIZE=$2 -DDREDGE_WERROR=$(WERROR) -DDUCKDB_DIR='$(abspath $(DUCKDB_DIR))' >/dev/null
 compile = cmake --build $1 --parallel $(JOBS) --target $2
 
-.PHONY: all sanitized test unit e2e lint format demo bench clean
+.PHONY: all sanitized test unit e2e faults lint format demo bench clean
 .NOTPARALLEL:
 
 all: setup-build
@@ -36,7 +37,7 @@ all: setup-build
 
 sanitized: setup-build
 	@$(call configure,build/sanitized,ON)
-	@$(call compile,build/sanitized,dredge)
+	@$(call compile,build/sanitized,dredge dredge-faulty)
 
 test: unit e2e
 
@@ -52,6 +53,11 @@ unit-%: setup-test
 
 e2e: setup-test sanitized
 	DREDGE='$(CURDIR)/build/sanitized/dredge' $(VENV)/python -m pytest -n $(JOBS) $(PYTEST_ARGS)
+
+faults: setup-test all
+	@$(call compile,build,dredge-faulty)
+	ALL_FAULTS=1 DREDGE='$(CURDIR)/build/dredge' $(VENV)/python -m pytest -n $(JOBS) \
+		tests/e2e/test_faults.py tests/e2e/test_writers.py $(PYTEST_ARGS)
 
 lint: setup-lint
 	@$(call configure,build/sanitized,ON)

@@ -167,6 +167,10 @@ sql_bulk *sql_bulk_open(arena *a, sql *db, const char *table, const char *column
     return bulk;
 }
 
+sql *sql_bulk_database(const sql_bulk *bulk) {
+    return bulk->db;
+}
+
 status sql_bulk_add(sql_bulk *bulk, sql_args row, error *err) {
     if (!bulk->rows) {
         bulk->rows = rows_open(&bulk->memory);

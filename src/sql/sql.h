@@ -99,6 +99,7 @@ sql_value rows_value(const sql_rows *rows, int column);
 typedef struct sql_bulk sql_bulk;
 
 sql_bulk *sql_bulk_open(arena *a, sql *db, const char *table, const char *columns /* "a, b" */);
+sql *sql_bulk_database(const sql_bulk *bulk);
 status sql_bulk_add(sql_bulk *bulk, sql_args row, error *err);
 status sql_bulk_finish(sql_bulk *bulk, error *err);
 

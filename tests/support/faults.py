@@ -1,0 +1,139 @@
+"""Runs any command of dredge-faulty, whose variables tests/faults/fault.h describes."""
+
+import os
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import uuid
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+from lake import DREDGE, literal, load
+
+FAULTY = f"{DREDGE}-faulty"
+EXHAUSTIVE = bool(os.environ.get("ALL_FAULTS"))
+DECISIVE = ("sql_commit", "store_publish", "store_remove")
+WRITING = (*DECISIVE, "sql_exec", "sql_bulk_finish", "store_stage")
+
+
+class Fault(NamedTuple):
+    call: str
+    at: int  # among the calls of that name, from 1
+    mode: str
+
+    def variables(self):
+        return {"FAULT_CALL": self.call, "FAULT_AT": str(self.at), "FAULT_MODE": self.mode}
+
+
+def logged_run(args, env):
+    """Return the finished process and its calls."""
+    with tempfile.TemporaryDirectory() as scratch:  # also takes what a killed run leaves
+        log = Path(scratch, "calls")
+        done = subprocess.run(
+            [FAULTY, *map(str, args)],
+            env={**os.environ, **env, "FAULT_LOG": str(log), "TMPDIR": scratch},
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        return done, log.read_text().split()
+
+
+def possible_faults(args, env=None):
+    """Run a command unharmed, and return each fault that it could have met."""
+    done, calls = logged_run(args, env or {})
+    assert done.returncode == 0, done.stderr
+    seen, faults = Counter(), []
+    for call in calls:
+        seen[call] += 1
+        modes = ["fail", "die"]
+        modes += ["lose"] * (call in WRITING)  # a read without its reply has simply failed
+        modes += ["drop"] * (call == "sql_commit")
+        faults += [Fault(call, seen[call], mode) for mode in modes]
+    return faults
+
+
+def chosen(faults, others):
+    """All faults for `make faults`; else the decisive calls, and a seeded sample of the others."""
+    if EXHAUSTIVE:
+        return faults
+    always = [fault for fault in faults if fault.call in DECISIVE and fault.mode != "drop"]
+    rest = [fault for fault in faults if fault not in always]
+    return always + random.Random(1).sample(rest, others)
+
+
+def run_with(fault, args, env=None):
+    """Run a command, and assert that it met the fault and ended in an orderly way."""
+    done, calls = logged_run(args, {**(env or {}), **fault.variables()})
+    assert f"{fault.call}!" in calls, f"{fault} was not reached\n{done.stderr}"
+    allowed = (-signal.SIGKILL,) if fault.mode == "die" else (0, 1, 3)
+    assert done.returncode in allowed, f"{fault}: exit {done.returncode}\n{done.stderr}"
+    return done
+
+
+def run_pausing(args, action, call="store_publish", at=1, times=1, env=None):
+    """Run a command that waits for `action()` before some calls. Return how often it waited."""
+    variables = Fault(call, at, "pause").variables()
+    variables |= {"FAULT_TIMES": str(times), "FAULT_COMMAND": "echo >&0 && read -r reply"}
+    ours, theirs = socket.socketpair()
+    with ours, theirs, tempfile.TemporaryFile("w+") as output:
+        process = subprocess.Popen(
+            [FAULTY, *map(str, args)],
+            env={**os.environ, **(env or {}), **variables},
+            stdin=theirs,
+            stdout=output,
+            stderr=output,
+        )
+        theirs.close()
+        ours.settimeout(600)
+        pauses = 0
+        try:
+            while ours.recv(1):
+                action()
+                pauses += 1
+                ours.sendall(b"\n")
+            process.wait(600)
+        finally:
+            process.kill()
+            process.wait()
+        output.seek(0)
+        assert process.returncode == 0, f"exit {process.returncode}\n{output.read()}"
+    return pauses
+
+
+class Pristine:
+    """A copy of a local lake, to which `restore` returns it."""
+
+    def __init__(self, lake, folder):
+        self.lake, self.catalog, self.folder = lake, lake.catalog, Path(folder)
+        shutil.copytree(lake.data, self.folder / "data")
+        self.file = None
+        if not lake.catalog.startswith("postgres:"):
+            self.file = Path(lake.catalog.removeprefix("sqlite:"))
+            shutil.copy(self.file, self.folder / "catalog")
+        self.restore()
+
+    def restore(self):
+        shutil.rmtree(self.lake.data)
+        shutil.copytree(self.folder / "data", self.lake.data)
+        if not self.file:
+            self.lake.catalog = self._clone_database()
+            return
+        for journal in self.file.parent.glob(f"{self.file.name}[-.]*"):
+            journal.unlink()
+        shutil.copy(self.folder / "catalog", self.file)
+
+    def _clone_database(self):
+        server, template = self.catalog.removeprefix("postgres:").split("dbname=")
+        name = "lake_" + uuid.uuid4().hex
+        with duckdb.connect() as db:
+            load(db, "postgres_scanner")
+            db.execute(f"ATTACH {literal(server + 'dbname=postgres')} AS pg (TYPE postgres)")
+            create = literal(f"CREATE DATABASE {name} TEMPLATE {template}")
+            db.execute(f"CALL postgres_execute('pg', {create}, use_transaction = false)")
+        return f"postgres:{server}dbname={name}"
