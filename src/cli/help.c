@@ -41,12 +41,12 @@ static void print_wrapped(FILE *file, const char *text) {
     fputc('\n', file);
 }
 
-static void print_option(FILE *file, const option_spec *option, bool positional) {
+static void print_option(FILE *file, const option_spec *option) {
     arena a = {0};
     buffer usage = {.arena = &a}, text = {.arena = &a};
     if (option->letter)
         buffer_printf(&usage, "-%c, ", option->letter);
-    if (!positional)
+    if (!option->positional)
         buffer_printf(&usage, "--%s", option->name);
     if (option->value_name) {
         buffer_separate(&usage, " ");
@@ -68,12 +68,14 @@ static void print_option(FILE *file, const option_spec *option, bool positional)
 
 void help_print_command(FILE *file, const command *cmd) {
     fprintf(file, "Usage: dredge %s", cmd->name);
-    for (const option_spec *option = option_table; option < option_table + OPTION_COUNT; option++)
-        if (option->positional & cmd->mask)
-            fprintf(file, option->required & cmd->mask ? " %s" : " [%s]", option->value_name);
+    arena a = {0};
+    const option_list rows = option_set_rows(&a, &cmd->options);
+    for (size_t i = 0; i < rows.count; i++)
+        if (rows.items[i]->positional)
+            fprintf(file, rows.items[i]->required ? " %s" : " [%s]", rows.items[i]->value_name);
     fprintf(file, " [OPTIONS]\n\n%s\nArguments and options:\n", cmd->description);
-    for (const option_spec *option = option_table; option < option_table + OPTION_COUNT; option++)
-        if ((option->commands | option->positional) & cmd->mask)
-            print_option(file, option, option->positional & cmd->mask);
+    for (size_t i = 0; i < rows.count; i++)
+        print_option(file, rows.items[i]);
     fprintf(file, "\n%s\n%s", cmd->closing, exit_codes);
+    arena_free(&a);
 }

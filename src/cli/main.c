@@ -17,8 +17,6 @@ typedef enum exit_code {
     EXIT_LOCKED = 4,
 } exit_code;
 
-static const command *const commands[] = {&maintain_command, NULL};
-
 static void handle(int number, void (*handler)(int)) {
     struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
     sigemptyset(&action.sa_mask);
@@ -77,7 +75,7 @@ static exit_code run_command(arena *a, const command *cmd, int count,
                              const char *const *arguments) {
     settings s;
     error err = {0};
-    const bool refused = settings_read(&s, a, cmd->mask, count, arguments, &err) != OK;
+    const bool refused = settings_read(&s, a, &cmd->options, count, arguments, &err) != OK;
     if (s.help) {
         help_print_command(stdout, cmd);
         return EXIT_DONE;
@@ -85,7 +83,7 @@ static exit_code run_command(arena *a, const command *cmd, int count,
     if (s.version)
         return print_version();
     console *c = open_console(a, &s);
-    const status outcome = cmd->run(&s, c, refused, &err);
+    const status outcome = command_run(cmd, &s, c, refused, &err);
     fflush(stdout);
     if (outcome != OK)
         return report_error(a, &err);
@@ -95,7 +93,7 @@ static exit_code run_command(arena *a, const command *cmd, int count,
 /* NULL, with the error set, if there is none. */
 static const command *find_command(arena *a, const char *name, error *err) {
     suggestion close = {.typed = name};
-    for (const command *const *cmd = commands; *cmd; cmd++) {
+    for (const command *const *cmd = all_commands; *cmd; cmd++) {
         if (text_equal(name, (*cmd)->name))
             return *cmd;
         suggestion_offer(&close, (*cmd)->name);
@@ -108,7 +106,7 @@ static const command *find_command(arena *a, const char *name, error *err) {
 
 static exit_code dispatch(arena *a, int count, const char *const *arguments) {
     if (count < 1) {
-        help_print_overview(stderr, commands);
+        help_print_overview(stderr, all_commands);
         return EXIT_INVALID;
     }
     const char *first = arguments[0];
@@ -117,7 +115,7 @@ static exit_code dispatch(arena *a, int count, const char *const *arguments) {
     const bool help =
         text_equal(first, "help") || text_equal(first, "--help") || text_equal(first, "-h");
     if (help && count == 1) {
-        help_print_overview(stdout, commands);
+        help_print_overview(stdout, all_commands);
         return EXIT_DONE;
     }
     error err;

@@ -3,20 +3,10 @@
 
 #include "report/maintain_report.h"
 
-#define MOST_CATALOG_BYTES (INT64_C(128) << 20)
-
 static status open_and_maintain(maintain_result *out, arena *a, settings *s,
                                 maintain_report *report, error *err) {
-    const lake_config config = {
-        .address = s->lake,
-        .metadata_schema = s->metadata_schema,
-        .data_path = s->data_path,
-        .mode = s->dry_run ? LAKE_REHEARSE : LAKE_MAINTAIN,
-        .memory_bytes = MIN(s->memory_bytes / 4, MOST_CATALOG_BYTES),
-    };
     lake *l;
-    TRY(lake_open(&l, a, &config, err));
-    TRY(settings_read_catalog(s, l, err));
+    TRY(command_open_lake(&l, a, s, s->dry_run ? LAKE_REHEARSE : LAKE_MAINTAIN, err));
     maintain_report_begin(report, l->label, settings_describe(s));
     const maintain_settings chosen = settings_for_maintain(s);
     return maintain_run(out, l, &chosen, maintain_report_observer(report), err);
@@ -35,7 +25,7 @@ static status run(settings *s, console *c, bool refused, error *err) {
 
 const command maintain_command = {
     .name = "maintain",
-    .mask = CMD_MAINTAIN,
+    .options = {.groups = {lake_options, maintain_options, machine_options, attach_options}},
     .summary = "Compact a lake, expire old snapshots and delete unused files",
     .description = "Runs six steps. Every snapshot that remains reads the same afterwards.\n"
                    "\n"

@@ -47,27 +47,48 @@ status lake_prepare_expiry(bool *logged, lake *l, error *err) {
 typedef struct expiry {
     const snapshot_set *runs;
     bool logged;
+    arena *arena;
+    int64_list *spared;
+    size_t spared_before;
 } expiry;
 
+static status delete_run(lake *l, snapshot_run run, bool logged, error *err) {
+    if (run.first > run.last)
+        return OK;
+    const sql_value first = sql_int(run.first), last = sql_int(run.last);
+    TRY(sql_exec(l->db, "DELETE FROM ducklake_snapshot WHERE snapshot_id BETWEEN ? AND ?",
+                 SQL_ARGS(first, last), err));
+    if (!logged)
+        return OK;
+    return sql_exec(l->db,
+                    "INSERT INTO dredge_expired (first_snapshot, last_snapshot, expired_at_us)"
+                    " VALUES (?, ?, ?)",
+                    SQL_ARGS(first, last, sql_int(clock_now_us())), err);
+}
+
 static status write_expiry(lake *l, arena *a, void *context, error *err) {
-    (void)a;
     const expiry *work = context;
+    work->spared->count = work->spared_before;
+    pin_list pins;
+    TRY(lake_lock_pins(&pins, a, l, err));
     for (size_t i = 0; i < work->runs->count; i++) {
-        const sql_value first = sql_int(work->runs->items[i].first);
-        const sql_value last = sql_int(work->runs->items[i].last);
-        TRY(sql_exec(l->db, "DELETE FROM ducklake_snapshot WHERE snapshot_id BETWEEN ? AND ?",
-                     SQL_ARGS(first, last), err));
-        if (work->logged)
-            TRY(sql_exec(l->db,
-                         "INSERT INTO dredge_expired (first_snapshot, last_snapshot, expired_at_us)"
-                         " VALUES (?, ?, ?)",
-                         SQL_ARGS(first, last, sql_int(clock_now_us())), err));
+        snapshot_run rest = work->runs->items[i];
+        for (size_t k = 0; k < pins.count; k++) {
+            const int64_t pinned = pins.items[k].snapshot;
+            if (pinned < rest.first || pinned > rest.last)
+                continue;
+            TRY(delete_run(l, (snapshot_run){rest.first, pinned - 1}, work->logged, err));
+            LIST_ADD(work->arena, work->spared, pinned);
+            rest.first = pinned + 1;
+        }
+        TRY(delete_run(l, rest, work->logged, err));
     }
     return OK;
 }
 
-status lake_expire_snapshots(lake *l, const snapshot_set *runs, bool logged, error *err) {
-    expiry work = {runs, logged};
+status lake_expire_snapshots(int64_list *spared, arena *a, lake *l, const snapshot_set *runs,
+                             bool logged, error *err) {
+    expiry work = {runs, logged, a, spared, spared->count};
     return lake_write(l, write_expiry, &work, err);
 }
 

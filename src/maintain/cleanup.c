@@ -166,10 +166,29 @@ static status clean_batch(cleanup *c, batch *b, error *err) {
     return removed;
 }
 
+/* How many of the unread entries are due. Touches no file. */
+static int64_t count_rest(cleanup *c) {
+    int64_t due = 0;
+    arena a = {0};
+    for (queue_entry entry; next_entry(&entry, &a, c); arena_free(&a)) {
+        if (!step_covers_folder(c->step, locator_owner(c->locator, entry.path)))
+            continue;
+        if (entry.queued_us > c->cutoff_us)
+            c->step->totals.waiting++;
+        else
+            due++;
+    }
+    return due;
+}
+
 static status clean_entries(cleanup *c, error *err) {
     observer *o = &c->step->observer->base;
     o->progress(o, PROGRESS_FILES, spool_count(c->entries), 0);
     for (;;) {
+        if (step_is_out_of_time(c->step)) {
+            step_tell_left(c->step, "queued files to delete", count_rest(c));
+            return OK;
+        }
         batch b = {0};
         const status result = clean_batch(c, &b, err);
         arena_free(&b.arena);

@@ -33,7 +33,7 @@ static compact_request request_for(step_context *step) {
                              .observer = &step->observer->base,
                              .threads = step->settings->threads,
                              .memory_bytes = step->settings->memory_bytes,
-                             .deadline_us = NONE,
+                             .deadline_us = step->deadline_us,
                              .choose = choose,
                              .table_done = table_done,
                              .context = step};

@@ -11,30 +11,44 @@ enum {
     BATCH_RUNS = 100
 };
 
-static status choose_expired(snapshot_set *expired, step_context *step, arena *a, int64_t now_us,
-                             error *err) {
+typedef struct expiring {
+    step_context *step;
+    arena arena;
     timeline snapshots;
-    TRY(lake_read_timeline(&snapshots, a, step->lake, err));
-    const retention_plan plan = retention_decide(
-        &snapshots, &(retention_policy){.cutoff_us = now_us - step->settings->expire_us});
-    observer *o = &step->observer->base;
-    int64_t count = 0;
+    retention_plan plan;
+    snapshot_set expired;    /* take_batch uses it up */
+    int64_t left;            /* of those that should expire */
+    int64_t done_through;    /* the highest id of the batches that committed */
+    int64_list pinned_since; /* the plan was made */
+} expiring;
+
+static void visit_snapshots(expiring *e, void (*visit)(expiring *e, snapshot_event *snapshot)) {
+    const snapshot_set *ids = &e->snapshots.ids;
     size_t next = 0;
-    for (size_t i = 0; i < snapshots.ids.count; i++) {
-        for (int64_t id = snapshots.ids.items[i].first; id <= snapshots.ids.items[i].last; id++) {
-            const int64_t time_us = snapshots.times_us.items[next++];
-            const char *reason = retention_reason(&plan, id, time_us);
-            if (!reason) {
-                snapshot_set_add(expired, step->arena, id);
-                count++;
-            }
-            if (o->wants_details)
-                o->snapshot(o,
-                            &(snapshot_event){id, time_us == UNKNOWN_TIME ? 0 : time_us, reason});
+    for (size_t i = 0; i < ids->count; i++) {
+        for (int64_t id = ids->items[i].first; id <= ids->items[i].last; id++) {
+            const int64_t time_us = e->snapshots.times_us.items[next++];
+            visit(e, &(snapshot_event){id, time_us == UNKNOWN_TIME ? 0 : time_us,
+                                       retention_reason(&e->plan, id, time_us)});
         }
     }
-    o->progress(o, PROGRESS_SNAPSHOTS, count, 0);
-    return OK;
+}
+
+static void choose_snapshot(expiring *e, snapshot_event *snapshot) {
+    if (snapshot->kept_because)
+        return;
+    snapshot_set_add(&e->expired, &e->arena, snapshot->id);
+    e->left++;
+}
+
+/* Afterwards, so that the report has what happened and not what was planned. */
+static void report_snapshot(expiring *e, snapshot_event *snapshot) {
+    if (!snapshot->kept_because && snapshot->id > e->done_through)
+        snapshot->kept_because = "left for the next run";
+    else if (int64_list_has(&e->pinned_since, snapshot->id))
+        snapshot->kept_because = "pinned during the run";
+    observer *o = &e->step->observer->base;
+    o->snapshot(o, snapshot);
 }
 
 /* Moves the oldest snapshots of `expired`, from its run `*next` on, to `batch`. Returns how many.
@@ -54,7 +68,8 @@ static int64_t take_batch(snapshot_set *batch, arena *a, snapshot_set *expired, 
     return count;
 }
 
-static status remove_snapshots(step_context *step, snapshot_set *expired, error *err) {
+static status remove_snapshots(expiring *e, error *err) {
+    step_context *step = e->step;
     observer *o = &step->observer->base;
     bool logged;
     TRY(lake_prepare_expiry(&logged, step->lake, err));
@@ -63,13 +78,32 @@ static status remove_snapshots(step_context *step, snapshot_set *expired, error 
                       "expired snapshots keep their rows in ducklake_snapshot_changes; let this "
                       "user create tables in the catalog, and later ones will go after a day");
     snapshot_set batch = {0};
-    for (size_t next = 0; next < expired->count;) {
-        const int64_t count = take_batch(&batch, step->arena, expired, &next);
-        TRY(lake_expire_snapshots(step->lake, &batch, logged, err));
-        step->totals.snapshots += count;
+    for (size_t next = 0; e->left > 0 && !step_is_out_of_time(step);) {
+        const int64_t count = take_batch(&batch, &e->arena, &e->expired, &next);
+        const size_t pinned = e->pinned_since.count;
+        TRY(lake_expire_snapshots(&e->pinned_since, &e->arena, step->lake, &batch, logged, err));
+        e->done_through = batch.items[batch.count - 1].last;
+        e->left -= count;
+        step->totals.snapshots += count - (int64_t)(e->pinned_since.count - pinned);
         o->progress(o, PROGRESS_SNAPSHOTS, 0, count);
     }
     return OK;
+}
+
+static status expire_snapshots(expiring *e, int64_t now_us, error *err) {
+    step_context *step = e->step;
+    observer *o = &step->observer->base;
+    retention_policy policy = {.cutoff_us = now_us - step->settings->expire_us,
+                               .keep = step->settings->keep};
+    TRY(lake_read_pins(&policy.pins, &e->arena, step->lake, err));
+    TRY(lake_read_timeline(&e->snapshots, &e->arena, step->lake, err));
+    e->plan = retention_decide(&e->arena, &e->snapshots, &policy);
+    visit_snapshots(e, choose_snapshot);
+    o->progress(o, PROGRESS_SNAPSHOTS, e->left, 0);
+    const status result = e->left > 0 ? remove_snapshots(e, err) : OK;
+    if (o->wants_details)
+        visit_snapshots(e, report_snapshot);
+    return result;
 }
 
 typedef struct releasing {
@@ -108,17 +142,18 @@ status step_expire(step_context *step, error *err) {
     const int64_t now_us = clock_now_us();
     TRY(lake_forget_changes(l, now_us, err));
 
-    snapshot_set expired = {0};
-    arena timeline_arena = {0};
-    const status chosen = choose_expired(&expired, step, &timeline_arena, now_us, err);
-    arena_free(&timeline_arena);
-    TRY(chosen);
-    if (expired.count > 0)
-        TRY(remove_snapshots(step, &expired, err));
+    expiring e = {.step = step, .done_through = NONE};
+    const status result = expire_snapshots(&e, now_us, err);
+    arena_free(&e.arena);
+    TRY(result);
+    step_tell_left(step, "snapshots to expire", e.left);
 
     lake_remains remains;
     TRY(lake_read_remains(&remains, step->arena, l, err));
     TRY(release_files(step, &remains, err));
+    /* The files of what has expired are queued even so: that is the point of the work done. */
+    if (e.left > 0)
+        return OK;
     TRY(lake_remove_dead_objects(l, &remains, err));
     return lake_remove_ownerless_rows(l, err);
 }

@@ -5,6 +5,8 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "lake/run_log.h"
 #include "maintain/steps.h"
 
 #include <fnmatch.h>
@@ -84,7 +86,58 @@ static status store_options(lake *l, const maintain_settings *settings, error *e
     return OK;
 }
 
-static status run_step(step_context step, maintain_step which, error *err) {
+bool step_is_out_of_time(const step_context *step) {
+    return step->deadline_us != NONE && clock_steady_us() >= step->deadline_us;
+}
+
+void step_tell_left(const step_context *step, const char *work, int64_t count) {
+    if (count > 0)
+        observer_tell(&step->observer->base, NOTICE_PROBLEM, NULL,
+                      "--max-duration leaves %s for the next run: %s", work,
+                      format_count(step->arena, count));
+}
+
+/* A tenth of the time is held back for each later step that frees space. */
+static int64_t deadline_of(const maintain_settings *settings, maintain_step which,
+                           int64_t started_us) {
+    if (settings->max_duration_us == 0)
+        return NONE;
+    int64_t tenths = 10;
+    for (maintain_step later = STEP_CLEANUP; later < STEP_COUNT; later++)
+        tenths -= later > which && (settings->steps & 1U << later);
+    return started_us + settings->max_duration_us / 10 * tenths;
+}
+
+static void add_to_result(maintain_result *out, maintain_step which, const step_totals *t) {
+    out->written_bytes += t->bytes_out;
+    out->deleted_bytes += which == STEP_EXPIRE ? 0 : t->bytes;
+    out->changed |= t->files_in || t->files_out || t->rows_flushed || t->deletes_flushed ||
+                    t->snapshots || t->files;
+}
+
+/* The log is a convenience, so a run does not fail for want of it. */
+static void log_run(lake *l, const maintain_result *r, maintain_observer *o, status result,
+                    int64_t duration_us) {
+    const char *outcome = result == INTERRUPTED || o->saw_problems(o) ? "partial" : "succeeded";
+    const logged_run run = {
+        .started_us = clock_now_us() - duration_us,
+        .duration_us = duration_us,
+        .outcome = result == OK || result == INTERRUPTED ? outcome : "failed",
+        .live_bytes_before = r->before.live_bytes,
+        .live_bytes_after = r->after.live_bytes,
+        .history_bytes_before = r->before.history_bytes,
+        .history_bytes_after = r->after.history_bytes,
+        .written_bytes = r->written_bytes,
+        .deleted_bytes = r->deleted_bytes,
+    };
+    error err;
+    const status logged = lake_log_run(l, &run, &err);
+    if (logged != OK && logged != DENIED && logged != INTERRUPTED)
+        observer_tell(&o->base, NOTICE_INFO, NULL, "this run is not in the lake's log: %s",
+                      err.message);
+}
+
+static status run_step(maintain_result *out, step_context step, maintain_step which, error *err) {
     TRY(stop_check(err));
     maintain_observer *o = step.observer;
     const int64_t started_us = clock_steady_us();
@@ -97,6 +150,7 @@ static status run_step(step_context step, maintain_step which, error *err) {
     if (result != OK && !fatal)
         observer_tell(&o->base, NOTICE_PROBLEM, NULL, "%s stopped: %s", steps[which].name,
                       err->message);
+    add_to_result(out, which, &step.totals);
     o->step_done(o, &step.totals, clock_steady_us() - started_us);
     /* The next step must not run without the lock, which a lost connection takes with it. */
     return result == OK || fatal ? result : lake_recover(step.lake, err);
@@ -104,7 +158,9 @@ static status run_step(step_context step, maintain_step which, error *err) {
 
 status maintain_run(maintain_result *out, lake *l, const maintain_settings *settings,
                     maintain_observer *o, error *err) {
-    const step_context step = {.lake = l, .settings = settings, .observer = o};
+    *out = (maintain_result){0};
+    const int64_t started_us = clock_steady_us();
+    step_context step = {.lake = l, .settings = settings, .observer = o};
     TRY(check_patterns(l, &settings->tables, err));
     TRY(lake_count(&out->before, l, err));
     out->after = out->before;
@@ -112,10 +168,14 @@ status maintain_run(maintain_result *out, lake *l, const maintain_settings *sett
     if (settings->steps & (1U << STEP_FLUSH | 1U << STEP_MERGE | 1U << STEP_REWRITE))
         tell_spared_tables(&step);
     status result = OK;
-    for (maintain_step which = 0; which < STEP_COUNT && result == OK; which++)
+    for (maintain_step which = 0; which < STEP_COUNT && result == OK; which++) {
+        step.deadline_us = deadline_of(settings, which, started_us);
         if (settings->steps & 1U << which)
-            result = run_step(step, which, err);
+            result = run_step(out, step, which, err);
+    }
     error later;
     const status counted = lake_count(&out->after, l, result == OK ? err : &later);
+    if (counted == OK && out->changed && l->mode == LAKE_MAINTAIN && result != LOCKED)
+        log_run(l, out, o, result, clock_steady_us() - started_us);
     return result == OK ? counted : result;
 }

@@ -3,7 +3,7 @@
 #define DREDGE_MAINTAIN_MAINTAIN_H
 
 #include "base/observer.h"
-#include "lake/lake.h"
+#include "maintain/retention.h"
 
 typedef enum maintain_step {
     STEP_FLUSH,
@@ -21,6 +21,8 @@ typedef struct maintain_settings {
     unsigned steps;   /* bit 1 << step for each that runs */
     text_list tables; /* globs on "table" or "schema.table"; none means all */
     int64_t expire_us, cleanup_us, orphan_us;
+    keep_rules keep;
+    int64_t max_duration_us; /* 0 for no limit */
     /* Each is NONE unless given. It then beats the catalog's options, and is stored there. */
     int64_t target_file_bytes;
     double rewrite_threshold;
@@ -47,10 +49,13 @@ struct maintain_observer {
     void (*table_done)(maintain_observer *self, const char *table, const step_totals *totals);
     /* Also after a step that failed, with what it had done by then. */
     void (*step_done)(maintain_observer *self, const step_totals *totals, int64_t duration_us);
+    bool (*saw_problems)(maintain_observer *self);
 };
 
 typedef struct maintain_result {
     lake_totals before, after;
+    int64_t written_bytes, deleted_bytes;
+    bool changed; /* some step did something */
 } maintain_result;
 
 /* What goes wrong in one table or step is a NOTICE_PROBLEM, and the rest carries on. An error means

@@ -79,6 +79,19 @@ static int64_t judge_folders(sweep *s) {
     return due;
 }
 
+static bool is_due(const sweep *s, const inventory_file *file) {
+    return file->class == FILE_ORPHAN && file->object.modified_us <= s->cutoff_us &&
+           step_covers_folder(s->step, file->folder);
+}
+
+/* How many files the rest of the listing would lose. */
+static int64_t count_rest(sweep *s) {
+    int64_t due = 0;
+    for (inventory_file file; inventory_next(&file, s->inventory);)
+        due += is_due(s, &file) && !s->folders[file.folder->index].skipped;
+    return due;
+}
+
 /* Sets `more` to false at the end of the listing. */
 static status delete_batch(bool *more, sweep *s, arena *a, error *err) {
     observer *o = &s->step->observer->base;
@@ -87,8 +100,7 @@ static status delete_batch(bool *more, sweep *s, arena *a, error *err) {
     inventory_file file;
     while (removals.count < REMOVAL_BATCH_FILES && (*more = inventory_next(&file, s->inventory))) {
         TRY(stop_check(err));
-        if (file.class != FILE_ORPHAN || file.object.modified_us > s->cutoff_us ||
-            !step_covers_folder(s->step, file.folder))
+        if (!is_due(s, &file))
             continue;
         if (s->folders[file.folder->index].skipped) {
             tally_mention(&s->tally, "left", folder_table(file.folder), file.object.path,
@@ -131,6 +143,10 @@ static status sweep_files(sweep *s, error *err) {
     o->progress(o, PROGRESS_FILES, due, 0);
     status result = inventory_rewind(s->inventory, err);
     for (bool more = due > 0; result == OK && more;) {
+        if (step_is_out_of_time(s->step)) {
+            step_tell_left(s->step, "orphans to delete", count_rest(s));
+            break;
+        }
         arena a = {0};
         result = delete_batch(&more, s, &a, err);
         arena_free(&a);

@@ -8,7 +8,8 @@ typedef struct step_context {
     lake *lake;
     const maintain_settings *settings;
     maintain_observer *observer;
-    arena *arena; /* freed after the step */
+    arena *arena;        /* freed after the step */
+    int64_t deadline_us; /* on the steady clock, or NONE */
     step_totals totals;
 } step_context;
 
@@ -16,6 +17,11 @@ typedef struct step_context {
 bool step_covers_table(const step_context *step, const lake_table *table);
 /* Whether its option auto_compact is off, and --table does not name it without a wildcard. */
 bool step_spares_table(const step_context *step, const lake_table *table);
+
+/* Whether --max-duration forbids it to start another batch. */
+bool step_is_out_of_time(const step_context *step);
+/* Reports, as a problem, the work that this left undone; nothing if `count` is 0. */
+void step_tell_left(const step_context *step, const char *work, int64_t count);
 
 status step_flush(step_context *step, error *err);
 status step_expire(step_context *step, error *err);

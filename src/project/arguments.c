@@ -20,48 +20,47 @@ const char *argument_mention(arena *a, const char *argument) {
 
 static status unknown_flag(const settings *s, const char *flag, error *err) {
     suggestion close = {.typed = flag + strspn(flag, "-")};
-    for (option_id id = 0; id < OPTION_COUNT; id++)
-        if (option_table[id].commands & s->command)
-            suggestion_offer(&close, option_table[id].name);
+    for (option_slot *slot = s->slots; slot < s->slots_end; slot++)
+        if (!slot->option->positional)
+            suggestion_offer(&close, slot->option->name);
     const char *mention = argument_mention(s->arena, flag);
     if (close.best)
         return fail(err, INVALID, "unknown flag %s; did you mean --%s?", mention, close.best);
     return fail(err, INVALID, "unknown flag %s; --help lists the flags", mention);
 }
 
-/* OPTION_COUNT if the command has no such flag. */
-static option_id find_flag(const settings *s, const char *flag) {
-    for (option_id id = 0; id < OPTION_COUNT; id++) {
-        const option_spec *option = &option_table[id];
+/* NULL if the command has no such flag. */
+static option_slot *find_flag(const settings *s, const char *flag) {
+    for (option_slot *slot = s->slots; slot < s->slots_end; slot++) {
+        const option_spec *option = slot->option;
         const bool is_long = text_starts_with(flag, "--") && text_equal(flag + 2, option->name);
         const bool is_short = option->letter && flag[1] == option->letter && !flag[2];
-        if ((option->commands & s->command) && (is_long || is_short))
-            return id;
+        if (!option->positional && (is_long || is_short))
+            return slot;
     }
-    return OPTION_COUNT;
+    return NULL;
 }
 
 static status read_flag(reader *r, const char *argument, error *err) {
     settings *s = r->settings;
     const size_t flag_bytes = strcspn(argument, "=");
     const char *flag = arena_strndup(s->arena, argument, flag_bytes);
-    const option_id id = find_flag(s, flag);
-    if (id == OPTION_COUNT)
+    option_slot *slot = find_flag(s, flag);
+    if (!slot)
         return unknown_flag(s, flag, err);
     if (argument[flag_bytes])
-        return settings_set(s, id, FROM_FLAG, argument + flag_bytes + 1, err);
-    if (option_table[id].kind == OPT_SWITCH)
-        return settings_set(s, id, FROM_FLAG, "true", err);
+        return settings_set(s, slot, FROM_FLAG, argument + flag_bytes + 1, err);
+    if (slot->option->kind == OPT_SWITCH)
+        return settings_set(s, slot, FROM_FLAG, "true", err);
     if (r->next == r->end || text_starts_with(*r->next, "--"))
-        return fail(err, INVALID, "%s needs a value: %s %s", flag, flag,
-                    option_table[id].value_name);
-    return settings_set(s, id, FROM_FLAG, *r->next++, err);
+        return fail(err, INVALID, "%s needs a value: %s %s", flag, flag, slot->option->value_name);
+    return settings_set(s, slot, FROM_FLAG, *r->next++, err);
 }
 
 static status read_positional(settings *s, const char *argument, error *err) {
-    for (option_id id = 0; id < OPTION_COUNT; id++)
-        if ((option_table[id].positional & s->command) && s->sources[id] != FROM_FLAG)
-            return settings_set(s, id, FROM_FLAG, argument, err);
+    for (option_slot *slot = s->slots; slot < s->slots_end; slot++)
+        if (slot->option->positional && slot->source != FROM_FLAG)
+            return settings_set(s, slot, FROM_FLAG, argument, err);
     return fail(err, INVALID, "unexpected argument %s; put quotes around a value that has spaces",
                 argument_mention(s->arena, argument));
 }

@@ -1,38 +1,9 @@
-/* The one table of options. Arguments, variables, catalog options, help and the list of settings
- * in force all come from it, so a new option is one field of `settings` and one row. */
+/* Options come in groups, and a command lists the groups that it takes. Arguments, variables,
+ * catalog options, help and the list of settings in force all come from those rows. */
 #ifndef DREDGE_PROJECT_OPTIONS_H
 #define DREDGE_PROJECT_OPTIONS_H
 
 #include "base/arena.h"
-
-typedef enum command_mask {
-    CMD_MAINTAIN = 1 << 0,
-    CMD_ALL = CMD_MAINTAIN,
-} command_mask;
-
-typedef enum option_id {
-    OPTION_LAKE,
-    OPTION_STEPS,
-    OPTION_TABLE,
-    OPTION_DRY_RUN,
-    OPTION_EXPIRE_OLDER_THAN,
-    OPTION_CLEANUP_OLDER_THAN,
-    OPTION_ORPHAN_OLDER_THAN,
-    OPTION_TARGET_FILE_SIZE,
-    OPTION_REWRITE_DELETE_THRESHOLD,
-    OPTION_NO_WRITERS,
-    OPTION_FORCE_ORPHANS,
-    OPTION_THREADS,
-    OPTION_MEMORY_LIMIT,
-    OPTION_METADATA_SCHEMA,
-    OPTION_DATA_PATH,
-    OPTION_JSON,
-    OPTION_VERBOSE,
-    OPTION_QUIET,
-    OPTION_HELP,
-    OPTION_VERSION,
-    OPTION_COUNT,
-} option_id;
 
 /* How a value is written, and the type of its field. */
 typedef enum option_kind {
@@ -40,6 +11,7 @@ typedef enum option_kind {
     OPT_LIST,     /* text_list; each use of the flag adds an item */
     OPT_SWITCH,   /* bool */
     OPT_WINDOW,   /* int64_t microseconds; a short one needs --no-writers */
+    OPT_DURATION, /* int64_t microseconds, above 0; 0 when not given */
     OPT_SIZE,     /* int64_t bytes */
     OPT_COUNT,    /* int64_t */
     OPT_FRACTION, /* double */
@@ -57,10 +29,10 @@ typedef struct option_spec {
     const char *value_name; /* for help; NULL for a switch */
     char letter;            /* of its short flag, or 0 */
     option_kind kind;
-    unsigned commands;       /* those that take it as a flag */
-    unsigned positional;     /* those that take it by its position, in the table's order */
-    unsigned required;       /* those that cannot do without it */
-    size_t field;            /* its offset in `settings` */
+    bool positional; /* given by its position, in the order of the rows, and not as a flag */
+    bool required;
+    bool own;                /* its field is in the command's own struct; see OWN_FIELD */
+    size_t field;            /* its offset there, or else in `settings` */
     const char *variable;    /* or NULL */
     const char *catalog_key; /* the DuckLake option that gives it, or NULL */
     const char *fallback;    /* the default, as it would be typed, or NULL */
@@ -70,6 +42,28 @@ typedef struct option_spec {
     const char *help;
 } option_spec;
 
-extern const option_spec option_table[OPTION_COUNT];
+/* In a row, for a value that only one group of commands has: `settings.own` points at a `type`. */
+#define OWN_FIELD(type, member) .own = true, .field = offsetof(type, member)
+
+enum {
+    MOST_OPTION_GROUPS = 8
+};
+
+/* What one command takes. Each group is an array that ends with {0}. */
+typedef struct option_set {
+    const option_spec *groups[MOST_OPTION_GROUPS];
+    size_t own_bytes; /* the size of the struct behind OWN_FIELD, or 0 */
+} option_set;
+
+typedef LIST(const option_spec *) option_list;
+
+/* The rows of its groups in order, and then those of `output_options`. */
+option_list option_set_rows(arena *a, const option_set *set);
+
+extern const option_spec lake_options[];    /* LAKE */
+extern const option_spec attach_options[];  /* --metadata-schema, --data-path */
+extern const option_spec machine_options[]; /* --threads, --memory-limit */
+extern const option_spec output_options[];  /* --json, -v, -q and so on; every command has them */
+extern const option_spec maintain_options[];
 
 #endif

@@ -13,18 +13,27 @@
 
 #define SHORTEST_SAFE_WINDOW_US HOUR_US
 
-static bool is_given(const settings *s, option_id id) {
-    return s->sources[id] > FROM_CATALOG;
+static bool is_given(const option_slot *slot) {
+    return slot->source > FROM_CATALOG;
 }
 
-static bool is_taken(const settings *s, option_id id) {
-    return (option_table[id].commands | option_table[id].positional) & s->command;
+/* NULL if the command has no option for this field. */
+static option_slot *find_slot(const settings *s, const void *field) {
+    for (option_slot *slot = s->slots; slot < s->slots_end; slot++)
+        if (slot->field == field)
+            return slot;
+    return NULL;
 }
 
-bool settings_in_use(const settings *s, option_id id) {
-    const option_spec *option = &option_table[id];
-    const bool is_stored = is_given(s, id) && option->kind != OPT_WINDOW;
-    return is_taken(s, id) && (!option->steps || (option->steps & s->steps) || is_stored);
+bool settings_given(const settings *s, const void *field) {
+    const option_slot *slot = find_slot(s, field);
+    return slot && is_given(slot);
+}
+
+bool settings_in_use(const settings *s, const option_slot *slot) {
+    const option_spec *option = slot->option;
+    const bool is_stored = is_given(slot) && option->kind != OPT_WINDOW;
+    return !option->steps || (option->steps & s->steps) || is_stored;
 }
 
 /* NULL for text that is missing or blank. */
@@ -33,69 +42,88 @@ static const char *present(arena *a, const char *text) {
     return *text ? text : NULL;
 }
 
-static status read_variable_or_default(settings *s, option_id id, error *err) {
-    const option_spec *option = &option_table[id];
+static status read_variable_or_default(settings *s, option_slot *slot, error *err) {
+    const option_spec *option = slot->option;
     const char *text = option->variable ? present(s->arena, getenv(option->variable)) : NULL;
     if (text)
-        return settings_set(s, id, FROM_ENVIRONMENT, text, err);
-    if (option->required & s->command)
+        return settings_set(s, slot, FROM_ENVIRONMENT, text, err);
+    if (option->required && !option->positional)
+        return fail(err, INVALID, "--%s %s is missing; see --help", option->name,
+                    option->value_name);
+    if (option->required)
         return fail(err, INVALID, "%s is missing; give it as an argument%s%s, or see --help",
                     option->value_name, option->variable ? " or in " : "",
                     option->variable ? option->variable : "");
-    return option->fallback ? settings_set(s, id, FROM_DEFAULT, option->fallback, err) : OK;
+    return option->fallback ? settings_set(s, slot, FROM_DEFAULT, option->fallback, err) : OK;
 }
 
-static void fit(settings *s, option_id id, int64_t *field, int64_t value) {
-    if (is_given(s, id))
-        return;
-    *field = MIN(MAX(value, option_table[id].least), option_table[id].most);
-    s->sources[id] = FROM_MACHINE;
+static void fit(settings *s, int64_t *field, int64_t value) {
+    option_slot *slot = find_slot(s, field);
+    if (!slot) {
+        *field = value;
+    } else if (!is_given(slot)) {
+        *field = MIN(MAX(value, slot->option->least), slot->option->most);
+        slot->source = FROM_MACHINE;
+    }
 }
 
 /* MotherDuck's maintenance recipe names its database without the "md:". */
 static void complete_motherduck_name(settings *s) {
     struct stat info;
-    if (s->sources[OPTION_LAKE] == FROM_ENVIRONMENT && !strpbrk(s->lake, ":/.") &&
+    const option_slot *slot = find_slot(s, (const void *)&s->lake);
+    if (slot && slot->source == FROM_ENVIRONMENT && !strpbrk(s->lake, ":/.") &&
         (stat(s->lake, &info) == 0 ? S_ISDIR(info.st_mode) : errno == ENOENT))
         s->lake = arena_printf(s->arena, "md:%s", s->lake);
 }
 
 static status check_windows(const settings *s, error *err) {
-    for (option_id id = 0; id < OPTION_COUNT && !s->no_writers; id++) {
-        const option_spec *option = &option_table[id];
-        if (option->kind == OPT_WINDOW && settings_in_use(s, id) &&
-            *(const int64_t *)((const char *)s + option->field) < SHORTEST_SAFE_WINDOW_US)
+    for (option_slot *slot = s->slots; slot < s->slots_end && !s->no_writers; slot++) {
+        const option_spec *option = slot->option;
+        if (option->kind == OPT_WINDOW && settings_in_use(s, slot) &&
+            *(const int64_t *)slot->field < SHORTEST_SAFE_WINDOW_US)
             return fail(err, INVALID,
                         "%s: \"%.200s\" is under one hour, which endangers open transactions; "
                         "give a longer --%s, or --no-writers if nothing else uses the lake",
-                        settings_origin(s, id), s->typed[id], option->name);
+                        settings_origin(s, slot), slot->typed, option->name);
     }
     return OK;
 }
 
-status settings_read(settings *out, arena *a, command_mask command, int count,
+static void make_slots(settings *s, const option_set *options) {
+    const option_list rows = option_set_rows(s->arena, options);
+    s->own = options->own_bytes ? arena_alloc(s->arena, 1, options->own_bytes) : NULL;
+    s->slots = s->slots_end = NEW_ARRAY(s->arena, option_slot, rows.count);
+    for (size_t i = 0; i < rows.count; i++) {
+        const option_spec *option = rows.items[i];
+        char *base = option->own ? s->own : (void *)s;
+        *s->slots_end++ = (option_slot){.option = option, .field = base + option->field};
+    }
+}
+
+status settings_read(settings *out, arena *a, const option_set *options, int count,
                      const char *const *arguments, error *err) {
-    *out = (settings){.arena = a, .command = command};
+    *out = (settings){.arena = a};
+    make_slots(out, options);
     TRY(arguments_read(out, count, arguments, err));
     if (out->verbose && out->quiet)
         return fail(err, INVALID, "--verbose and --quiet contradict each other; give one of them");
-    for (option_id id = 0; id < OPTION_COUNT; id++)
-        if (is_taken(out, id) && !is_given(out, id))
-            TRY(read_variable_or_default(out, id, err));
+    for (option_slot *slot = out->slots; slot < out->slots_end; slot++)
+        if (!is_given(slot))
+            TRY(read_variable_or_default(out, slot, err));
     const machine_limits machine = machine_measure();
-    fit(out, OPTION_THREADS, &out->threads, machine.cpus);
-    fit(out, OPTION_MEMORY_LIMIT, &out->memory_bytes, machine.memory_bytes / 2);
+    fit(out, &out->threads, machine.cpus);
+    fit(out, &out->memory_bytes, machine.memory_bytes / 2);
     complete_motherduck_name(out);
     return check_windows(out, err);
 }
 
 status settings_read_catalog(settings *s, const lake *l, error *err) {
-    for (option_id id = 0; id < OPTION_COUNT; id++) {
-        const option_spec *option = &option_table[id];
-        if (!option->catalog_key || is_given(s, id) || !settings_in_use(s, id))
+    for (option_slot *slot = s->slots; slot < s->slots_end; slot++) {
+        const option_spec *option = slot->option;
+        if (!option->catalog_key || is_given(slot) || !settings_in_use(s, slot))
             continue;
         const char *text = present(s->arena, lake_get_option(l, NULL, option->catalog_key));
-        if (text && settings_set(s, id, FROM_CATALOG, text, err) != OK)
+        if (text && settings_set(s, slot, FROM_CATALOG, text, err) != OK)
             return fail(err, INVALID, "%s, by the lake's set_option or in --%s", err->message,
                         option->name);
     }
@@ -109,9 +137,11 @@ maintain_settings settings_for_maintain(const settings *s) {
         .expire_us = s->expire_us,
         .cleanup_us = s->cleanup_us,
         .orphan_us = s->orphan_us,
-        .target_file_bytes = is_given(s, OPTION_TARGET_FILE_SIZE) ? s->target_file_bytes : NONE,
+        .target_file_bytes = settings_given(s, &s->target_file_bytes) ? s->target_file_bytes : NONE,
         .rewrite_threshold =
-            is_given(s, OPTION_REWRITE_DELETE_THRESHOLD) ? s->rewrite_threshold : (double)NONE,
+            settings_given(s, &s->rewrite_threshold) ? s->rewrite_threshold : (double)NONE,
+        .keep = s->keep,
+        .max_duration_us = s->max_duration_us,
         .force_orphans = s->force_orphans,
         .threads = (int)s->threads,
         .memory_bytes = s->memory_bytes,

@@ -16,16 +16,26 @@ typedef enum setting_source {
     FROM_FLAG,
 } setting_source;
 
+/* One option of the command, and how it was set. */
+typedef struct option_slot {
+    const option_spec *option;
+    void *field;
+    setting_source source;
+    const char *typed;
+} option_slot;
+
+/* It must not be moved, as its slots point into it. */
 typedef struct settings {
     arena *arena;
-    command_mask command;
-    setting_source sources[OPTION_COUNT];
-    const char *typed[OPTION_COUNT];
+    option_slot *slots, *slots_end;
+    void *own; /* the command's own struct, zeroed before it is read */
 
     const char *lake, *metadata_schema, *data_path;
     unsigned steps;
     text_list tables;
     int64_t expire_us, cleanup_us, orphan_us, target_file_bytes;
+    keep_rules keep;
+    int64_t max_duration_us;
     double rewrite_threshold;
     int64_t threads, memory_bytes;
     bool dry_run, no_writers, force_orphans;
@@ -34,16 +44,19 @@ typedef struct settings {
 
 /* Reads the arguments after the command's name, then the environment, then the defaults. After an
  * error the flags that shape the output are still set. */
-status settings_read(settings *out, arena *a, command_mask command, int count,
+status settings_read(settings *out, arena *a, const option_set *options, int count,
                      const char *const *arguments, error *err);
 /* Lets the lake's own options replace the defaults. */
 status settings_read_catalog(settings *s, const lake *l, error *err);
 /* Parses a value into its field. The caller sees to it that no stronger source has set it. */
-status settings_set(settings *s, option_id id, setting_source source, const char *text, error *err);
+status settings_set(settings *s, option_slot *slot, setting_source source, const char *text,
+                    error *err);
 
 /* "--threads", "DRY_RUN" or "the catalog option delete_older_than". */
-const char *settings_origin(const settings *s, option_id id);
-bool settings_in_use(const settings *s, option_id id); /* by this command and its steps */
+const char *settings_origin(const settings *s, const option_slot *slot);
+bool settings_in_use(const settings *s, const option_slot *slot); /* by the chosen steps */
+/* Whether the user set the option whose field is at this address. */
+bool settings_given(const settings *s, const void *field);
 setting_list settings_describe(const settings *s);
 maintain_settings settings_for_maintain(const settings *s);
 

@@ -64,6 +64,12 @@ static status parse_value(void *field, arena *a, option_kind kind, const char *t
         return parse_switch(field, text, err);
     case OPT_WINDOW:
         return parse_duration(field, text, err);
+    case OPT_DURATION:
+        TRY(parse_duration(field, text, err));
+        if (*(int64_t *)field == 0)
+            return fail(err, INVALID, "\"%.200s\" is no time at all; give more, or leave it out",
+                        text);
+        return OK;
     case OPT_SIZE:
         return parse_size(field, text, err);
     case OPT_COUNT:
@@ -89,25 +95,25 @@ static status check_range(arena *a, const option_spec *option, int64_t value, co
                 in_decimal ? arena_printf(a, "%s MB", format_count(a, bound / 1000000)) : limit);
 }
 
-status settings_set(settings *s, option_id id, setting_source source, const char *text,
+status settings_set(settings *s, option_slot *slot, setting_source source, const char *text,
                     error *err) {
-    const option_spec *option = &option_table[id];
-    void *field = (char *)s + option->field;
-    s->sources[id] = source;
-    s->typed[id] = text = arena_strdup(s->arena, text);
+    const option_spec *option = slot->option;
+    void *field = slot->field;
+    slot->source = source;
+    slot->typed = text = arena_strdup(s->arena, text);
     status result = parse_value(field, s->arena, option->kind, text, err);
     if (result == OK && option->most && source > FROM_CATALOG)
         result = check_range(s->arena, option, *(int64_t *)field, text, err);
-    return result == OK ? OK : fail_within(err, "%s", settings_origin(s, id));
+    return result == OK ? OK : fail_within(err, "%s", settings_origin(s, slot));
 }
 
-const char *settings_origin(const settings *s, option_id id) {
-    const option_spec *option = &option_table[id];
-    if (s->sources[id] == FROM_ENVIRONMENT)
+const char *settings_origin(const settings *s, const option_slot *slot) {
+    const option_spec *option = slot->option;
+    if (slot->source == FROM_ENVIRONMENT)
         return option->variable;
-    if (s->sources[id] == FROM_CATALOG)
+    if (slot->source == FROM_CATALOG)
         return arena_printf(s->arena, "the catalog option %s", option->catalog_key);
-    if (option->positional & s->command)
+    if (option->positional)
         return option->value_name;
     return arena_printf(s->arena, "--%s", option->name);
 }
@@ -148,6 +154,7 @@ static void describe_value(setting *out, arena *a, option_kind kind, const void 
         out->value = json_boolean(*(const bool *)field);
         break;
     case OPT_WINDOW:
+    case OPT_DURATION:
         out->text = format_duration(a, *number);
         out->value = json_seconds(*number);
         break;
@@ -176,18 +183,18 @@ setting_list settings_describe(const settings *s) {
         [FROM_ENVIRONMENT] = "environment", [FROM_FLAG] = "flag",
     };
     setting_list list = {0};
-    for (option_id id = 0; id < OPTION_COUNT; id++) {
-        const option_spec *option = &option_table[id];
-        if (option->display == SHOW_NEVER || !settings_in_use(s, id))
+    for (option_slot *slot = s->slots; slot < s->slots_end; slot++) {
+        const option_spec *option = slot->option;
+        if (option->display == SHOW_NEVER || !settings_in_use(s, slot))
             continue;
-        setting one = {.name = option->name, .source = source_names[s->sources[id]]};
-        if (s->sources[id] == FROM_ENVIRONMENT)
+        setting one = {.name = option->name, .source = source_names[slot->source]};
+        if (slot->source == FROM_ENVIRONMENT)
             one.source_key = option->variable;
-        if (s->sources[id] == FROM_CATALOG)
+        if (slot->source == FROM_CATALOG)
             one.source_key = option->catalog_key;
-        describe_value(&one, s->arena, option->kind, (const char *)s + option->field);
+        describe_value(&one, s->arena, option->kind, slot->field);
         arena_defer(s->arena, release_json, one.value);
-        if (option->display == SHOW_IF_SET && s->sources[id] == FROM_DEFAULT)
+        if (option->display == SHOW_IF_SET && slot->source == FROM_DEFAULT)
             one.text = NULL;
         LIST_ADD(s->arena, &list, one);
     }

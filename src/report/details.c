@@ -2,10 +2,16 @@
 #include "report/details.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/units.h"
+#include "lake/snapshots.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+enum {
+    RANGES_COLUMNS = 26 /* a line ends with the range that reaches this */
+};
 
 details details_open(arena *a) {
     return (details){.files = spool_open(a), .snapshots = spool_open(a), .record.arena = a};
@@ -92,6 +98,47 @@ void details_print(details *d, console *c, bool dry_run) {
         print_line(c, &a, dry_run, f.action, f.path, f.bytes < 0 ? NULL : format_size(&a, f.bytes));
     if (d->lost)
         console_result(c, STYLE_WARNING, "    too little temporary space to name them all", "", "");
+}
+
+typedef struct kept_group {
+    const char *reason;
+    snapshot_set ids;
+} kept_group;
+
+static void print_group(console *c, arena *a, const kept_group *group) {
+    const char *head =
+        arena_printf(a, "  would keep, %-22s ", arena_printf(a, "%s:", group->reason));
+    buffer ranges = {.arena = a};
+    for (size_t i = 0; i < group->ids.count; i++) {
+        const snapshot_run run = group->ids.items[i];
+        buffer_separate(&ranges, ", ");
+        buffer_printf(&ranges, "%" PRId64, run.first);
+        if (run.last > run.first)
+            buffer_printf(&ranges, "-%" PRId64, run.last);
+        if (i + 1 == group->ids.count || ranges.bytes >= RANGES_COLUMNS) {
+            console_result(c, STYLE_FAINT, head, buffer_text(&ranges), "");
+            buffer_clear(&ranges);
+        }
+    }
+}
+
+void details_print_kept(details *d, console *c) {
+    arena a = {0};
+    LIST(kept_group) groups = {0};
+    rewind_lists(d);
+    for (snapshot_event s; next_snapshot(&s, d);) {
+        if (!s.kept_because)
+            continue;
+        size_t at = 0;
+        while (at < groups.count && !text_equal(groups.items[at].reason, s.kept_because))
+            at++;
+        if (at == groups.count)
+            LIST_ADD(&a, &groups, (kept_group){.reason = arena_strdup(&a, s.kept_because)});
+        snapshot_set_add(&groups.items[at].ids, &a, s.id);
+    }
+    for (size_t i = 0; i < groups.count; i++)
+        print_group(c, &a, &groups.items[i]);
+    arena_free(&a);
 }
 
 void details_write(details *d, json_stream *json) {

@@ -19,6 +19,8 @@ status details_add_file(details *d, const file_event *event, error *err);
 status details_add_snapshot(details *d, const snapshot_event *event, error *err);
 
 void details_print(details *d, console *c, bool dry_run);
+/* The snapshots that stay, as ranges of ids for each reason. */
+void details_print_kept(details *d, console *c);
 /* As the members "snapshot_details", "file_details" and "details_complete". */
 void details_write(details *d, json_stream *json);
 

@@ -83,6 +83,10 @@ static void on_step_done(maintain_observer *self, const step_totals *totals, int
         maintain_print_step(r->console, step, r->run.dry_run);
 }
 
+static bool saw_problems(maintain_observer *self) {
+    return console_problems(((maintain_report *)self)->console) > 0;
+}
+
 static void close_report(void *handle) {
     maintain_report *r = handle;
     arena_free(&r->memory);
@@ -93,7 +97,7 @@ maintain_report *maintain_report_open(arena *a, console *c, bool dry_run) {
     const console_config *config = console_config_of(c);
     maintain_report *r = NEW(a, maintain_report);
     r->observer = (maintain_observer){
-        .base = {.wants_details = config->json || config->verbose,
+        .base = {.wants_details = config->json || config->verbose || dry_run,
                  .progress = on_progress,
                  .notice = on_notice,
                  .file = on_file,
@@ -101,6 +105,7 @@ maintain_report *maintain_report_open(arena *a, console *c, bool dry_run) {
         .step_started = on_step_started,
         .table_done = on_table_done,
         .step_done = on_step_done,
+        .saw_problems = saw_problems,
     };
     r->console = c;
     r->run.dry_run = dry_run;

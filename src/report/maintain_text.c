@@ -105,6 +105,8 @@ void maintain_print_step(console *c, step_record *step, bool dry_run) {
     print_tables(c, &a, step);
     if (console_config_of(c)->verbose)
         details_print(&step->details, c, dry_run);
+    else if (dry_run)
+        details_print_kept(&step->details, c);
     arena_free(&a);
 }
 

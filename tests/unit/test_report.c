@@ -33,7 +33,8 @@ static const char *shown(arena *a, console_config config) {
     maintain_report *report = maintain_report_open(&run, console_open(&run, &config), true);
     maintain_report_begin(report, "lake", (setting_list){0});
     play_events(maintain_report_observer(report));
-    maintain_report_end(report, &(maintain_result){{.snapshots = 3}, {.snapshots = 2}}, NULL);
+    maintain_report_end(report, &(maintain_result){.before.snapshots = 3, .after.snapshots = 2},
+                        NULL);
     arena_free(&run);
     if (config.json)
         fclose(config.log.file);

@@ -53,7 +53,8 @@ static void assert_retains(const char *expected, int64_t cutoff_us, const int64_
         snapshot_set_add(&snapshots.ids, &a, (int64_t)(i + i / 2));
         LIST_ADD(&a, &snapshots.times_us, times_us[i]);
     }
-    const retention_plan plan = retention_decide(&snapshots, &(retention_policy){cutoff_us});
+    const retention_plan plan =
+        retention_decide(&a, &snapshots, &(retention_policy){.cutoff_us = cutoff_us});
     char *found = arena_alloc(&a, count + 1, 1);
     for (size_t i = 0; i < count; i++)
         found[i] = retention_reason(&plan, (int64_t)(i + i / 2), times_us[i]) ? 'k' : 'x';

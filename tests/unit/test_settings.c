@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+static const option_set options = {.groups = {lake_options, maintain_options, machine_options}};
+
 /* `line` is split at spaces. */
 static status read_line(settings *s, arena *a, const char *line, error *err) {
     text_list words = {.items = NEW_ARRAY(a, const char *, strlen(line) + 1)};
@@ -13,14 +15,17 @@ static status read_line(settings *s, arena *a, const char *line, error *err) {
     for (char *text = arena_strdup(a, line), *word; (word = strtok_r(text, " ", &rest));
          text = NULL)
         words.items[words.count++] = word;
-    return settings_read(s, a, CMD_MAINTAIN, (int)words.count, words.items, err);
+    return settings_read(s, a, &options, (int)words.count, words.items, err);
 }
 
 static int clear_variables(void **state) {
     (void)state;
-    for (option_id id = 0; id < OPTION_COUNT; id++)
-        if (option_table[id].variable)
-            unsetenv(option_table[id].variable);
+    arena a = {0};
+    const option_list rows = option_set_rows(&a, &options);
+    for (size_t i = 0; i < rows.count; i++)
+        if (rows.items[i]->variable)
+            unsetenv(rows.items[i]->variable);
+    arena_free(&a);
     return 0;
 }
 
@@ -49,6 +54,8 @@ static void mistakes_are_named(void **state) {
         {"l --steps , --json", "is not a step"},
         {"l --table= --json", "--table: the value is empty"},
         {"l --threads --json", "--threads needs a value"},
+        {"l --max-duration 0s --json", "no time at all"},
+        {"l --keep-daily 100001 --json", "at most 100,000"},
         {"l --threads 0 --json", "\"0\" is too small"},
         {"l --memory-limit 512 --json", "at least 64 MB"},
         {"l --expire-older-than -1d --json", "\"-1d\" is negative"},

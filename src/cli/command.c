@@ -1,0 +1,32 @@
+/* What commands share: opening the lake, and printing a document. */
+#include "cli/command.h"
+
+#define MOST_CATALOG_BYTES (INT64_C(128) << 20)
+
+status command_run(const command *cmd, settings *s, console *c, bool refused, error *err) {
+    if (cmd->run)
+        return cmd->run(s, c, refused, err);
+    json_t *document = json_object();
+    arena a = {0};
+    const status outcome = refused ? error_code(err) : cmd->answer(document, &a, s, c, err);
+    arena_free(&a);
+    if (console_config_of(c)->json) {
+        json_stream json = console_begin_document(c, outcome == OK ? NULL : err);
+        json_stream_put_members(&json, json_incref(document));
+        json_stream_close(&json, '}');
+    }
+    json_decref(document);
+    return outcome;
+}
+
+status command_open_lake(lake **out, arena *a, settings *s, lake_mode mode, error *err) {
+    const lake_config config = {
+        .address = s->lake,
+        .metadata_schema = s->metadata_schema,
+        .data_path = s->data_path,
+        .mode = mode,
+        .memory_bytes = MIN(s->memory_bytes / 4, MOST_CATALOG_BYTES),
+    };
+    TRY(lake_open(out, a, &config, err));
+    return settings_read_catalog(s, *out, err);
+}

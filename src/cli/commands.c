@@ -1,0 +1,17 @@
+/* The list of commands. `X(name)` stands for the `name_command` that some file here defines. */
+#include "cli/command.h"
+
+/* clang-format off */
+#define COMMANDS(X) \
+    X(maintain) \
+    X(pin) \
+    X(unpin) \
+    /* each line above ends in a backslash */
+/* clang-format on */
+
+#define DECLARE(name) extern const command name##_command;
+#define POINT_AT(name) &name##_command,
+
+COMMANDS(DECLARE)
+
+const command *const all_commands[] = {COMMANDS(POINT_AT) NULL};
