@@ -1,0 +1,178 @@
+"""Measure dredge alone on lakes too large or too long-lived for a comparison.
+
+Exits 1 if a case misses its target. Run it as `make bench-scale BENCH_ARGS='idle hourly'`.
+"""
+
+import argparse
+import json
+import math
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import services
+import shapes
+from duckdb import DuckDBPyConnection
+from lake import DREDGE, KEEP_HISTORY, KEEP_NOTHING, Lake, literal, step
+from speed import MOST_SNAPSHOTS, Cost, measure
+
+MOST_MEGABYTES = 300
+MOST_IDLE_SECONDS = 1
+MOST_AMPLIFICATION = 8
+HOURS = 200
+
+
+def maintain(lake: Lake, *flags: str) -> tuple[Cost, dict[str, Any]]:
+    cost, output = measure([DREDGE, "maintain", lake.address, "--json", *flags], lake.env)
+    return cost, json.loads(output)
+
+
+def describe(cost: Cost) -> str:
+    return f"{cost.wall_seconds:.2f} s, {cost.cpu_seconds:.2f} s CPU, {cost.peak_megabytes:.0f} MB"
+
+
+def verdict(name: str, held: bool, figures: str) -> bool:
+    print(f"{name} {'holds' if held else 'falls short'}: {figures}", flush=True)
+    return held
+
+
+def long_history(db: DuckDBPyConnection, n: int = 2_000_000, tables: int = 100) -> None:
+    """`shapes.history`, made inside PostgreSQL, and with statistics for one column of each file."""
+    shapes.history(db, 1, tables)
+    for statement in (
+        f"""ducklake_snapshot SELECT 2 + i, now() - INTERVAL '29 days' + i * INTERVAL '1 ms',
+            1, {tables + 1}, {tables + 1} + i""",
+        f"""ducklake_snapshot_changes SELECT 2 + i, 'inserted_into_table:' || (1 + i % {tables})""",
+        f"""ducklake_data_file SELECT {tables} + i, 1 + i % {tables}, 1 + i, 2 + i, NULL,
+            'ducklake-' || md5(i::text)::uuid || '.parquet', true, 'parquet', 100, 1000, 100,
+            100 * i""",
+        f"ducklake_file_column_stats SELECT {tables} + i, 1 + i % {tables}, 1, 100, 100, 0",
+    ):
+        insert = f"INSERT INTO {statement} FROM generate_series(1, {n - 1}) i"
+        db.execute(f"CALL postgres_execute('meta', {literal(insert)})")
+
+
+def history_10x(home: Path) -> bool:
+    with services.postgres(durable=True) as create:
+        lake = Lake(create(), f"{home}/data/")
+        lake.build(long_history)
+        cost, _ = maintain(lake, "--steps", "expire")
+        left, queued = len(lake.snapshots()), lake.queued()
+    held = cost.peak_megabytes <= MOST_MEGABYTES and left <= MOST_SNAPSHOTS
+    return verdict("history-10x", held, f"{describe(cost)}; {left} left, {queued} files queued")
+
+
+def many_tables(db: DuckDBPyConnection, n: int = 1000) -> None:
+    db.execute("BEGIN")
+    for table in range(n):
+        db.execute(f"CREATE TABLE t{table} AS {shapes.events(0, 100)}")
+    db.execute("COMMIT")
+
+
+def idle_on(kind: str, lake: Lake) -> bool:
+    lake.build(many_tables)
+    head = lake.head()
+    cost = sorted(maintain(lake)[0] for _ in range(3))[1]
+    if (lake.head(), lake.live_files()) != (head, 1000):
+        sys.exit("the idle lake was not idle")
+    return verdict(f"idle on {kind}", cost.wall_seconds < MOST_IDLE_SECONDS, describe(cost))
+
+
+def idle(home: Path) -> bool:
+    with services.postgres(durable=True) as create:
+        catalogs = {
+            "DuckDB": f"{home}/catalog.ducklake",
+            "SQLite": f"sqlite:{home}/catalog.sqlite",
+            "PostgreSQL": create(),
+        }
+        held = [idle_on(kind, Lake(name, f"{home}/{kind}/")) for kind, name in catalogs.items()]
+    return all(held)
+
+
+def sizes(lake: Lake) -> dict[Path, int]:
+    return {path: path.stat().st_size for path in lake.files()}
+
+
+def added_bytes(before: dict[Path, int], after: dict[Path, int]) -> int:
+    return sum(size for path, size in after.items() if path not in before)
+
+
+def grow(name: str, home: Path, rows_an_hour: int, most_ratio: float) -> bool:
+    """One commit and one run an hour, at the default target size. Bytes are counted on disk."""
+    lake = Lake(f"{home}/catalog.ducklake", f"{home}/data/")
+    ingested = rewritten = most_files = 0
+    maintained: dict[Path, int] = {}
+    for hour in range(HOURS):
+        lake.build(shapes.append, 1, rows_an_hour, hour)
+        written = sizes(lake)
+        ingested += added_bytes(maintained, written)
+        maintain(lake, *KEEP_HISTORY)
+        maintained = sizes(lake)
+        rewritten += added_bytes(written, maintained)
+        most_files = max(most_files, len(maintained))
+    if lake.value("SELECT count(DISTINCT id) FROM events") != HOURS * rows_an_hour:
+        sys.exit("maintenance changed the rows")
+    return verdict(
+        name,
+        rewritten < most_ratio * ingested,
+        f"{ingested / 1e6:.1f} MB ingested, {rewritten / 1e6:.1f} MB rewritten,"
+        f" {rewritten / ingested:.2f}x; at most {most_files} files after a run",
+    )
+
+
+def many_files(db: DuckDBPyConnection, file_bytes: int, n: int = 200_000) -> None:
+    """n more live files in one table, with statistics for eight columns. They do not exist."""
+    shapes.append(db, 1, 100)
+    for statement in (
+        f"""INSERT INTO meta.ducklake_data_file SELECT f.* REPLACE (data_file_id + i AS
+            data_file_id, 'ducklake-' || uuid() || '.parquet' AS path, 100 * i AS row_id_start,
+            {file_bytes} AS file_size_bytes) FROM meta.ducklake_data_file f, range(1, {n}) r(i)""",
+        f"""INSERT INTO meta.ducklake_file_column_stats SELECT s.* REPLACE (data_file_id + i AS
+            data_file_id, min_value || i AS min_value, max_value || i AS max_value)
+            FROM meta.ducklake_file_column_stats s, range(1, {n}) r(i) ORDER BY 1""",
+        f"UPDATE meta.ducklake_snapshot SET next_file_id = next_file_id + {n}",
+    ):
+        db.execute(statement)
+
+
+def wide(home: Path) -> bool:
+    """A DuckDB catalog, whose memory dredge limits, must not run out of it."""
+    held = True
+    for name, file_bytes, flags in (
+        ("planning to merge them all", 100_000, ("--dry-run",)),
+        ("a real run on full files", 512 << 20, ("--steps", "flush,expire,merge,rewrite")),
+    ):
+        lake = Lake(f"{home}/{file_bytes}.ducklake", f"{home}/{file_bytes}/")
+        lake.build(many_files, file_bytes)
+        cost, report = maintain(lake, *KEEP_NOTHING, *flags)
+        figures = f"{describe(cost)}; {step(report, 'merge')['files_in']} files to merge"
+        held &= verdict(f"wide, {name},", cost.peak_megabytes <= MOST_MEGABYTES, figures)
+    return held
+
+
+CASES: dict[str, Callable[[Path], bool]] = {
+    "history-10x": history_10x,
+    "idle": idle,
+    "hourly": lambda home: grow("hourly", home, 50_000, MOST_AMPLIFICATION),
+    "hourly-small": lambda home: grow("hourly-small", home, 1000, math.inf),
+    "wide": wide,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)} (default: all)")
+    names = parser.parse_args().cases or CASES
+    if unknown := set(names) - set(CASES):
+        parser.error(f"no case is named {min(unknown)}; choose from {', '.join(CASES)}")
+    held = True
+    for name in names:
+        with tempfile.TemporaryDirectory() as home:
+            held &= CASES[name](Path(home))
+    return 0 if held else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
