@@ -76,7 +76,7 @@ def run_with(fault, args, env=None):
     return done
 
 
-def run_pausing(args, action, call="store_publish", at=1, times=1, env=None):
+def run_pausing(args, action, call="store_publish", at=1, times=1, env=None, expect=(0,)):
     """Run a command that waits for `action()` before some calls. Return how often it waited."""
     variables = Fault(call, at, "pause").variables()
     variables |= {"FAULT_TIMES": str(times), "FAULT_COMMAND": "echo >&0 && read -r reply"}
@@ -102,7 +102,7 @@ def run_pausing(args, action, call="store_publish", at=1, times=1, env=None):
             process.kill()
             process.wait()
         output.seek(0)
-        assert process.returncode == 0, f"exit {process.returncode}\n{output.read()}"
+        assert process.returncode in expect, f"exit {process.returncode}\n{output.read()}"
     return pauses
 
 
