@@ -256,5 +256,7 @@ status assemble(new_file *out, arena *a, workshop *w, const assembly *request, e
     };
     const status result = assemble_in(out, a, &m, err);
     arena_free(&work);
+    if (result == OK && t->options.skip_stats_columns)
+        stats_drop_bounds(&out->stats, t->columns, t->options.skip_stats_columns);
     return result;
 }

@@ -195,3 +195,30 @@ stats_list stats_combine(arena *a, const column *columns, const stats_list *cons
     combine_column(&combined, a, columns, parts, count);
     return combined;
 }
+
+static bool lists_id(const char *ids, int64_t id) {
+    while (*(ids += strcspn(ids, "0123456789"))) {
+        char *end;
+        if (strtoll(ids, &end, 10) == id)
+            return true;
+        ids = end;
+    }
+    return false;
+}
+
+static void drop_bounds(stats_list *stats, const column *c, const char *ids, bool inherited) {
+    const bool listed = inherited || lists_id(ids, c->id);
+    for (size_t i = 0; i < c->child_count; i++)
+        drop_bounds(stats, &c->children[i], ids, listed);
+    for (size_t i = 0; listed && i < stats->count; i++) {
+        column_stats *s = &stats->items[i];
+        if (s->column_id == c->id) {
+            s->min = s->max = s->extra = NULL;
+            s->contains_nan = NONE;
+        }
+    }
+}
+
+void stats_drop_bounds(stats_list *stats, const column *columns, const char *ids) {
+    drop_bounds(stats, columns, ids, false);
+}

@@ -34,6 +34,7 @@ status read_write_options(write_options *out, const lake *l, const lake_table *t
         .compression = lake_get_option(l, table, "parquet_compression"),
         .compression_level = lake_get_option(l, table, "parquet_compression_level"),
         .parquet_version = lake_get_option(l, table, "parquet_version"),
+        .skip_stats_columns = lake_get_option(l, table, "skip_stats_columns"),
         .deletion_vectors = switch_option(false, l, table, "write_deletion_vectors"),
         .encrypted = l->encrypted,
     };

@@ -24,6 +24,7 @@ enum {
 typedef struct write_options {
     int64_t target_bytes, group_rows, group_bytes;
     const char *compression, *compression_level, *parquet_version;
+    const char *skip_stats_columns; /* ids, with commas between */
     bool deletion_vectors, encrypted;
 } write_options;
 

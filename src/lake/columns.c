@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+/* time_ns is left out: DuckDB 1.5's Parquet writer meets it with an internal error. */
 static const struct {
     const char *ducklake, *duckdb;
 } value_types[] = {
@@ -24,7 +25,6 @@ static const struct {
     {"float32", "FLOAT"},
     {"float64", "DOUBLE"},
     {"time", "TIME"},
-    {"time_ns", "TIME_NS"},
     {"timetz", "TIMETZ"},
     {"date", "DATE"},
     {"timestamp", "TIMESTAMP"},
