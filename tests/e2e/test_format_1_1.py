@@ -66,9 +66,10 @@ def test_epoch_transforms_count_from_1970(lake):
     with as_1_1(lake):
         catalog_sql(lake, "UPDATE ducklake_partition_column SET transform = 'epoch_' || transform")
         lake.run("maintain", "--steps", "flush")
-    assert lake.sql(
+    assert catalog_sql(
+        lake,
         "SELECT list(partition_value::INT ORDER BY partition_key_index)"
-        " FROM meta.ducklake_file_partition_value GROUP BY data_file_id ORDER BY 1"
+        " FROM ducklake_file_partition_value GROUP BY data_file_id ORDER BY 1",
     ) == [([-1, -1, -1, -1],), ([1, 13, 398, 398 * 24 + 4],)]
 
 
