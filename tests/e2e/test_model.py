@@ -1,0 +1,139 @@
+"""Random writes, schema changes and maintenance, against a twin that is never maintained.
+
+Maintenance makes snapshots of its own, so the twins' ids drift apart; `Twins.ids` pairs them.
+MODEL_SEEDS=100 runs more seeds than the few that every test run takes.
+"""
+
+import os
+import random
+
+import pytest
+import stock
+from lake import KEEP_HISTORY, Lake, one, rows
+
+SEEDS = int(os.environ.get("MODEL_SEEDS", 3))
+ROWS = "SELECT count(*), sum(hash(r::VARCHAR, rowid)) FROM t r AT (VERSION => {})"
+FEED = """SELECT change_type, count(*), sum(hash(c::VARCHAR))
+    FROM (SELECT * EXCLUDE snapshot_id FROM ducklake_table_changes('lake', 'main', 't', {0}, {0})) c
+    GROUP BY 1 ORDER BY 1"""
+HEAD = "SELECT max(snapshot_id) FROM meta.ducklake_snapshot"
+
+
+class Writer:
+    """Makes the statements. `k` is never changed or reused, and `p` is for partitioning."""
+
+    def __init__(self, rng):
+        self.rng, self.keys, self.names = rng, 0, 0
+        self.columns, self.narrow = [], []
+
+    def insert(self):
+        first, self.keys = self.keys, self.keys + self.rng.choice((1, 4, 30, 120))
+        extra = "".join(f", k * 7 % 11 AS {name}" for name in self.columns)
+        return (
+            f"INSERT INTO t BY NAME SELECT k, k % 3 AS p, 0 AS v, 's' || k AS s{extra}"
+            f" FROM range({first}, {self.keys}) r(k)"
+        )
+
+    def some_rows(self):
+        low = self.rng.randrange(self.keys + 1)
+        span = f"k BETWEEN {low} AND {low + self.rng.choice((0, 3, 25, 150))}"
+        return self.rng.choice((span, span, f"k % 13 = {low % 13}", "k < 2"))
+
+    def delete(self):
+        return f"DELETE FROM t WHERE {self.some_rows()}"
+
+    def update(self):
+        change = self.rng.choice(("v = v + 1", "p = (p + 1) % 3"))
+        return f"UPDATE t SET {change} WHERE {self.some_rows()}"
+
+    def fresh_name(self):
+        self.names += 1
+        return f"c{self.names}"
+
+    def alter(self):
+        kind = self.rng.choice(("add", "add", "drop", "rename", "widen", "partition", "sort"))
+        if kind == "partition":
+            key = self.rng.choice(("p", "bucket(2, k)"))
+            return f"ALTER TABLE t SET PARTITIONED BY ({key})"
+        if kind == "sort":
+            return f"ALTER TABLE t SET SORTED BY ({self.rng.choice(('s', 'v DESC, k'))})"
+        if kind == "add" or not self.columns:
+            self.columns.append(name := self.fresh_name())
+            self.narrow.append(name)
+            return f"ALTER TABLE t ADD COLUMN {name} INT DEFAULT {self.rng.choice(('NULL', 5))}"
+        if kind == "widen" and self.narrow:
+            return f"ALTER TABLE t ALTER {self.narrow.pop()} TYPE BIGINT"
+        name = self.columns.pop(self.rng.randrange(len(self.columns)))
+        self.narrow = [other for other in self.narrow if other != name]
+        if kind == "drop":
+            return f"ALTER TABLE t DROP {name}"
+        self.columns.append(self.fresh_name())
+        return f"ALTER TABLE t RENAME {name} TO {self.columns[-1]}"
+
+    def statement(self):
+        kinds = (self.insert, self.delete, self.update, self.alter)
+        return self.rng.choices(kinds, (5, 2, 3, 2))[0]()
+
+
+class Twins:
+    def __init__(self, maintained, twin):
+        self.maintained, self.twin = maintained, twin
+        self.ids = {}  # a snapshot of the maintained lake: the twin's with the same rows
+        self.written = {}  # those that a write made: the twin's that the same write made
+        self.expected = {}
+
+    def write(self, statements):
+        with self.maintained.open() as ours, self.twin.open() as theirs:
+            for db in (ours, theirs):
+                db.execute("SET threads = 1")  # row ids and the feed vary on several
+            for statement in statements:
+                before = one(theirs, HEAD)
+                for db in (ours, theirs):
+                    db.execute(statement)
+                head = one(theirs, HEAD)
+                self.ids[one(ours, HEAD)] = head
+                if head != before:
+                    self.written[one(ours, HEAD)] = head
+                    self.expected[head] = (
+                        rows(theirs, ROWS.format(head)),
+                        rows(theirs, FEED.format(head)),
+                    )
+
+    def compare(self):
+        with self.maintained.open() as db:
+            db.execute("SET threads = 1")
+            kept = [i for (i,) in rows(db, "SELECT snapshot_id FROM meta.ducklake_snapshot")]
+            for snapshot in sorted(set(kept) - {0}):
+                twin = self.ids[max(i for i in self.ids if i <= snapshot)]
+                content, feed = self.expected[twin]
+                assert rows(db, ROWS.format(snapshot)) == content, f"snapshot {snapshot}"
+                if snapshot in self.written and snapshot - 1 in kept:
+                    assert rows(db, FEED.format(snapshot)) == feed, f"feed of {snapshot}"
+            assert one(db, "SELECT count(*) FROM t") == content[0][0]
+
+
+def maintenance(rng):
+    steps = ["cleanup", "orphans", *(s for s in list(stock.CALLS)[:4] if rng.random() < 0.8)]
+    return (
+        *("--steps", ",".join(steps), "--expire-older-than", "0s", *KEEP_HISTORY),
+        *("--keep-last", rng.choice((1, 5, 12, 1000))),
+        *("--rewrite-delete-threshold", rng.choice((0.1, 0.5, 0.95))),
+        *("--target-file-size", rng.choice(("4KB", "512MB", "512MB"))),
+    )
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_a_maintained_lake_reads_like_its_twin(seed, tmp_path, new_database):
+    rng = random.Random(seed)
+    catalogs = (f"{tmp_path}/ours.ducklake", f"sqlite:{tmp_path}/ours.sqlite", None)
+    lake = Lake(catalogs[seed % 3] or new_database(), f"{tmp_path}/ours/")
+    twins = Twins(lake, Lake(f"{tmp_path}/twin.ducklake", f"{tmp_path}/twin/"))
+    writer = Writer(rng)
+    twins.write(["CREATE TABLE t (k BIGINT, p INT, v INT, s VARCHAR)"])
+    for turn in range(4):
+        twins.write([writer.statement() for _ in range(9)])
+        if rng.random() < 0.3:
+            lake.run("pin", f"pin{turn}", "--snapshot", rng.choice(lake.snapshots()))
+        lake.run("maintain", *maintenance(rng))
+        twins.compare()
+    assert lake.commits("inline_flush") > 0
