@@ -53,22 +53,55 @@ static int compare_tables(const void *left, const void *right) {
                                       : COMPARE(x->schema_version, y->schema_version);
 }
 
-static status count_rows(inlined_table *tables, size_t count, arena *a, lake *l, error *err) {
+static status count_rows(inlined_table **tables, size_t count, arena *a, lake *l, error *err) {
     buffer query = {.arena = a};
     for (size_t i = 0; i < count; i++) {
-        const char *ended = tables[i].schema_version == NONE
+        const char *ended = tables[i]->schema_version == NONE
                                 ? "0"
                                 : arena_printf(a, "count(%send_snapshot)", lake_inlined_prefix(l));
         buffer_separate(&query, " UNION ALL ");
         buffer_printf(&query, "SELECT %zu, count(*), %s FROM %s", i, ended,
-                      sql_quote_name(a, tables[i].name));
+                      sql_quote_name(a, tables[i]->name));
     }
     sql_rows *rows;
     TRY(sql_query(&rows, a, l->db, query.data, SQL_NO_ARGS, err));
     while (rows_next(rows)) {
-        tables[rows_int(rows, 0)].rows = rows_int(rows, 1);
-        tables[rows_int(rows, 0)].ended_rows = rows_int(rows, 2);
+        tables[rows_int(rows, 0)]->rows = rows_int(rows, 1);
+        tables[rows_int(rows, 0)]->ended_rows = rows_int(rows, 2);
     }
+    return OK;
+}
+
+/* Most are empty. DuckDB takes ten times as long to count a table as to say that it stores no row,
+ * deleted or not. */
+static status find_stored(text_list *names, arena *a, lake *l, error *err) {
+    sql_rows *rows;
+    TRY(sql_query(&rows, a, l->db,
+                  "SELECT table_name FROM duckdb_tables() WHERE database_name = current_database()"
+                  " AND schema_name = current_schema() AND coalesce(estimated_size, 1) > 0",
+                  SQL_NO_ARGS, err));
+    while (rows_next(rows))
+        LIST_ADD(a, names, arena_strdup(a, rows_text(rows, 0)));
+    LIST_SORT(names, compare_names);
+    return OK;
+}
+
+static bool has_name(const text_list *sorted, const char *name) {
+    const size_t at = LIST_LOWER_BOUND(sorted, &name, compare_names);
+    return at < sorted->count && text_equal(sorted->items[at], name);
+}
+
+static status count_all(inlined_list *all, arena *a, lake *l, error *err) {
+    const bool known = sql_dialect_of(l->db) == SQL_DUCKDB && l->catalog_file;
+    text_list stored = {0};
+    if (known)
+        TRY(find_stored(&stored, a, l, err));
+    LIST(inlined_table *) uncounted = {0};
+    for (size_t i = 0; i < all->count; i++)
+        if (!known || has_name(&stored, all->items[i].name))
+            LIST_ADD(a, &uncounted, &all->items[i]);
+    for (size_t i = 0; i < uncounted.count; i += TABLES_PER_PROBE)
+        TRY(count_rows(uncounted.items + i, MIN(uncounted.count - i, TABLES_PER_PROBE), a, l, err));
     return OK;
 }
 
@@ -84,12 +117,11 @@ status lake_list_inlined(inlined_list *out, arena *a, lake *l, error *err) {
     *out = (inlined_list){0};
     while (rows_next(rows)) {
         const char *name = rows_text(rows, 2);
-        const size_t at = LIST_LOWER_BOUND(&names, &name, compare_names);
-        if (at < names.count && text_equal(names.items[at], name))
+        if (has_name(&names, name))
             LIST_ADD(a, out,
                      (inlined_table){.table_id = rows_int(rows, 0),
                                      .schema_version = rows_int(rows, 1),
-                                     .name = names.items[at]});
+                                     .name = arena_strdup(a, name)});
     }
     int64_list ids = {0};
     find_deletes(&ids, a, &names);
@@ -99,9 +131,7 @@ status lake_list_inlined(inlined_list *out, arena *a, lake *l, error *err) {
                                  .schema_version = NONE,
                                  .name = lake_inlined_deletes_name(a, ids.items[i])});
     LIST_SORT(out, compare_tables);
-    for (size_t i = 0; i < out->count; i += TABLES_PER_PROBE)
-        TRY(count_rows(out->items + i, MIN(out->count - i, TABLES_PER_PROBE), a, l, err));
-    return OK;
+    return count_all(out, a, l, err);
 }
 
 /* A table of inlined rows may be made long after the last change to its table's columns, under a
