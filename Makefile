@@ -4,9 +4,11 @@
 # make unit        only the unit tests; `make unit-base` runs only tests/unit/test_base.c
 # make e2e         only the end-to-end tests; PYTEST_ARGS='-k dry_run' narrows them
 # make faults      fail, lose or die at every catalog and store call; `make test` takes a sample
+# make fuzz        each fuzzer for FUZZ_SECONDS
 # make sanitized   build/sanitized/dredge, with ASan and UBSan
 # make lint        format and static checks; `make format` mends the format
 # make bench       compare with DuckLake's own calls; BENCH_ARGS='--pairs 1 stream' narrows it
+# make bench-scale long histories, many tables and hourly runs
 #
 # Each target first installs what it lacks. WERROR=1 makes warnings errors, as on CI.
 # DUCKDB_DIR=folder names another libduckdb.
@@ -14,7 +16,7 @@
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 WERROR ?= $(if $(CI),1,0)
 VENV := .deps/venv/bin
-C_FILES ?= $(wildcard src/*/*.[ch] tests/unit/*.[ch] tests/faults/*.[ch])
+C_FILES ?= $(wildcard src/*/*.[ch] tests/unit/*.[ch] tests/faults/*.[ch] tests/fuzz/*.[ch])
 
 export DUCKDB_DIR
 export CCACHE_BASEDIR := $(CURDIR)
@@ -28,7 +30,7 @@ configure = cmake -S . -B $1 --log-level=WARNING \
 	-DDREDGE_SANITIZE=$2 -DDREDGE_WERROR=$(WERROR) -DDUCKDB_DIR='$(abspath $(DUCKDB_DIR))' >/dev/null
 compile = cmake --build $1 --parallel $(JOBS) --target $2
 
-.PHONY: all sanitized test unit e2e faults lint format demo bench clean
+.PHONY: all sanitized test unit e2e faults fuzz lint format demo bench bench-scale clean
 .NOTPARALLEL:
 
 all: setup-build
@@ -59,6 +61,9 @@ faults: setup-test all
 	ALL_FAULTS=1 DREDGE='$(CURDIR)/build/dredge' $(VENV)/python -m pytest -n $(JOBS) \
 		tests/e2e/test_faults.py tests/e2e/test_writers.py $(PYTEST_ARGS)
 
+fuzz: setup-fuzz
+	scripts/fuzz.sh $(or $(FUZZ_SECONDS),5)
+
 lint: setup-lint
 	@$(call configure,build/sanitized,ON)
 	@clang-format --dry-run --Werror $(C_FILES)
@@ -79,6 +84,9 @@ demo: setup-demo all
 
 bench: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/speed.py $(BENCH_ARGS)
+
+bench-scale: setup-bench all
+	$(WITH_SUPPORT) $(VENV)/python bench/scale.py $(BENCH_ARGS)
 
 clean:
 	rm -rf build

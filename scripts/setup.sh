@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs what one level of work lacks, and says so. Does nothing when nothing is missing.
 #
-# Usage: scripts/setup.sh build|demo|test|bench|lint
+# Usage: scripts/setup.sh build|demo|test|bench|fuzz|lint
 #
 # System packages come from apt. DuckDB and Python's packages go into .deps/, which may be a link
 # to a folder that several clones share.
@@ -169,12 +169,17 @@ bench)
     need_postgres
     need_python
     ;;
+fuzz)
+    need_build
+    need_packages clang libclang-rt-dev
+    need_python
+    ;;
 lint)
     need_build
     need_packages libcmocka-dev clang-format clang-tidy
     need_python
     ;;
 *)
-    die "usage: scripts/setup.sh build|demo|test|bench|lint"
+    die "usage: scripts/setup.sh build|demo|test|bench|fuzz|lint"
     ;;
 esac

@@ -280,7 +280,7 @@ static status flush_rows(compactor *c, const inlined_table *inlined, int64_t hea
     return OK;
 }
 
-static status plan_flush(compactor *c, error *err) {
+static status flush_once(compactor *c, error *err) {
     lake_head head;
     TRY(lake_read_head(&head, c->lake, err));
     inlined_list inlined;
@@ -299,6 +299,14 @@ static status plan_flush(compactor *c, error *err) {
     }
     TRY(compactor_drain(c, err));
     return any_deletes ? select_files(c, TASK_FLUSH_DELETES, err) : OK;
+}
+
+static status plan_flush(compactor *c, error *err) {
+    TRY(flush_once(c, err));
+    if (!c->must_replan)
+        return OK;
+    c->must_replan = false;
+    return flush_once(c, err);
 }
 
 status compact_flush(const compact_request *request, error *err) {
