@@ -77,8 +77,9 @@ static status find_mark(lake *l, arena *work, error *err) {
 
 static status open_parts(lake *l, arena *work, const lake_config *config, error *err) {
     TRY(scratch_open(&l->scratch, l->arena, err));
-    l->store = store_open(
-        l->arena, &(store_config){.scratch = l->scratch, .rehearsal = l->mode == LAKE_REHEARSE});
+    l->store = store_open(l->arena, &(store_config){.scratch = l->scratch,
+                                                    .storage = config->storage,
+                                                    .rehearsal = l->mode == LAKE_REHEARSE});
     TRY(open_catalog(l, config, err));
     TRY(load_options(l, work, err));
     l->encrypted = text_equal(lake_get_option(l, NULL, "encrypted"), "true");

@@ -20,6 +20,7 @@ typedef struct lake_config {
     const char *metadata_schema; /* or NULL */
     const char *data_path;       /* overrides the catalog's, or NULL */
     lake_mode mode;
+    storage_settings storage;
     int64_t memory_bytes; /* for a DuckDB catalog */
 } lake_config;
 

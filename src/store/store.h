@@ -6,11 +6,13 @@
 
 #include "base/arena.h"
 #include "base/scratch.h"
+#include "store/access.h"
 
 typedef struct store store;
 
 typedef struct store_config {
     scratch *scratch;
+    storage_settings storage;
     /* For a dry run. What is written goes to scratch space, where `fetch` and `stat` find it, and
      * `remove` reports what it finds but removes nothing. */
     bool rehearsal;

@@ -1,0 +1,57 @@
+/* Where a bucket is, and who we are to it. */
+#ifndef DREDGE_STORE_ACCESS_H
+#define DREDGE_STORE_ACCESS_H
+
+#include "base/arena.h"
+
+/* The settings for the paths that start with a prefix. Any field but that may be NULL. */
+typedef struct storage_rule {
+    const char *prefix;
+    const char *source; /* where it was written, for messages */
+    const char *key_id, *secret, *session_token;
+    const char *profile;
+    const char *role; /* "container" or "instance"; never tried unless asked for */
+    const char *region, *endpoint, *url_style, *use_ssl, *ca_file;
+    const char *account_id, *jurisdiction;
+} storage_rule;
+
+typedef LIST(storage_rule) storage_rules;
+
+typedef struct storage_settings {
+    storage_rules rules; /* the longest prefix wins */
+    /* Asked only when nothing else gives credentials. NOT_FOUND if it has none for the path. */
+    status (*find_secret)(storage_rule *out, arena *a, const char *path, error *err);
+} storage_settings;
+
+typedef enum bucket_service {
+    SERVICE_S3, /* and whatever else speaks its protocol */
+    SERVICE_R2,
+    SERVICE_GCS,
+} bucket_service;
+
+typedef struct bucket_access {
+    bucket_service service;
+    const char *host; /* of the service, with its port if it has one, and without the bucket */
+    const char *region;
+    bool tls, path_style;
+    const char *ca_file; /* or NULL */
+    const char *origin;  /* of the credentials, in words: "the AWS_* variables" */
+    struct credential_source *credentials;
+} bucket_access;
+
+/* Paths for which this gives the same rule (or NULL), in the same bucket, can share an access. */
+const storage_rule *storage_rule_for(const storage_settings *settings, const char *path);
+/* For an s3://, r2://, gs:// or gcs:// path. It ends with the arena. */
+status bucket_access_open(bucket_access *out, arena *a, const storage_settings *settings,
+                          const char *path, error *err);
+
+typedef struct credentials {
+    const char *key_id, *secret, *session_token; /* the last may be NULL */
+} credentials;
+
+/* Copies the current credentials into `a`, renewing them first if they expire soon or the service
+ * has `rejected` them as expired. Thread-safe. */
+status bucket_credentials(credentials *out, arena *a, const bucket_access *access, bool rejected,
+                          error *err);
+
+#endif
