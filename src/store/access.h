@@ -13,6 +13,7 @@ typedef struct storage_rule {
     const char *role; /* "container" or "instance"; never tried unless asked for */
     const char *region, *endpoint, *url_style, *use_ssl, *ca_file;
     const char *account_id, *jurisdiction;
+    const char *problem; /* why it cannot be used, which is an error only for a path that it fits */
 } storage_rule;
 
 typedef LIST(storage_rule) storage_rules;
@@ -39,9 +40,12 @@ typedef struct bucket_access {
     struct credential_source *credentials;
 } bucket_access;
 
+/* What follows the scheme, or NULL if the path is in no bucket. */
+const char *bucket_path_split(bucket_service *service, const char *path);
 /* Paths for which this gives the same rule (or NULL), in the same bucket, can share an access. */
 const storage_rule *storage_rule_for(const storage_settings *settings, const char *path);
-/* For an s3://, r2://, gs:// or gcs:// path. It ends with the arena. */
+/* For an s3://, r2://, gs:// or gcs:// path. It ends with the arena. It makes no request. DENIED
+ * if there are no credentials; neither this nor bucket_credentials is ever NOT_FOUND. */
 status bucket_access_open(bucket_access *out, arena *a, const storage_settings *settings,
                           const char *path, error *err);
 

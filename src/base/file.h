@@ -1,0 +1,12 @@
+/* Small local files that people write. */
+#ifndef DREDGE_BASE_FILE_H
+#define DREDGE_BASE_FILE_H
+
+#include "base/arena.h"
+
+/* The whole of a file, without a byte order mark. INVALID if it is longer than `most_bytes` or
+ * holds a zero byte. */
+status file_read_text(char **text, arena *a, const char *path, size_t most_bytes, error *err);
+const char *file_expand_home(arena *a, const char *path); /* a "~/" in front */
+
+#endif

@@ -1,0 +1,214 @@
+/* Chooses the rule and the source of credentials for a path. A source that is half set up is an
+ * error, since passing over it would act as someone whom the user did not mean. */
+#include "store/credentials.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+const char *access_variable(arena *a, const char *name) {
+    const char *value = getenv(name);
+    value = value ? text_trim(a, value) : "";
+    return *value ? value : NULL;
+}
+
+static const char *either(const char *first, const char *second) {
+    return first ? first : second;
+}
+
+const char *bucket_path_split(bucket_service *service, const char *path) {
+    static const struct {
+        const char *scheme;
+        bucket_service service;
+    } schemes[] = {{"s3://", SERVICE_S3},
+                   {"r2://", SERVICE_R2},
+                   {"gs://", SERVICE_GCS},
+                   {"gcs://", SERVICE_GCS}};
+    for (size_t i = 0; i < COUNT_OF(schemes); i++) {
+        if (strncasecmp(path, schemes[i].scheme, strlen(schemes[i].scheme)) == 0) {
+            *service = schemes[i].service;
+            return path + strlen(schemes[i].scheme);
+        }
+    }
+    return NULL;
+}
+
+/* A bucket's name must match whole: the keys for "logs" are not for "logs-archive". */
+static bool prefix_fits(const char *prefix, const char *place) {
+    if (!text_starts_with(place, prefix))
+        return false;
+    const char next = place[strlen(prefix)];
+    return !*prefix || strchr(prefix, '/') || next == '/' || !next;
+}
+
+const storage_rule *storage_rule_for(const storage_settings *settings, const char *path) {
+    bucket_service service, its_service;
+    const char *place = bucket_path_split(&service, path), *longest = NULL;
+    const storage_rule *best = NULL;
+    for (size_t i = 0; place && i < settings->rules.count; i++) {
+        const char *prefix = bucket_path_split(&its_service, settings->rules.items[i].prefix);
+        if (prefix && its_service == service && prefix_fits(prefix, place) &&
+            (!longest || strlen(prefix) > strlen(longest))) {
+            best = &settings->rules.items[i];
+            longest = prefix;
+        }
+    }
+    return best;
+}
+
+/* The search for one path's credentials. It is over once the recipe has a `fetch`. */
+typedef struct search {
+    arena *arena;
+    const storage_settings *settings;
+    const char *path;
+    storage_rule rule; /* empty if none fits */
+    aws_profile profile;
+    credential_recipe recipe;
+} search;
+
+static status use_keys(search *s, credentials keys, const char *origin, error *err) {
+    if (!keys.key_id && !keys.secret)
+        return OK;
+    if (!keys.key_id || !keys.secret)
+        return fail(err, INVALID, "%s: there is a %s; give both or neither", origin,
+                    keys.key_id ? "key id but no secret" : "secret but no key id");
+    s->recipe = (credential_recipe){.fetch = credentials_as_given, .origin = origin, .keys = keys};
+    return OK;
+}
+
+static status use_role(search *s, const char *role, const char *asker, error *err) {
+    if (!role)
+        return OK;
+    const bool container = strcasecmp(role, "container") == 0;
+    if (!container && strcasecmp(role, "instance") != 0)
+        return fail(err, INVALID, "%s: the role must be container or instance", asker);
+    s->recipe = (credential_recipe){
+        .fetch = container ? credentials_from_container : credentials_from_instance,
+        .origin = container ? "the container's role" : "the instance's role"};
+    return OK;
+}
+
+static status use_profile(search *s, const char *asker, error *err) {
+    const aws_profile *profile = &s->profile;
+    if (asker && !profile->found)
+        return fail(err, INVALID, "%s names the profile \"%.100s\", which is in neither %s nor %s",
+                    asker, profile->name, profile->credentials_file, profile->config_file);
+    return aws_profile_recipe(&s->recipe, s->arena, profile, err);
+}
+
+static status try_rule(search *s, error *err) {
+    const storage_rule *rule = &s->rule;
+    if (rule->role)
+        return use_role(s, rule->role, rule->source, err);
+    if (!rule->profile)
+        return use_keys(s, (credentials){rule->key_id, rule->secret, rule->session_token},
+                        rule->source, err);
+    TRY(use_profile(s, rule->source, err));
+    if (!s->recipe.fetch)
+        return fail(err, INVALID, "%s names the profile \"%.100s\", which has no credentials",
+                    rule->source, rule->profile);
+    return OK;
+}
+
+static status try_variables(search *s, error *err) {
+    const credentials keys = {access_variable(s->arena, "AWS_ACCESS_KEY_ID"),
+                              access_variable(s->arena, "AWS_SECRET_ACCESS_KEY"),
+                              access_variable(s->arena, "AWS_SESSION_TOKEN")};
+    return use_keys(s, keys, "the AWS_* variables", err);
+}
+
+static status try_web_identity(search *s, error *err) {
+    const char *token_file = access_variable(s->arena, "AWS_WEB_IDENTITY_TOKEN_FILE");
+    if (!token_file)
+        return OK;
+    s->recipe =
+        (credential_recipe){.fetch = credentials_from_web_identity,
+                            .origin = "the web identity of AWS_WEB_IDENTITY_TOKEN_FILE",
+                            .token_file = token_file,
+                            .role_arn = access_variable(s->arena, "AWS_ROLE_ARN"),
+                            .session_name = access_variable(s->arena, "AWS_ROLE_SESSION_NAME")};
+    if (!s->recipe.role_arn)
+        return fail(err, INVALID, "AWS_WEB_IDENTITY_TOKEN_FILE is set, so set AWS_ROLE_ARN too");
+    return OK;
+}
+
+static status try_profile(search *s, error *err) {
+    return use_profile(s, access_variable(s->arena, "AWS_PROFILE") ? "AWS_PROFILE" : NULL, err);
+}
+
+static status try_role(search *s, error *err) {
+    return use_role(s, access_variable(s->arena, "DREDGE_AWS_ROLE"), "DREDGE_AWS_ROLE", err);
+}
+
+/* A secret also says where its bucket is, as far as the rule does not. */
+static status try_secret(search *s, error *err) {
+    storage_rule secret = {0}, *rule = &s->rule;
+    const status found = s->settings->find_secret
+                             ? s->settings->find_secret(&secret, s->arena, s->path, err)
+                             : NOT_FOUND;
+    if (found != OK)
+        return found == NOT_FOUND ? OK : found;
+    if (!rule->endpoint && !rule->account_id) {
+        rule->endpoint = secret.endpoint;
+        rule->account_id = secret.account_id;
+        rule->use_ssl = either(rule->use_ssl, secret.use_ssl);
+        rule->url_style = either(rule->url_style, secret.url_style);
+    }
+    rule->region = either(rule->region, secret.region);
+    rule->source = either(rule->source, secret.source);
+    return use_keys(s, (credentials){secret.key_id, secret.secret, secret.session_token},
+                    secret.source, err);
+}
+
+static status find_recipe(search *s, error *err) {
+    static status (*const places[])(search *, error *) = {
+        try_rule, try_variables, try_web_identity, try_profile, try_role, try_secret};
+    for (size_t i = 0; i < COUNT_OF(places) && !s->recipe.fetch; i++)
+        TRY(places[i](s, err));
+    if (s->recipe.fetch)
+        return OK;
+    return fail(err, DENIED,
+                "no credentials for %s; dredge looked in `storage` of dredge.yaml, "
+                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_WEB_IDENTITY_TOKEN_FILE, the "
+                "profile \"%.100s\" of %s and %s, and DuckDB's persistent secrets. Set one of "
+                "them, or DREDGE_AWS_ROLE to container or instance for this machine's role",
+                s->path, s->profile.name, s->profile.credentials_file, s->profile.config_file);
+}
+
+static storage_rule read_ambient(arena *a, const aws_profile *profile) {
+    const char *region =
+        either(access_variable(a, "AWS_REGION"), access_variable(a, "AWS_DEFAULT_REGION"));
+    const char *endpoint =
+        either(access_variable(a, "AWS_ENDPOINT_URL_S3"), access_variable(a, "AWS_ENDPOINT_URL"));
+    return (storage_rule){.source = endpoint || !profile->endpoint ? "AWS_ENDPOINT_URL"
+                                                                   : profile->config_file,
+                          .region = either(region, profile->region),
+                          .endpoint = either(endpoint, profile->endpoint),
+                          .ca_file = either(access_variable(a, "AWS_CA_BUNDLE"), profile->ca_file)};
+}
+
+status bucket_access_open(bucket_access *out, arena *a, const storage_settings *settings,
+                          const char *path, error *err) {
+    const storage_rule *rule = storage_rule_for(settings, path);
+    if (rule && rule->problem)
+        return fail(err, INVALID, "%s", rule->problem);
+    search s = {.arena = a, .settings = settings, .path = path};
+    if (rule)
+        s.rule = *rule;
+    const char *chosen = either(s.rule.profile, access_variable(a, "AWS_PROFILE"));
+    TRY(aws_profile_read(&s.profile, a, either(chosen, "default"), err));
+    TRY(find_recipe(&s, err));
+    storage_rule ambient = read_ambient(a, &s.profile);
+    if (s.rule.profile) { /* named for this very bucket, so it knows better than the variables */
+        s.rule.region = either(s.rule.region, s.profile.region);
+        ambient.endpoint = either(s.profile.endpoint, ambient.endpoint);
+    }
+    TRY(endpoint_choose(out, a, path, &s.rule, &ambient, err));
+    s.recipe.region = out->region;
+    s.recipe.ca_file = out->ca_file;
+    out->origin = s.recipe.origin = either(s.recipe.origin, "the storage settings");
+    out->credentials = credential_source_open(a, &s.recipe);
+    return OK;
+}
