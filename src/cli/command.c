@@ -24,6 +24,7 @@ status command_open_lake(lake **out, arena *a, settings *s, lake_mode mode, erro
         .address = s->lake,
         .metadata_schema = s->metadata_schema,
         .data_path = s->data_path,
+        .engine = s->engine,
         .mode = mode,
         .memory_bytes = MIN(s->memory_bytes / 4, MOST_CATALOG_BYTES),
     };

@@ -3,6 +3,7 @@
 
 #include "base/crypto.h"
 #include "base/text.h"
+#include "lake/delegated.h"
 #include "lake/format.h"
 #include "lake/rehearsal.h"
 #include "lake/transaction.h"
@@ -19,10 +20,10 @@ static status open_catalog(lake *l, const lake_config *config, error *err) {
         .memory_bytes = config->memory_bytes,
         .temp_folder = scratch_folder(l->scratch),
     };
-    TRY(sql_parse_address(&catalog, &l->label, l->arena, config->address, err));
+    TRY(lake_choose_engine(&catalog, l, config, err));
     TRY((l->mode == LAKE_MAINTAIN ? sql_open_locked : sql_open)(&l->db, l->arena, &catalog, err));
     l->origin = l->db;
-    l->catalog_file = catalog.dialect == SQL_POSTGRES ? NULL : catalog.target;
+    l->catalog_file = catalog.dialect == SQL_POSTGRES || catalog.remote ? NULL : catalog.target;
 
     text_list tables = {0};
     TRY(sql_list_tables(&tables, l->arena, l->db, err));
@@ -61,7 +62,13 @@ static status find_data_path(lake *l, const char *override, error *err) {
     if (home && text_starts_with(path, "~/"))
         path = arena_printf(l->arena, "%s%s", home, path + 1);
     l->data_path_is_relative = !override && *path != '/' && !strstr(path, "://");
-    return store_resolve(&l->data_path, l->arena, l->store, as_folder(l->arena, path), err);
+    l->data_path = as_folder(l->arena, path);
+    if (l->delegated || l->managed) /* the extension spells paths as the catalog does */
+        return OK;
+    const status result = store_resolve(&l->data_path, l->arena, l->store, l->data_path, err);
+    if (result != UNSUPPORTED)
+        return result;
+    return fail(err, UNSUPPORTED, "%s; " SQL_DELEGATION_HINT, arena_strdup(l->arena, err->message));
 }
 
 /* The oldest schema's UUID is as near to an identity as a DuckLake has. */
@@ -85,7 +92,7 @@ static status open_parts(lake *l, arena *work, const lake_config *config, error 
     l->encrypted = text_equal(lake_get_option(l, NULL, "encrypted"), "true");
     TRY(find_data_path(l, config->data_path, err));
     TRY(find_mark(l, work, err));
-    if (l->mode == LAKE_REHEARSE)
+    if (l->mode == LAKE_REHEARSE && !l->delegated)
         TRY(lake_start_rehearsal(l, err));
     return lake_load_tables(l, err);
 }

@@ -11,7 +11,8 @@ typedef enum lake_mode {
     LAKE_WRITE,    /* may write dredge's own tables beside a maintainer */
     LAKE_MAINTAIN, /* holds the maintainer's lock */
     /* A dry run. The catalog is opened read-only and copied to scratch space, and the store only
-     * rehearses, so the same code runs as for LAKE_MAINTAIN and nothing changes. */
+     * rehearses, so the same code runs as for LAKE_MAINTAIN and nothing changes. A delegated
+     * lake is only attached read-only. */
     LAKE_REHEARSE,
 } lake_mode;
 
@@ -19,6 +20,7 @@ typedef struct lake_config {
     const char *address;         /* as given to ATTACH, with or without "ducklake:" */
     const char *metadata_schema; /* or NULL */
     const char *data_path;       /* overrides the catalog's, or NULL */
+    const char *engine;          /* "native", "duckdb", or NULL to go by the address */
     lake_mode mode;
     storage_settings storage;
     int64_t memory_bytes; /* for a DuckDB catalog */
@@ -62,7 +64,10 @@ typedef struct lake {
     bool data_path_is_relative; /* as the catalog records it, so it depends on the working folder */
     const char *mark; /* eight hex digits in the name of every file that dredge writes here */
     LIST(lake_option) options;
-    LIST(lake_table) tables;      /* by id */
+    LIST(lake_table) tables; /* by id */
+    bool on_motherduck;
+    bool managed;                 /* by MotherDuck, so its storage is out of dredge's reach */
+    struct delegation *delegated; /* NULL for the native engine; see lake/delegated.h */
     struct lake_sharing *sharing; /* see lake/queue.h */
 } lake;
 

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "lake/run_log.h"
-#include "maintain/steps.h"
+#include "maintain/delegated.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -144,7 +144,8 @@ static status run_step(maintain_result *out, step_context step, maintain_step wh
     arena a = {0};
     step.arena = &a;
     o->step_started(o, which);
-    const status result = steps[which].run(&step, err);
+    const status result =
+        step.lake->delegated ? delegated_step(&step, which, err) : steps[which].run(&step, err);
     arena_free(&a);
     const bool fatal = result == INTERRUPTED || result == LOCKED;
     if (result != OK && !fatal)
@@ -164,7 +165,7 @@ status maintain_run(maintain_result *out, lake *l, const maintain_settings *sett
     TRY(check_patterns(l, &settings->tables, err));
     TRY(lake_count(&out->before, l, err));
     out->after = out->before;
-    TRY(store_options(l, settings, err));
+    TRY(l->delegated ? delegated_begin(&step, err) : store_options(l, settings, err));
     if (settings->steps & (1U << STEP_FLUSH | 1U << STEP_MERGE | 1U << STEP_REWRITE))
         tell_spared_tables(&step);
     status result = OK;

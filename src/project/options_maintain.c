@@ -126,5 +126,12 @@ const option_spec maintain_options[] = {
      .display = SHOW_IF_SET,
      .help = "Sweep a folder even if so many files in it are unknown that "
              "they may be another lake's."},
+    {.name = "engine",
+     .value_name = "NAME",
+     .kind = OPT_TEXT,
+     .field = offsetof(settings, engine),
+     .display = SHOW_IF_SET,
+     .help = "native, or duckdb to leave the work to DuckDB's ducklake extension, which reaches "
+             "more lakes and promises less. Only md:NAME takes duckdb by default."},
     {0},
 };

@@ -30,7 +30,7 @@ typedef struct settings {
     option_slot *slots, *slots_end;
     void *own; /* the command's own struct, zeroed before it is read */
 
-    const char *lake, *metadata_schema, *data_path;
+    const char *lake, *metadata_schema, *data_path, *engine;
     unsigned steps;
     text_list tables;
     int64_t expire_us, cleanup_us, orphan_us, target_file_bytes;

@@ -18,7 +18,7 @@ static bool strip(const char **text, const char *prefix) {
 }
 
 /* Lists only the keywords that are known to be harmless. */
-static const char *postgres_label(arena *a, const char *target) {
+static const char *postgres_label(const char **password, arena *a, const char *target) {
     static const char *const shown[] = {"service", "host", "hostaddr", "port", "dbname", "user"};
     buffer label = {.arena = a};
     PQconninfoOption *options = PQconninfoParse(target, NULL);
@@ -30,6 +30,9 @@ static const char *postgres_label(arena *a, const char *target) {
             }
         }
     }
+    for (const PQconninfoOption *o = options; o && o->keyword; o++)
+        if (text_equal(o->keyword, "password"))
+            *password = arena_strdup(a, o->val);
     PQconninfoFree(options);
     return arena_printf(a, "postgres:%s", buffer_text(&label));
 }
@@ -51,6 +54,52 @@ static const char *expand_home(arena *a, const char *path) {
     return home && text_starts_with(path, "~/") ? arena_printf(a, "%s%s", home, path + 1) : path;
 }
 
+static bool is_set(const char *variable) {
+    const char *value = getenv(variable);
+    return value && value[strspn(value, " \t\r\n")];
+}
+
+static status parse_motherduck(sql_config *config, const char **label, arena *a, const char *rest,
+                               error *err) {
+    static const char metadata[] = "__ducklake_metadata_";
+    const char *name = arena_strndup(a, rest, strcspn(rest, "?&= "));
+    rest += strlen(name);
+    *label = arena_printf(a, "md:%s", name);
+    config->dialect = SQL_DUCKDB;
+    config->remote = REMOTE_MOTHERDUCK;
+    config->managed = text_starts_with(name, metadata) ? NULL : name;
+    config->target = arena_printf(a, "%s%s", config->managed ? metadata : "", name);
+    if (text_equal(config->target, metadata))
+        return fail(err, INVALID, "the lake has no name; give its database, like md:my_lake");
+    const bool has_token = strip(&rest, "?motherduck_token=") || strip(&rest, "?token=");
+    if (has_token ? strchr(rest, '&') != NULL : *rest != '\0')
+        return fail(err, INVALID, "only ?motherduck_token=... may follow %s; leave out the rest",
+                    *label);
+    config->secret = *rest ? rest : NULL;
+    static const char *const variables[] = {"MOTHERDUCK_TOKEN", "motherduck_token"};
+    for (size_t i = 0; i < COUNT_OF(variables) && !config->secret; i++)
+        if (is_set(variables[i]))
+            config->secret = text_trim(a, getenv(variables[i]));
+    /* Without a token, MotherDuck's client would wait for a login in a browser. */
+    if (!config->secret)
+        return fail(err, INVALID,
+                    "%s is on MotherDuck, and there is no token; set MOTHERDUCK_TOKEN to an access "
+                    "token of the lake's owner",
+                    *label);
+    return OK;
+}
+
+static status parse_mysql(sql_config *config, const char **label, const char *rest, error *err) {
+    *label = "mysql:";
+    config->dialect = SQL_DUCKDB;
+    config->remote = REMOTE_MYSQL;
+    config->target = rest;
+    if (config->delegated)
+        return OK;
+    return fail(err, UNSUPPORTED,
+                "dredge cannot open \"mysql:\" catalogs by itself; " SQL_DELEGATION_HINT);
+}
+
 status sql_parse_address(sql_config *config, const char **label, arena *a, const char *address,
                          error *err) {
     const char *rest = text_trim(a, address);
@@ -60,11 +109,14 @@ status sql_parse_address(sql_config *config, const char **label, arena *a, const
         config->dialect = SQL_POSTGRES;
         config->target =
             text_starts_with(rest, "//") ? arena_printf(a, "postgresql:%s", rest) : rest;
-        *label = postgres_label(a, config->target);
+        *label = postgres_label(&config->secret, a, config->target);
         return OK;
     }
-    if (strip(&rest, "md:") || strip(&rest, "motherduck:") || strip(&rest, "mysql:") ||
-        strstr(rest, "://")) {
+    if (strip(&rest, "md:") || strip(&rest, "motherduck:"))
+        return parse_motherduck(config, label, a, rest, err);
+    if (strip(&rest, "mysql:"))
+        return parse_mysql(config, label, rest, err);
+    if (strstr(rest, "://")) {
         *label = arena_strndup(a, whole, strcspn(whole, ":") + 1);
         return fail(err, UNSUPPORTED,
                     "dredge cannot open \"%s\" catalogs; it opens DuckDB files, SQLite and "

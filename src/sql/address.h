@@ -4,8 +4,12 @@
 
 #include "sql/sql.h"
 
+#define SQL_DELEGATION_HINT                                                                        \
+    "`dredge maintain --engine duckdb` leaves the work to DuckDB's extension"
+
 /* Sets the dialect and target of `config` from a string as DuckLake's ATTACH takes it. `label` is
- * the same address without its secrets, and is set even on failure. */
+ * the same address without its secrets, and is set even on failure. `config->delegated` must be
+ * set beforehand. */
 status sql_parse_address(sql_config *config, const char **label, arena *a, const char *address,
                          error *err);
 

@@ -35,6 +35,7 @@ struct sql {
     void *connection;
     arena memory;      /* lasts as long as the connection */
     sql_config config; /* a file's target is its absolute path */
+    sql *guard;        /* of a delegated connection to PostgreSQL: the session with the lock */
     int64_t changed_rows;
     bool in_transaction;
     status transaction_failure; /* of its first statement that failed */

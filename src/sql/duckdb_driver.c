@@ -9,8 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define CATALOG_NAME "__dredge_catalog"
-
 static status start_instance(arena *a, sql *db, error *err) {
     duck_session *session = db->connection;
     const sql_config *config = &db->config;
@@ -105,6 +103,8 @@ static status prepare_session(arena *a, sql *db, error *err) {
     TRY(start_instance(a, db, err));
     TRY(driver_exec(db, "SET GLOBAL TimeZone = 'UTC'", err));
     TRY(driver_exec(db, "SET GLOBAL Calendar = 'gregorian'", err));
+    if (db->config.remote || db->config.delegated)
+        return duck_attach_by_extension(a, db, err);
     if (db->config.target)
         TRY(attach_file(a, db, err));
     return db->config.target || db->config.schema ? enter_schema(a, db, err) : OK;
@@ -141,7 +141,10 @@ static status open_session(sql *db, error *err) {
 static status recover(sql *db, error *err) {
     if (!db->config.target)
         return OK;
-    if (driver_exec(db, "SELECT count(*) FROM duckdb_schemas()", err) == OK &&
+    /* A new connection would lack the settings and secrets that were given to this one. */
+    if (db->config.delegated)
+        return driver_exec(db, "SELECT count(*) FROM ducklake_metadata", err);
+    if (!db->config.remote && driver_exec(db, "SELECT count(*) FROM duckdb_schemas()", err) == OK &&
         driver_exec(db, "CHECKPOINT", err) == OK)
         return OK;
     close_session(db);

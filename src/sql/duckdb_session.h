@@ -7,6 +7,8 @@
 
 #include <duckdb.h>
 
+#define CATALOG_NAME "__dredge_catalog"
+
 typedef struct duck_session {
     duckdb_database instance;
     duckdb_connection link;
@@ -20,6 +22,11 @@ typedef struct duck_session {
 status duck_fail(const char *message, error *err);
 /* INTERRUPTED once a stop was requested, but never for a catalog, whose clean-up must go on. */
 status duck_check_stop(const sql *db, error *err);
+
+/* Attaches a catalog that is remote or delegated, and makes its schema the current one. */
+status duck_attach_by_extension(arena *a, sql *db, error *err);
+/* Takes the address and its secret out of a message, since extensions quote what they attach. */
+void duck_hide_secret(const sql *db, error *err);
 
 status duck_run(sql *db, const char *statement, sql_args args, sql_rows *rows, error *err);
 status duck_insert(sql *db, const char *into, sql_rows *rows, error *err);

@@ -108,13 +108,36 @@ static status execute(sql *db, duckdb_prepared_statement statement, sql_args arg
     return result;
 }
 
-status duck_run(sql *db, const char *statement, sql_args args, sql_rows *rows, error *err) {
+/* DuckLake's calls do part of their work while they are bound, and a prepared statement may be
+ * bound twice. The price is that a signal cannot stop them. */
+static status run_unprepared(sql *db, const char *statement, sql_rows *rows, error *err) {
+    duck_session *session = db->connection;
+    session->wrote = true;
+    duckdb_result answer = {0};
+    const status result = duckdb_query(session->link, statement, &answer) == DuckDBSuccess
+                              ? duck_read_result(db, &answer, rows, err)
+                              : duck_fail(duckdb_result_error(&answer), err);
+    duckdb_destroy_result(&answer);
+    return result;
+}
+
+static status run_prepared(sql *db, const char *statement, sql_args args, sql_rows *rows,
+                           error *err) {
     const duck_session *session = db->connection;
     duckdb_prepared_statement prepared = NULL;
     const status result = duckdb_prepare(session->link, statement, &prepared) == DuckDBSuccess
                               ? execute(db, prepared, args, rows, err)
                               : duck_fail(duckdb_prepare_error(prepared), err);
     duckdb_destroy_prepare(&prepared);
+    return result;
+}
+
+status duck_run(sql *db, const char *statement, sql_args args, sql_rows *rows, error *err) {
+    const status result = db->config.delegated && text_starts_with(statement, "CALL ")
+                              ? run_unprepared(db, statement, rows, err)
+                              : run_prepared(db, statement, args, rows, err);
+    if (result != OK)
+        duck_hide_secret(db, err);
     return result;
 }
 

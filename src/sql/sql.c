@@ -46,12 +46,19 @@ static status locate_file(bool *exists, sql *db, error *err) {
     return OK;
 }
 
+static status open_database(sql **out, arena *a, const sql_config *config, bool locked, error *err);
+
 static status connect_database(sql *db, bool locked, error *err) {
+    if (db->config.delegated && db->config.dialect == SQL_POSTGRES) {
+        sql_config direct = db->config;
+        direct.delegated = false;
+        TRY(open_database(&db->guard, &db->memory, &direct, locked, err));
+    }
     if (db->driver->lock) {
         TRY(db->driver->open(db, err));
         return locked ? db->driver->lock(db, err) : OK;
     }
-    if (!db->config.target)
+    if (!db->config.target || db->config.remote || db->guard)
         return db->driver->open(db, err);
     bool existed = false;
     TRY(locate_file(&existed, db, err));
@@ -70,11 +77,14 @@ static status open_database(sql **out, arena *a, const sql_config *config, bool 
                                                 [SQL_SQLITE] = &sql_sqlite_driver,
                                                 [SQL_POSTGRES] = &sql_postgres_driver};
     sql *db = NEW(a, sql);
-    db->driver = drivers[config->dialect];
+    db->driver = drivers[config->delegated ? SQL_DUCKDB : config->dialect];
     db->config = *config;
     db->config.target = arena_strdup(a, config->target);
     db->config.schema = arena_strdup(a, config->schema);
     db->config.temp_folder = arena_strdup(a, config->temp_folder);
+    db->config.managed = arena_strdup(a, config->managed);
+    db->config.secret = arena_strdup(a, config->secret);
+    db->config.data_path = arena_strdup(a, config->data_path);
     const status result = connect_database(db, locked, err);
     if (result == OK)
         arena_defer(a, close_database, db);
@@ -93,7 +103,7 @@ status sql_open_locked(sql **out, arena *a, const sql_config *config, error *err
 }
 
 sql_dialect sql_dialect_of(const sql *db) {
-    return db->config.dialect;
+    return db->config.delegated ? SQL_DUCKDB : db->config.dialect;
 }
 
 int64_t sql_changed_rows(const sql *db) {
@@ -240,5 +250,7 @@ void sql_rollback(sql *db) {
 
 status sql_recover(sql *db, error *err) {
     end_transaction(db, true);
+    if (db->guard)
+        TRY(db->guard->driver->recover(db->guard, err));
     return db->driver->recover ? db->driver->recover(db, err) : OK;
 }

@@ -11,6 +11,13 @@ typedef enum sql_dialect {
     SQL_POSTGRES,
 } sql_dialect;
 
+/* Catalogs that only one of DuckDB's extensions can reach. They have no maintainer's lock. */
+typedef enum sql_remote {
+    REMOTE_NONE,
+    REMOTE_MOTHERDUCK, /* the target is the name of the metadata database */
+    REMOTE_MYSQL,
+} sql_remote;
+
 typedef struct sql_config {
     sql_dialect dialect;
     const char *target;   /* a file or a libpq string; for DuckDB, NULL is a database in memory */
@@ -20,7 +27,17 @@ typedef struct sql_config {
     bool disposable;      /* a scratch database, which needs no journal and no syncing */
     int64_t memory_bytes; /* DuckDB's limit; it spills beyond that */
     const char *temp_folder; /* where it spills; each database takes a subfolder of its own */
+    sql_remote remote;
+    const char *managed; /* the lake's name on MotherDuck, if its compute is MotherDuck's too */
+    const char *secret;  /* the token or password in the address, to keep out of messages */
+    /* DuckDB's ducklake extension attaches the lake. Statements are then DuckDB's, whatever the
+     * catalog is, and name the catalog's tables as usual. */
+    bool delegated;
+    const char *data_path; /* for that extension: overrides the catalog's, or NULL */
 } sql_config;
+
+/* What a delegated connection calls a lake that is not managed. */
+#define SQL_DELEGATED_LAKE "__dredge_lake"
 
 typedef struct sql sql;
 

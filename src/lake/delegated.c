@@ -1,0 +1,204 @@
+/* Chooses the engine, and makes the ducklake extension's calls. */
+#include "lake/delegated.h"
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "sql/address.h"
+#include "sql/duckdb_extras.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+status lake_choose_engine(sql_config *catalog, lake *l, const lake_config *config, error *err) {
+    const char *engine = config->engine ? text_trim(l->arena, config->engine) : NULL;
+    catalog->delegated = engine && strcasecmp(engine, "duckdb") == 0;
+    catalog->data_path = config->data_path;
+    if (engine && !catalog->delegated && strcasecmp(engine, "native") != 0)
+        return fail(err, INVALID, "--engine: \"%.200s\" is no engine; give native or duckdb",
+                    engine);
+    TRY(sql_parse_address(catalog, &l->label, l->arena, config->address, err));
+    l->on_motherduck = catalog->remote == REMOTE_MOTHERDUCK;
+    l->managed = catalog->managed != NULL;
+    if (l->managed && (l->mode == LAKE_MAINTAIN || l->mode == LAKE_REHEARSE)) {
+        if (engine && !catalog->delegated)
+            return fail(err, UNSUPPORTED,
+                        "the native engine cannot maintain %s; give --engine duckdb, or if its "
+                        "files are in your own bucket, name it as ducklake:md:%s",
+                        l->label, catalog->target);
+        if (config->data_path)
+            return fail(err, INVALID,
+                        "MotherDuck chooses the data path of %s; leave out --data-path", l->label);
+        catalog->delegated = true;
+    }
+    if (catalog->delegated) {
+        l->delegated = NEW(l->arena, delegation);
+        *l->delegated = (delegation){.name = l->managed ? catalog->managed : SQL_DELEGATED_LAKE,
+                                     .has_lock = !catalog->remote,
+                                     .storage = config->storage};
+    }
+    return OK;
+}
+
+status delegated_set_limits(lake *l, int threads, int64_t memory_bytes, error *err) {
+    if (l->managed)
+        return OK;
+    TRY(sql_exec(l->db, arena_printf(l->arena, "SET threads = %d", threads), SQL_NO_ARGS, err));
+    return sql_exec(l->db,
+                    arena_printf(l->arena, "SET memory_limit = '%" PRId64 "B'", memory_bytes),
+                    SQL_NO_ARGS, err);
+}
+
+static bool is_in_bucket(const char *path) {
+    return text_starts_with(path, "s3://") || text_starts_with(path, "r2://") ||
+           text_starts_with(path, "gs://") || text_starts_with(path, "gcs://");
+}
+
+static status open_bucket(lake *l, error *err) {
+    bucket_access *bucket = NEW(l->arena, bucket_access);
+    TRY(bucket_access_open(bucket, l->arena, &l->delegated->storage, l->data_path, err));
+    TRY(sql_duckdb_load(l->db, "httpfs", err));
+    if (bucket->ca_file)
+        TRY(sql_exec(l->db,
+                     arena_printf(l->arena, "SET GLOBAL ca_cert_file = %s",
+                                  sql_quote_text(l->arena, bucket->ca_file)),
+                     SQL_NO_ARGS, err));
+    l->delegated->bucket = bucket;
+    return OK;
+}
+
+static status create_secret(arena *a, lake *l, error *err) {
+    const bucket_access *bucket = l->delegated->bucket;
+    credentials keys;
+    TRY(bucket_credentials(&keys, a, bucket, false, err));
+    const char *const fields[][2] = {
+        {"KEY_ID", keys.key_id},
+        {"SECRET", keys.secret},
+        {"SESSION_TOKEN", keys.session_token},
+        {"REGION", bucket->region},
+        {"ENDPOINT", bucket->host},
+        {"URL_STYLE", bucket->path_style ? "path" : "vhost"},
+        {"SCOPE", l->data_path},
+    };
+    buffer text = {.arena = a};
+    buffer_printf(&text, "CREATE OR REPLACE TEMPORARY SECRET dredge_bucket (TYPE s3, USE_SSL %s",
+                  bucket->tls ? "true" : "false");
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (fields[i][1])
+            buffer_printf(&text, ", %s %s", fields[i][0], sql_quote_text(a, fields[i][1]));
+    buffer_add(&text, ")");
+    return sql_exec(l->db, buffer_text(&text), SQL_NO_ARGS, err);
+}
+
+status delegated_reach_storage(lake *l, error *err) {
+    if (l->managed)
+        return OK;
+    if (!is_in_bucket(l->data_path)) /* httpfs also holds the cipher */
+        return l->encrypted ? sql_duckdb_load(l->db, "httpfs", err) : OK;
+    if (!l->delegated->bucket)
+        TRY(open_bucket(l, err));
+    arena a = {0};
+    const status result = create_secret(&a, l, err);
+    arena_free(&a);
+    return result;
+}
+
+status delegated_set_option(lake *l, const char *key, const char *value, error *err) {
+    arena *a = l->arena;
+    return sql_exec(l->db,
+                    arena_printf(a, "CALL %s.set_option(%s, %s)",
+                                 sql_quote_name(a, l->delegated->name), sql_quote_text(a, key),
+                                 sql_quote_text(a, value)),
+                    SQL_NO_ARGS, err);
+}
+
+static status make_call(sql_rows **out, arena *a, lake *l, const char *function,
+                        const char *arguments, error *err) {
+    return sql_query(out, a, l->db,
+                     arena_printf(a, "CALL ducklake_%s(%s, %s)", function,
+                                  sql_quote_text(a, l->delegated->name), arguments),
+                     SQL_NO_ARGS, err);
+}
+
+typedef struct table_size {
+    int64_t live_bytes, last_file_id, newer_files, newer_bytes;
+} table_size;
+
+static status measure(table_size *out, arena *a, lake *l, const lake_table *table, int64_t after_id,
+                      error *err) {
+    sql_rows *rows;
+    TRY(sql_query(&rows, a, l->db,
+                  "SELECT coalesce(sum(file_size_bytes) FILTER (end_snapshot IS NULL), 0),"
+                  " max(data_file_id), count(*) FILTER (data_file_id > ?),"
+                  " coalesce(sum(file_size_bytes) FILTER (data_file_id > ?), 0)"
+                  " FROM ducklake_data_file WHERE table_id = ?",
+                  SQL_ARGS(sql_int(after_id), sql_int(after_id), sql_int(table->id)), err));
+    rows_next(rows);
+    *out = (table_size){rows_int(rows, 0), rows_int(rows, 1), rows_int(rows, 2), rows_int(rows, 3)};
+    return OK;
+}
+
+static status call_on_table(sql_rows **out, arena *a, lake *l, compaction_call call,
+                            const lake_table *table, error *err) {
+    const size_t schema_bytes = strlen(table->name) - strlen(table->short_name) - 1;
+    const char *schema = sql_quote_text(a, arena_strndup(a, table->name, schema_bytes));
+    const char *name = sql_quote_text(a, table->short_name);
+    if (call == CALL_FLUSH)
+        return make_call(out, a, l, "flush_inlined_data",
+                         arena_printf(a, "table_name => %s, schema_name => %s", name, schema), err);
+    return make_call(out, a, l, call == CALL_MERGE ? "merge_adjacent_files" : "rewrite_data_files",
+                     arena_printf(a, "%s, schema => %s", name, schema), err);
+}
+
+status delegated_compact(compaction_outcome *out, arena *a, lake *l, compaction_call call,
+                         const lake_table *table, error *err) {
+    enum {
+        COUNT_COLUMN = 2 /* rows flushed, or files read */
+    };
+    *out = (compaction_outcome){0};
+    if (call == CALL_FLUSH) /* which does not tell of the deletes that it moves */
+        TRY(delegated_project(out, a, l, call, table, (compaction_limits){0}, err));
+    table_size before, after;
+    sql_rows *rows;
+    TRY(measure(&before, a, l, table, NONE, err));
+    TRY(call_on_table(&rows, a, l, call, table, err));
+    int64_t count = 0;
+    while (rows_columns(rows) > COUNT_COLUMN && rows_next(rows))
+        count += MAX(rows_int(rows, COUNT_COLUMN), 0);
+    TRY(measure(&after, a, l, table, before.last_file_id, err));
+    out->files_out = count ? after.newer_files : 0;
+    out->bytes_out = count ? after.newer_bytes : 0;
+    if (call == CALL_FLUSH) {
+        out->rows_flushed = count;
+    } else if (count) {
+        out->files_in = count;
+        out->bytes_in = MAX(before.live_bytes + after.newer_bytes - after.live_bytes, 0);
+    }
+    return OK;
+}
+
+status delegated_expire(lake *l, const int64_t *snapshots, size_t count, error *err) {
+    arena a = {0};
+    buffer list = {.arena = &a};
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(&list, "%s%" PRId64, i ? ", " : "", snapshots[i]);
+    sql_rows *rows;
+    const status result = make_call(&rows, &a, l, "expire_snapshots",
+                                    arena_printf(&a, "versions => [%s]", buffer_text(&list)), err);
+    arena_free(&a);
+    return result;
+}
+
+status delegated_delete(text_list *paths, arena *a, lake *l, deletion_call call, int64_t cutoff_us,
+                        bool dry_run, error *err) {
+    *paths = (text_list){0};
+    sql_rows *rows;
+    TRY(make_call(&rows, a, l, call == CALL_CLEANUP ? "cleanup_old_files" : "delete_orphaned_files",
+                  arena_printf(a, "older_than => TIMESTAMPTZ '%s', dry_run => %s",
+                               time_format_sql(a, cutoff_us), dry_run ? "true" : "false"),
+                  err));
+    while (rows_next(rows))
+        LIST_ADD(a, paths, arena_strdup(a, rows_text(rows, 0)));
+    return OK;
+}

@@ -1,0 +1,143 @@
+/* The delegated engine's cleanup and sweep. Each call deletes all that it finds or nothing, so its
+ * dry run comes first, and one file that must stay is enough to skip the step. */
+#include "maintain/delegated.h"
+
+#include "base/clock.h"
+#include "base/stop.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "maintain/tally.h"
+
+#include <string.h>
+
+enum {
+    MOST_UNQUESTIONED_ORPHANS = 10
+};
+
+/* The sweep lists the data path as a pattern, and compares the paths that it finds as text. */
+static status check_data_path(const lake *l, error *err) {
+    const char *scheme_end = strstr(l->data_path, "://");
+    const char *path = scheme_end ? scheme_end + strlen("://") : l->data_path;
+    if (!strstr(path, "//") && !strpbrk(path, "*?["))
+        return OK;
+    return fail(err, UNSUPPORTED,
+                "the data path %s holds // or a wildcard, so the extension could take live files "
+                "for orphans; sweep with the native engine",
+                l->data_path);
+}
+
+/* A table that was replaced shares its folder with its successor, which comes later. */
+static const lake_table *owner_of(const lake *l, const char *path) {
+    const lake_table *owner = NULL;
+    for (size_t i = 0; i < l->tables.count; i++) {
+        const lake_table *table = &l->tables.items[i];
+        if (table->folder && text_starts_with(path, table->folder) &&
+            (!owner || strlen(table->folder) >= strlen(owner->folder)))
+            owner = table;
+    }
+    return owner;
+}
+
+/* Why the file must stay, or NULL. */
+static const char *objection_to(const step_context *step, deletion_call call, const char *path) {
+    const lake *l = step->lake;
+    const lake_table *table = owner_of(l, path);
+    if (!text_starts_with(path, l->data_path) || strstr(path + strlen(l->data_path), "../"))
+        return "is outside the data path; the native engine leaves such files";
+    if (step->settings->tables.count && !(table && step_covers_table(step, table)))
+        return "is in no table that --table chooses; run this step without --table";
+    if (call == CALL_CLEANUP)
+        return NULL;
+    if (!text_starts_with(path_name(path), "ducklake-"))
+        return "was not written by DuckLake; move it out of the data path";
+    if (!table && !step->settings->force_orphans)
+        return "is in no table's folder; if no other lake shares the data path, run again with "
+               "--force-orphans";
+    return NULL;
+}
+
+/* A second lake with the same data path and table names looks just like many orphans. */
+static status check_crowding(step_context *step, const text_list *paths, error *err) {
+    lake *l = step->lake;
+    int64_t *orphans = NEW_ARRAY(step->arena, int64_t, l->tables.count);
+    for (size_t i = 0; i < paths->count; i++)
+        orphans[owner_of(l, paths->items[i]) - l->tables.items]++;
+    for (size_t i = 0; i < l->tables.count; i++) {
+        int64_t known = INT64_MAX;
+        if (orphans[i] > MOST_UNQUESTIONED_ORPHANS)
+            TRY(delegated_count_files(&known, l, &l->tables.items[i], err));
+        if (orphans[i] > known)
+            return fail(err, UNSUPPORTED,
+                        "nothing was deleted, because %s files in %s are not in the catalog, and "
+                        "may belong to another lake; if none shares that folder, run again with "
+                        "--force-orphans",
+                        format_count(step->arena, orphans[i]), l->tables.items[i].folder);
+    }
+    return OK;
+}
+
+static status check_files(step_context *step, deletion_call call, const text_list *paths,
+                          error *err) {
+    const char *path;
+    TRY(delegated_find_used(&path, step->arena, step->lake, paths, err));
+    const char *objection =
+        path ? "the lake still uses; the native engine leaves such files" : NULL;
+    for (size_t i = 0; i < paths->count && !objection; i++) {
+        path = paths->items[i];
+        objection = objection_to(step, call, path);
+    }
+    if (objection)
+        return fail(err, UNSUPPORTED,
+                    "nothing was deleted, because the extension would also delete %s, which %s",
+                    path, objection);
+    return call == CALL_ORPHANS && !step->settings->force_orphans ? check_crowding(step, paths, err)
+                                                                  : OK;
+}
+
+static int64_t size_of(const lake *l, const char *path) {
+    store_object object;
+    error ignored; /* the size only goes into the report */
+    const bool reachable = !l->managed && store_is_local(path);
+    return reachable && store_stat(&object, l->store, path, &ignored) == OK ? object.bytes : 0;
+}
+
+static status delete_files(step_context *step, deletion_call call, int64_t cutoff_us,
+                           const text_list *paths, error *err) {
+    lake *l = step->lake;
+    int64_t *sizes = NEW_ARRAY(step->arena, int64_t, paths->count);
+    for (size_t i = 0; i < paths->count; i++)
+        sizes[i] = size_of(l, paths->items[i]);
+    TRY(stop_check(err));
+    text_list deleted;
+    if (l->mode != LAKE_REHEARSE)
+        TRY(delegated_delete(&deleted, step->arena, l, call, cutoff_us, false, err));
+    tally t = tally_open(step);
+    for (size_t i = 0; i < paths->count; i++)
+        tally_count(&t, "deleted", owner_of(l, paths->items[i]), paths->items[i], sizes[i]);
+    tally_close(&t);
+    return OK;
+}
+
+status delegated_step_delete(step_context *step, deletion_call call, error *err) {
+    lake *l = step->lake;
+    const maintain_settings *s = step->settings;
+    const int64_t cutoff_us =
+        clock_now_us() - (call == CALL_CLEANUP ? s->cleanup_us : s->orphan_us);
+    if (call == CALL_ORPHANS)
+        TRY(check_data_path(l, err));
+    TRY(delegated_reach_storage(l, err));
+    TRY(lake_load_tables(l, err));
+    text_list paths;
+    TRY(delegated_delete(&paths, step->arena, l, call, cutoff_us, true, err));
+    lake_totals totals;
+    TRY(lake_count(&totals, l, err));
+    if (call == CALL_CLEANUP)
+        step->totals.waiting = MAX(totals.queued_files - (int64_t)paths.count, 0);
+    if (!paths.count)
+        return OK;
+    TRY(check_files(step, call, &paths, err));
+    if (!step_is_out_of_time(step))
+        return delete_files(step, call, cutoff_us, &paths, err);
+    step_tell_left(step, "files to delete", (int64_t)paths.count);
+    return OK;
+}
