@@ -56,6 +56,9 @@ typedef enum deletion_call {
 /* Sets `paths` to the files from before the cutoff that the call deleted, or would delete. */
 status delegated_delete(text_list *paths, arena *a, lake *l, deletion_call call, int64_t cutoff_us,
                         bool dry_run, error *err);
+/* What CALL_ORPHANS would find. The extension's own dry run of it fails on a read-only lake. */
+status delegated_project_orphans(text_list *paths, arena *a, lake *l, int64_t cutoff_us,
+                                 error *err);
 /* One of `paths` that a data or delete file of the catalog may be, or NULL. It compares only what
  * the row itself spells, so another spelling of the folders above hides nothing. */
 status delegated_find_used(const char **used, arena *a, lake *l, const text_list *paths,

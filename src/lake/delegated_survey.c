@@ -1,6 +1,7 @@
 /* What the catalog of a delegated lake says about calls that have not been made. */
 #include "lake/delegated.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "lake/inlined.h"
 
@@ -110,6 +111,26 @@ status delegated_project_expiry(int64_t *files, int64_t *bytes, arena *a, lake *
             *bytes += MAX(rows_int(rows, 2), 0);
         }
     }
+    return OK;
+}
+
+status delegated_project_orphans(text_list *paths, arena *a, lake *l, int64_t cutoff_us,
+                                 error *err) {
+    *paths = (text_list){0};
+    sql_rows *rows;
+    TRY(sql_query(
+        &rows, a, l->db,
+        arena_printf(a,
+                     "SELECT filename FROM read_blob(%s) WHERE suffix(filename, '.parquet')"
+                     " AND last_modified < TIMESTAMPTZ '%s' AND parse_filename(filename)"
+                     " NOT IN (SELECT parse_filename(path) FROM (FROM %s UNION ALL"
+                     "  SELECT path FROM ducklake_files_scheduled_for_deletion)"
+                     "  WHERE path IS NOT NULL)",
+                     sql_quote_text(a, arena_printf(a, "%s**", l->data_path)),
+                     time_format_sql(a, cutoff_us), EVERY_FILE("path")),
+        SQL_NO_ARGS, err));
+    while (rows_next(rows))
+        LIST_ADD(a, paths, arena_strdup(a, rows_text(rows, 0)));
     return OK;
 }
 

@@ -118,6 +118,20 @@ static status delete_files(step_context *step, deletion_call call, int64_t cutof
     return OK;
 }
 
+static status list_files(text_list *paths, step_context *step, deletion_call call,
+                         int64_t cutoff_us, error *err) {
+    lake *l = step->lake;
+    if (call == CALL_CLEANUP || l->mode != LAKE_REHEARSE)
+        return delegated_delete(paths, step->arena, l, call, cutoff_us, true, err);
+    if (!l->managed)
+        return delegated_project_orphans(paths, step->arena, l, cutoff_us, err);
+    /* Only MotherDuck can list its storage, and it may refuse to for a read-only lake. */
+    if (delegated_delete(paths, step->arena, l, call, cutoff_us, true, err) != OK)
+        observer_tell(&step->observer->base, NOTICE_INFO, NULL,
+                      "this dry run cannot list the orphans: %s", err->message);
+    return OK;
+}
+
 status delegated_step_delete(step_context *step, deletion_call call, error *err) {
     lake *l = step->lake;
     const maintain_settings *s = step->settings;
@@ -128,7 +142,7 @@ status delegated_step_delete(step_context *step, deletion_call call, error *err)
     TRY(delegated_reach_storage(l, err));
     TRY(lake_load_tables(l, err));
     text_list paths;
-    TRY(delegated_delete(&paths, step->arena, l, call, cutoff_us, true, err));
+    TRY(list_files(&paths, step, call, cutoff_us, err));
     lake_totals totals;
     TRY(lake_count(&totals, l, err));
     if (call == CALL_CLEANUP)
