@@ -1,5 +1,6 @@
 """The delegated engine on local lakes, and what happens to an md: lake before any connection."""
 
+import fcntl
 import os
 import shutil
 from pathlib import Path
@@ -122,3 +123,25 @@ def test_motherduck_is_refused_before_any_connection(tmp_path):
     assert "MOTHERDUCK_TOKEN" in own.stderr
     odd = dredge("maintain", "md:x?a=b&motherduck_token=hush", "--json", env=NO_TOKEN, expect=2)
     assert "hush" not in odd.stdout + odd.stderr
+
+
+def test_it_takes_the_maintainers_lock(lake):
+    lake.build(shapes.two_files)
+    with open(f"{lake.catalog}.dredge-lock", "w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert "another dredge" in lake.run("maintain", *ENGINE, expect=(1, 4)).stderr
+
+
+def test_the_extension_quotes_no_password(new_database):
+    done = dredge("maintain", f"{new_database()} password=hush", *ENGINE, expect=1)
+    assert "does not exist" in done.stderr
+    assert "hush" not in done.stdout + done.stderr
+
+
+def test_the_extension_gets_the_buckets_credentials(bucket):
+    lake, _, keys = bucket
+    lake.options = ", ENCRYPTED"
+    lake.sql("CREATE TABLE t AS FROM range(100)", "INSERT INTO t FROM range(100)")
+    lake.run("maintain", *ENGINE, *KEEP_NOTHING)
+    assert len(keys()) == 1
+    assert lake.value("SELECT sum(range) FROM t") == 9900
