@@ -129,7 +129,7 @@ def test_it_takes_the_maintainers_lock(lake):
     lake.build(shapes.two_files)
     with open(f"{lake.catalog}.dredge-lock", "w") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
-        assert "another dredge" in lake.run("maintain", *ENGINE, expect=(1, 4)).stderr
+        assert "another dredge" in lake.run("maintain", *ENGINE, expect=4).stderr
 
 
 def test_the_extension_quotes_no_password(new_database):
