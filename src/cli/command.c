@@ -26,8 +26,10 @@ status command_open_lake(lake **out, arena *a, settings *s, lake_mode mode, erro
         .data_path = s->data_path,
         .engine = s->engine,
         .mode = mode,
+        .storage = settings_storage(s),
         .memory_bytes = MIN(s->memory_bytes / 4, MOST_CATALOG_BYTES),
     };
     TRY(lake_open(out, a, &config, err));
+    TRY(settings_check_data_path(s, *out, err));
     return settings_read_catalog(s, *out, err);
 }

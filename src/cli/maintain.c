@@ -36,7 +36,7 @@ const command maintain_command = {
                    "  cleanup  Delete queued files\n"
                    "  orphans  Delete files that the catalog does not know\n",
     .closing = "An AGE needs a unit: 12h, 7d, \"2 weeks\". A SIZE is like 256MB or 1GiB. A flag\n"
-               "beats its variable, which beats the catalog's option, which beats the default.\n"
+               "beats its variable, then dredge.yaml, the catalog's option and the default.\n"
                "\n"
                "Examples:\n"
                "  # See what would happen, file by file\n"

@@ -4,10 +4,21 @@
 
 static table_choice choose(void *context, const lake_table *table) {
     const step_context *step = context;
-    return (table_choice){.chosen =
-                              step_covers_table(step, table) && !step_spares_table(step, table),
-                          .target_bytes = step->settings->target_file_bytes,
-                          .rewrite_threshold = step->settings->rewrite_threshold};
+    table_choice choice = {.chosen =
+                               step_covers_table(step, table) && !step_spares_table(step, table),
+                           .target_bytes = step->settings->target_file_bytes,
+                           .rewrite_threshold = step->settings->rewrite_threshold};
+    const table_rules *rules = &step->settings->table_rules;
+    for (size_t i = 0; i < rules->count; i++) {
+        const table_rule *rule = &rules->items[i];
+        if (!glob_matches_table(rule->pattern, table))
+            continue;
+        if (choice.target_bytes == NONE)
+            choice.target_bytes = rule->target_file_bytes;
+        if (choice.rewrite_threshold < 0)
+            choice.rewrite_threshold = rule->rewrite_threshold;
+    }
+    return choice;
 }
 
 static void add_totals(step_totals *sum, const compact_totals *totals) {

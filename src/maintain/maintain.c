@@ -31,7 +31,7 @@ static bool names_table(const char *pattern, const lake_table *table) {
     return strcasecmp(pattern, table->name) == 0 || strcasecmp(pattern, table->short_name) == 0;
 }
 
-static bool matches_table(const char *pattern, const lake_table *table) {
+bool glob_matches_table(const char *pattern, const lake_table *table) {
     return names_table(pattern, table) || fnmatch(pattern, table->name, FNM_CASEFOLD) == 0 ||
            fnmatch(pattern, table->short_name, FNM_CASEFOLD) == 0;
 }
@@ -39,7 +39,7 @@ static bool matches_table(const char *pattern, const lake_table *table) {
 bool step_covers_table(const step_context *step, const lake_table *table) {
     const text_list *patterns = &step->settings->tables;
     for (size_t i = 0; i < patterns->count; i++)
-        if (matches_table(patterns->items[i], table))
+        if (glob_matches_table(patterns->items[i], table))
             return true;
     return !patterns->count;
 }
@@ -56,7 +56,7 @@ static status check_patterns(const lake *l, const text_list *patterns, error *er
     for (size_t i = 0; i < patterns->count; i++) {
         bool found = false;
         for (size_t k = 0; k < l->tables.count && !found; k++)
-            found = matches_table(patterns->items[i], &l->tables.items[k]);
+            found = glob_matches_table(patterns->items[i], &l->tables.items[k]);
         if (!found)
             return fail(err, INVALID,
                         "--table \"%s\" matches no table of %s; give a table, schema.table, or a "

@@ -17,6 +17,15 @@ typedef enum maintain_step {
 
 const char *maintain_step_name(maintain_step step);
 
+/* Values for the tables that match a glob. Each may be NONE. */
+typedef struct table_rule {
+    const char *pattern;
+    int64_t target_file_bytes;
+    double rewrite_threshold;
+} table_rule;
+
+typedef LIST(table_rule) table_rules;
+
 typedef struct maintain_settings {
     unsigned steps;   /* bit 1 << step for each that runs */
     text_list tables; /* globs on "table" or "schema.table"; none means all */
@@ -26,6 +35,8 @@ typedef struct maintain_settings {
     /* Each is NONE unless given. It then beats the catalog's options, and is stored there. */
     int64_t target_file_bytes;
     double rewrite_threshold;
+    /* Where those are NONE, the first rule that has a value beats the catalog. None is stored. */
+    table_rules table_rules;
     bool force_orphans;
     int threads;
     int64_t memory_bytes;

@@ -13,6 +13,7 @@ typedef struct step_context {
     step_totals totals;
 } step_context;
 
+bool glob_matches_table(const char *pattern, const lake_table *table);
 /* Whether --table chooses it. */
 bool step_covers_table(const step_context *step, const lake_table *table);
 /* Whether its option auto_compact is off, and --table does not name it without a wildcard. */

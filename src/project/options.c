@@ -1,6 +1,18 @@
 /* The groups of options that many commands take. */
 #include "project/settings.h"
 
+#define PROJECT_OPTION                                                                             \
+    {                                                                                              \
+        .name = "project", .value_name = "FILE", .kind = OPT_TEXT,                                 \
+        .field = offsetof(settings, project_file),                                                 \
+        .help = "The project file. Default: " PROJECT_FILE ", if the working folder has one."      \
+    }
+
+const option_spec project_options[] = {
+    PROJECT_OPTION,
+    {0},
+};
+
 const option_spec lake_options[] = {
     {.name = "lake",
      .value_name = "LAKE",
@@ -9,7 +21,9 @@ const option_spec lake_options[] = {
      .positional = true,
      .required = true,
      .variable = "DUCKLAKE_DATABASE",
-     .help = "What you give to ATTACH, with or without \"ducklake:\"."},
+     .help = "What you give to ATTACH, with or without \"ducklake:\", or the name of a lake in the "
+             "project file."},
+    PROJECT_OPTION,
     {0},
 };
 

@@ -17,8 +17,7 @@ static bool is_given(const option_slot *slot) {
     return slot->source > FROM_CATALOG;
 }
 
-/* NULL if the command has no option for this field. */
-static option_slot *find_slot(const settings *s, const void *field) {
+option_slot *settings_slot(const settings *s, const void *field) {
     for (option_slot *slot = s->slots; slot < s->slots_end; slot++)
         if (slot->field == field)
             return slot;
@@ -26,13 +25,13 @@ static option_slot *find_slot(const settings *s, const void *field) {
 }
 
 bool settings_given(const settings *s, const void *field) {
-    const option_slot *slot = find_slot(s, field);
+    const option_slot *slot = settings_slot(s, field);
     return slot && is_given(slot);
 }
 
 bool settings_in_use(const settings *s, const option_slot *slot) {
     const option_spec *option = slot->option;
-    const bool is_stored = is_given(slot) && option->kind != OPT_WINDOW;
+    const bool is_stored = slot->source > FROM_PROJECT && option->kind != OPT_WINDOW;
     return !option->steps || (option->steps & s->steps) || is_stored;
 }
 
@@ -42,11 +41,14 @@ static const char *present(arena *a, const char *text) {
     return *text ? text : NULL;
 }
 
-static status read_variable_or_default(settings *s, option_slot *slot, error *err) {
+static status read_variable(settings *s, option_slot *slot, error *err) {
     const option_spec *option = slot->option;
     const char *text = option->variable ? present(s->arena, getenv(option->variable)) : NULL;
-    if (text)
-        return settings_set(s, slot, FROM_ENVIRONMENT, text, err);
+    return text ? settings_set(s, slot, FROM_ENVIRONMENT, text, err) : OK;
+}
+
+static status read_default(settings *s, option_slot *slot, error *err) {
+    const option_spec *option = slot->option;
     if (option->required && !option->positional)
         return fail(err, INVALID, "--%s %s is missing; see --help", option->name,
                     option->value_name);
@@ -58,7 +60,7 @@ static status read_variable_or_default(settings *s, option_slot *slot, error *er
 }
 
 static void fit(settings *s, int64_t *field, int64_t value) {
-    option_slot *slot = find_slot(s, field);
+    option_slot *slot = settings_slot(s, field);
     if (!slot) {
         *field = value;
     } else if (!is_given(slot)) {
@@ -70,8 +72,8 @@ static void fit(settings *s, int64_t *field, int64_t value) {
 /* MotherDuck's maintenance recipe names its database without the "md:". */
 static void complete_motherduck_name(settings *s) {
     struct stat info;
-    const option_slot *slot = find_slot(s, (const void *)&s->lake);
-    if (slot && slot->source == FROM_ENVIRONMENT && !strpbrk(s->lake, ":/.") &&
+    const option_slot *slot = settings_slot(s, (const void *)&s->lake);
+    if (slot && slot->source == FROM_ENVIRONMENT && !s->lake_name && !strpbrk(s->lake, ":/.") &&
         (stat(s->lake, &info) == 0 ? S_ISDIR(info.st_mode) : errno == ENOENT))
         s->lake = arena_printf(s->arena, "md:%s", s->lake);
 }
@@ -109,7 +111,11 @@ status settings_read(settings *out, arena *a, const option_set *options, int cou
         return fail(err, INVALID, "--verbose and --quiet contradict each other; give one of them");
     for (option_slot *slot = out->slots; slot < out->slots_end; slot++)
         if (!is_given(slot))
-            TRY(read_variable_or_default(out, slot, err));
+            TRY(read_variable(out, slot, err));
+    TRY(settings_read_project(out, err));
+    for (option_slot *slot = out->slots; slot < out->slots_end; slot++)
+        if (!is_given(slot))
+            TRY(read_default(out, slot, err));
     const machine_limits machine = machine_measure();
     fit(out, &out->threads, machine.cpus);
     fit(out, &out->memory_bytes, machine.memory_bytes / 2);
@@ -130,16 +136,32 @@ status settings_read_catalog(settings *s, const lake *l, error *err) {
     return check_windows(s, err);
 }
 
+static setting_source source_of(const settings *s, const void *field) {
+    const option_slot *slot = settings_slot(s, field);
+    return slot ? slot->source : FROM_DEFAULT;
+}
+
 maintain_settings settings_for_maintain(const settings *s) {
+    const setting_source size = source_of(s, &s->target_file_bytes);
+    const setting_source threshold = source_of(s, &s->rewrite_threshold);
+    /* The project's values for the whole lake are a last rule, which keeps them out of the catalog.
+     */
+    table_rules rules = {0};
+    for (size_t i = 0; i < s->table_rules.count; i++)
+        LIST_ADD(s->arena, &rules, s->table_rules.items[i]);
+    if (size == FROM_PROJECT || threshold == FROM_PROJECT)
+        LIST_ADD(s->arena, &rules,
+                 (table_rule){"*", size == FROM_PROJECT ? s->target_file_bytes : NONE,
+                              threshold == FROM_PROJECT ? s->rewrite_threshold : (double)NONE});
     return (maintain_settings){
         .steps = s->steps,
         .tables = s->tables,
         .expire_us = s->expire_us,
         .cleanup_us = s->cleanup_us,
         .orphan_us = s->orphan_us,
-        .target_file_bytes = settings_given(s, &s->target_file_bytes) ? s->target_file_bytes : NONE,
-        .rewrite_threshold =
-            settings_given(s, &s->rewrite_threshold) ? s->rewrite_threshold : (double)NONE,
+        .target_file_bytes = size > FROM_PROJECT ? s->target_file_bytes : NONE,
+        .rewrite_threshold = threshold > FROM_PROJECT ? s->rewrite_threshold : (double)NONE,
+        .table_rules = rules,
         .keep = s->keep,
         .max_duration_us = s->max_duration_us,
         .force_orphans = s->force_orphans,

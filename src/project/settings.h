@@ -4,7 +4,7 @@
 #define DREDGE_PROJECT_SETTINGS_H
 
 #include "maintain/maintain.h"
-#include "project/options.h"
+#include "project/project.h"
 #include "report/setting.h"
 
 /* Weakest first. */
@@ -12,6 +12,7 @@ typedef enum setting_source {
     FROM_DEFAULT,
     FROM_MACHINE,
     FROM_CATALOG,
+    FROM_PROJECT,
     FROM_ENVIRONMENT,
     FROM_FLAG,
 } setting_source;
@@ -22,6 +23,7 @@ typedef struct option_slot {
     void *field;
     setting_source source;
     const char *typed;
+    const char *place; /* in the project file, if it came from there */
 } option_slot;
 
 /* It must not be moved, as its slots point into it. */
@@ -29,6 +31,12 @@ typedef struct settings {
     arena *arena;
     option_slot *slots, *slots_end;
     void *own; /* the command's own struct, zeroed before it is read */
+
+    const char *project_file;
+    project project;
+    const char *lake_name;  /* if LAKE named a lake of the project; `lake` is then its catalog */
+    const node *lake_entry; /* likewise */
+    table_rules table_rules;
 
     const char *lake, *metadata_schema, *data_path, *engine;
     unsigned steps;
@@ -42,10 +50,18 @@ typedef struct settings {
     bool json, verbose, quiet, help, version;
 } settings;
 
-/* Reads the arguments after the command's name, then the environment, then the defaults. After an
- * error the flags that shape the output are still set. */
+/* Reads the arguments after the command's name, then the environment, the project file and the
+ * defaults. After an error the flags that shape the output are still set. */
 status settings_read(settings *out, arena *a, const option_set *options, int count,
                      const char *const *arguments, error *err);
+/* The part of settings_read that reads the project file, if the command takes --project. */
+status settings_read_project(settings *s, error *err);
+/* Refuses a project's data_path that is not the one that the catalog records. */
+status settings_check_data_path(const settings *s, const lake *l, error *err);
+/* The `repo` of the project's lake, or NULL. */
+status settings_project_repo(const char **repo, const settings *s, error *err);
+/* How any command reaches buckets: the project's `storage`, and DuckDB's secrets. */
+storage_settings settings_storage(const settings *s);
 /* Lets the lake's own options replace the defaults. */
 status settings_read_catalog(settings *s, const lake *l, error *err);
 /* Parses a value into its field. The caller sees to it that no stronger source has set it. */
@@ -55,6 +71,8 @@ status settings_set(settings *s, option_slot *slot, setting_source source, const
 /* "--threads", "DRY_RUN" or "the catalog option delete_older_than". */
 const char *settings_origin(const settings *s, const option_slot *slot);
 bool settings_in_use(const settings *s, const option_slot *slot); /* by the chosen steps */
+/* The option whose field is at this address; NULL if the command has none. */
+option_slot *settings_slot(const settings *s, const void *field);
 /* Whether the user set the option whose field is at this address. */
 bool settings_given(const settings *s, const void *field);
 setting_list settings_describe(const settings *s);

@@ -113,6 +113,8 @@ const char *settings_origin(const settings *s, const option_slot *slot) {
         return option->variable;
     if (slot->source == FROM_CATALOG)
         return arena_printf(s->arena, "the catalog option %s", option->catalog_key);
+    if (slot->source == FROM_PROJECT)
+        return arena_printf(s->arena, "%s: %s", slot->place, project_key(s->arena, option));
     if (option->positional)
         return option->value_name;
     return arena_printf(s->arena, "--%s", option->name);
@@ -180,7 +182,7 @@ static void release_json(void *value) {
 setting_list settings_describe(const settings *s) {
     static const char *const source_names[] = {
         [FROM_DEFAULT] = "default",         [FROM_MACHINE] = "machine", [FROM_CATALOG] = "catalog",
-        [FROM_ENVIRONMENT] = "environment", [FROM_FLAG] = "flag",
+        [FROM_ENVIRONMENT] = "environment", [FROM_FLAG] = "flag",       [FROM_PROJECT] = "project",
     };
     setting_list list = {0};
     for (option_slot *slot = s->slots; slot < s->slots_end; slot++) {
@@ -192,6 +194,8 @@ setting_list settings_describe(const settings *s) {
             one.source_key = option->variable;
         if (slot->source == FROM_CATALOG)
             one.source_key = option->catalog_key;
+        if (slot->source == FROM_PROJECT)
+            one.source_key = slot->place;
         describe_value(&one, s->arena, option->kind, slot->field);
         arena_defer(s->arena, release_json, one.value);
         if (option->display == SHOW_IF_SET && slot->source == FROM_DEFAULT)

@@ -8,8 +8,8 @@ typedef struct setting {
     const char *name; /* as its flag, without the dashes in front */
     const char *text; /* NULL leaves it out of the text */
     json_t *value;
-    const char *source;     /* "flag", "environment", "catalog", "machine" or "default" */
-    const char *source_key; /* the variable or the catalog's option, or NULL */
+    const char *source; /* "flag", "environment", "project", "catalog", "machine" or "default" */
+    const char *source_key; /* the variable, the file and line or the catalog's option, or NULL */
 } setting;
 
 typedef LIST(setting) setting_list;

@@ -16,6 +16,7 @@ static status start_instance(arena *a, sql *db, error *err) {
         {"threads", "1"},
         {"autoinstall_known_extensions", "false"},
         {"autoload_known_extensions", "false"},
+        {"allow_unredacted_secrets", config->reveals_secrets ? "true" : NULL},
         {"enable_external_file_cache", "false"},
         {"allocator_flush_threshold", "8MiB"},
         {"allocator_bulk_deallocation_flush_threshold", "8MiB"},

@@ -25,6 +25,7 @@ typedef struct sql_config {
     bool read_only;       /* enforced by the database */
     bool create;          /* otherwise a missing file is NOT_FOUND */
     bool disposable;      /* a scratch database, which needs no journal and no syncing */
+    bool reveals_secrets; /* lets duckdb_secrets() show them unredacted */
     int64_t memory_bytes; /* DuckDB's limit; it spills beyond that */
     const char *temp_folder; /* where it spills; each database takes a subfolder of its own */
     sql_remote remote;

@@ -1,0 +1,181 @@
+/* Builds the tree from libyaml's events. An alias shares its node, and counts as a copy of it. */
+#include "project/document.h"
+
+#include "base/file.h"
+#include "base/hash_set.h"
+#include "base/text.h"
+
+#include <string.h>
+#include <strings.h>
+#include <yaml.h>
+
+enum {
+    MOST_BYTES = 1 << 20,
+    MOST_LEVELS = 32,
+    MOST_NODES = 100000,
+    MOST_ANCHORS = 1000,
+};
+
+typedef struct anchor {
+    const char *name;
+    const node *target;
+} anchor;
+
+/* A list or map whose end has not come yet. */
+typedef struct level {
+    node *parent;
+    const char *anchor;
+    const node *key; /* that waits for its value */
+} level;
+
+typedef struct builder {
+    arena *arena;
+    const char *file;
+    const node *root;
+    level levels[MOST_LEVELS];
+    size_t depth, weight;
+    LIST(anchor) anchors;
+    hash_set keys; /* of every map, so that few keys need a search for their double */
+} builder;
+
+static status check_key(builder *b, const node *map, const node *key, error *err) {
+    if (key->kind != NODE_TEXT)
+        return node_fail(err, key, "a key must be plain text; put quotes around it");
+    if (hash_set_add(&b->keys, hash_pair((uintptr_t)map, hash_text(key->text))))
+        return OK;
+    for (size_t i = 0; i < map->entries.count; i++)
+        if (text_equal(map->entries.items[i].key->text, key->text))
+            return node_fail(err, key, "this key is already on line %zu; keep one of the two",
+                             map->entries.items[i].key->line);
+    return OK;
+}
+
+/* Hands a complete node to the list or map around it. */
+static status attach(builder *b, const node *n, const char *anchor_name, error *err) {
+    if (anchor_name && b->anchors.count == MOST_ANCHORS)
+        return node_fail(err, n, "the file has more than %d anchors", MOST_ANCHORS);
+    if (anchor_name)
+        LIST_ADD(b->arena, &b->anchors, (anchor){arena_strdup(b->arena, anchor_name), n});
+    if (!b->depth) {
+        b->root = n;
+        return OK;
+    }
+    level *top = &b->levels[b->depth - 1];
+    top->parent->weight += n->weight;
+    top->parent->height = MAX(top->parent->height, n->height + 1);
+    if (top->parent->kind == NODE_MAP && !top->key) {
+        top->key = n;
+        return check_key(b, top->parent, n, err);
+    }
+    LIST_ADD(b->arena, &top->parent->entries, (node_entry){top->key, n});
+    top->key = NULL;
+    return OK;
+}
+
+static status make_room(builder *b, const node *at, const node *content, error *err) {
+    b->weight += content->weight;
+    if (b->weight > MOST_NODES)
+        return node_fail(err, at, "the file has more than %d values, counting those of aliases",
+                         MOST_NODES);
+    if (b->depth + content->height > MOST_LEVELS)
+        return node_fail(err, at, "this is nested more than %d levels deep", MOST_LEVELS);
+    return OK;
+}
+
+static status add_scalar(builder *b, node *n, const yaml_event_t *event, error *err) {
+    const char *text = (const char *)event->data.scalar.value;
+    if (strlen(text) != event->data.scalar.length)
+        return node_fail(err, n, "a value cannot hold a zero byte");
+    n->quoted = event->data.scalar.style != YAML_PLAIN_SCALAR_STYLE;
+    if (n->quoted || (*text && !text_equal(text, "~") && strcasecmp(text, "null") != 0)) {
+        n->kind = NODE_TEXT;
+        n->text = arena_strdup(b->arena, text);
+    }
+    TRY(make_room(b, n, n, err));
+    return attach(b, n, (const char *)event->data.scalar.anchor, err);
+}
+
+static status add_alias(builder *b, const node *at, const char *name, error *err) {
+    for (size_t i = b->anchors.count; i-- > 0;) {
+        const anchor *known = &b->anchors.items[i];
+        if (text_equal(known->name, name)) {
+            TRY(make_room(b, at, known->target, err));
+            return attach(b, known->target, NULL, err);
+        }
+    }
+    return node_fail(err, at, "no anchor above has this name; quote a value that starts with *");
+}
+
+static status open_level(builder *b, node *n, node_kind kind, const void *anchor_name, error *err) {
+    n->kind = kind;
+    TRY(make_room(b, n, n, err));
+    b->levels[b->depth++] = (level){.parent = n, .anchor = arena_strdup(b->arena, anchor_name)};
+    return OK;
+}
+
+static status take_event(builder *b, const yaml_event_t *event, error *err) {
+    node *n = NEW(b->arena, node);
+    *n = (node){.file = b->file, .line = event->start_mark.line + 1, .weight = 1, .height = 1};
+    switch (event->type) {
+    case YAML_DOCUMENT_START_EVENT:
+        return b->root ? node_fail(err, n, "a second document starts here; remove the ---") : OK;
+    case YAML_SCALAR_EVENT:
+        return add_scalar(b, n, event, err);
+    case YAML_ALIAS_EVENT:
+        return add_alias(b, n, (const char *)event->data.alias.anchor, err);
+    case YAML_SEQUENCE_START_EVENT:
+        return open_level(b, n, NODE_LIST, event->data.sequence_start.anchor, err);
+    case YAML_MAPPING_START_EVENT:
+        return open_level(b, n, NODE_MAP, event->data.mapping_start.anchor, err);
+    case YAML_SEQUENCE_END_EVENT:
+    case YAML_MAPPING_END_EVENT:
+        b->depth--;
+        return attach(b, b->levels[b->depth].parent, b->levels[b->depth].anchor, err);
+    case YAML_STREAM_END_EVENT:
+        b->root = b->root ? b->root : n;
+        return OK;
+    default:
+        return OK;
+    }
+}
+
+static status syntax_error(const yaml_parser_t *parser, const char *file, const char *text,
+                           error *err) {
+    node at = {.file = file, .line = parser->problem_mark.line + 1};
+    const char *problem = parser->problem ? parser->problem : "out of memory";
+    if (parser->error == YAML_READER_ERROR) {
+        for (size_t i = 0; i < parser->problem_offset && text[i]; i++)
+            at.line += text[i] == '\n';
+        return node_fail(err, &at, "%s; save the file as UTF-8", problem);
+    }
+    return node_fail(err, &at,
+                     "not valid YAML: %s; indent with spaces, and put quotes around a value "
+                     "with any of : # { } [ ] * @",
+                     problem);
+}
+
+status document_parse(const node **root, arena *a, const char *file, const char *text, error *err) {
+    yaml_parser_t parser;
+    if (!yaml_parser_initialize(&parser))
+        return fail(err, FAILED, "out of memory");
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text, strlen(text));
+    builder b = {.arena = a, .file = file, .keys = {.arena = a}};
+    status result = OK;
+    for (bool ended = false; result == OK && !ended;) {
+        yaml_event_t event;
+        result = yaml_parser_parse(&parser, &event) ? take_event(&b, &event, err)
+                                                    : syntax_error(&parser, file, text, err);
+        ended = event.type == YAML_STREAM_END_EVENT;
+        yaml_event_delete(&event);
+    }
+    yaml_parser_delete(&parser);
+    *root = b.root;
+    return result;
+}
+
+status document_read(const node **root, arena *a, const char *file, error *err) {
+    char *text;
+    if (file_read_text(&text, a, file, MOST_BYTES, err) != OK)
+        return err->code = INVALID;
+    return document_parse(root, a, file, text, err);
+}

@@ -1,0 +1,73 @@
+/* Has DuckDB read its own secrets, since their format is its own. */
+#include "sql/secrets.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "sql/duckdb_extras.h"
+
+#include <dirent.h>
+#include <string.h>
+
+static bool has_secrets(const char *folder) {
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return false;
+    bool found = false;
+    for (const struct dirent *entry; !found && (entry = readdir(listing));)
+        found = text_ends_with(entry->d_name, ".duckdb_secret");
+    closedir(listing);
+    return found;
+}
+
+static status query_secrets(sql_rows **rows, arena *work, const char *path, error *err) {
+    static const char query[] = "SELECT name, prefix, secret_string FROM"
+                                " (SELECT name, type, unnest(scope) AS prefix, secret_string"
+                                "  FROM duckdb_secrets(redact = false))"
+                                " WHERE type IN ('s3', 'r2', 'gcs') AND starts_with(?, prefix)"
+                                " ORDER BY length(prefix) DESC, name LIMIT 1";
+    sql *db;
+    TRY(sql_open(&db, work, &(sql_config){.dialect = SQL_DUCKDB, .reveals_secrets = true}, err));
+    TRY(sql_duckdb_load(db, "httpfs", err));
+    return sql_query(rows, work, db, query, SQL_ARGS(sql_text(path)), err);
+}
+
+static status find(sql_secret *out, arena *a, arena *work, const char *path, error *err) {
+    const char *folder = file_expand_home(work, "~/.duckdb/stored_secrets");
+    if (!has_secrets(folder))
+        return fail(err, NOT_FOUND, "%s holds no secret", folder);
+    sql_rows *rows;
+    if (query_secrets(&rows, work, path, err) != OK) {
+        err->code = err->code == NOT_FOUND ? FAILED : err->code;
+        return fail_within(err, "cannot read DuckDB's secrets in %s", folder);
+    }
+    if (!rows_next(rows))
+        return fail(err, NOT_FOUND, "no secret in %s is for %s", folder, path);
+    *out = (sql_secret){arena_strdup(a, rows_text(rows, 0)), arena_strdup(a, rows_text(rows, 1)),
+                        arena_strdup(a, rows_text(rows, 2))};
+    return OK;
+}
+
+status sql_find_secret(sql_secret *out, arena *a, const char *path, error *err) {
+    arena work = {0};
+    const status result = find(out, a, &work, path, err);
+    arena_free(&work);
+    return result;
+}
+
+static bool starts_field(const char *text) {
+    const size_t key_bytes =
+        *text == ';' ? strspn(text + 1, "abcdefghijklmnopqrstuvwxyz0123456789_") : 0;
+    return key_bytes && text[key_bytes + 1] == '=';
+}
+
+/* DuckDB joins the fields as "a=1;b=2" and escapes nothing, so a value may hold a semicolon. */
+const char *sql_secret_value(arena *a, const sql_secret *secret, const char *key) {
+    const char *label = arena_printf(a, ";%s=", key), *start = strstr(secret->fields, label);
+    if (!start)
+        return NULL;
+    start += strlen(label);
+    size_t bytes = 0;
+    while (start[bytes] && !starts_field(start + bytes))
+        bytes++;
+    return bytes ? arena_strndup(a, start, bytes) : NULL;
+}

@@ -1,0 +1,18 @@
+/* The secrets that DuckDB's CREATE PERSISTENT SECRET keeps in ~/.duckdb/stored_secrets. */
+#ifndef DREDGE_SQL_SECRETS_H
+#define DREDGE_SQL_SECRETS_H
+
+#include "base/arena.h"
+
+typedef struct sql_secret {
+    const char *name, *scope;
+    const char *fields; /* never to be shown */
+} sql_secret;
+
+/* The S3, R2 or GCS secret with the longest scope that begins `path`, or NOT_FOUND. Starts DuckDB
+ * only if some secret is stored. Thread-safe. */
+status sql_find_secret(sql_secret *out, arena *a, const char *path, error *err);
+/* By its name in CREATE SECRET, in lower case; NULL if it is missing or empty. */
+const char *sql_secret_value(arena *a, const sql_secret *secret, const char *key);
+
+#endif
