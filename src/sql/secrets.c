@@ -54,20 +54,22 @@ status sql_find_secret(sql_secret *out, arena *a, const char *path, error *err) 
     return result;
 }
 
-static bool starts_field(const char *text) {
-    const size_t key_bytes =
-        *text == ';' ? strspn(text + 1, "abcdefghijklmnopqrstuvwxyz0123456789_") : 0;
-    return key_bytes && text[key_bytes + 1] == '=';
+static bool starts_later_field(const char *text, const char *key) {
+    if (*text++ != ';')
+        return false;
+    const size_t key_bytes = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_");
+    return text[key_bytes] == '=' && strncmp(text, key, key_bytes) > 0;
 }
 
-/* DuckDB joins the fields as "a=1;b=2" and escapes nothing, so a value may hold a semicolon. */
+/* DuckDB joins the fields as "a=1;b=2" and escapes nothing. Their keys are sorted, which tells most
+ * semicolons inside a value from those between fields. */
 const char *sql_secret_value(arena *a, const sql_secret *secret, const char *key) {
     const char *label = arena_printf(a, ";%s=", key), *start = strstr(secret->fields, label);
     if (!start)
         return NULL;
     start += strlen(label);
     size_t bytes = 0;
-    while (start[bytes] && !starts_field(start + bytes))
+    while (start[bytes] && !starts_later_field(start + bytes, key))
         bytes++;
     return bytes ? arena_strndup(a, start, bytes) : NULL;
 }

@@ -29,8 +29,9 @@ def test_a_named_lake_takes_its_settings_from_the_project(lake, tmp_path):
     (tmp_path / "other").mkdir()
 
     before = lake.state()
-    refusal = dredge("maintain", "shop", env={"FOLDER": "other"}, cwd=tmp_path, expect=2).stderr
-    assert "dredge.yaml:5" in refusal and f"the catalog records {lake.data}" in refusal
+    for engine in ("--engine=native", "--engine=duckdb"):
+        done = dredge("maintain", "shop", engine, env={"FOLDER": "other"}, cwd=tmp_path, expect=2)
+        assert "dredge.yaml:5" in done.stderr and f"the catalog records {lake.data}" in done.stderr
     assert lake.state() == before
 
     env = {"FOLDER": "data", "DUCKLAKE_DATABASE": "shop"}

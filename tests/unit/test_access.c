@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/scratch.h"
+#include "sql/secrets.h"
 #include "store/access.h"
 
 #include <arpa/inet.h>
@@ -243,12 +244,21 @@ static void roles_are_used_only_when_asked_for(void **state) {
     expect(a, no_rules, "s3://b/", "cannot read");
 }
 
+static void a_duckdb_secret_may_hold_semicolons(void **state) {
+    const sql_secret secret = {.fields = "name=n;key_id=k;region=;secret=s;1=x;;use_ssl=false"};
+    assert_string_equal(sql_secret_value(*state, &secret, "key_id"), "k");
+    assert_string_equal(sql_secret_value(*state, &secret, "secret"), "s;1=x;");
+    assert_string_equal(sql_secret_value(*state, &secret, "use_ssl"), "false");
+    assert_null(sql_secret_value(*state, &secret, "region"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(each_service_has_its_endpoint),
         TEST(the_longest_prefix_of_the_same_bucket_wins),
         TEST(sources_are_tried_in_order),
         TEST(credentials_are_renewed_when_due_or_rejected),
+        TEST(a_duckdb_secret_may_hold_semicolons),
         TEST(roles_are_used_only_when_asked_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
