@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import listing
 import services
 import shapes
 from duckdb import DuckDBPyConnection
@@ -22,6 +23,7 @@ MOST_MEGABYTES = 300
 MOST_IDLE_SECONDS = 1
 MOST_AMPLIFICATION = 8
 HOURS = 200
+KEYS = 1_000_000
 
 
 def maintain(lake: Lake, *flags: str) -> tuple[Cost, dict[str, Any]]:
@@ -152,12 +154,26 @@ def wide(home: Path) -> bool:
     return held
 
 
+def million_keys(home: Path) -> bool:
+    """Sweep a million orphans from a listing that a mock on loopback makes up."""
+    lake = Lake(f"{home}/catalog.ducklake", "s3://bench/lake/")
+    with lake.attach() as db:
+        db.execute("CREATE TABLE t (k INT)")
+    with listing.serve("lake/main/t/", KEYS) as (lake.env, deleted):
+        cost, report = maintain(lake, "--steps", "orphans", "--force-orphans")
+    if not step(report, "orphans")["files"] == len(deleted) == KEYS:
+        sys.exit("the sweep did not delete each key once")
+    figures = f"{describe(cost)}; {report['traffic']['requests']} requests"
+    return verdict("million-keys", cost.peak_megabytes <= MOST_MEGABYTES, figures)
+
+
 CASES: dict[str, Callable[[Path], bool]] = {
     "history-10x": history_10x,
     "idle": idle,
     "hourly": lambda home: grow("hourly", home, 50_000, MOST_AMPLIFICATION),
     "hourly-small": lambda home: grow("hourly-small", home, 1000, math.inf),
     "wide": wide,
+    "million-keys": million_keys,
 }
 
 

@@ -133,6 +133,27 @@ need_python() {
     cp tests/requirements.txt "$deps/venv/requirements.txt"
 }
 
+# Debian has no MinIO. Without a conda to get it, moto stands in.
+need_object_store() {
+    if command -v "${MINIO:-minio}" >/dev/null || [ -x "$deps/minio/bin/minio" ]; then
+        return
+    fi
+    for conda in micromamba mamba conda; do
+        command -v "$conda" >/dev/null || continue
+        say "installing minio-server from conda-forge into .deps/minio"
+        if "$conda" create --yes --quiet --prefix "$deps/minio" --override-channels \
+            --channel conda-forge minio-server >/dev/null; then
+            return
+        fi
+    done
+    say "there is no MinIO here, and no micromamba, mamba or conda could install it;" \
+        "the bucket tests use moto, which checks no signatures"
+    [ ! -x "$deps/moto/bin/moto_server" ] || return 0
+    python3 -m venv "$deps/moto"
+    "$deps/moto/bin/python" -m pip install --quiet --disable-pip-version-check \
+        'moto[s3]>=5,<6' flask flask-cors
+}
+
 need_build() {
     need_packages gcc libc6-dev make cmake ninja-build pkgconf ca-certificates \
         libsqlite3-dev libpq-dev libssl-dev libjansson-dev libroaring-dev zlib1g-dev \
@@ -160,14 +181,17 @@ demo)
 test)
     need_build
     need_packages libcmocka-dev time
+    need_program openssl openssl
     need_postgres
     need_python
+    need_object_store
     ;;
 bench)
     need_build
     need_packages time
     need_postgres
     need_python
+    need_object_store
     ;;
 fuzz)
     need_build

@@ -8,10 +8,14 @@
 #include "base/units.h"
 #include "lake/queue.h"
 #include "lake/references.h"
-
+#include "maintain/sightings.h"
 #include "maintain/tally.h"
 
 #include <string.h>
+
+enum {
+    LIVE_SAMPLES = 8
+};
 
 /* Entries that are dequeued without deleting their files, for one reason. */
 typedef struct spared {
@@ -27,8 +31,10 @@ typedef struct cleanup {
     spool *entries;    /* each is a queue_entry, then its two paths */
     place_set waiting; /* the files of entries that are still inside the window */
     place_set in_use;
+    sightings due; /* in a bucket, the files of the other entries */
 
     int64_t live_files, live_files_found; /* inside the data path */
+    text_list live_samples;
     spared used, outside;
     int64_t already_gone;
 } cleanup;
@@ -37,6 +43,9 @@ static status note_entry(cleanup *c, arena *a, const queue_entry *entry, error *
     if (entry->queued_us > c->cutoff_us) {
         const lake_place place = locator_identify(c->locator, a, entry->path);
         place_set_add(&c->waiting, c->step->arena, &place);
+    } else if (!store_is_local(entry->path)) {
+        const lake_place place = locator_identify(c->locator, a, entry->path);
+        sightings_want(&c->due, &place);
     }
     buffer record = {.arena = a};
     buffer_append(&record, entry, sizeof *entry);
@@ -80,24 +89,40 @@ static void note_reference(void *context, const lake_reference *reference) {
         reference->file_id < c->step->lake->first_rehearsed_id) {
         c->live_files++;
         c->live_files_found += place->identified && place->exists;
+        if (c->live_samples.count < LIVE_SAMPLES)
+            LIST_ADD(c->step->arena, &c->live_samples, arena_strdup(c->step->arena, place->path));
     }
 }
 
 static status read_references(cleanup *c, error *err) {
-
     TRY(lake_visit_references(c->step->lake, c->locator, false, note_reference, c, err));
     place_set_seal(&c->in_use);
     return OK;
 }
 
+/* Only a request shows that an object exists, so a few live files stand for them all. */
+static status look_into_bucket(cleanup *c, error *err) {
+    if (c->due.files.count == 0)
+        return OK;
+    store *s = c->step->lake->store;
+    status found = NOT_FOUND;
+    for (size_t i = 0; i < c->live_samples.count && found == NOT_FOUND; i++)
+        found = store_stat(&(store_object){0}, s, c->live_samples.items[i], err);
+    if (found != OK && found != NOT_FOUND)
+        return found;
+    c->live_files_found = found == OK;
+    return sightings_take(&c->due, s, err);
+}
+
 typedef struct doomed_file {
     queue_entry entry;
     const lake_table *table;
+    sighting *seen; /* NULL on disk, where the removal tells the size */
 } doomed_file;
 
 typedef struct batch {
     arena arena;
-    int64_t entries_read;
+    size_t entries_read;
     LIST(doomed_file) doomed;
     LIST(queue_entry) settled; /* to be dequeued */
 } batch;
@@ -110,22 +135,37 @@ static void spare(cleanup *c, batch *b, spared *reason, const queue_entry *entry
     LIST_ADD(&b->arena, &b->settled, *entry);
 }
 
+static bool is_under_lock(const cleanup *c, const queue_entry *entry, const sighting *seen) {
+    const int64_t retention_us = c->step->settings->lock_retention_us;
+    if (retention_us == 0)
+        return false;
+    if (lake_projected_bytes(c->step->lake, entry->file_id) != NONE)
+        return true; /* a real run would just have written it */
+    store_object file = {.modified_us = seen ? seen->modified_us : 0};
+    error ignored; /* the removal meets it again */
+    if (!seen && store_stat(&file, c->step->lake->store, entry->path, &ignored) != OK)
+        return false;
+    return file.modified_us > clock_now_us() - retention_us;
+}
+
 static void judge(cleanup *c, batch *b, const queue_entry *entry) {
     const table_folder *folder = locator_owner(c->locator, entry->path);
     if (!step_covers_folder(c->step, folder))
         return;
     const lake_table *table = folder_table(folder);
     const lake_place place = locator_identify(c->locator, &b->arena, entry->path);
+    sighting *seen = sightings_find(&c->due, place.identity);
     if (place.doubt && entry->queued_us <= c->cutoff_us)
         tally_refusal(&c->tally, table, entry->path, place.doubt);
     else if (!place.doubt && place_set_has(&c->in_use, &place))
         spare(c, b, &c->used, entry, table);
     else if (!place.doubt && !place.inside)
         spare(c, b, &c->outside, entry, table);
-    else if (entry->queued_us > c->cutoff_us || place_set_has(&c->waiting, &place))
+    else if (entry->queued_us > c->cutoff_us || place_set_has(&c->waiting, &place) ||
+             is_under_lock(c, entry, seen))
         c->step->totals.waiting++;
     else
-        LIST_ADD(&b->arena, &b->doomed, (doomed_file){*entry, table});
+        LIST_ADD(&b->arena, &b->doomed, (doomed_file){*entry, table, seen});
 }
 
 static void settle(cleanup *c, batch *b, const doomed_file *file, const store_removal *removal) {
@@ -135,25 +175,32 @@ static void settle(cleanup *c, batch *b, const doomed_file *file, const store_re
     }
     LIST_ADD(&b->arena, &b->settled, file->entry);
     const int64_t projected_bytes = lake_projected_bytes(c->step->lake, file->entry.file_id);
-    const int64_t bytes = removal->outcome == OK ? removal->bytes : projected_bytes;
+    int64_t bytes = removal->bytes;
+    if (file->seen) {
+        bytes = file->seen->bytes;
+        file->seen->bytes = NONE; /* for a second entry of the same file */
+    }
+    if (removal->outcome != OK || bytes == NONE)
+        bytes = projected_bytes;
     c->already_gone += bytes == NONE;
     if (bytes == NONE)
         tally_mention(&c->tally, "dequeued", file->table, removal->path, 0);
     else
-        tally_count(&c->tally, "deleted", file->table, removal->path, bytes);
+        tally_deletion(&c->tally, file->table, removal->path, bytes);
 }
 
 static status clean_batch(cleanup *c, batch *b, error *err) {
     lake *l = c->step->lake;
     TRY(stop_check(err));
     queue_entry entry;
-    for (; b->entries_read < REMOVAL_BATCH_FILES && next_entry(&entry, &b->arena, c);
+    for (; b->entries_read < c->tally.batch_files && next_entry(&entry, &b->arena, c);
          b->entries_read++)
         judge(c, b, &entry);
 
     store_removal *removals = NEW_ARRAY(&b->arena, store_removal, b->doomed.count);
     for (size_t i = 0; i < b->doomed.count; i++)
-        removals[i] = (store_removal){.path = b->doomed.items[i].entry.path};
+        removals[i] = (store_removal){.path = b->doomed.items[i].entry.path,
+                                      .measured = b->doomed.items[i].seen != NULL};
     error removal_error;
     const status removed =
         store_remove(l->store, &b->arena, removals, b->doomed.count, &removal_error);
@@ -192,8 +239,8 @@ static status clean_entries(cleanup *c, error *err) {
         batch b = {0};
         const status result = clean_batch(c, &b, err);
         arena_free(&b.arena);
-        o->progress(o, PROGRESS_FILES, 0, b.entries_read);
-        if (result != OK || b.entries_read < REMOVAL_BATCH_FILES)
+        o->progress(o, PROGRESS_FILES, 0, (int64_t)b.entries_read);
+        if (result != OK || b.entries_read < c->tally.batch_files)
             return result;
     }
 }
@@ -215,8 +262,10 @@ status step_cleanup(step_context *step, error *err) {
     TRY(lake_load_tables(l, err));
     TRY(locator_open(&c.locator, step->arena, l, err));
     c.entries = spool_open(step->arena);
+    c.due.arena = step->arena;
     TRY(read_entries(&c, queue, err));
     TRY(read_references(&c, err));
+    TRY(look_into_bucket(&c, err));
     if (c.live_files > 0 && c.live_files_found == 0) {
         observer_tell(
             &step->observer->base, NOTICE_PROBLEM, NULL,

@@ -176,6 +176,7 @@ status maintain_run(maintain_result *out, lake *l, const maintain_settings *sett
     }
     error later;
     const status counted = lake_count(&out->after, l, result == OK ? err : &later);
+    out->traffic = store_traffic_of(l->store);
     if (counted == OK && out->changed && l->mode == LAKE_MAINTAIN && result != LOCKED)
         log_run(l, out, o, result, clock_steady_us() - started_us);
     return result == OK ? counted : result;

@@ -30,6 +30,7 @@ typedef struct maintain_settings {
     unsigned steps;   /* bit 1 << step for each that runs */
     text_list tables; /* globs on "table" or "schema.table"; none means all */
     int64_t expire_us, cleanup_us, orphan_us;
+    int64_t lock_retention_us; /* no younger file is deleted; 0 for no limit */
     keep_rules keep;
     int64_t max_duration_us; /* 0 for no limit */
     /* Each is NONE unless given. It then beats the catalog's options, and is stored there. */
@@ -66,6 +67,7 @@ struct maintain_observer {
 typedef struct maintain_result {
     lake_totals before, after;
     int64_t written_bytes, deleted_bytes;
+    store_traffic traffic;
     bool changed; /* some step did something */
 } maintain_result;
 

@@ -98,7 +98,7 @@ static status delete_batch(bool *more, sweep *s, arena *a, error *err) {
     LIST(store_removal) removals = {0};
     LIST(const lake_table *) tables = {0};
     inventory_file file;
-    while (removals.count < REMOVAL_BATCH_FILES && (*more = inventory_next(&file, s->inventory))) {
+    while (removals.count < s->tally.batch_files && (*more = inventory_next(&file, s->inventory))) {
         TRY(stop_check(err));
         if (!is_due(s, &file))
             continue;
@@ -108,9 +108,10 @@ static status delete_batch(bool *more, sweep *s, arena *a, error *err) {
             o->progress(o, PROGRESS_FILES, 0, 1);
             continue;
         }
-        LIST_ADD(
-            a, &removals,
-            (store_removal){.path = arena_strdup(a, file.object.path), .bytes = file.object.bytes});
+        LIST_ADD(a, &removals,
+                 (store_removal){.path = arena_strdup(a, file.object.path),
+                                 .bytes = file.object.bytes,
+                                 .measured = true});
         LIST_ADD(a, &tables, folder_table(file.folder));
     }
     const status result =
@@ -118,7 +119,7 @@ static status delete_batch(bool *more, sweep *s, arena *a, error *err) {
     for (size_t i = 0; i < removals.count; i++) {
         const store_removal *removal = &removals.items[i];
         if (removal->outcome == OK)
-            tally_count(&s->tally, "deleted", tables.items[i], removal->path, removal->bytes);
+            tally_deletion(&s->tally, tables.items[i], removal->path, removal->bytes);
         else if (removal->outcome != NOT_FOUND && result == OK)
             tally_refusal(&s->tally, tables.items[i], removal->path, removal->message);
     }
@@ -155,7 +156,8 @@ static status sweep_files(sweep *s, error *err) {
 }
 
 status step_orphans(step_context *step, error *err) {
-    sweep s = {.step = step, .cutoff_us = clock_now_us() - step->settings->orphan_us};
+    const int64_t age_us = MAX(step->settings->orphan_us, step->settings->lock_retention_us);
+    sweep s = {.step = step, .cutoff_us = clock_now_us() - age_us};
     if (inventory_open(&s.inventory, step->arena, step->lake, err) != OK)
         return fail_within(err, "no orphan was deleted");
     const char *example;

@@ -6,11 +6,15 @@
 #include <string.h>
 
 enum {
-    MOST_NAMED_REFUSALS = 100 /* a locked bucket refuses millions */
+    MOST_NAMED_REFUSALS = 100, /* a locked bucket refuses millions */
+    DISK_BATCH_FILES = 1000,
+    BUCKET_BATCH_FILES = 8000, /* several requests, which overlap */
 };
 
 tally tally_open(step_context *step) {
+    const bool on_disk = store_is_local(step->lake->data_path);
     return (tally){.step = step,
+                   .batch_files = on_disk ? DISK_BATCH_FILES : BUCKET_BATCH_FILES,
                    .by_table = NEW_ARRAY(step->arena, step_totals, step->lake->tables.count)};
 }
 
@@ -45,6 +49,10 @@ static void report_tables(const tally *t) {
 
 void tally_close(tally *t) {
     report_tables(t);
+    if (t->versioned)
+        observer_tell(&t->step->observer->base, NOTICE_INFO, NULL,
+                      "the bucket keeps old versions, so deleting frees no space; give it a "
+                      "lifecycle rule that expires them");
     if (t->refused > MOST_NAMED_REFUSALS)
         observer_tell(&t->step->observer->base, NOTICE_PROBLEM, NULL,
                       "%s more files could not be deleted; -v names them all",
@@ -68,6 +76,12 @@ void tally_count(tally *t, const char *action, const lake_table *table, const ch
         totals->bytes += bytes;
     }
     tally_mention(t, action, table, path, bytes);
+}
+
+void tally_deletion(tally *t, const lake_table *table, const char *path, int64_t bytes) {
+    const bool kept = store_keeps_versions(t->step->lake->store, path);
+    t->versioned |= kept;
+    tally_count(t, "deleted", table, path, kept ? 0 : bytes);
 }
 
 void tally_refusal(tally *t, const lake_table *table, const char *path, const char *reason) {

@@ -5,15 +5,13 @@
 #include "lake/locator.h"
 #include "maintain/steps.h"
 
-enum {
-    REMOVAL_BATCH_FILES = 1000
-};
-
 /* The lake's tables must not be loaded again while it is open. */
 typedef struct tally {
     step_context *step;
     step_totals *by_table; /* in the order of the lake's tables */
     int64_t refused;
+    size_t batch_files; /* how many to remove at once */
+    bool versioned;     /* a deleted file stayed as an old version */
 } tally;
 
 tally tally_open(step_context *step);
@@ -26,6 +24,8 @@ void tally_mention(tally *t, const char *action, const lake_table *table, const 
 /* Also adds the file to the totals. */
 void tally_count(tally *t, const char *action, const lake_table *table, const char *path,
                  int64_t bytes);
+/* Counts a file that was deleted, with the bytes that this freed. */
+void tally_deletion(tally *t, const lake_table *table, const char *path, int64_t bytes);
 /* A file that should have been deleted and was not. */
 void tally_refusal(tally *t, const lake_table *table, const char *path, const char *reason);
 

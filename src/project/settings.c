@@ -159,6 +159,7 @@ maintain_settings settings_for_maintain(const settings *s) {
         .expire_us = s->expire_us,
         .cleanup_us = s->cleanup_us,
         .orphan_us = s->orphan_us,
+        .lock_retention_us = s->lock_retention_us,
         .target_file_bytes = size > FROM_PROJECT ? s->target_file_bytes : NONE,
         .rewrite_threshold = threshold > FROM_PROJECT ? s->rewrite_threshold : (double)NONE,
         .table_rules = rules,

@@ -41,7 +41,7 @@ typedef struct settings {
     const char *lake, *metadata_schema, *data_path, *engine;
     unsigned steps;
     text_list tables;
-    int64_t expire_us, cleanup_us, orphan_us, target_file_bytes;
+    int64_t expire_us, cleanup_us, orphan_us, lock_retention_us, target_file_bytes;
     keep_rules keep;
     int64_t max_duration_us;
     double rewrite_threshold;

@@ -41,6 +41,14 @@ static json_t *describe_totals(const lake_totals *t) {
     return object;
 }
 
+static json_t *describe_traffic(const store_traffic *t) {
+    json_t *object = json_object();
+    set(object, "requests", t->requests);
+    set(object, "downloaded_bytes", t->downloaded_bytes);
+    set(object, "uploaded_bytes", t->uploaded_bytes);
+    return object;
+}
+
 static void write_step(json_stream *json, step_record *step) {
     json_stream_open(json, NULL, '{');
     json_stream_put(json, "step", json_text(maintain_step_name(step->step)));
@@ -65,6 +73,7 @@ void maintain_write_document(console *c, maintain_record *run, const error *fail
     setting_list_write(&run->settings, &json);
     json_stream_put(&json, "before", describe_totals(&run->result.before));
     json_stream_put(&json, "after", describe_totals(&run->result.after));
+    json_stream_put(&json, "traffic", describe_traffic(&run->result.traffic));
     json_stream_open(&json, "steps", '[');
     for (size_t i = 0; i < run->steps.count; i++)
         write_step(&json, &run->steps.items[i]);

@@ -148,11 +148,22 @@ static const char *describe_storage(arena *a, const maintain_record *run) {
     return arena_printf(a, " Wrote %s and deleted %s.", written, deleted);
 }
 
+static void print_traffic(console *c, arena *a, const store_traffic *t) {
+    if (t->requests > 0)
+        console_result(c, STYLE_PLAIN, "",
+                       arena_printf(a, "Made %s, which downloaded %s and uploaded %s.",
+                                    format_noun(a, t->requests, "request"),
+                                    format_size(a, t->downloaded_bytes),
+                                    format_size(a, t->uploaded_bytes)),
+                       "");
+}
+
 void maintain_print_summary(console *c, const maintain_record *run, const error *failure) {
     arena a = {0};
     console_result(c, STYLE_PLAIN, "", "", "");
     if (totals_are_known(&run->result.before) && totals_are_known(&run->result.after))
         print_totals(c, &a, run);
+    print_traffic(c, &a, &run->result.traffic);
     const int64_t problems = console_problems(c);
     const char *time = format_duration(&a, run->duration_us);
     const char *verdict =

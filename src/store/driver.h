@@ -3,7 +3,7 @@
 #ifndef DREDGE_STORE_DRIVER_H
 #define DREDGE_STORE_DRIVER_H
 
-#include "store/store.h"
+#include "store/probe.h"
 
 typedef struct store_driver store_driver;
 struct store_driver {
@@ -18,14 +18,24 @@ struct store_driver {
     status (*stage)(store_driver *d, arena *a, store_file *file, error *err);
     void (*staged)(store_driver *d, const store_file *file);
     status (*publish)(store_driver *d, const store_file *files, size_t count, error *err);
+    status (*copy)(store_driver *d, const store_pair *pairs, size_t count, error *err);
     /* Items arrive as FAILED and "not tried". */
     status (*remove)(store_driver *d, arena *a, store_removal *items, size_t count, error *err);
+    bool (*keeps_versions)(store_driver *d, const char *path);
     status (*free_bytes)(int64_t *bytes, store_driver *d, const char *folder, error *err);
 };
 
 /* Each ends with the arena. */
 store_driver *local_driver_open(arena *a, scratch *space);
+store_driver *s3_driver_open(arena *a, scratch *space, const storage_settings *settings);
 /* Shows what `real` would hold after the writes and removals, and passes none of them on. */
 store_driver *rehearsal_driver_open(arena *a, store_driver *real, scratch *space);
+
+/* For a driver from s3_driver_open. */
+status s3_probe(bucket_probe *out, arena *a, store_driver *d, const char *folder, error *err);
+store_traffic s3_traffic(const store_driver *d);
+
+/* The CORRUPT of `fetch`. */
+status store_wrong_size(const char *path, int64_t found_bytes, int64_t recorded_bytes, error *err);
 
 #endif

@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/statvfs.h>
@@ -70,10 +69,7 @@ static status local_fetch(store_driver *d, arena *a, store_file *files, size_t c
         store_object found = {0};
         TRY(local_stat(&found, d, file->path, err));
         if (found.bytes != file->bytes)
-            return fail(err, CORRUPT,
-                        "%s has %" PRId64 " bytes, but the catalog records %" PRId64
-                        "; restore the file from a backup",
-                        file->path, found.bytes, file->bytes);
+            return store_wrong_size(file->path, found.bytes, file->bytes, err);
         TRY(local_absolute(&file->local, a, file->path, err));
         TRY(link_if_pattern(&file->local, a, (local_driver *)d, ".parquet", err));
     }
@@ -220,6 +216,11 @@ static status local_remove(store_driver *d, arena *a, store_removal *items, size
     return result;
 }
 
+static bool local_keeps_versions(store_driver *d, const char *path) {
+    (void)d, (void)path;
+    return false;
+}
+
 /* A folder that is yet to be made has the room of its nearest ancestor. */
 static status measure_room(int64_t *bytes, arena *a, const char *folder, error *err) {
     TRY(local_absolute(&folder, a, folder, err));
@@ -260,7 +261,9 @@ store_driver *local_driver_open(arena *a, scratch *space) {
         .stage = local_stage,
         .staged = local_staged,
         .publish = local_publish,
+        .copy = local_copy,
         .remove = local_remove,
+        .keeps_versions = local_keeps_versions,
         .free_bytes = local_free_bytes,
     };
     self->scratch = space;

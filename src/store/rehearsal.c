@@ -1,6 +1,6 @@
 /* The store of a dry run. A new object becomes a stand-in in scratch space, and a removed one is
  * only remembered as gone, so each step sees what the earlier ones would have left. The real
- * driver is never asked to stage, publish or remove. */
+ * driver is never asked to stage, publish, copy or remove. */
 #include "store/driver.h"
 
 #include "base/hash_set.h"
@@ -178,10 +178,25 @@ static status rehearse_publish(store_driver *d, const store_file *files, size_t 
     return OK;
 }
 
+static status rehearse_copy(store_driver *d, const store_pair *pairs, size_t count, error *err) {
+    (void)d, (void)pairs, (void)count, (void)err;
+    return OK;
+}
+
+static status find_doomed(store_object *out, rehearsal *self, const store_removal *item,
+                          error *err) {
+    if (!item->measured || store_is_local(item->path))
+        return rehearse_stat(out, &self->base, item->path, err);
+    bool exists;
+    out->bytes = item->bytes;
+    TRY(rehearse_identify(&out->identity, &exists, &self->base, item->path, err));
+    return exists ? OK : NOT_FOUND;
+}
+
 static void pretend_removal(rehearsal *self, arena *a, store_removal *item) {
     store_object object = {0};
     error cause;
-    item->outcome = rehearse_stat(&object, &self->base, item->path, &cause);
+    item->outcome = find_doomed(&object, self, item, &cause);
     const bool gone = item->outcome == OK || item->outcome == NOT_FOUND;
     item->message = gone ? NULL : arena_strdup(a, cause.message);
     if (item->outcome != OK)
@@ -201,6 +216,11 @@ static status rehearse_remove(store_driver *d, arena *a, store_removal *items, s
     for (size_t i = 0; i < count; i++)
         pretend_removal((rehearsal *)d, a, &items[i]);
     return OK;
+}
+
+static bool rehearse_keeps_versions(store_driver *d, const char *path) {
+    store_driver *real = ((rehearsal *)d)->real;
+    return real->keeps_versions(real, path);
 }
 
 static status rehearse_free_bytes(int64_t *bytes, store_driver *d, const char *folder, error *err) {
@@ -225,7 +245,9 @@ store_driver *rehearsal_driver_open(arena *a, store_driver *real, scratch *space
         .stage = rehearse_stage,
         .staged = rehearse_staged,
         .publish = rehearse_publish,
+        .copy = rehearse_copy,
         .remove = rehearse_remove,
+        .keeps_versions = rehearse_keeps_versions,
         .free_bytes = rehearse_free_bytes,
     };
     self->real = real;

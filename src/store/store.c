@@ -4,18 +4,23 @@
 #include "store/driver.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
 struct store {
-    store_driver *local;
+    store_driver *local, *buckets;
+    store_driver *s3; /* `buckets`, without any rehearsal */
 };
 
 store *store_open(arena *a, const store_config *config) {
     store *s = NEW(a, store);
     s->local = local_driver_open(a, config->scratch);
-    if (config->rehearsal)
+    s->buckets = s->s3 = s3_driver_open(a, config->scratch, &config->storage);
+    if (config->rehearsal) {
         s->local = rehearsal_driver_open(a, s->local, config->scratch);
+        s->buckets = rehearsal_driver_open(a, s->s3, config->scratch);
+    }
     return s;
 }
 
@@ -33,13 +38,18 @@ bool store_is_local(const char *path) {
 }
 
 static store_driver *driver_of(const store *s, const char *path) {
+    static const char *const schemes[] = {"s3://", "r2://", "gs://", "gcs://"};
+    for (size_t i = 0; i < COUNT_OF(schemes); i++)
+        if (strncasecmp(path, schemes[i], strlen(schemes[i])) == 0)
+            return s->buckets;
     return store_is_local(path) ? s->local : NULL;
 }
 
 /* Names only the scheme, since the rest of an address may hold a secret. */
 static status no_driver(const char *path, error *err) {
     return fail(err, UNSUPPORTED,
-                "dredge cannot reach %.*s:// storage; it works on files on this machine's disks",
+                "dredge cannot reach %.*s:// storage; it works on this machine's disks, s3://, "
+                "r2:// and gs://",
                 (int)scheme_bytes(path), path);
 }
 
@@ -100,6 +110,18 @@ status store_publish(store *s, const store_file *files, size_t count, error *err
     return OK;
 }
 
+status store_copy(store *s, const store_pair *pairs, size_t count, error *err) {
+    if (count == 0)
+        return OK;
+    store_driver *d = driver_of(s, pairs->source);
+    if (!d)
+        return no_driver(pairs->source, err);
+    for (size_t i = 0; i < count; i++)
+        if (driver_of(s, pairs[i].source) != d || driver_of(s, pairs[i].target) != d)
+            return fail(err, UNSUPPORTED, "there is no direct copy between two kinds of storage");
+    return d->copy(d, pairs, count, err);
+}
+
 status store_remove(store *s, arena *a, store_removal *items, size_t count, error *err) {
     for (size_t i = 0; i < count; i++) {
         items[i].outcome = FAILED;
@@ -124,4 +146,26 @@ status store_remove(store *s, arena *a, store_removal *items, size_t count, erro
 status store_free_bytes(int64_t *bytes, store *s, const char *folder, error *err) {
     store_driver *d = driver_of(s, folder);
     return d ? d->free_bytes(bytes, d, folder, err) : no_driver(folder, err);
+}
+
+bool store_keeps_versions(store *s, const char *path) {
+    store_driver *d = driver_of(s, path);
+    return d && d->keeps_versions(d, path);
+}
+
+store_traffic store_traffic_of(const store *s) {
+    return s3_traffic(s->s3);
+}
+
+status store_probe(bucket_probe *out, arena *a, store *s, const char *folder, error *err) {
+    *out = (bucket_probe){0};
+    return driver_of(s, folder) == s->buckets ? s3_probe(out, a, s->s3, folder, err)
+                                              : no_driver(folder, err);
+}
+
+status store_wrong_size(const char *path, int64_t found_bytes, int64_t recorded_bytes, error *err) {
+    return fail(err, CORRUPT,
+                "%s has %" PRId64 " bytes, but the catalog records %" PRId64
+                "; restore the file from a backup",
+                path, found_bytes, recorded_bytes);
 }

@@ -58,16 +58,38 @@ void store_staged(store *s, const store_file *file);
 /* Makes staged files durable under their paths, with the folders that lead to them. */
 status store_publish(store *s, const store_file *files, size_t count, error *err);
 
+typedef struct store_pair {
+    const char *source, *target;
+    int64_t bytes; /* of the source, to choose a method by; it is not checked */
+} store_pair;
+
+/* Makes durable copies, in place of any objects of those names, without the bytes passing through
+ * this process. After a failure each target is whole or as it was. UNSUPPORTED, before anything is
+ * copied, unless all paths are local or each pair is in one service and account: fetch and publish
+ * those. A rehearsal copies nothing. */
+status store_copy(store *s, const store_pair *pairs, size_t count, error *err);
+
 typedef struct store_removal {
     const char *path;
     status outcome;      /* OK, NOT_FOUND if it was already gone, or why it may still be there */
     const char *message; /* in the arena, for the last case */
     int64_t bytes;       /* what it held; the caller's figure stays where a driver cannot tell */
+    bool measured;       /* the caller has listed it, so a rehearsal need not ask a bucket */
 } store_removal;
 
 /* Each object has its own outcome. Fails only if it could not go on, and those not tried are
- * FAILED. */
+ * FAILED. A bucket reports OK for an object that was already gone. */
 status store_remove(store *s, arena *a, store_removal *items, size_t count, error *err);
+
+/* Whether a removed object stays as an old version, and so frees nothing. False if unknown. */
+bool store_keeps_versions(store *s, const char *path);
+
+/* What has gone to and from buckets so far, retries included. */
+typedef struct store_traffic {
+    int64_t requests, downloaded_bytes, uploaded_bytes;
+} store_traffic;
+
+store_traffic store_traffic_of(const store *s);
 
 /* The room for new objects below `folder`; INT64_MAX where there is no limit to be seen. */
 status store_free_bytes(int64_t *bytes, store *s, const char *folder, error *err);

@@ -3,7 +3,7 @@
  * things as a real failure of its call would. */
 #include "fault.h"
 #include "sql/driver.h"
-#include "store/store.h"
+#include "store/probe.h"
 
 #define WRAP(name, ...)                                                                            \
     __typeof__(name) __real_##name, __wrap_##name;                                                 \
@@ -122,6 +122,15 @@ WRAP(store_stage, store *s, arena *a, store_file *file, error *err) {
 
 WRAP(store_publish, store *s, const store_file *files, size_t count, error *err) {
     STORE_CALL(store_publish, s, files, count, err);
+}
+
+WRAP(store_copy, store *s, const store_pair *pairs, size_t count, error *err) {
+    STORE_CALL(store_copy, s, pairs, count, err);
+}
+
+WRAP(store_probe, bucket_probe *out, arena *a, store *s, const char *folder, error *err) {
+    *out = (bucket_probe){0};
+    STORE_CALL(store_probe, out, a, s, folder, err);
 }
 
 WRAP(store_free_bytes, int64_t *bytes, store *s, const char *folder, error *err) {
