@@ -17,7 +17,7 @@ static place new_place(arena *a, const char *scheme, const char *name, bool rehe
     place p = {.arena = a};
     error err;
     assert_ok(scratch_open(&p.scratch, a, &err), err);
-    p.store = store_open(a, &(store_config){p.scratch, rehearsal});
+    p.store = store_open(a, &(store_config){.scratch = p.scratch, .rehearsal = rehearsal});
     p.root = arena_printf(a, "%s%s%s", scheme, scratch_folder(p.scratch), name);
     return p;
 }
@@ -133,7 +133,7 @@ static void what_cannot_be_seen_is_not_missing(void **state) {
 static void a_rehearsal_shows_changes_and_makes_none(void **state) {
     const place real = new_place(*state, "", "data/", false);
     place dry = real;
-    dry.store = store_open(real.arena, &(store_config){real.scratch, true});
+    dry.store = store_open(real.arena, &(store_config){.scratch = real.scratch, .rehearsal = true});
     store_removal items[100];
     for (size_t i = 0; i < COUNT_OF(items); i++) {
         items[i].path = at(&real, arena_printf(real.arena, "./%zu", i));
