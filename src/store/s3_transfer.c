@@ -346,8 +346,9 @@ void s3_transfer_judge(s3_transfer *t, s3_driver *self, int curl_result) {
     self->requests++;
     self->downloaded_bytes += measure(t, CURLINFO_SIZE_DOWNLOAD_T);
     self->uploaded_bytes += measure(t, CURLINFO_SIZE_UPLOAD_T);
-    reply->latency_us =
-        measure(t, CURLINFO_STARTTRANSFER_TIME_T) - measure(t, CURLINFO_PRETRANSFER_TIME_T);
+    const int64_t connected_us =
+        MAX(measure(t, CURLINFO_CONNECT_TIME_T), measure(t, CURLINFO_APPCONNECT_TIME_T));
+    reply->latency_us = measure(t, CURLINFO_TOTAL_TIME_T) - connected_us;
     if (reply->http_status == 200)
         reply->object_bytes = measure(t, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T);
     if (curl_result == CURLE_OK)
