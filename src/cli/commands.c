@@ -6,6 +6,7 @@
     X(maintain) \
     X(pin) \
     X(unpin) \
+    X(doctor) \
     /* each line above ends in a backslash */
 /* clang-format on */
 
