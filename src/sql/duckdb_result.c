@@ -263,6 +263,10 @@ static void add_json(buffer *json, buffer *text, const reader *r, idx_t row) {
     buffer_add_byte(json, r->type == DUCKDB_TYPE_LIST ? ']' : '}');
 }
 
+enum {
+    COPY_STATS_COLUMNS = 6
+};
+
 typedef struct result_reader {
     reader *columns;
     buffer text, json;
@@ -290,7 +294,11 @@ static status read_chunk(result_reader *in, duckdb_data_chunk chunk, sql_rows *r
 }
 
 static status read_chunks(arena *a, sql *db, duckdb_result *result, sql_rows *rows, error *err) {
-    const idx_t columns = rows ? duckdb_column_count(result) : 0;
+    idx_t columns = rows ? duckdb_column_count(result) : 0;
+    /* DuckDB 2.0 ends the statistics of a COPY with a column of variants, which nothing needs. */
+    if (columns > COPY_STATS_COLUMNS &&
+        duckdb_result_statement_type(*result) == DUCKDB_STATEMENT_TYPE_COPY)
+        columns = COPY_STATS_COLUMNS;
     result_reader in = {NEW_ARRAY(a, reader, columns), {.arena = a}, {.arena = a}};
     for (idx_t i = 0; i < columns; i++) {
         rows_add_column(rows, duckdb_column_name(result, i));
