@@ -165,6 +165,10 @@ status maintain_run(maintain_result *out, lake *l, const maintain_settings *sett
     TRY(check_patterns(l, &settings->tables, err));
     TRY(lake_count(&out->before, l, err));
     out->after = out->before;
+    if (l->delegated && settings->table_rules.count)
+        observer_tell(&o->base, NOTICE_INFO, NULL,
+                      "DuckLake's calls take their target size and threshold from the catalog, so "
+                      "those in the project file are not used");
     TRY(l->delegated ? delegated_begin(&step, err) : store_options(l, settings, err));
     if (settings->steps & (1U << STEP_FLUSH | 1U << STEP_MERGE | 1U << STEP_REWRITE))
         tell_spared_tables(&step);

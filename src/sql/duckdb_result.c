@@ -297,7 +297,8 @@ static status read_chunks(arena *a, sql *db, duckdb_result *result, sql_rows *ro
     idx_t columns = rows ? duckdb_column_count(result) : 0;
     /* DuckDB 2.0 ends the statistics of a COPY with a column of variants, which nothing needs. */
     if (columns > COPY_STATS_COLUMNS &&
-        duckdb_result_statement_type(*result) == DUCKDB_STATEMENT_TYPE_COPY)
+        duckdb_column_type(result, COPY_STATS_COLUMNS) == DUCKDB_TYPE_MAP &&
+        strcmp(duckdb_column_name(result, COPY_STATS_COLUMNS), "extra_info") == 0)
         columns = COPY_STATS_COLUMNS;
     result_reader in = {NEW_ARRAY(a, reader, columns), {.arena = a}, {.arena = a}};
     for (idx_t i = 0; i < columns; i++) {
