@@ -11,11 +11,17 @@ typedef struct file_count {
 } file_count;
 
 /* Every stored byte is in exactly one of these. Without a listing, the bytes of the queue and all
- * of the last two are NONE. */
+ * of the last two are NONE, and sizes are the catalog's. With one, sizes are the storage's, so a
+ * missing file counts for nothing; files outside the data path count by their catalog size, and
+ * the catalog's own file is left out. A delete file of an ended data file is history. */
 typedef struct byte_account {
     file_count live, history, queued, orphaned, foreign;
 } byte_account;
 
+/* From the writers' commits among the snapshots that remain. The first that fits:
+ * rebuilt, if replaced or emptied twice or more; unknown, below 3 commits; update-heavy, if two or
+ * more commits delete, and they are a fifth of all or reach half of the files; streaming, from 10
+ * commits that average under 15 minutes apart and under 16 MiB; otherwise batch. */
 typedef enum ingest_pattern {
     INGEST_UNKNOWN, /* too little history to tell */
     INGEST_STREAMING,
@@ -36,18 +42,26 @@ typedef struct table_status {
     byte_account stored;
     int64_t rows, deleted_rows; /* in live data files, and how many of those are deleted */
     int64_t inlined_rows, inlined_deletes;
-    int64_t growth_bytes_per_day;
+    int64_t growth_bytes_per_day; /* bytes written a day, before anything is freed */
     int64_t size_classes[SIZE_CLASSES], median_file_bytes;
     int64_t mergeable_files, files_after_merge; /* by the rules that maintenance uses */
-    int64_t files_to_rewrite;
+    int64_t files_to_rewrite;                   /* deleted up to the threshold, or worth a purge */
+    /* Files of under 10,000 rows and 1 MiB, in a table with several files. With a local listing,
+     * also those of up to 200 sampled files whose row groups average that little. */
     int64_t tiny_row_group_files;
+    /* Merging would save 10 files, or half of them; or a file is due for a rewrite; or 1,000 rows
+     * and deletes are inlined. */
     bool needs_maintenance;
     const char *flagged_because; /* or NULL */
     ingest_pattern pattern;
     const char *pattern_evidence;
-    double stored_copies; /* how many times over the windows in force will store it, or 0 */
+    /* Of a rebuilt table: (expiry + cleanup window) / time between rebuilds. Otherwise 0, as it is
+     * for rebuilds under a minute apart. */
+    double stored_copies;
 } table_status;
 
+/* What expiry would queue, by catalog sizes. Pins and the snapshot that was current at the cutoff
+ * stay; keep-* rules are not applied. */
 typedef struct window_cost {
     int64_t window_us, snapshots_expired, freed_bytes;
 } window_cost;
@@ -57,6 +71,8 @@ typedef struct pin_cost {
     int64_t snapshot, held_bytes; /* that nothing else in the expiry window or pinned would keep */
 } pin_cost;
 
+/* By the UTC day of each file's snapshot; a merged file is spread over the snapshots that it
+ * spans. Expired snapshots have no time, so their files are left out. */
 typedef struct day_bytes {
     int64_t day_us, added_bytes;
 } day_bytes;
@@ -73,6 +89,10 @@ typedef struct lake_status {
     byte_account stored;
     int64_t total_bytes; /* of all that is known in `stored` */
     int64_t inlined_rows, inlined_deletes, catalog_bytes;
+    /* Growth is the change in live and history bytes since the oldest logged run of 1 to 30 days
+     * ago, and at least 0. Without such a run, it is the bytes written a day over the unbroken
+     * history of the last 30 days, taken as at least one day. A bucket has no free bytes, and a
+     * lake that does not grow no days until full. */
     int64_t growth_bytes_per_day, free_bytes, days_until_full;
     LIST(day_bytes) days; /* the last 30 at most, oldest first */
     int64_t expire_us, cleanup_us;
@@ -88,6 +108,7 @@ typedef struct status_settings {
     int64_t expire_us, cleanup_us;
     int64_t target_file_bytes; /* NONE leaves it to the catalog */
     double rewrite_threshold;  /* likewise */
+    const char *metadata_schema; /* to repeat in the advice, or NULL */
 } status_settings;
 
 status inspect_status(lake_status *out, arena *a, lake *l, const status_settings *settings,

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "lake/expiry.h"
-#include "maintain/retention.h"
+#include "lake/retention.h"
 #include "maintain/tally.h"
 
 enum {

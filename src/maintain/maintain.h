@@ -3,7 +3,7 @@
 #define DREDGE_MAINTAIN_MAINTAIN_H
 
 #include "base/observer.h"
-#include "maintain/retention.h"
+#include "lake/retention.h"
 
 typedef enum maintain_step {
     STEP_FLUSH,

@@ -1,6 +1,6 @@
 /* Which snapshots stay, and why. It only decides; nothing here touches a lake. */
-#ifndef DREDGE_MAINTAIN_RETENTION_H
-#define DREDGE_MAINTAIN_RETENTION_H
+#ifndef DREDGE_LAKE_RETENTION_H
+#define DREDGE_LAKE_RETENTION_H
 
 #include "lake/history.h"
 

@@ -1,5 +1,5 @@
 /* The rules of retention. Each rule can only keep more. */
-#include "maintain/retention.h"
+#include "lake/retention.h"
 
 #include "base/clock.h"
 
