@@ -106,8 +106,8 @@ typedef struct lake_status {
 typedef struct status_settings {
     bool listing; /* whether to scan the storage */
     int64_t expire_us, cleanup_us;
-    int64_t target_file_bytes; /* NONE leaves it to the catalog */
-    double rewrite_threshold;  /* likewise */
+    int64_t target_file_bytes;   /* NONE leaves it to the catalog */
+    double rewrite_threshold;    /* likewise */
     const char *metadata_schema; /* to repeat in the advice, or NULL */
 } status_settings;
 

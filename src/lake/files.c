@@ -192,9 +192,13 @@ status lake_scan_files(file_scan **out, arena *a, lake *l, scan_scope scope, err
         scope == SCAN_ALL ? "1 = 1"
                           : arena_printf(a, "(d.delete_file_id IS NOT NULL OR %s)",
                                          id_filter(a, "f.table_id", &scan->tables_with_inlined));
-    TRY(sql_query(&scan->rows, a, l->db,
-                  scan_query(a, MIN(last_key + 1, MOST_PARTITION_KEYS), condition), SQL_NO_ARGS,
-                  err));
+    const char *query = scope == SCAN_HISTORY_TOO
+                            ? arena_printf(a,
+                                           "SELECT %s, 0 FROM %s ORDER BY f.table_id, "
+                                           "f.data_file_id, d.begin_snapshot, d.delete_file_id",
+                                           file_columns, file_tables)
+                            : scan_query(a, MIN(last_key + 1, MOST_PARTITION_KEYS), condition);
+    TRY(sql_query(&scan->rows, a, l->db, query, SQL_NO_ARGS, err));
     scan->more = rows_next(scan->rows);
     return OK;
 }

@@ -53,6 +53,7 @@ bool data_file_same_deletes(const data_file *f, const data_file *g);
 typedef enum scan_scope {
     SCAN_ALL,
     SCAN_WITH_DELETES, /* at least those that have some */
+    SCAN_HISTORY_TOO,  /* ended files as well, by table and id, without their partitions */
 } scan_scope;
 
 /* The live files of every table: those of a partition together, oldest first, and the tables with

@@ -34,6 +34,12 @@ typedef struct table_folder {
  * tables must not be loaded again between calls. */
 const table_folder *locator_owner(locator *loc, const char *path);
 
+/* Whether so many of the files in a table's folder are unknown that a second lake may be using it.
+ */
+static inline bool may_be_another_lake(int64_t orphans, int64_t files) {
+    return orphans > 10 && orphans * 2 > files;
+}
+
 /* A set of files that errs towards containing one, so use it only to spare files. It holds each by
  * identity and by path, and by bare name if it could not be identified. Empty when zeroed. */
 typedef struct place_set {

@@ -6,10 +6,6 @@
 #include "lake/inventory.h"
 #include "maintain/tally.h"
 
-enum {
-    MOST_UNQUESTIONED_ORPHANS = 10
-};
-
 typedef struct folder_count {
     const table_folder *folder;
     int64_t files, orphans; /* without those that dredge wrote, whose lake is not in doubt */
@@ -65,8 +61,7 @@ static int64_t judge_folders(sweep *s) {
         folder_count *count = &s->folders[i];
         due += count->due;
         count->skipped = !s->step->settings->force_orphans && count->due > 0 &&
-                         count->orphans > MOST_UNQUESTIONED_ORPHANS &&
-                         count->orphans * 2 > count->files;
+                         may_be_another_lake(count->orphans, count->files);
         if (!count->skipped)
             continue;
         const lake_table *table = folder_table(count->folder);

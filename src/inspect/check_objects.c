@@ -1,0 +1,226 @@
+/* Walks every file that the catalog names, in batches: is it there, at its size, and if the check
+ * is deep, with its content. A file that maintenance takes away meanwhile is no finding. */
+#include "base/crypto.h"
+#include "base/stop.h"
+#include "inspect/check_content.h"
+#include "inspect/check_paths.h"
+#include "lake/layout.h"
+
+#include <inttypes.h>
+
+enum {
+    BATCH_FILES = 2000,
+    BATCH_BYTES = 1 << 30
+};
+
+typedef struct entry {
+    data_file file;
+    const lake_table *table;
+    const column *columns;
+    status *outcomes; /* of looking for the data file, and then each delete file */
+    bool whole, deep;
+} entry;
+
+typedef struct walk {
+    checker *checker;
+    workshop workshop;
+    listed_sizes sizes;
+    row_id_set *live_ids;
+    arena arena; /* of the batch */
+    LIST(entry) batch;
+    LIST(entry *) to_read;
+} walk;
+
+static const stored_file *part_of(const data_file *f, size_t at) {
+    return at ? &f->delete_files.items[at - 1] : &f->file;
+}
+
+static status find_size(int64_t *bytes, const walk *w, const char *path, error *err) {
+    store *s = w->workshop.store;
+    if (w->sizes.count && !store_is_local(path)) {
+        uint64_t identity;
+        bool exists;
+        TRY(store_identify(&identity, &exists, s, path, err));
+        const size_t at = LIST_LOWER_BOUND(&w->sizes, &identity, compare_int64);
+        if (at < w->sizes.count && w->sizes.items[at].identity == (int64_t)identity) {
+            *bytes = w->sizes.items[at].bytes;
+            return OK;
+        }
+    }
+    store_object object;
+    TRY(store_stat(&object, s, path, err));
+    *bytes = object.bytes;
+    return OK;
+}
+
+static status look_for(void *context, size_t index, error *err) {
+    const walk *w = context;
+    entry *e = &w->batch.items[index];
+    checker *c = w->checker;
+    e->whole = true;
+    for (size_t i = 0; i <= e->file.delete_files.count; i++) {
+        const stored_file *f = part_of(&e->file, i);
+        int64_t bytes = f->bytes;
+        status result = f->path ? find_size(&bytes, w, f->path, err) : OK;
+        if (result == OK && bytes != f->bytes)
+            result =
+                fail(err, CORRUPT, "%s has %" PRId64 " bytes, but the catalog records %" PRId64,
+                     f->path, bytes, f->bytes);
+        e->outcomes[i] = result;
+        e->whole &= result == OK && f->path;
+        if (result != OK && result != NOT_FOUND && result != INTERRUPTED)
+            c->found(c, result == CORRUPT ? "wrong-size" : "unreadable-file", e->table->name,
+                     f->path, err->message);
+    }
+    return stop_check(err);
+}
+
+static bool still_names(const data_file *now, const stored_file *f) {
+    for (size_t i = 0; now && i <= now->delete_files.count; i++)
+        if (part_of(now, i)->id == f->id)
+            return true;
+    return false;
+}
+
+static status report_missing(walk *w, error *err) {
+    checker *c = w->checker;
+    int64_list ids = {0};
+    for (size_t i = 0; i < w->batch.count; i++)
+        if (!w->batch.items[i].whole)
+            LIST_ADD(&w->arena, &ids, w->batch.items[i].file.file.id);
+    file_list now;
+    TRY(lake_read_files(&now, &w->arena, c->lake, &ids, err));
+    for (size_t i = 0; i < w->batch.count; i++) {
+        const entry *e = &w->batch.items[i];
+        c->result->files_seen += 1 + (int64_t)e->file.delete_files.count;
+        for (size_t k = 0; k <= e->file.delete_files.count; k++) {
+            const stored_file *f = part_of(&e->file, k);
+            if (e->outcomes[k] == NOT_FOUND &&
+                still_names(file_list_find(&now, e->file.file.id), f))
+                c->found(c, "missing-file", e->table->name, f->path,
+                         arena_printf(&w->arena, "%s is missing%s", f->path,
+                                      f->end == NONE ? "" : "; only older snapshots use it"));
+        }
+    }
+    return OK;
+}
+
+/* A layout that cannot be read is the catalog check's finding. The pages are read all the same. */
+static void find_columns(entry *e, table_layout *layout, lake *l) {
+    error ignored;
+    data_file *f = &e->file;
+    if (!layout ||
+        layout_columns(&e->columns, layout, layout_era_at(layout, f->file.begin), &ignored) != OK ||
+        (f->mapping_id != NONE &&
+         layout_mapping(&f->mapping, layout, l, f->mapping_id, &ignored) != OK))
+        e->columns = NULL;
+}
+
+static status choose_to_read(walk *w, error *err) {
+    lake *l = w->checker->lake;
+    table_layout *layout = NULL;
+    LIST(data_file *) files = {0};
+    for (size_t i = 0; i < w->batch.count; i++) {
+        entry *e = &w->batch.items[i];
+        if (!e->deep || !e->whole)
+            continue;
+        if ((!layout || layout->table != e->table) &&
+            lake_read_layout(&layout, &w->arena, l, e->table, err) != OK)
+            layout = NULL;
+        find_columns(e, layout, l);
+        LIST_ADD(&w->arena, &files, &e->file);
+        LIST_ADD(&w->arena, &w->to_read, e);
+        w->checker->result->files_read++;
+        w->checker->result->bytes_read += e->file.file.bytes;
+    }
+    return lake_read_stats(files.items, files.count, &w->arena, l, err);
+}
+
+static status read_one(void *context, size_t index, error *err) {
+    walk *w = context;
+    const entry *e = w->to_read.items[index];
+    checker *c = w->checker;
+    arena a = {0};
+    store_file file = {.path = e->file.file.path, .bytes = e->file.file.bytes};
+    status result = store_fetch(w->workshop.store, &a, &file, 1, err);
+    if (result == OK) {
+        const content_check request = {c,        &w->workshop, w->live_ids, e->table->name,
+                                       &e->file, e->columns,   file.local};
+        result = check_content(&request, err);
+    } else if (result != INTERRUPTED && result != NO_SPACE) {
+        if (result != NOT_FOUND) /* it was there a moment ago, so maintenance has taken it */
+            c->found(c, "unreadable-file", e->table->name, file.path, err->message);
+        result = OK;
+    }
+    arena_free(&a);
+    c->observer->progress(c->observer, PROGRESS_BYTES, 0, file.bytes);
+    return result;
+}
+
+static status check_batch(walk *w, error *err) {
+    checker *c = w->checker;
+    TRY(pool_for(w->workshop.pool, w->batch.count, look_for, w, err));
+    TRY(report_missing(w, err));
+    const int64_t before = c->result->bytes_read;
+    TRY(choose_to_read(w, err));
+    c->observer->progress(c->observer, PROGRESS_BYTES, c->result->bytes_read - before, 0);
+    TRY(pool_for(w->workshop.pool, w->to_read.count, read_one, w, err));
+    if (w->batch.count)
+        row_id_set_keep_only(w->live_ids, w->batch.items[w->batch.count - 1].table->id);
+    return OK;
+}
+
+static status walk_files(walk *w, arena *a, error *err) {
+    checker *c = w->checker;
+    file_scan *scan;
+    TRY(lake_scan_files(&scan, a, c->lake, SCAN_HISTORY_TOO, err));
+    TRY(lake_load_tables(c->lake, err));
+    /* Evenly spaced from a random start, so that runs differ and each reads its share. */
+    uint8_t start;
+    crypto_random(&start, 1);
+    double due = start / 256.0;
+    for (int64_t bytes = 0;;) {
+        const scanned_file *next;
+        TRY(file_scan_next(&next, scan, err));
+        const lake_table *table = next ? lake_find_table(c->lake, next->data.table_id) : NULL;
+        if (table) {
+            const bool deep = c->settings->deep && (due += c->settings->sample) >= 1;
+            due -= deep;
+            bytes += deep ? next->data.file.bytes : 0;
+            LIST_ADD(
+                &w->arena, &w->batch,
+                (entry){.file = data_file_copy(&w->arena, &next->data),
+                        .table = table,
+                        .outcomes = NEW_ARRAY(&w->arena, status, next->data.delete_files.count + 1),
+                        .deep = deep});
+        }
+        if (next && w->batch.count < BATCH_FILES &&
+            (bytes < BATCH_BYTES || (int)w->batch.count < 4 * w->workshop.threads))
+            continue;
+        TRY(check_batch(w, err));
+        if (!next)
+            return OK;
+        arena_free(&w->arena);
+        *w = (walk){
+            .checker = c, .workshop = w->workshop, .sizes = w->sizes, .live_ids = w->live_ids};
+        bytes = 0;
+    }
+}
+
+status check_objects(checker *c, error *err) {
+    arena a = {0};
+    walk w = {.checker = c,
+              .workshop = {.store = c->lake->store,
+                           .scratch = c->lake->scratch,
+                           .observer = c->observer,
+                           .threads = c->settings->threads,
+                           .memory_bytes = c->settings->memory_bytes},
+              .live_ids = row_id_set_open(&a)};
+    workshop_open(&w.workshop, &a);
+    status result = check_paths(&w.sizes, &a, c, err);
+    if (result == OK && (c->settings->listing || c->settings->deep))
+        result = walk_files(&w, &a, err);
+    arena_free(&w.arena);
+    arena_free(&a);
+    return result;
+}
