@@ -197,6 +197,16 @@ static status splice_all(new_file *out, arena *a, const assembler *m, const segm
     return OK;
 }
 
+static bool pieces_agree(const piece_list *pieces) {
+    for (size_t i = 0; i < pieces->count; i++) {
+        const parquet_footer *footer = pieces->items[i].encoded.source->footer;
+        if (!footer->spliceable ||
+            footer->data_schema_hash != pieces->items[0].encoded.source->footer->data_schema_hash)
+            return false;
+    }
+    return true;
+}
+
 static void free_piece(void *handle) {
     arena_free(&((piece *)handle)->arena);
 }
@@ -216,6 +226,7 @@ static status join(new_file *out, arena *a, assembler *m, segment_list segments,
         for (size_t i = 0; i < m->pieces.count; i++)
             arena_defer(m->work, free_piece, &m->pieces.items[i]);
         TRY(pool_for(m->workshop->pool, m->pieces.count, encode_piece, m, err));
+        m->splices &= pieces_agree(&m->pieces);
         segments = (segment_list){0};
         bool all_ready = true;
         for (size_t i = 0; i < m->pieces.count; i++) {

@@ -66,6 +66,9 @@ status workshop_engine(sql **out, arena *a, workshop *w, bool with_cipher, error
                                    .temp_folder = scratch_folder(w->scratch)};
         sql *db;
         TRY(sql_open(&db, &e->arena, &config, err));
+        /* A file's own statistics must neither answer for its pages, nor make DuckDB 2.0 write a
+         * column as REQUIRED in one piece of an output and as OPTIONAL in the next. */
+        TRY(sql_exec(db, "SET disabled_optimizers = 'statistics_propagation'", SQL_NO_ARGS, err));
         e->db = db;
     }
     if (with_cipher && !e->has_cipher) {

@@ -86,8 +86,7 @@ static status read_pages(const content_check *c, arena *a, const source *s, erro
         buffer_printf(&select, "bit_xor(hash(c%zu)) IS NULL, ", i);
     sql *db;
     TRY(workshop_engine(&db, a, c->workshop, false, err));
-    /* The file's own statistics must not answer for its pages. */
-    TRY(sql_exec(db, "SET disabled_optimizers = 'statistics_propagation'", SQL_NO_ARGS, err));
+
     sql_rows *rows;
     TRY(sql_query(&rows, a, db,
                   arena_printf(a, "SELECT %s count(*) FROM %s", buffer_text(&select),
