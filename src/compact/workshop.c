@@ -73,6 +73,7 @@ status workshop_engine(sql **out, arena *a, workshop *w, bool with_cipher, error
     }
     if (with_cipher && !e->has_cipher) {
         TRY(load_cipher(e->db, err));
+        TRY(sql_exec(e->db, "SET temp_file_encryption = true", SQL_NO_ARGS, err));
         e->has_cipher = true;
     }
     *out = e->db;

@@ -7,6 +7,8 @@
 #include "lake/inlined.h"
 #include "lake/snapshots.h"
 
+#include <unistd.h>
+
 static bool has_primary_key(const char *table) {
     return text_equal(table, "ducklake_snapshot") || text_equal(table, "ducklake_data_file") ||
            text_equal(table, "ducklake_delete_file");
@@ -89,6 +91,7 @@ status lake_start_rehearsal(lake *l, error *err) {
         .disposable = true,
     };
     TRY(sql_open(&l->db, l->arena, &copy, err));
+    unlink(copy.target); /* it may hold file keys, which not even a kill must leave behind */
     TRY(sql_begin(l->origin, SQL_READ, err));
     const status result = copy_tables(l, err);
     sql_rollback(l->origin);

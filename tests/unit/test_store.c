@@ -134,7 +134,7 @@ static void a_rehearsal_shows_changes_and_makes_none(void **state) {
     const place real = new_place(*state, "", "data/", false);
     place dry = real;
     dry.store = store_open(real.arena, &(store_config){.scratch = real.scratch, .rehearsal = true});
-    store_removal items[100];
+    store_removal items[100] = {0};
     for (size_t i = 0; i < COUNT_OF(items); i++) {
         items[i].path = at(&real, arena_printf(real.arena, "./%zu", i));
         put(&real, items[i].path + strlen(real.root), "1");
