@@ -4,6 +4,8 @@
 
 #include "compact/task.h"
 
+#define DEFAULT_REWRITE_THRESHOLD 0.95
+
 typedef struct plan_rules {
     int64_t target_bytes;
     double rewrite_threshold;

@@ -11,7 +11,6 @@
 enum {
     MOST_PASSES = 8
 };
-static const double default_rewrite_threshold = 0.95;
 static const size_t no_era = SIZE_MAX;
 
 typedef struct selector {
@@ -36,7 +35,7 @@ static status start_table(selector *s, error *err) {
     if (s->rules.rewrite_threshold != NONE)
         return OK;
     const char *option = lake_get_option(c->lake, s->state->table, "rewrite_delete_threshold");
-    s->rules.rewrite_threshold = default_rewrite_threshold;
+    s->rules.rewrite_threshold = DEFAULT_REWRITE_THRESHOLD;
     if (option && parse_fraction(&s->rules.rewrite_threshold, option, err) != OK)
         return fail_within(err, "its option rewrite_delete_threshold");
     return OK;

@@ -1,0 +1,211 @@
+/* The rules of advice, and its spelling as a project file. */
+#include "inspect/advice.h"
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "base/utf8.h"
+
+#include <string.h>
+
+enum {
+    STREAMING_TARGET_MB = 128,
+    UPDATED_TARGET_MB = 64,
+    MOST_INLINED_ROWS = 1000,
+};
+static const double updated_threshold = 0.3;
+
+typedef struct adviser {
+    lake_status *status;
+    arena *arena;
+    const advice_basis *basis;
+    buffer maintain, tables, calls; /* parts of the YAML */
+} adviser;
+
+/* The length of the character at `text` if YAML forbids it or breaks a line at it, or else 0. */
+static size_t special_character(unsigned *code, const char *text) {
+    const unsigned char *c = (const unsigned char *)text;
+    if (c[0] < 0x20 || c[0] == 0x7F) {
+        *code = c[0];
+        return 1;
+    }
+    if (c[0] == 0xC2 && c[1] < 0xA0) {
+        *code = c[1];
+        return 2;
+    }
+    if ((c[0] & 0xF0U) != 0xE0)
+        return 0;
+    *code = (c[0] & 0x0FU) << 12U | (c[1] & 0x3FU) << 6U | (c[2] & 0x3FU);
+    return (*code >= 0x2028 && *code <= 0x202E) || *code == 0xFEFF || *code >= 0xFFFE ? 3 : 0;
+}
+
+/* In a value, the project reader would take "${" for a variable. */
+typedef enum yaml_place {
+    YAML_KEY,
+    YAML_VALUE,
+    YAML_COMMENT,
+} yaml_place;
+
+static const char *yaml_text(arena *a, const char *text, yaml_place place) {
+    buffer out = {.arena = a};
+    for (const char *c = utf8_repair(a, text); *c;) {
+        unsigned code;
+        const size_t special = special_character(&code, c);
+        if (special) {
+            buffer_printf(&out, "\\u%04X", code);
+            c += special;
+            continue;
+        }
+        if (place != YAML_COMMENT && (*c == '"' || *c == '\\'))
+            buffer_add_byte(&out, '\\');
+        if (place == YAML_VALUE && c[0] == '$' && c[1] == '{')
+            buffer_add_byte(&out, '$');
+        buffer_add_byte(&out, (uint8_t)*c++);
+    }
+    return place == YAML_COMMENT ? buffer_text(&out) : arena_printf(a, "\"%s\"", buffer_text(&out));
+}
+
+static void propose(adviser *v, buffer *yaml, int indent, recommendation r) {
+    LIST_ADD(v->arena, &v->status->advice, r);
+    buffer_printf(yaml, "%*s# %s\n", indent, "", yaml_text(v->arena, r.evidence, YAML_COMMENT));
+    buffer_printf(yaml, "%*s%s: %s\n", indent, "", r.setting,
+                  strchr(r.value, ' ') ? yaml_text(v->arena, r.value, YAML_VALUE) : r.value);
+}
+
+static bool churns(const table_profile *t) {
+    return !t->status.dropped &&
+           (t->verdict.pattern == INGEST_STREAMING || t->verdict.pattern == INGEST_UPDATE_HEAVY);
+}
+
+/* The hour with the fewest commits, each weighed by how near to it they come. */
+static int quietest_hour(const int64_t *commits_by_hour) {
+    int best = 0;
+    double least = 0;
+    for (int hour = 0; hour < HOURS_A_DAY; hour++) {
+        double load = 0;
+        for (int other = 0; other < HOURS_A_DAY; other++) {
+            const int apart = (other - hour + HOURS_A_DAY) % HOURS_A_DAY;
+            const int distance = MIN(apart, HOURS_A_DAY - apart);
+            load += (double)commits_by_hour[other] / (1 + distance * distance);
+        }
+        if (hour == 0 || load < least) {
+            best = hour;
+            least = load;
+        }
+    }
+    return best;
+}
+
+static recommendation choose_schedule(const adviser *v) {
+    arena *a = v->arena;
+    for (size_t i = 0; i < v->basis->table_count; i++) {
+        const table_profile *t = &v->basis->tables[i];
+        if (churns(t) && t->verdict.gap_us <= HOUR_US / 2)
+            return (recommendation){NULL, "schedule", "0 * * * *",
+                                    arena_printf(a, "hourly, since %s takes a commit every %s",
+                                                 t->status.name,
+                                                 format_duration(a, t->verdict.gap_us))};
+    }
+    const int64_t *by_hour = v->basis->commits_by_hour;
+    const int hour = quietest_hour(by_hour);
+    int64_t commits = 0;
+    for (int i = 0; i < HOURS_A_DAY; i++)
+        commits += by_hour[i];
+    return (recommendation){
+        NULL, "schedule", arena_printf(a, "0 %d * * *", hour),
+        arena_printf(a, "daily, in the quietest hour: %02d:00 UTC saw %s of %s commits", hour,
+                     format_count(a, by_hour[hour]), format_count(a, commits))};
+}
+
+static void advise_cleanup(adviser *v) {
+    const lake_status *s = v->status;
+    for (size_t i = 0; s->cleanup_us > DAY_US && i < v->basis->table_count; i++) {
+        const table_profile *t = &v->basis->tables[i];
+        if (t->status.stored_copies <= 2)
+            continue;
+        const char *evidence = arena_printf(
+            v->arena,
+            "%s is stored about %.0f times; this makes it %.0f, with the same time travel",
+            t->status.name, t->status.stored_copies,
+            pattern_stored_copies(&t->verdict, s->expire_us + DAY_US));
+        propose(v, &v->maintain, 6, (recommendation){NULL, "cleanup_older_than", "1d", evidence});
+        return;
+    }
+}
+
+static void advise_files(adviser *v, const table_profile *t) {
+    arena *a = v->arena;
+    const char *name = t->status.name;
+    const bool updated = t->verdict.pattern == INGEST_UPDATE_HEAVY;
+    const int target_mb = updated ? UPDATED_TARGET_MB : STREAMING_TARGET_MB;
+    buffer keys = {.arena = a};
+    if (t->target_bytes > (int64_t)target_mb << 20U)
+        propose(v, &keys, 8,
+                (recommendation){name, "target_file_size", arena_printf(a, "%dMB", target_mb),
+                                 arena_printf(a, "%s; smaller files make each %s cheaper",
+                                              t->verdict.evidence, updated ? "rewrite" : "merge")});
+    if (updated && t->rewrite_threshold > updated_threshold)
+        propose(
+            v, &keys, 8,
+            (recommendation){
+                name, "rewrite_delete_threshold", arena_printf(a, "%g", updated_threshold),
+                arena_printf(a, "%s of %s rows in its files are deleted; a file now waits for %g%%",
+                             format_count(a, t->status.deleted_rows),
+                             format_count(a, t->status.rows), 100 * t->rewrite_threshold)});
+    if (keys.bytes)
+        buffer_printf(&v->tables, "      %s:\n%s", yaml_text(a, name, YAML_KEY), keys.data);
+}
+
+static void advise_inlining(adviser *v, const table_profile *t) {
+    arena *a = v->arena;
+    const int64_t commits = t->activity.by_kind[CHANGE_INSERT].count;
+    if (t->verdict.pattern != INGEST_STREAMING || commits * 2 < t->activity.commits.count)
+        return;
+    const int64_t rows = t->activity.written_rows / commits;
+    const int64_t limit =
+        rows * 2 <= MOST_INLINED_ROWS / 10 ? MOST_INLINED_ROWS / 10 : MOST_INLINED_ROWS;
+    if (rows * 2 > limit || limit <= t->inlining_rows)
+        return;
+    const char *name = t->status.name;
+    const recommendation r = {
+        name, "data_inlining_row_limit", arena_printf(a, "%lld", (long long)limit),
+        arena_printf(a, "%s commits wrote files, of %s rows on average; inlined, they write none",
+                     format_count(a, commits), format_count(a, rows))};
+    LIST_ADD(a, &v->status->advice, r);
+    const size_t schema_bytes = strlen(name) - strlen(t->short_name);
+    const char *schema = arena_strndup(a, name, schema_bytes ? schema_bytes - 1 : 0);
+    const char *call = arena_printf(
+        a, "CALL lake.set_option('%s', %s, schema => %s, table_name => %s);", r.setting, r.value,
+        sql_quote_text(a, schema), sql_quote_text(a, t->short_name));
+    buffer_printf(&v->calls, "# %s\n# %s\n", r.evidence, yaml_text(a, call, YAML_COMMENT));
+}
+
+static void add_section(buffer *yaml, const char *heading, const buffer *section) {
+    if (section->bytes)
+        buffer_printf(yaml, "%s\n%s", heading, section->data);
+}
+
+void advise(lake_status *s, arena *a, const advice_basis *basis) {
+    adviser v = {s, a, basis, {.arena = a}, {.arena = a}, {.arena = a}};
+    buffer schedule = {.arena = a}, yaml = {.arena = a};
+    propose(&v, &schedule, 4, choose_schedule(&v));
+    advise_cleanup(&v);
+    for (size_t i = 0; i < basis->table_count; i++) {
+        if (churns(&basis->tables[i])) {
+            advise_files(&v, &basis->tables[i]);
+            advise_inlining(&v, &basis->tables[i]);
+        }
+    }
+    buffer_printf(&yaml, "lakes:\n  lake:\n    catalog: %s\n", yaml_text(a, s->label, YAML_VALUE));
+    if (basis->metadata_schema)
+        buffer_printf(&yaml, "    metadata_schema: %s\n",
+                      yaml_text(a, basis->metadata_schema, YAML_VALUE));
+    add_section(&yaml, "    maintain:", &v.maintain);
+    add_section(&yaml, "    tables:", &v.tables);
+    buffer_printf(&yaml, "jobs:\n  maintain:\n    lake: lake\n%s    steps:\n      - maintain: {}\n",
+                  schedule.data);
+    add_section(
+        &yaml,
+        "# Inlining is an option of DuckLake. Set it with the lake attached as `lake`:", &v.calls);
+    s->advice_yaml = yaml.data;
+}

@@ -1,0 +1,55 @@
+/* What the parts of `status` share while they gather its figures. */
+#ifndef DREDGE_INSPECT_STATUS_WORK_H
+#define DREDGE_INSPECT_STATUS_WORK_H
+
+#include "inspect/advice.h"
+#include "lake/history.h"
+#include "lake/inventory.h"
+#include "lake/usage.h"
+
+enum {
+    RECENT_DAYS = 30
+};
+
+typedef struct status_work {
+    lake_status *out;
+    arena *result; /* holds `out` */
+    arena arena;
+    lake *lake;
+    const status_settings *settings;
+    observer *observer;
+
+    LIST(table_profile) profiles; /* one for each name */
+    size_t *profile_of;           /* for each of the lake's tables */
+    int64_t commits_by_hour[HOURS_A_DAY];
+
+    /* Set by history_open. */
+    timeline timeline;
+    size_t *run_starts; /* the position in the timeline of each run of ids */
+    pin_list pins;
+    snapshot_set window_only, retained; /* what the expiry in force keeps, without and with pins */
+    snapshot_set kept[4];               /* what each of the compared windows keeps */
+    int64_t observed_from_us;           /* since when every snapshot is known */
+
+    inventory *inventory;      /* NULL without a listing */
+    locator *locator;          /* likewise */
+    LIST(struct claim) claims; /* the files that the listing should hold */
+} status_work;
+
+table_profile *status_profile(const status_work *w, int64_t table_id); /* or NULL */
+
+/* status_history.c: time, retention and growth. */
+status history_open(status_work *w, error *err);
+void history_add_file(status_work *w, const used_file *f);
+status history_read_commits(status_work *w, error *err);
+status history_find_growth(status_work *w, error *err); /* once all files are added */
+
+/* status_bytes.c: the account of stored bytes. */
+status bytes_open(status_work *w, error *err); /* loads the lake's tables */
+void bytes_add_file(status_work *w, arena *row, const used_file *f);
+status bytes_finish(status_work *w, error *err);
+
+/* status_files.c: what slows reads. */
+status files_measure(status_work *w, error *err);
+
+#endif
