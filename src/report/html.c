@@ -1,0 +1,172 @@
+/* Pages and their charts. Charts are plain boxes, so that their text keeps its size on a phone. */
+#include "report/html.h"
+
+#include "base/utf8.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define DOCTYPE "<!doctype html"
+
+/* The colours differ in lightness too, for readers who confuse hues. */
+static const char style[] =
+    ":root{color-scheme:light dark;--page:#f4f5f7;--card:#fff;--ink:#1b2330;--faint:#566172;"
+    "--line:#dfe3e9;--track:#eceff3;--warn:#9a4a00;"
+    "--c0:#1769aa;--c1:#e69f00;--c2:#8f62c9;--c3:#c9372c;--c4:#8993a1}\n"
+    "@media(prefers-color-scheme:dark){:root{--page:#11151b;--card:#1a2029;--ink:#e6eaf0;"
+    "--faint:#a0abba;--line:#2e3744;--track:#262e3a;--warn:#ffb866;"
+    "--c0:#4c9fe6;--c1:#f0b840;--c2:#b08ce6;--c3:#f0695e;--c4:#7d8898}}\n"
+    "*{box-sizing:border-box;print-color-adjust:exact}\n"
+    "body{margin:0;background:var(--page);color:var(--ink);font:15px/1.5 system-ui,sans-serif;"
+    "overflow-wrap:anywhere;font-variant-numeric:tabular-nums}\n"
+    "main{max-width:60rem;margin:auto;padding:24px 14px}\n"
+    "h1{font-size:1.5rem;line-height:1.25;margin:0}h2{font-size:1.1rem;margin:0 0 10px}\n"
+    "h3{font-size:1rem;margin:18px 0 0}p{margin:6px 0}\n"
+    "section,.figure{background:var(--card);border:1px solid var(--line);border-radius:8px}\n"
+    "section{padding:16px;margin-top:14px}\n"
+    ".faint,.warn{font-size:.875rem;color:var(--faint)}.warn{color:var(--warn)}\n"
+    ".figures,.legend,.pair{display:grid;gap:14px;"
+    "grid-template-columns:repeat(auto-fit,minmax(150px,1fr))}\n"
+    ".figures,.legend{margin-top:14px}.figure{padding:12px 16px}\n"
+    ".figure b{display:block;font-size:1.4rem}.legend p{margin:0}\n"
+    ".pair{gap:0 14px;grid-template-columns:repeat(auto-fit,minmax(min(100%,340px),1fr))}\n"
+    ".key{display:inline-block;width:.75em;height:.75em;border-radius:2px;margin-right:.4em}\n"
+    ".row{display:flex;justify-content:space-between;gap:16px;margin:12px 0 3px}\n"
+    ".row b{white-space:nowrap;font-weight:600}\n"
+    ".bar{display:flex;gap:1px;height:12px;border-radius:3px;overflow:hidden;"
+    "background:var(--track)}.bar i{min-width:2px}.tall .bar{height:32px;border-radius:5px}\n"
+    ".columns{display:flex;align-items:flex-end;gap:2px;height:130px;"
+    "border-top:1px dashed var(--line);border-bottom:1px solid var(--faint)}\n"
+    ".columns i{flex:1;border-radius:2px 2px 0 0}.columns+.row{margin-top:3px}\n"
+    ".c0{background:var(--c0)}.c1{background:var(--c1)}.c2{background:var(--c2)}"
+    ".c3{background:var(--c3)}.c4{background:var(--c4)}\n"
+    "pre{margin:8px 0 0;padding:12px;border-radius:6px;background:var(--track);overflow-x:auto;"
+    "font:13px/1.5 ui-monospace,monospace}\n";
+
+void html_text(buffer *page, const char *text) {
+    arena a = {0};
+    for (const char *at = utf8_printable(&a, text); *at; at++) {
+        if (strchr("&<>\"'", *at))
+            buffer_printf(page, "&#%d;", *at);
+        else
+            buffer_add_byte(page, (uint8_t)*at);
+    }
+    arena_free(&a);
+}
+
+void html_element(buffer *page, const char *tag, const char *class_name, const char *text) {
+    if (class_name)
+        buffer_printf(page, "<%s class=\"%s\">", tag, class_name);
+    else
+        buffer_printf(page, "<%s>", tag);
+    html_text(page, text);
+    buffer_printf(page, "</%s>\n", tag);
+}
+
+void html_begin_page(buffer *page, const char *title) {
+    buffer_add(page, DOCTYPE
+               ">\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+               "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
+               "<meta http-equiv=\"Content-Security-Policy\" "
+               "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n");
+    html_element(page, "title", NULL, title);
+    buffer_printf(page, "<style>\n%s</style>\n</head>\n<body>\n<main>\n", style);
+}
+
+void html_end_page(buffer *page) {
+    buffer_add(page, "</main>\n</body>\n</html>\n");
+}
+
+void html_begin_section(buffer *page, const char *heading) {
+    buffer_add(page, "<section>\n");
+    html_element(page, "h2", NULL, heading);
+}
+
+void html_end_section(buffer *page) {
+    buffer_add(page, "</section>\n");
+}
+
+void html_figure(buffer *page, const char *amount, const char *caption) {
+    buffer_add(page, "<div class=\"figure\">");
+    html_element(page, "b", NULL, amount);
+    html_element(page, "span", "faint", caption);
+    buffer_add(page, "</div>\n");
+}
+
+static void add_box(buffer *page, const html_part *part, const char *dimension, int64_t full) {
+    const double share = part->value > 0 ? (double)part->value / (double)MAX(full, part->value) : 0;
+    buffer_printf(page, "<i class=\"c%d\" style=\"%s:%.2f%%\" role=\"img\" title=\"", part->colour,
+                  dimension, 100 * share);
+    html_text(page, part->label);
+    buffer_add(page, ": ");
+    html_text(page, part->amount);
+    buffer_add(page, "\"></i>");
+}
+
+void html_bar(buffer *page, const html_part *parts, size_t count, int64_t full) {
+    buffer_add(page, "<div class=\"bar\">");
+    for (size_t i = 0; i < count; i++)
+        if (parts[i].value > 0)
+            add_box(page, &parts[i], "width", full);
+    buffer_add(page, "</div>\n");
+}
+
+void html_bar_row(buffer *page, const char *name, const char *amount, const html_part *parts,
+                  size_t count, int64_t full) {
+    buffer_add(page, "<div class=\"row\">");
+    html_element(page, "span", NULL, name);
+    html_element(page, "b", NULL, amount);
+    buffer_add(page, "</div>\n");
+    html_bar(page, parts, count, full);
+}
+
+static const html_part *largest(const html_part *parts, size_t count) {
+    const html_part *found = parts;
+    for (size_t i = 1; i < count; i++)
+        if (parts[i].value > found->value)
+            found = &parts[i];
+    return found;
+}
+
+void html_bar_chart(buffer *page, const html_part *parts, size_t count, int64_t least_full) {
+    const int64_t full = count ? MAX(largest(parts, count)->value, least_full) : 0;
+    for (size_t i = 0; i < count; i++)
+        html_bar_row(page, parts[i].label, parts[i].amount, &parts[i], 1, full);
+}
+
+void html_column_chart(buffer *page, const html_part *parts, size_t count) {
+    const html_part *top = largest(parts, count);
+    html_element(page, "div", "faint", top->amount);
+    buffer_add(page, "<div class=\"columns\">");
+    for (size_t i = 0; i < count; i++)
+        add_box(page, &parts[i], "height", top->value);
+    buffer_add(page, "</div>\n<div class=\"row faint\">");
+    html_element(page, "span", NULL, parts[0].label);
+    html_element(page, "span", NULL, parts[count - 1].label);
+    buffer_add(page, "</div>\n");
+}
+
+status html_check_target(const char *path, error *err) {
+    struct stat info;
+    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode) || info.st_size == 0)
+        return OK;
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return fail_errno(err, "cannot read %s, which the page would replace", path);
+    char start[sizeof DOCTYPE] = "";
+    const bool is_page = fread(start, sizeof start - 1, 1, file) && !strcasecmp(start, DOCTYPE);
+    fclose(file);
+    return is_page ? OK
+                   : fail(err, INVALID,
+                          "%s exists and is not an HTML page; choose another name, or remove it",
+                          path);
+}
+
+status html_save(const char *path, const char *page, error *err) {
+    FILE *file = fopen(path, "we");
+    if (!file)
+        return fail_errno(err, "cannot create the page %s", path);
+    const bool written = fputs(page, file) >= 0;
+    return fclose(file) == 0 && written ? OK : fail_errno(err, "cannot write the page %s", path);
+}
