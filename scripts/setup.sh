@@ -182,6 +182,7 @@ test)
     need_build
     need_packages libcmocka-dev time
     need_program openssl openssl
+    need_program chromium chromium
     need_postgres
     need_python
     need_object_store

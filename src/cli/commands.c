@@ -4,6 +4,7 @@
 /* clang-format off */
 #define COMMANDS(X) \
     X(maintain) \
+    X(status) \
     X(pin) \
     X(unpin) \
     X(doctor) \

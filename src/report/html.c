@@ -65,11 +65,11 @@ void html_element(buffer *page, const char *tag, const char *class_name, const c
 }
 
 void html_begin_page(buffer *page, const char *title) {
-    buffer_add(page, DOCTYPE
-               ">\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
-               "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
-               "<meta http-equiv=\"Content-Security-Policy\" "
-               "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n");
+    buffer_add(page,
+               DOCTYPE ">\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+                       "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
+                       "<meta http-equiv=\"Content-Security-Policy\" "
+                       "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n");
     html_element(page, "title", NULL, title);
     buffer_printf(page, "<style>\n%s</style>\n</head>\n<body>\n<main>\n", style);
 }
@@ -157,10 +157,10 @@ status html_check_target(const char *path, error *err) {
     char start[sizeof DOCTYPE] = "";
     const bool is_page = fread(start, sizeof start - 1, 1, file) && !strcasecmp(start, DOCTYPE);
     fclose(file);
-    return is_page ? OK
-                   : fail(err, INVALID,
-                          "%s exists and is not an HTML page; choose another name, or remove it",
-                          path);
+    return is_page
+               ? OK
+               : fail(err, INVALID,
+                      "%s exists and is not an HTML page; choose another name, or remove it", path);
 }
 
 status html_save(const char *path, const char *page, error *err) {

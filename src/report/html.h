@@ -1,5 +1,5 @@
-/* The parts of a self-contained page, which has no script and makes no request. Every `const char *`
- * is text and gets escaped; markup goes in through buffer_add. */
+/* The parts of a self-contained page, which has no script and makes no request. Every `const char
+ * *` is text and gets escaped; markup goes in through buffer_add. */
 #ifndef DREDGE_REPORT_HTML_H
 #define DREDGE_REPORT_HTML_H
 

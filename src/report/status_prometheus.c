@@ -86,8 +86,10 @@ static void write_need(const cursor *at) {
     add_sample(at, NULL, NULL, at->table->needs_maintenance);
 }
 
-#define OF_LAKE(field, help) {"lake_" #field, help, write_field, offsetof(lake_status, field)}
-#define OF_TABLE(field, help) {"table_" #field, help, write_field, offsetof(table_status, field)}
+#define OF_LAKE(field, help)                                                                       \
+    { "lake_" #field, help, write_field, offsetof(lake_status, field) }
+#define OF_TABLE(field, help)                                                                      \
+    { "table_" #field, help, write_field, offsetof(table_status, field) }
 
 /* clang-format off */
 static const metric lake_metrics[] = {

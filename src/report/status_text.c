@@ -148,8 +148,9 @@ static void print_rest(const view *v, size_t count) {
 static void print_storage(const view *v, const lake_status *s) {
     arena *a = v->arena;
     print_wrapped(v, STYLE_STRONG, 0, s->label);
-    print_heading(v, arena_printf(a, "%s stored for %s of live data", status_size(a, s->total_bytes),
-                                  status_size(a, s->stored.live.bytes)));
+    print_heading(v,
+                  arena_printf(a, "%s stored for %s of live data", status_size(a, s->total_bytes),
+                               status_size(a, s->stored.live.bytes)));
     for (size_t state = 0; state < BYTE_STATES; state++) {
         const file_count part = account_part(&s->stored, state);
         print_row(v, arena_printf(a, "%s %s", shade(v, state), byte_states[state].label),
