@@ -111,6 +111,7 @@ static status measure(lake_status *out, arena *a, settings *s, console *c, error
     if (outcome == OK) {
         const status_settings chosen = {
             .listing = !flags->no_listing,
+            .metadata_schema = s->metadata_schema,
             .expire_us = s->expire_us,
             .cleanup_us = s->cleanup_us,
             .target_file_bytes =

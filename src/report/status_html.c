@@ -37,8 +37,9 @@ static void account_parts(html_part parts[BYTE_STATES], arena *a, const byte_acc
 static void add_summary(buffer *page, const lake_status *s) {
     arena *a = page->arena;
     html_element(page, "h1", NULL, "Lake status");
-    html_element(page, "p", "faint",
-                 arena_printf(a, "%s at %s", s->label, time_format_iso(a, s->taken_us)));
+    html_element(page, "div", NULL, s->label);
+    html_element(page, "div", "faint",
+                 arena_printf(a, "%.16s UTC", time_format_sql(a, s->taken_us)));
     size_t needy = 0;
     for (size_t i = 0; i < s->tables.count; i++)
         needy += s->tables.items[i].needs_maintenance;
@@ -121,7 +122,7 @@ static void add_retention(buffer *page, const lake_status *s) {
     for (size_t i = 0; i < COUNT_OF(windows); i++) {
         const window_cost *w = &s->windows[i];
         windows[i] =
-            (html_part){arena_printf(a, "%s, expiring %s", format_duration(a, w->window_us),
+            (html_part){arena_printf(a, "%s (%s)", format_duration(a, w->window_us),
                                      format_noun(a, w->snapshots_expired, "snapshot")),
                         status_size(a, w->freed_bytes), w->freed_bytes, HISTORY_COLOUR};
     }

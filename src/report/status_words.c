@@ -10,7 +10,7 @@ const byte_state byte_states[BYTE_STATES] = {
     {"live", "Live", "the current data", offsetof(byte_account, live)},
     {"history", "History", "kept for time travel", offsetof(byte_account, history)},
     {"queued", "Queued", "waiting for cleanup", offsetof(byte_account, queued)},
-    {"orphaned", "Orphaned", "unknown to the catalog", offsetof(byte_account, orphaned)},
+    {"orphaned", "Orphaned", "not in the catalog", offsetof(byte_account, orphaned)},
     {"foreign", "Foreign", "not the lake's", offsetof(byte_account, foreign)},
 };
 
