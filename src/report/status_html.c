@@ -121,10 +121,9 @@ static void add_retention(buffer *page, const lake_status *s) {
     html_part windows[COUNT_OF(s->windows)];
     for (size_t i = 0; i < COUNT_OF(windows); i++) {
         const window_cost *w = &s->windows[i];
-        windows[i] =
-            (html_part){arena_printf(a, "%s (%s)", format_duration(a, w->window_us),
-                                     format_noun(a, w->snapshots_expired, "snapshot")),
-                        status_size(a, w->freed_bytes), w->freed_bytes, HISTORY_COLOUR};
+        windows[i] = (html_part){arena_printf(a, "%s (%s)", format_duration(a, w->window_us),
+                                              format_noun(a, w->snapshots_expired, "snapshot")),
+                                 status_size(a, w->freed_bytes), w->freed_bytes, HISTORY_COLOUR};
     }
     html_bar_chart(page, windows, COUNT_OF(windows), s->stored.history.bytes);
     html_element(page, "p", NULL, status_window_words(a, s));

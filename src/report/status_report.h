@@ -5,7 +5,7 @@
 #include "inspect/status.h"
 #include "report/console.h"
 
-/* Fits 80 columns, but for long lines of YAML, which must stay whole. */
+/* Fits 80 columns, but for long values in the YAML, which must stay whole. */
 void status_print(console *c, const lake_status *s);
 json_t *status_json(const lake_status *s); /* a new reference, which borrows nothing */
 /* Prometheus text for `count` lakes, whose labels must differ. Unknown figures have no sample. */

@@ -2,6 +2,7 @@
 #include "report/status_report.h"
 
 #include "base/buffer.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "base/utf8.h"
 #include "report/progress.h"
@@ -75,17 +76,31 @@ static const char *name_cell(const view *v, const char *name) {
     return arena_printf(v->arena, "%s%*s", name, NAME_COLUMNS - used, "");
 }
 
-static void print_wrapped(const view *v, text_style style, int indent, const char *text) {
+/* Starts each line with `margin`, which is ASCII and well short of a line. */
+static void print_behind(const view *v, text_style style, const char *margin, const char *text) {
     for (text = showable(v, text); *text; text += strspn(text, " ")) {
         int used;
-        size_t bytes = fitting_bytes(&used, text, COLUMNS - indent);
+        size_t bytes = fitting_bytes(&used, text, COLUMNS - (int)strlen(margin));
         const char *space = text[bytes] ? memrchr(text, ' ', bytes + 1) : NULL;
         if (space && space > text)
             bytes = (size_t)(space - text);
         console_result(v->console, style,
-                       arena_printf(v->arena, "%*s%.*s", indent, "", (int)bytes, text), "", "");
+                       arena_printf(v->arena, "%s%.*s", margin, (int)bytes, text), "", "");
         text += bytes;
     }
+}
+
+static void print_wrapped(const view *v, text_style style, int indent, const char *text) {
+    print_behind(v, style, arena_printf(v->arena, "%*s", indent, ""), text);
+}
+
+/* Only comments can be wrapped without changing what the YAML says. */
+static void print_yaml_line(const view *v, const char *line) {
+    const size_t indent = strspn(line, " ");
+    if (indent < COLUMNS / 2 && text_starts_with(line + indent, "# "))
+        print_behind(v, STYLE_FAINT, arena_strndup(v->arena, line, indent + 2), line + indent + 2);
+    else
+        console_result(v->console, STYLE_PLAIN, "", line, "");
 }
 
 static void print_gap(const view *v) {
@@ -230,7 +245,7 @@ static void print_advice(const view *v, const lake_status *s) {
     print_heading(v, "# To paste into dredge.yaml");
     char *rest = arena_strdup(v->arena, s->advice_yaml);
     while (rest && *rest)
-        console_result(v->console, STYLE_PLAIN, "", strsep(&rest, "\n"), "");
+        print_yaml_line(v, strsep(&rest, "\n"));
 }
 
 void status_print(console *c, const lake_status *s) {

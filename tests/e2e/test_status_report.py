@@ -96,7 +96,8 @@ def test_odd_names_stay_text_and_fit_every_view(lake, tmp_path):
         assert [round(share, 1) for share in seen["shares"]] == [0.8, 0.2]
 
     for locale, bar in (("C", "####"), ("C.UTF-8", "████")):
-        text = lake.run("status", "-v", env={"LC_ALL": locale}).stdout.split("# To paste")[0]
+        text, yaml = lake.run("status", "-v", env={"LC_ALL": locale}).stdout.split("# To paste")
+        assert all(len(line) <= 80 for line in yaml.splitlines() if line.lstrip().startswith("#"))
         assert bar in text and text.isascii() == (locale == "C")
         assert max(len(line) + line.count("湖") for line in text.splitlines()) <= 80
         assert "about 14 times" in " ".join(text.split())
