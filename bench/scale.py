@@ -21,6 +21,7 @@ from speed import MOST_SNAPSHOTS, Cost, measure
 
 MOST_MEGABYTES = 300
 MOST_IDLE_SECONDS = 1
+MOST_INSPECT_SECONDS = 5
 MOST_AMPLIFICATION = 8
 HOURS = 200
 KEYS = 1_000_000
@@ -167,6 +168,15 @@ def million_keys(home: Path) -> bool:
     return verdict("million-keys", cost.peak_megabytes <= MOST_MEGABYTES, figures)
 
 
+def inspect(command: str, home: Path) -> bool:
+    """The catalog part of a command that only looks, on 200,000 files and snapshots."""
+    lake = Lake(f"{home}/catalog.ducklake", f"{home}/data/")
+    lake.build(shapes.history)
+    cost, _ = measure([DREDGE, command, lake.address, "--json", "--no-listing"], lake.env)
+    held = cost.wall_seconds < MOST_INSPECT_SECONDS and cost.peak_megabytes <= MOST_MEGABYTES
+    return verdict(command, held, describe(cost))
+
+
 CASES: dict[str, Callable[[Path], bool]] = {
     "history-10x": history_10x,
     "idle": idle,
@@ -174,6 +184,7 @@ CASES: dict[str, Callable[[Path], bool]] = {
     "hourly-small": lambda home: grow("hourly-small", home, 1000, math.inf),
     "wide": wide,
     "million-keys": million_keys,
+    "status": lambda home: inspect("status", home),
 }
 
 
