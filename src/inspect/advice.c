@@ -39,10 +39,9 @@ static size_t special_character(unsigned *code, const char *text) {
     return (*code >= 0x2028 && *code <= 0x202E) || *code == 0xFEFF || *code >= 0xFFFE ? 3 : 0;
 }
 
-/* In a value, the project reader would take "${" for a variable. */
+/* Between quotes, the project reader would take "${" for a variable. */
 typedef enum yaml_place {
-    YAML_KEY,
-    YAML_VALUE,
+    YAML_QUOTED,
     YAML_COMMENT,
 } yaml_place;
 
@@ -58,7 +57,7 @@ static const char *yaml_text(arena *a, const char *text, yaml_place place) {
         }
         if (place != YAML_COMMENT && (*c == '"' || *c == '\\'))
             buffer_add_byte(&out, '\\');
-        if (place == YAML_VALUE && c[0] == '$' && c[1] == '{')
+        if (place == YAML_QUOTED && c[0] == '$' && c[1] == '{')
             buffer_add_byte(&out, '$');
         buffer_add_byte(&out, (uint8_t)*c++);
     }
@@ -69,7 +68,7 @@ static void propose(adviser *v, buffer *yaml, int indent, recommendation r) {
     LIST_ADD(v->arena, &v->status->advice, r);
     buffer_printf(yaml, "%*s# %s\n", indent, "", yaml_text(v->arena, r.evidence, YAML_COMMENT));
     buffer_printf(yaml, "%*s%s: %s\n", indent, "", r.setting,
-                  strchr(r.value, ' ') ? yaml_text(v->arena, r.value, YAML_VALUE) : r.value);
+                  strchr(r.value, ' ') ? yaml_text(v->arena, r.value, YAML_QUOTED) : r.value);
 }
 
 static bool churns(const table_profile *t) {
@@ -153,7 +152,7 @@ static void advise_files(adviser *v, const table_profile *t) {
                              format_count(a, t->status.deleted_rows),
                              format_count(a, t->status.rows), 100 * t->rewrite_threshold)});
     if (keys.bytes)
-        buffer_printf(&v->tables, "      %s:\n%s", yaml_text(a, name, YAML_KEY), keys.data);
+        buffer_printf(&v->tables, "      %s:\n%s", yaml_text(a, name, YAML_QUOTED), keys.data);
 }
 
 static void advise_inlining(adviser *v, const table_profile *t) {
@@ -196,10 +195,10 @@ void advise(lake_status *s, arena *a, const advice_basis *basis) {
             advise_inlining(&v, &basis->tables[i]);
         }
     }
-    buffer_printf(&yaml, "lakes:\n  lake:\n    catalog: %s\n", yaml_text(a, s->label, YAML_VALUE));
+    buffer_printf(&yaml, "lakes:\n  lake:\n    catalog: %s\n", yaml_text(a, s->label, YAML_QUOTED));
     if (basis->metadata_schema)
         buffer_printf(&yaml, "    metadata_schema: %s\n",
-                      yaml_text(a, basis->metadata_schema, YAML_VALUE));
+                      yaml_text(a, basis->metadata_schema, YAML_QUOTED));
     add_section(&yaml, "    maintain:", &v.maintain);
     add_section(&yaml, "    tables:", &v.tables);
     buffer_printf(&yaml, "jobs:\n  maintain:\n    lake: lake\n%s    steps:\n      - maintain: {}\n",
