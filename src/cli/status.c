@@ -124,10 +124,6 @@ static status measure(lake_status *out, arena *a, settings *s, console *c, error
         outcome = inspect_status(out, a, l, &chosen, &r.observer, err);
         console_activity(c, NULL);
     }
-    if (outcome == OK) {
-        out->label = arena_strdup(a, out->label);
-        out->data_path = arena_strdup(a, out->data_path);
-    }
     arena_free(&lake_memory);
     return outcome;
 }
