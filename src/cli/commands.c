@@ -7,6 +7,7 @@
     X(status) \
     X(pin) \
     X(unpin) \
+    X(check) \
     X(doctor) \
     /* each line above ends in a backslash */
 /* clang-format on */

@@ -2,6 +2,7 @@
 #ifndef DREDGE_INSPECT_CHECK_H
 #define DREDGE_INSPECT_CHECK_H
 
+#include "base/hash_set.h"
 #include "base/observer.h"
 #include "lake/lake.h"
 
@@ -17,6 +18,8 @@ typedef struct check_result {
     LIST(finding) findings; /* the first hundred of each code */
     int64_t errors, warnings, omitted;
     int64_t files_seen, files_read, bytes_read;
+    bool catalog_is_corrupt; /* as a database, so nothing else was checked */
+    hash_set missing_paths;  /* hash_text of the path of every missing-file */
 } check_result;
 
 typedef struct check_settings {

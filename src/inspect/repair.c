@@ -1,0 +1,159 @@
+/* Plans the repairs that need a look at the storage. */
+#include "inspect/repair.h"
+
+#include "compact/delete_file.h"
+#include "lake/references.h"
+
+#include <inttypes.h>
+
+typedef struct census {
+    arena *arena;
+    const hash_set *missing_paths;
+    place_set in_use;
+    int64_t files;
+    int64_list missing_ids;
+} census;
+
+static void count_reference(void *context, const lake_reference *reference) {
+    census *c = context;
+    place_set_add(&c->in_use, c->arena, &reference->place);
+    c->files++;
+    if (hash_set_has(c->missing_paths, hash_text(reference->place.path)))
+        LIST_ADD(c->arena, &c->missing_ids, reference->file_id);
+}
+
+static status plan_dequeue(repair_plan *p, locator *loc, sql_rows *queue, const place_set *in_use,
+                           error *err) {
+    LIST(queue_entry) wrong = {0};
+    arena row = {0};
+    for (queue_entry entry; lake_next_queued(&entry, &row, p->lake, queue); arena_free(&row)) {
+        const lake_place place = locator_identify(loc, &row, entry.path);
+        if (place_set_has(in_use, &place))
+            LIST_ADD(p->arena, &wrong,
+                     (queue_entry){.stored = arena_strdup(p->arena, entry.stored),
+                                   .relative = entry.relative});
+    }
+    return lake_plan_dequeue(p, wrong.items, wrong.count, err);
+}
+
+/* An inlined delete can go if the delete file hides its row from the same snapshots. */
+static status plan_overlap(repair_plan *p, arena *a, workshop *w, const data_file *f, error *err) {
+    data_file bare = *f;
+    bare.inlined_deletes = (deletion_list){0};
+    if (f->file.end != NONE && bare.delete_files.count > 0) { /* its end would delete every row */
+        bare = data_file_copy(a, &bare);
+        bare.file.end = bare.delete_files.items[bare.delete_files.count - 1].end = NONE;
+    }
+    deletion_list stored;
+    const status result = read_deletions(&stored, a, w, &bare, NULL, err);
+    if (result != OK) /* damage is for the check to report */
+        return result == CORRUPT || result == NOT_FOUND || result == UNSUPPORTED ? OK : result;
+    int64_list repeated = {0};
+    int64_t later = NONE;
+    for (size_t i = 0; i < f->inlined_deletes.count; i++) {
+        const deletion *inlined = &f->inlined_deletes.items[i];
+        if (i > 0 && inlined[-1].position == inlined->position)
+            continue;
+        int64_t earliest = inlined->snapshot;
+        for (size_t j = i + 1; j < f->inlined_deletes.count &&
+                               f->inlined_deletes.items[j].position == inlined->position;
+             j++)
+            earliest = MIN(earliest, f->inlined_deletes.items[j].snapshot);
+        const deletion *twin = deletion_of(&stored, inlined->position);
+        if (twin && twin->snapshot <= MAX(earliest, p->oldest_snapshot))
+            LIST_ADD(a, &repeated, inlined->position);
+        else if (twin)
+            later = MAX(later, twin->snapshot);
+    }
+    if (later != NONE)
+        observer_tell(w->observer, NOTICE_PROBLEM, NULL,
+                      "removing the repeated deletes of %s would change its history; expire the "
+                      "snapshots before %" PRId64 ", and repair again",
+                      f->file.path, later);
+    return lake_plan_uninline(p, f, &repeated, err);
+}
+
+static status plan_overlaps(repair_plan *p, arena *work, workshop *w, error *err) {
+    int64_list ids = {0};
+    TRY(lake_find_doubly_deleted(&ids, p, err));
+    if (ids.count == 0)
+        return OK;
+    file_list files = {0};
+    TRY(lake_read_files(&files, work, p->lake, &ids, err));
+    workshop_open(w, work);
+    for (size_t i = 0; i < files.count; i++) {
+        if (!files.items[i].file.path)
+            continue;
+        arena a = {0};
+        const status result = plan_overlap(p, &a, w, &files.items[i], err);
+        arena_free(&a);
+        TRY(result);
+    }
+    return OK;
+}
+
+/* Asks the storage once more about each file, since a hash and a listing only suggest a loss. */
+static status plan_losses(repair *r, census *c, error *err) {
+    lake *l = r->plan.lake;
+    if (c->missing_ids.count == 0)
+        return OK;
+    if ((int64_t)c->missing_ids.count == c->files)
+        return fail(err, FAILED,
+                    "every file of the lake is missing, so nothing was changed; see that %s is the "
+                    "right data path and is mounted",
+                    l->data_path);
+    file_list suspects = {0};
+    TRY(lake_read_files(&suspects, r->plan.arena, l, &c->missing_ids, err));
+    for (size_t i = 0; i < suspects.count; i++) {
+        const data_file *f = &suspects.items[i];
+        store_object object;
+        const status result = f->file.path ? store_stat(&object, l->store, f->file.path, err) : OK;
+        if (result == NOT_FOUND)
+            LIST_ADD(r->plan.arena, &r->lost, *f);
+        else
+            TRY(result);
+    }
+    return lake_plan_drop_files(&r->plan, &r->lost, err);
+}
+
+static status plan_from_references(repair *r, census *c, bool drop_lost_files, error *err) {
+    lake *l = r->plan.lake;
+    locator *loc;
+    sql_rows *queue;
+    TRY(locator_open(&loc, c->arena, l, err));
+    /* The queue comes first, so that a file that enters it meanwhile does not seem in use. */
+    TRY(lake_read_queue(&queue, c->arena, l, err));
+    if (rows_count(queue) == 0 && !drop_lost_files)
+        return OK;
+    TRY(lake_visit_references(l, loc, false, count_reference, c, err));
+    place_set_seal(&c->in_use);
+    TRY(plan_dequeue(&r->plan, loc, queue, &c->in_use, err));
+    return drop_lost_files ? plan_losses(r, c, err) : OK;
+}
+
+status repair_prepare(repair *out, arena *a, lake *l, const check_result *found,
+                      const check_settings *settings, bool drop_lost_files, observer *o,
+                      error *err) {
+    *out = (repair){.plan = {.arena = a, .lake = l}};
+    if (found->catalog_is_corrupt)
+        return OK;
+    TRY(lake_plan_repairs(&out->plan, err));
+    if (!settings->listing)
+        return OK;
+    arena work = {0};
+    census c = {.arena = &work, .missing_paths = &found->missing_paths};
+    workshop w = {.store = l->store,
+                  .scratch = l->scratch,
+                  .observer = o,
+                  .threads = 1,
+                  .memory_bytes = settings->memory_bytes};
+    status result = plan_from_references(out, &c, drop_lost_files, err);
+    if (result == OK)
+        result = plan_overlaps(&out->plan, &work, &w, err);
+    arena_free(&work);
+    return result;
+}
+
+bool repair_is_empty(const repair *r) {
+    return !r->plan.commits && r->plan.edits.count == 0 && r->plan.indexes.count == 0;
+}
