@@ -172,6 +172,7 @@ def inspect(command: str, home: Path) -> bool:
     """The catalog part of a command that only looks, on 200,000 files and snapshots."""
     lake = Lake(f"{home}/catalog.ducklake", f"{home}/data/")
     lake.build(shapes.history)
+    lake.tamper("UPDATE meta.ducklake_table_stats SET next_row_id = 20000000")  # above its files
     cost, _ = measure([DREDGE, command, lake.address, "--json", "--no-listing"], lake.env)
     held = cost.wall_seconds < MOST_INSPECT_SECONDS and cost.peak_megabytes <= MOST_MEGABYTES
     return verdict(command, held, describe(cost))
@@ -185,6 +186,7 @@ CASES: dict[str, Callable[[Path], bool]] = {
     "wide": wide,
     "million-keys": million_keys,
     "status": lambda home: inspect("status", home),
+    "check": lambda home: inspect("check", home),
 }
 
 
