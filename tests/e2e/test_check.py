@@ -132,14 +132,8 @@ def overwrite(path, at, data):
     path.write_bytes(content)
 
 
-def loop(path):
-    path.unlink()
-    path.symlink_to(path)
-
-
 FILE_DAMAGE = {
     "missing-file": Path.unlink,
-    "unreadable-file": loop,
     "wrong-size": lambda path: path.write_bytes(b""),
     "bad-footer": lambda path: overwrite(path, -8, b"\xff" * 4),
     "bad-pages": lambda path: overwrite(path, 4, b"\xff" * 40),
@@ -152,6 +146,16 @@ def test_damage_to_a_file_names_it(sound, code):
     FILE_DAMAGE[code](path)
     (found,) = sound.report("check", "--deep", expect=3)["findings"]
     assert (found["code"], found["table"], found["path"]) == (code, "main.t", str(path))
+
+
+def test_a_file_that_cannot_be_looked_at_is_not_called_missing(sound, tmp_path):
+    loop = tmp_path / "loop.parquet"
+    loop.symlink_to(loop)
+    sound.tamper(
+        f"UPDATE meta.ducklake_data_file SET path = '{loop}', path_is_relative = false"
+        " WHERE data_file_id = 1"
+    )
+    assert codes(sound) == {"unreadable-file"}
 
 
 def test_another_lakes_files_are_a_warning(sound):
