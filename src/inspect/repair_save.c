@@ -16,6 +16,8 @@ enum {
 static json_t *describe_row(const sql_rows *rows) {
     json_t *row = json_object();
     for (int i = 0; i < rows_columns(rows); i++) {
+        if (text_equal(rows_column_name(rows, i), "encryption_key"))
+            continue;
         const sql_value value = rows_value(rows, i);
         json_t *member = value.kind == SQL_INT    ? json_integer(value.number)
                          : value.kind == SQL_BOOL ? json_boolean(value.number)

@@ -224,6 +224,8 @@ def test_lost_files_are_dropped_only_on_request(sound, tmp_path):
     sound.run("check", "--repair", expect=3, cwd=tmp_path)
     done = sound.report("check", *drop, cwd=tmp_path)
     assert done["rows_lost"] == 49 and done["findings"] == []
+    saved = "".join(path.read_text() for path in tmp_path.glob("dredge-repair-*.json"))
+    assert "record_count" in saved and "encryption_key" not in saved
     assert sound.sql("SELECT count(*), max(k) FROM t") == [(30, 49)]
     next(path for path in sound.files() if "delete" in path.name).unlink()
     assert sound.report("check", *drop, expect=3, cwd=tmp_path)["repairs"] == []
