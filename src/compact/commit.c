@@ -78,6 +78,8 @@ static status commit_group(const committer *to, arena *a, job **jobs, size_t cou
             j->state = JOB_IN_DOUBT;
         else if (result == OK && j->change.outcome == REPLACEMENT_COMMITTED)
             j->state = JOB_COMMITTED;
+        else if (result == OK && j->change.outcome == REPLACEMENT_MOOT)
+            j->state = JOB_IDLE;
         else if (result == OK && j->change.outcome == REPLACEMENT_VOID)
             j->result = fail(&j->failure, CONFLICT, "another writer replaced its inputs");
     }

@@ -115,7 +115,7 @@ static status validate(transaction *t, error *err) {
     for (size_t i = 0; i < t->commit->count; i++) {
         replacement *r = t->commit->items[i];
         r->outcome =
-            int64_list_has(&live_tables, r->table->id) ? judge_files(r, &now) : REPLACEMENT_VOID;
+            int64_list_has(&live_tables, r->table->id) ? judge_files(r, &now) : REPLACEMENT_MOOT;
         if (r->outcome == REPLACEMENT_COMMITTED && r->kind == REPLACE_INLINED_ROWS)
             TRY(judge_inlined(r, t, err));
         if (r->outcome == REPLACEMENT_COMMITTED)

@@ -19,7 +19,8 @@ typedef enum replacement_kind {
 typedef enum replacement_outcome {
     REPLACEMENT_COMMITTED,
     REPLACEMENT_OUTDATED, /* the inputs are all there, but some have newer deletes */
-    REPLACEMENT_VOID,     /* an input or the table is gone */
+    REPLACEMENT_VOID,     /* an input is gone */
+    REPLACEMENT_MOOT,     /* the table was dropped */
 } replacement_outcome;
 
 typedef struct replacement {
