@@ -18,6 +18,7 @@ typedef struct repository_config {
 } repository_config;
 
 status repository_open(repository **out, arena *a, const repository_config *config, error *err);
+const char *repository_path(const repository *r); /* resolved, with a final slash */
 
 typedef struct backup_manifest {
     const char *id; /* later backups sort later */
@@ -28,6 +29,7 @@ typedef struct backup_manifest {
     int64_t objects, bytes, catalog_bytes;
     bool complete;      /* false if only the catalog could be read, or an object was missing */
     bool encrypted;     /* its catalog needs the passphrase */
+    bool failsafe;      /* maintenance took it before deleting */
     const char *damage; /* why the manifest cannot be used, or NULL; only `id` is then set */
     const struct backup_pieces *pieces;
 } backup_manifest;

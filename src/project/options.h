@@ -63,6 +63,7 @@ option_list option_set_rows(arena *a, const option_set *set);
 extern const option_spec lake_options[];    /* LAKE, --project */
 extern const option_spec project_options[]; /* --project, for a command without a LAKE */
 extern const option_spec attach_options[];  /* --metadata-schema, --data-path */
+extern const option_spec repo_options[];    /* --repo, --passphrase-file */
 extern const option_spec machine_options[]; /* --threads, --memory-limit */
 extern const option_spec output_options[];  /* --json, -v, -q and so on; every command has them */
 extern const option_spec maintain_options[];

@@ -39,6 +39,7 @@ typedef struct settings {
     table_rules table_rules;
 
     const char *lake, *metadata_schema, *data_path, *engine;
+    const char *repo, *passphrase_file;
     unsigned steps;
     text_list tables;
     int64_t expire_us, cleanup_us, orphan_us, lock_retention_us, target_file_bytes;
@@ -60,6 +61,8 @@ status settings_read_project(settings *s, error *err);
 status settings_check_data_path(const settings *s, const lake *l, error *err);
 /* The `repo` of the project's lake, or NULL. */
 status settings_project_repo(const char **repo, const settings *s, error *err);
+/* From --passphrase-file or DREDGE_PASSPHRASE, without spaces around it; or NULL. */
+status settings_passphrase(const char **passphrase, const settings *s, error *err);
 /* How any command reaches buckets: the project's `storage`, and DuckDB's secrets. */
 storage_settings settings_storage(const settings *s);
 /* Lets the lake's own options replace the defaults. */

@@ -68,6 +68,10 @@ static status read_lake(settings *s, const node *entry, error *err) {
     const option_slot *data_path = settings_slot(s, (const void *)&s->data_path);
     if (data_path && data_path->source == FROM_PROJECT)
         s->data_path = project_path(s->arena, &s->project, s->data_path);
+    option_slot *repo = settings_slot(s, (const void *)&s->repo);
+    TRY(set_unless_given(s, repo, node_get(entry, "repo"), err));
+    if (repo && repo->source == FROM_PROJECT)
+        s->repo = project_path(s->arena, &s->project, s->repo);
     TRY(read_group(s, maintain_options, node_get(entry, "maintain"), err));
     TRY(read_group(s, machine_options, node_get(entry, "maintain"), err));
     return read_tables(s, node_get(entry, "tables"), err);

@@ -1,0 +1,42 @@
+/* Takes backups of a lake, and prunes them. */
+#ifndef DREDGE_BACKUP_BACKUP_H
+#define DREDGE_BACKUP_BACKUP_H
+
+#include "backup/repository.h"
+
+typedef struct backup_settings {
+    int threads;
+    int64_t memory_bytes;
+    bool with_orphans; /* also the files that the sweep could delete */
+    bool failsafe;     /* it precedes deletions, so pruning spares it for seven days */
+} backup_settings;
+
+typedef struct backup_result {
+    char id[32]; /* empty unless the backup was finished */
+    int64_t snapshot;
+    int64_t objects, bytes, catalog_bytes;
+    int64_t objects_copied, bytes_copied; /* those that the previous backup could not supply */
+    int64_t objects_missing;
+    bool complete;
+} backup_result;
+
+/* The lake must be open in LAKE_MAINTAIN, and outside a transaction. A backup that lacks files is
+ * still OK: it is not `complete`, and the observer is told of a problem. */
+status backup_take(backup_result *out, lake *l, repository *r, const backup_settings *settings,
+                   observer *o, error *err);
+
+typedef struct prune_settings {
+    int64_t keep_last, keep_within_us; /* 0 for no such rule; a backup that either keeps stays */
+    bool dry_run;
+} prune_settings;
+
+typedef struct prune_result {
+    manifest_list backups;     /* as they were before */
+    const char **kept_because; /* for each; NULL if it goes */
+    int64_t backups_removed, objects_removed, bytes_freed;
+} prune_result;
+
+status backup_prune(prune_result *out, arena *a, repository *r, const prune_settings *settings,
+                    observer *o, error *err);
+
+#endif
