@@ -7,6 +7,7 @@
 #include "lake/format.h"
 #include "lake/rehearsal.h"
 #include "lake/transaction.h"
+#include "lake/transfer.h"
 #include "sql/address.h"
 
 #include <inttypes.h>
@@ -87,7 +88,7 @@ static status open_parts(lake *l, arena *work, const lake_config *config, error 
     l->store = store_open(l->arena, &(store_config){.scratch = l->scratch,
                                                     .storage = config->storage,
                                                     .rehearsal = l->mode == LAKE_REHEARSE});
-    TRY(open_catalog(l, config, err));
+    TRY(l->db ? lake_read_format(&l->format, l, err) : open_catalog(l, config, err));
     TRY(load_options(l, work, err));
     l->encrypted = text_equal(lake_get_option(l, NULL, "encrypted"), "true");
     TRY(find_data_path(l, config->data_path, err));
@@ -97,15 +98,28 @@ static status open_parts(lake *l, arena *work, const lake_config *config, error 
     return lake_load_tables(l, err);
 }
 
-status lake_open(lake **out, arena *a, const lake_config *config, error *err) {
-    lake *l = *out = NEW(a, lake);
-    l->arena = a;
-    l->mode = config->mode;
+static status open_lake(lake *l, const lake_config *config, error *err) {
     l->first_rehearsed_id = INT64_MAX;
     arena work = {0};
     const status result = open_parts(l, &work, config, err);
     arena_free(&work);
     return result;
+}
+
+status lake_open(lake **out, arena *a, const lake_config *config, error *err) {
+    *out = NEW(a, lake);
+    **out = (lake){.arena = a, .mode = config->mode};
+    return open_lake(*out, config, err);
+}
+
+status lake_open_copy(lake **out, arena *a, sql *duckdb, const lake_config *config, error *err) {
+    *out = NEW(a, lake);
+    **out = (lake){.arena = a,
+                   .mode = LAKE_MAINTAIN,
+                   .db = duckdb,
+                   .origin = duckdb,
+                   .label = "the copy of the catalog"};
+    return open_lake(*out, config, err);
 }
 
 status lake_recover(lake *l, error *err) {

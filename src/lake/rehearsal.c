@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "lake/inlined.h"
 #include "lake/snapshots.h"
+#include "lake/transfer_table.h"
 
 #include <unistd.h>
 
@@ -17,10 +18,6 @@ static bool has_primary_key(const char *table) {
 static bool stays_empty(const char *table) {
     return text_equal(table, "ducklake_snapshot_changes") ||
            text_ends_with(table, "_column_stats") || text_ends_with(table, "_variant_stats");
-}
-
-static bool holds_inlined_rows(const char *table) {
-    return text_starts_with(table, "ducklake_inlined_data_") && !text_ends_with(table, "_tables");
 }
 
 static status copy_rows(sql *to, arena *a, sql *from, const char *table, const char *columns,
@@ -42,7 +39,7 @@ static status copy_rows(sql *to, arena *a, sql *from, const char *table, const c
 
 static status find_columns(text_list *names, arena *a, const lake *l, const char *table,
                            error *err) {
-    if (!holds_inlined_rows(table))
+    if (!transfer_holds_inlined_rows(table))
         return sql_list_columns(names, a, l->origin, table, err);
     static const char *const system[] = {"row_id", "begin_snapshot", "end_snapshot"};
     for (size_t i = 0; i < COUNT_OF(system); i++)
@@ -69,12 +66,10 @@ static status copy_table(lake *l, arena *a, const char *table, error *err) {
 
 static status copy_tables(lake *l, error *err) {
     text_list tables = {0};
-    TRY(sql_list_tables(&tables, l->arena, l->origin, err));
+    TRY(transfer_list_tables(&tables, l->arena, l->origin, err));
     TRY(sql_begin(l->db, SQL_WRITE, err));
     for (size_t i = 0; i < tables.count; i++) {
         const char *table = tables.items[i];
-        if (!text_starts_with(table, "ducklake_") && !text_starts_with(table, "dredge_"))
-            continue;
         arena a = {0};
         const status result = copy_table(l, &a, table, err);
         arena_free(&a);

@@ -7,10 +7,10 @@
 #include "lake/lake.h"
 
 /* Copies one consistent state of every ducklake_* and dredge_* table into an empty DuckDB database.
- */
+ * The copy has no primary keys. Neither connection may be in a transaction. */
 status lake_export_catalog(sql *duckdb, lake *l, error *err);
 
-/* Whether the address holds a lake already. Creates nothing. */
+/* Whether the address holds a lake already, or is a file that exists. Creates nothing. */
 status lake_exists(bool *exists, const lake_config *address, error *err);
 /* Creates a lake at the address from such a database, with its primary keys, all or nothing. Fails
  * rather than touch a lake that is there. */

@@ -66,9 +66,11 @@ static status explain_failure(const char *path, error *err) {
 static status attach_file(arena *a, sql *db, error *err) {
     const sql_config *config = &db->config;
     const char *mode = config->disposable ? ", RECOVERY_MODE no_wal_writes" : "";
-    const char *statement =
-        arena_printf(a, "ATTACH %s AS " CATALOG_NAME " (TYPE duckdb%s)",
-                     sql_quote_text(a, config->target), config->read_only ? ", READ_ONLY" : mode);
+    /* As DuckLake creates its catalogs: older storage cannot hold an inlined VARIANT. */
+    const char *version = access(config->target, F_OK) == 0 ? "" : ", STORAGE_VERSION 'latest'";
+    const char *statement = arena_printf(a, "ATTACH %s AS " CATALOG_NAME " (TYPE duckdb%s%s)",
+                                         sql_quote_text(a, config->target),
+                                         config->read_only ? ", READ_ONLY" : mode, version);
     /* Closing must not fold another program's log into a file that dredge only read. */
     TRY(driver_exec(db, "PRAGMA disable_checkpoint_on_shutdown", err));
     for (lock_wait wait = {.limit_us = 3 * SECOND_US};;) {

@@ -1,0 +1,199 @@
+/* Creates a catalog from its copy in DuckDB. It appears whole or not at all, and replaces nothing.
+ */
+#include "base/crypto.h"
+#include "base/text.h"
+#include "lake/transfer_table.h"
+#include "sql/address.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct destination {
+    sql_config config;
+    const char *label;
+} destination;
+
+/* What DuckDB and SQLite keep beside a file, and would apply to a new file of that name. */
+static const char *const logs[] = {".wal", "-wal", "-journal"};
+
+static status parse_destination(destination *to, arena *a, const lake_config *address, error *err) {
+    to->config =
+        (sql_config){.schema = address->metadata_schema, .memory_bytes = address->memory_bytes};
+    TRY(sql_parse_address(&to->config, &to->label, a, address->address, err));
+    if (to->config.remote)
+        return fail(
+            err, UNSUPPORTED,
+            "dredge cannot create a catalog in %s; give a DuckDB file, SQLite or PostgreSQL",
+            to->label);
+    return OK;
+}
+
+static status look_for_file(bool *exists, const char *path, error *err) {
+    struct stat info;
+    *exists = lstat(path, &info) == 0;
+    return *exists || errno == ENOENT ? OK : fail_errno(err, "cannot look for %s", path);
+}
+
+static status look_for_lake(bool *exists, arena *a, const destination *to, error *err) {
+    if (to->config.dialect != SQL_POSTGRES)
+        return look_for_file(exists, to->config.target, err);
+    *exists = false;
+    sql *db;
+    sql_config config = to->config;
+    config.read_only = true;
+    const status opened = sql_open(&db, a, &config, err);
+    if (opened != OK)
+        return opened == NOT_FOUND ? OK : opened;
+    text_list names;
+    TRY(transfer_list_tables(&names, a, db, err));
+    for (size_t i = 0; i < names.count; i++)
+        *exists |= text_starts_with(names.items[i], "ducklake_");
+    return OK;
+}
+
+status lake_exists(bool *exists, const lake_config *address, error *err) {
+    arena a = {0};
+    destination to;
+    status result = parse_destination(&to, &a, address, err);
+    if (result == OK)
+        result = look_for_lake(exists, &a, &to, err);
+    arena_free(&a);
+    return result;
+}
+
+static status import_table(sql *db, arena *a, sql *duckdb, const char *name, error *err) {
+    moved_table table;
+    TRY(transfer_describe(&table, a, duckdb, name, err));
+    return transfer_copy_table(db, a, duckdb, &table, true, err);
+}
+
+static status create_schema(sql *db, arena *a, const char *schema, error *err) {
+    const char *name = sql_quote_name(a, schema);
+    TRY(sql_exec(db, arena_printf(a, "CREATE SCHEMA %s", name), SQL_NO_ARGS, err));
+    const char *enter = sql_dialect_of(db) == SQL_POSTGRES ? "SET search_path =" : "USE";
+    return sql_exec(db, arena_printf(a, "%s %s", enter, name), SQL_NO_ARGS, err);
+}
+
+/* A failure leaves the transaction open, to end with the connection. */
+static status fill(sql *db, arena *a, const char *new_schema, sql *duckdb, error *err) {
+    text_list names;
+    TRY(transfer_list_tables(&names, a, duckdb, err));
+    TRY(sql_begin(db, SQL_WRITE, err));
+    if (new_schema)
+        TRY(create_schema(db, a, new_schema, err));
+    for (size_t i = 0; i < names.count; i++) {
+        arena work = {0};
+        const status result = import_table(db, &work, duckdb, names.items[i], err);
+        arena_free(&work);
+        if (result != OK)
+            return fail_within(err, "cannot create the table %s", names.items[i]);
+    }
+    return sql_commit(db, err);
+}
+
+static status import_to_server(arena *a, sql_config config, sql *duckdb, error *err) {
+    sql *db;
+    const status opened = sql_open(&db, a, &config, err);
+    if (opened != NOT_FOUND)
+        return opened == OK ? fill(db, a, NULL, duckdb, err) : opened;
+    const char *schema = config.schema ? config.schema : "public";
+    config.schema = "pg_catalog";
+    TRY(sql_open(&db, a, &config, err));
+    return fill(db, a, schema, duckdb, err);
+}
+
+static status write_file(arena *a, sql_config config, sql *duckdb, error *err) {
+    const char *schema = NULL;
+    if (config.dialect == SQL_DUCKDB) {
+        scratch *space;
+        TRY(scratch_open(&space, a, err));
+        config.temp_folder = scratch_folder(space);
+        schema = config.schema && strcasecmp(config.schema, "main") != 0 ? config.schema : NULL;
+        config.schema = NULL;
+    }
+    config.create = true;
+    sql *db;
+    TRY(sql_open(&db, a, &config, err));
+    TRY(fill(db, a, schema, duckdb, err));
+    return config.dialect == SQL_DUCKDB ? sql_exec(db, "CHECKPOINT", SQL_NO_ARGS, err) : OK;
+}
+
+static status refuse(const char *label, error *err) {
+    return fail(err, FAILED, "%s exists already, and dredge overwrites no lake; give a new catalog",
+                label);
+}
+
+static status publish(arena *a, const char *whole, const char *path, error *err) {
+    if (link(whole, path) != 0) { /* unlike rename, it never replaces, but not every disk has it */
+        bool exists;
+        TRY(look_for_file(&exists, path, err));
+        if (exists)
+            return refuse(path, err);
+        if (rename(whole, path) != 0)
+            return fail_errno(err, "cannot create %s", path);
+    }
+    const int folder = open(arena_printf(a, "%s.", path_folder(a, path)), O_RDONLY | O_CLOEXEC);
+    if (folder < 0)
+        return fail_errno(err, "cannot sync the folder of %s", path);
+    const status result = fsync(folder) == 0 || errno == EINVAL
+                              ? OK
+                              : fail_errno(err, "cannot sync the folder of %s", path);
+    close(folder);
+    return result;
+}
+
+static status prepare_place(arena *a, const char *path, error *err) {
+    for (size_t i = 0; i < COUNT_OF(logs); i++) {
+        bool exists;
+        TRY(look_for_file(&exists, arena_printf(a, "%s%s", path, logs[i]), err));
+        if (exists)
+            return fail(err, FAILED,
+                        "%s%s is the log of an earlier catalog, and would damage the new one; "
+                        "move it away",
+                        path, logs[i]);
+    }
+    for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        const char *folder = arena_strndup(a, path, (size_t)(slash - path));
+        if (mkdir(folder, 0777) != 0 && errno != EEXIST)
+            return fail_errno(err, "cannot create the folder %s", folder);
+    }
+    return OK;
+}
+
+static status import_to_file(arena *a, sql_config config, sql *duckdb, error *err) {
+    const char *path = config.target;
+    TRY(prepare_place(a, path, err));
+    config.target = arena_printf(a, "%s.dredge-%s.tmp", path_folder(a, path), crypto_uuid(a));
+    arena session = {0};
+    status result = write_file(&session, config, duckdb, err);
+    arena_free(&session);
+    if (result == OK)
+        result = publish(a, config.target, path, err);
+    unlink(config.target);
+    for (size_t i = 0; i < COUNT_OF(logs); i++)
+        unlink(arena_printf(a, "%s%s", config.target, logs[i]));
+    return result;
+}
+
+static status import_catalog(arena *a, const lake_config *address, sql *duckdb, error *err) {
+    destination to;
+    bool exists;
+    TRY(parse_destination(&to, a, address, err));
+    TRY(look_for_lake(&exists, a, &to, err));
+    if (exists)
+        return refuse(to.label, err);
+    return (to.config.dialect == SQL_POSTGRES ? import_to_server : import_to_file)(a, to.config,
+                                                                                   duckdb, err);
+}
+
+status lake_import_catalog(const lake_config *address, sql *duckdb, error *err) {
+    arena a = {0};
+    const status result = import_catalog(&a, address, duckdb, err);
+    arena_free(&a);
+    return result;
+}

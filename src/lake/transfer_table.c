@@ -1,0 +1,273 @@
+/* The types that each kind of catalog gives a column, and the copying of one table. */
+#include "lake/transfer_table.h"
+
+#include "base/buffer.h"
+#include "base/stop.h"
+#include "base/text.h"
+
+#include <string.h>
+#include <strings.h>
+
+enum {
+    POSTGRES_NAME_BYTES = 63
+};
+
+typedef struct spelling {
+    const char *word, *type;
+} spelling;
+
+static const char *look_up(const spelling *spellings, const char *word) {
+    for (; spellings->word; spellings++)
+        if (strcasecmp(spellings->word, word) == 0)
+            break;
+    return spellings->type;
+}
+
+/* SQLite declares these columns of DuckLake's as integers or text. */
+static const spelling types_by_name[] = {
+    {"path_is_relative", "BOOLEAN"},
+    {"contains_nan", "BOOLEAN"},
+    {"contains_null", "BOOLEAN"},
+    {"nulls_allowed", "BOOLEAN"},
+    {"is_partition", "BOOLEAN"},
+    {"min_is_exact", "BOOLEAN"},
+    {"max_is_exact", "BOOLEAN"},
+    {"schema_uuid", "UUID"},
+    {"table_uuid", "UUID"},
+    {"view_uuid", "UUID"},
+    {"snapshot_time", "TIMESTAMPTZ"},
+    {"schedule_start", "TIMESTAMPTZ"},
+    {NULL, NULL},
+};
+
+static const spelling duckdb_types[] = {
+    {"bigint", "BIGINT"},   {"integer", "BIGINT"}, {"smallint", "BIGINT"},
+    {"boolean", "BOOLEAN"}, {"uuid", "UUID"},      {"timestamp with time zone", "TIMESTAMPTZ"},
+    {"real", "DOUBLE"},     {"double", "DOUBLE"},  {"double precision", "DOUBLE"},
+    {"bytea", "BLOB"},      {"blob", "BLOB"},      {NULL, "VARCHAR"},
+};
+
+static const spelling sqlite_types[] = {
+    {"BOOLEAN", "BIGINT"}, {"TINYINT", "BIGINT"},  {"SMALLINT", "BIGINT"},  {"INTEGER", "BIGINT"},
+    {"BIGINT", "BIGINT"},  {"UTINYINT", "BIGINT"}, {"USMALLINT", "BIGINT"}, {"UINTEGER", "BIGINT"},
+    {"BLOB", "BLOB"},      {NULL, "VARCHAR"},
+};
+
+static const spelling postgres_types[] = {
+    {"BOOLEAN", "BOOLEAN"},   {"TINYINT", "SMALLINT"}, {"SMALLINT", "SMALLINT"},
+    {"INTEGER", "INTEGER"},   {"BIGINT", "BIGINT"},    {"UTINYINT", "INTEGER"},
+    {"USMALLINT", "INTEGER"}, {"UINTEGER", "BIGINT"},  {"DOUBLE", "DOUBLE PRECISION"},
+    {"FLOAT", "REAL"},        {"UUID", "UUID"},        {"INTERVAL", "INTERVAL"},
+    {"TIME", "TIME"},         {"TIMETZ", "TIMETZ"},    {"BLOB", "BYTEA"},
+    {NULL, "VARCHAR"},
+};
+
+static const spelling short_names[] = {
+    {"TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ"}, {"TIME WITH TIME ZONE", "TIMETZ"}, {NULL, NULL}};
+
+status transfer_list_tables(text_list *names, arena *a, sql *db, error *err) {
+    text_list all = {0};
+    TRY(sql_list_tables(&all, a, db, err));
+    *names = (text_list){0};
+    for (size_t i = 0; i < all.count; i++)
+        if (text_starts_with(all.items[i], "ducklake_") ||
+            text_starts_with(all.items[i], "dredge_"))
+            LIST_ADD(a, names, all.items[i]);
+    return OK;
+}
+
+bool transfer_holds_inlined_rows(const char *table) {
+    return text_starts_with(table, "ducklake_inlined_data_") && !text_ends_with(table, "_tables");
+}
+
+static status query_columns(sql_rows **rows, arena *a, sql *db, const char *table, error *err) {
+    if (sql_dialect_of(db) == SQL_DUCKDB)
+        return sql_query(rows, a, db,
+                         arena_printf(a, "SELECT column_name, column_type FROM (DESCRIBE %s)",
+                                      sql_quote_name(a, table)),
+                         SQL_NO_ARGS, err);
+    return sql_query(rows, a, db,
+                     sql_dialect_of(db) == SQL_SQLITE
+                         ? "SELECT name, type FROM pragma_table_info(?) ORDER BY cid"
+                         : "SELECT attname, format_type(atttypid, NULL) FROM pg_attribute"
+                           " WHERE attrelid = to_regclass(quote_ident(?)) AND attnum > 0"
+                           " AND NOT attisdropped ORDER BY attnum",
+                     SQL_ARGS(sql_text(table)), err);
+}
+
+static const char *true_type(sql_dialect dialect, const char *table, const moved_column *c) {
+    const char *by_name = look_up(types_by_name, c->name);
+    if (by_name && text_starts_with(table, "ducklake_") && !transfer_holds_inlined_rows(table))
+        return by_name;
+    if (dialect != SQL_DUCKDB)
+        return look_up(duckdb_types, c->stored_type);
+    const char *shorter = look_up(short_names, c->stored_type);
+    return shorter ? shorter : c->stored_type;
+}
+
+status transfer_describe(moved_table *out, arena *a, sql *db, const char *table, error *err) {
+    sql_rows *rows;
+    TRY(query_columns(&rows, a, db, table, err));
+    *out = (moved_table){.name = table};
+    while (rows_next(rows)) {
+        const char *name = arena_strdup(a, rows_text(rows, 0));
+        moved_column c = {name, arena_strdup(a, rows_text(rows, 1)), name, NULL};
+        c.type = true_type(sql_dialect_of(db), table, &c);
+        LIST_ADD(a, &out->columns, c);
+    }
+    return out->columns.count ? OK : fail(err, CONFLICT, "it was dropped meanwhile; try again");
+}
+
+static const char *type_in(sql_dialect dialect, const char *table, const char *type) {
+    if (dialect != SQL_POSTGRES)
+        return dialect == SQL_SQLITE ? look_up(sqlite_types, type) : type;
+    if (strncasecmp(type, "decimal(", strlen("decimal(")) == 0 && text_ends_with(type, ")"))
+        return type;
+    /* PostgreSQL's text cannot hold every string, nor its times every time, that users inline. */
+    const bool inlined = transfer_holds_inlined_rows(table);
+    if (inlined && (text_equal(type, "VARCHAR") || text_equal(type, "JSON")))
+        return "BYTEA";
+    return !inlined && text_equal(type, "TIMESTAMPTZ") ? type : look_up(postgres_types, type);
+}
+
+static const char *constraint(const char *table, const char *name, bool with_key) {
+    static const spelling keys[] = {
+        {"ducklake_snapshot", "snapshot_id"},       {"ducklake_snapshot_changes", "snapshot_id"},
+        {"ducklake_schema", "schema_id"},           {"ducklake_data_file", "data_file_id"},
+        {"ducklake_delete_file", "delete_file_id"}, {NULL, NULL}};
+    if (text_equal(table, "ducklake_metadata"))
+        return text_equal(name, "key") || text_equal(name, "value") ? " NOT NULL" : "";
+    return with_key && text_equal(look_up(keys, table), name) ? " PRIMARY KEY" : "";
+}
+
+const char *transfer_table_sql(arena *a, sql_dialect dialect, const moved_table *table,
+                               bool with_key) {
+    buffer definition = {.arena = a};
+    for (size_t i = 0; i < table->columns.count; i++) {
+        const moved_column *c = &table->columns.items[i];
+        buffer_separate(&definition, ", ");
+        buffer_printf(&definition, "%s %s%s", sql_quote_name(a, c->name),
+                      type_in(dialect, table->name, c->type),
+                      constraint(table->name, c->name, with_key));
+    }
+    return arena_printf(a, "CREATE TABLE %s (%s)", sql_quote_name(a, table->name),
+                        buffer_text(&definition));
+}
+
+const char *lake_inlined_table_sql(arena *a, sql_dialect dialect, lake_format format,
+                                   const char *name, const column *columns) {
+    static const char *const system[] = {"row_id", "begin_snapshot", "end_snapshot"};
+    moved_table table = {.name = name};
+    for (size_t i = 0; i < COUNT_OF(system); i++) {
+        const char *own =
+            arena_printf(a, "%s%s", format == FORMAT_1_0 ? "" : "_ducklake_", system[i]);
+        LIST_ADD(a, &table.columns, (moved_column){.name = own, .type = "BIGINT"});
+    }
+    for (size_t i = 0; i < columns->child_count; i++) {
+        const column *c = &columns->children[i];
+        LIST_ADD(a, &table.columns, (moved_column){.name = c->name, .type = column_sql_type(a, c)});
+    }
+    return transfer_table_sql(a, dialect, &table, false);
+}
+
+/* Looks outside the quoted names of fields. */
+static bool has_variant(const char *type) {
+    for (bool quoted = false; *type; type++) {
+        quoted ^= *type == '"';
+        const size_t bytes = strlen("VARIANT");
+        if (!quoted && text_starts_with(type, "VARIANT") && strchr(",)[", type[bytes]))
+            return true;
+    }
+    return false;
+}
+
+/* Whatever has no kind of its own in an sql_value travels as DuckDB's text for it. */
+static const char *select_statement(arena *a, sql *from, const moved_table *table) {
+    static const spelling plain[] = {
+        {"BIGINT", ""}, {"BOOLEAN", ""}, {"VARCHAR", ""}, {"BLOB", ""}, {NULL, "::VARCHAR"}};
+    buffer values = {.arena = a};
+    for (size_t i = 0; i < table->columns.count; i++) {
+        const moved_column *c = &table->columns.items[i];
+        const bool as_it_is = sql_dialect_of(from) != SQL_DUCKDB || has_variant(c->stored_type);
+        buffer_separate(&values, ", ");
+        buffer_printf(&values, "i.%s%s AS c%zu", sql_quote_name(a, c->stored_name),
+                      as_it_is ? "" : look_up(plain, c->stored_type), i);
+    }
+    return arena_printf(a, "SELECT %s FROM %s i", buffer_text(&values),
+                        sql_quote_name(a, table->name));
+}
+
+static status copy_rows(sql *to, arena *a, sql *from, const moved_table *table, error *err) {
+    const size_t count = table->columns.count;
+    buffer names = {.arena = a};
+    bool *as_bytes = NEW_ARRAY(a, bool, count);
+    for (size_t i = 0; i < count; i++) {
+        const char *type = type_in(sql_dialect_of(to), table->name, table->columns.items[i].type);
+        as_bytes[i] = text_equal(type, "BLOB") || text_equal(type, "BYTEA");
+        buffer_separate(&names, ", ");
+        buffer_add(&names, sql_quote_name(a, table->columns.items[i].name));
+    }
+    sql_rows *rows;
+    TRY(sql_query(&rows, a, from, select_statement(a, from, table), SQL_NO_ARGS, err));
+    sql_value *values = NEW_ARRAY(a, sql_value, count);
+    sql_bulk *bulk = sql_bulk_open(a, to, table->name, buffer_text(&names));
+    while (rows_next(rows)) {
+        for (size_t i = 0; i < count; i++) {
+            values[i] = rows_value(rows, (int)i);
+            if (values[i].kind == SQL_TEXT || values[i].kind == SQL_BLOB)
+                values[i].kind = as_bytes[i] ? SQL_BLOB : SQL_TEXT;
+        }
+        TRY(sql_bulk_add(bulk, (sql_args){values, count}, err));
+    }
+    return sql_bulk_finish(bulk, err);
+}
+
+/* As text, a variant would lose its type. Parquet keeps as much of it as a flush does. */
+static status copy_variants(sql *to, arena *a, sql *from, const moved_table *table, error *err) {
+    scratch *space;
+    TRY(scratch_open(&space, a, err));
+    const char *file = sql_quote_text(a, scratch_file(space, a, ".parquet"));
+    TRY(sql_exec(
+        from,
+        arena_printf(a, "COPY (%s) TO %s (FORMAT parquet)", select_statement(a, from, table), file),
+        SQL_NO_ARGS, err));
+    return sql_exec(to,
+                    arena_printf(a,
+                                 "INSERT INTO %s FROM read_parquet(%s, hive_partitioning = false)",
+                                 sql_quote_name(a, table->name), file),
+                    SQL_NO_ARGS, err);
+}
+
+static bool can_inline(sql_dialect dialect, const moved_column *c) {
+    return dialect == SQL_DUCKDB ||
+           (!has_variant(c->type) &&
+            (dialect == SQL_SQLITE || strlen(c->name) <= POSTGRES_NAME_BYTES));
+}
+
+static status refuse_rows(arena *a, sql *from, const moved_table *table, const moved_column *c,
+                          error *err) {
+    int64_t found;
+    TRY(sql_query_int(&found, from,
+                      arena_printf(a, "SELECT 1 FROM %s LIMIT 1", sql_quote_name(a, table->name)),
+                      SQL_NO_ARGS, err));
+    if (found == NONE)
+        return OK;
+    return fail(err, UNSUPPORTED,
+                "this kind of catalog cannot inline the column %s %s; restore into a DuckDB file, "
+                "flush it with `dredge maintain`, and back that up",
+                c->name, c->type);
+}
+
+status transfer_copy_table(sql *to, arena *a, sql *from, const moved_table *table, bool with_key,
+                           error *err) {
+    TRY(stop_check(err));
+    TRY(sql_exec(to, transfer_table_sql(a, sql_dialect_of(to), table, with_key), SQL_NO_ARGS, err));
+    bool variants = false;
+    for (size_t i = 0; i < table->columns.count; i++) {
+        const moved_column *c = &table->columns.items[i];
+        if (!can_inline(sql_dialect_of(to), c))
+            return refuse_rows(a, from, table, c, err);
+        variants |= has_variant(c->stored_type);
+    }
+    return (variants ? copy_variants : copy_rows)(to, a, from, table, err);
+}
