@@ -27,8 +27,8 @@ const option_spec repo_options[] = {
 
 status settings_passphrase(const char **passphrase, const settings *s, error *err) {
     char *text = getenv("DREDGE_PASSPHRASE");
-    if (s->passphrase_file && file_read_text(&text, s->arena, s->passphrase_file,
-                                             MOST_PASSPHRASE_BYTES, err) != OK)
+    if (s->passphrase_file &&
+        file_read_text(&text, s->arena, s->passphrase_file, MOST_PASSPHRASE_BYTES, err) != OK)
         return fail_within(err, "--passphrase-file");
     text = text_trim(s->arena, text ? text : "");
     if (s->passphrase_file && !*text)

@@ -77,7 +77,7 @@ def test_large_row_groups_are_copied_and_small_ones_gathered(lake):
 
 
 def test_spliced_statistics_equal_those_of_a_fresh_write(lake):
-    select = """SELECT (i - 150)::INT AS n, ((i - 150) / 7)::DECIMAL(30, 4) AS exact, i % 2 = 0 AS b,
+    select = """SELECT (i - 150)::INT AS n, ((i - 150) / 7)::DECIMAL(30, 4) AS d, i % 2 = 0 AS b,
         (150 - i) / 3 AS ratio, CASE WHEN i >= 100 THEN 'é' || i END AS note, {{'x': -i}} AS nested,
         TIMESTAMPTZ '2026-01-01' + to_milliseconds(500 * i) AS moment FROM range({}, {}) r(i)"""
     lake.sql(

@@ -27,7 +27,8 @@ static void parse_value(arena *a, const char *text) {
 static void parse_arguments(arena *a, const text_list *words) {
     error err = {0};
     settings s;
-    const status result = settings_read(&s, a, CMD_MAINTAIN, (int)words->count, words->items, &err);
+    static const option_set options = {.groups = {lake_options, maintain_options, machine_options}};
+    const status result = settings_read(&s, a, &options, (int)words->count, words->items, &err);
     if (accepted(result, &err))
         require(s.threads >= 1 && s.memory_bytes > 0, "a run has a thread and some memory");
     else
