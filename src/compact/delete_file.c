@@ -14,6 +14,14 @@ const deletion *deletion_of(const deletion_list *by_position, int64_t position) 
                : NULL;
 }
 
+void forget_later_deletions(deletion_list *deletions, int64_t snapshot) {
+    size_t kept = 0;
+    for (size_t i = 0; i < deletions->count; i++)
+        if (deletions->items[i].snapshot <= snapshot)
+            deletions->items[kept++] = deletions->items[i];
+    deletions->count = kept;
+}
+
 /* Like DuckLake, this knows the columns by their place, and a third one by its name. */
 static status read_parquet_deletes(deletion_list *out, arena *a, arena *work, workshop *w,
                                    const stored_file *file, const char *local, error *err) {

@@ -11,6 +11,7 @@
 status read_deletions(deletion_list *out, arena *a, workshop *w, const data_file *f,
                       const store_file *fetched, error *err);
 const deletion *deletion_of(const deletion_list *by_position, int64_t position); /* or NULL */
+void forget_later_deletions(deletion_list *deletions, int64_t snapshot);
 
 /* Describes a delete file for `deletions`, which are sorted and not empty, without writing it. */
 stored_file plan_delete_file(arena *a, const task *t, const deletion_list *deletions);

@@ -13,7 +13,7 @@ job *job_new(task_kind kind) {
     static const replacement_kind changes[] = {
         [TASK_MERGE] = REPLACE_FILES,           [TASK_PURGE] = REPLACE_FILES,
         [TASK_REWRITE] = REPLACE_FROM_NOW,      [TASK_FLUSH_ROWS] = REPLACE_INLINED_ROWS,
-        [TASK_FLUSH_DELETES] = REPLACE_DELETES,
+        [TASK_FLUSH_DELETES] = REPLACE_DELETES, [TASK_REWIND] = REPLACE_FILES,
     };
     job *j = calloc(1, sizeof *j);
     if (!j)
@@ -148,8 +148,10 @@ static status place_deletions(deletion_list *out, arena *a, job *j, size_t outpu
         place_in_order(out, a, &plan->segments.items[i], plan->layer, offset);
         offset += plan->segments.items[i].rows;
     }
-    /* The order is confirmed once against the file as written. Catching up must be quick. */
-    if (j->projected || j->state == JOB_WORKED || file->row_id_start != NONE || !out->count)
+    /* The order is confirmed once against the file as written. Catching up must be quick, and
+     * a rewind, whose row ids may repeat, is a single scan. */
+    if (j->projected || j->state == JOB_WORKED || j->task.kind == TASK_REWIND ||
+        file->row_id_start != NONE || !out->count)
         return OK;
     deletion_list found = {0};
     TRY(place_by_row_id(&found, a, j, plan, &file->data, err));
@@ -232,7 +234,10 @@ static status keep_data(job *j, error *err) {
     surveyed_input *in = j->survey.inputs = NEW(&j->arena, surveyed_input);
     in->file = &j->task.inputs.items[0];
     LIST_ADD(&j->arena, &j->change.outputs, (new_file){.data = in->file->file});
-    return read_deletions(&in->deletions, &j->arena, j->workshop, in->file, NULL, err);
+    TRY(read_deletions(&in->deletions, &j->arena, j->workshop, in->file, NULL, err));
+    if (j->task.as_of)
+        forget_later_deletions(&in->deletions, *j->task.as_of);
+    return OK;
 }
 
 status job_work(job *j, error *err) {

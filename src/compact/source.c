@@ -89,3 +89,19 @@ status source_find_rows(identity_list *out, arena *a, workshop *w, const source 
     arena_free(&work);
     return result == OK ? OK : fail_within(err, "cannot read %s", s->path);
 }
+
+status source_find_later(int64_list *out, arena *work, workshop *w, const source *s,
+                         int64_t snapshot, error *err) {
+    *out = (int64_list){0};
+    sql *db;
+    TRY(workshop_engine(&db, work, w, false, err));
+    const char *query = arena_printf(work, "SELECT file_row_number FROM %s WHERE %s > %" PRId64,
+                                     sources_from_sql(work, &s, 1),
+                                     sources_field_sql(work, &s, 1, FIELD_SNAPSHOT_ID), snapshot);
+    sql_rows *rows;
+    if (sql_query(&rows, work, db, query, SQL_NO_ARGS, err) != OK)
+        return fail_within(err, "cannot read %s", s->path);
+    while (rows_next(rows))
+        LIST_ADD(work, out, rows_int(rows, 0));
+    return OK;
+}

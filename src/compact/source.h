@@ -38,5 +38,9 @@ typedef enum row_match {
  * of position. Reads the file only if it has to. */
 status source_find_rows(identity_list *out, arena *a, workshop *w, const source *s, row_match match,
                         const int64_list *wanted, error *err);
+/* The positions of the rows that were inserted after a snapshot. `out` is in `work`, which holds an
+ * engine until it is freed. */
+status source_find_later(int64_list *out, arena *work, workshop *w, const source *s,
+                         int64_t snapshot, error *err);
 
 #endif

@@ -145,6 +145,14 @@ static const char *outer_bound(const column *c, const char *x, const char *y, in
     return order == UNORDERED ? NULL : order == direction ? x : y;
 }
 
+bool stats_widen(column_stats *sum, const column *c, const column_stats *part) {
+    const char *min = outer_bound(c, sum->min, part->min, -1),
+               *max = outer_bound(c, sum->max, part->max, 1);
+    sum->min = min ? min : sum->min;
+    sum->max = max ? max : sum->max;
+    return min && max;
+}
+
 static int64_t add_known(int64_t x, int64_t y) {
     return x == NONE || y == NONE ? NONE : x + y;
 }

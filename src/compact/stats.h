@@ -10,6 +10,9 @@ status stats_from_copy(stats_list *out, arena *a, const column *columns, const c
 /* The statistics of the parts taken as one file. */
 stats_list stats_combine(arena *a, const column *columns, const stats_list *const *parts,
                          size_t count);
+/* Widens the bounds of `sum`, which has both, to cover those of `part`. False if that cannot be
+ * told, because `part` lacks a bound or their order is not known. */
+bool stats_widen(column_stats *sum, const column *c, const column_stats *part);
 /* Keeps only the counts of the columns whose ids `ids` lists, and of all that is nested in them. */
 void stats_drop_bounds(stats_list *stats, const column *columns, const char *ids);
 

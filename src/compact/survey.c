@@ -128,6 +128,8 @@ static bool holds_later_column(const task *t, const source *s) {
 static void set_layer(surveyed_input *in, arena *a, int64_t position, int layer) {
     if (!in->layers)
         in->layers = NEW_ARRAY(a, uint8_t, (size_t)in->file->file.rows);
+    if (in->layers[position] == LAYER_DROPPED)
+        return;
     in->layers[position] = (uint8_t)layer;
     if (layer == LAYER_DROPPED)
         in->dropped_rows++;
@@ -160,6 +162,18 @@ static status sort_out_deleted_rows(const surveyor *s, surveyed_input *in, chunk
     return OK;
 }
 
+static status drop_later_rows(const surveyor *s, surveyed_input *in, chunk *c, arena *work,
+                              error *err) {
+    const int64_t as_of = *s->task->as_of;
+    forget_later_deletions(&in->deletions, as_of);
+    int64_list later = {0};
+    if (in->file->file.partial_max > as_of)
+        TRY(source_find_later(&later, work, s->workshop, &in->source, as_of, err));
+    for (size_t i = 0; i < later.count; i++)
+        set_layer(in, &c->arena, later.items[i], LAYER_DROPPED);
+    return OK;
+}
+
 static status read_input(const surveyor *s, size_t at, arena *work, error *err) {
     surveyed_input *in = &s->inputs[at];
     chunk *c = &s->chunks[at / INPUTS_PER_CHUNK];
@@ -169,7 +183,9 @@ static status read_input(const surveyor *s, size_t at, arena *work, error *err) 
     if (in->left_out)
         return OK;
     TRY(read_deletions(&in->deletions, &c->arena, s->workshop, in->file, s->delete_files[at], err));
-    return sort_out_deleted_rows(s, in, c, work, err);
+    if (s->task->as_of)
+        TRY(drop_later_rows(s, in, c, work, err));
+    return s->task->kind == TASK_REWIND ? OK : sort_out_deleted_rows(s, in, c, work, err);
 }
 
 /* A live row is the newest version of its id, so it goes above all the old ones. */
@@ -268,6 +284,8 @@ static void add_segment(output_plan *plan, arena *a, const task *t, segment s) {
     plan->begin = MAX(MIN(plan->rows ? plan->begin : INT64_MAX, file->begin), t->earliest_begin);
     plan->partial_max =
         MAX(MAX(plan->partial_max, plan->begin), MAX(file->begin, file->partial_max));
+    if (t->as_of)
+        plan->partial_max = MIN(plan->partial_max, *t->as_of);
     plan->rows += s.rows;
     plan->bytes += s.bytes;
     LIST_ADD(a, &plan->segments, s);

@@ -12,6 +12,7 @@ typedef enum task_kind {
     TASK_REWRITE,       /* keeps only the live rows, in files that begin at the commit */
     TASK_FLUSH_ROWS,    /* its one input is a scratch file of inlined rows */
     TASK_FLUSH_DELETES, /* writes only a delete file, for its one input */
+    TASK_REWIND, /* keeps the history of one file up to `as_of`, with its rows in their order */
 } task_kind;
 
 enum {
@@ -32,6 +33,7 @@ typedef struct task {
     task_kind kind;
     file_list inputs; /* of one partition, oldest first */
     snapshot_set retained;
+    const int64_t *as_of;       /* rows and deletes after this snapshot do not count; or NULL */
     int64_t least_dropped_rows; /* a purge that would drop fewer is not worth doing */
 
     const column *columns;    /* of the outputs */

@@ -44,7 +44,7 @@ int64_t data_file_deleted_rows(const data_file *f) {
     return deleted;
 }
 
-static stored_file stored_file_copy(arena *a, stored_file file) {
+stored_file stored_file_copy(arena *a, stored_file file) {
     file.path = arena_strdup(a, file.path);
     file.key = arena_strdup(a, file.key);
     return file;
@@ -266,16 +266,15 @@ static status add_inlined_deletes(file_list *files, arena *a, lake *l, int64_t t
     return OK;
 }
 
-status lake_read_files(file_list *out, arena *a, lake *l, int64_list *ids, error *err) {
+static status read_files_where(file_list *out, arena *a, lake *l, const char *condition,
+                               error *err) {
     *out = (file_list){0};
-    if (!ids->count)
-        return OK;
     sql_rows *rows;
     TRY(sql_query(&rows, a, l->db,
                   arena_printf(a,
                                "SELECT %s FROM %s WHERE %s"
                                " ORDER BY f.data_file_id, d.begin_snapshot, d.delete_file_id",
-                               file_columns, file_tables, id_filter(a, "f.data_file_id", ids)),
+                               file_columns, file_tables, condition),
                   SQL_NO_ARGS, err));
     for (bool more = rows_next(rows); more;) {
         data_file f;
@@ -286,6 +285,32 @@ status lake_read_files(file_list *out, arena *a, lake *l, int64_list *ids, error
     TRY(lake_list_inlined_deletes(&tables, a, l, err));
     for (size_t i = 0; i < tables.count; i++)
         TRY(add_inlined_deletes(out, a, l, tables.items[i], err));
+    return OK;
+}
+
+status lake_read_files(file_list *out, arena *a, lake *l, int64_list *ids, error *err) {
+    *out = (file_list){0};
+    return ids->count ? read_files_where(out, a, l, id_filter(a, "f.data_file_id", ids), err) : OK;
+}
+
+status lake_read_table_files(file_list *out, arena *a, lake *l, int64_t table_id, error *err) {
+    return read_files_where(out, a, l, arena_printf(a, "f.table_id = %" PRId64, table_id), err);
+}
+
+status lake_read_partition(partition *out, arena *a, lake *l, int64_t file_id, error *err) {
+    *out = (partition){0};
+    TRY(sql_query_int(&out->spec_id, l->db,
+                      "SELECT partition_id FROM ducklake_data_file WHERE data_file_id = ?",
+                      SQL_ARGS(sql_int(file_id)), err));
+    if (out->spec_id == NONE)
+        return OK;
+    sql_rows *rows;
+    TRY(sql_query(&rows, a, l->db,
+                  "SELECT partition_value FROM ducklake_file_partition_value"
+                  " WHERE data_file_id = ? ORDER BY partition_key_index",
+                  SQL_ARGS(sql_int(file_id)), err));
+    while (rows_next(rows))
+        LIST_ADD(a, &out->values, arena_strdup(a, rows_text(rows, 0)));
     return OK;
 }
 

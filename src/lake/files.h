@@ -46,6 +46,7 @@ typedef struct partition {
 
 /* The rows that are deleted in the newest snapshot. */
 int64_t data_file_deleted_rows(const data_file *f);
+stored_file stored_file_copy(arena *a, stored_file file);
 data_file data_file_copy(arena *a, const data_file *f); /* shares mapping and statistics */
 /* Whether two readings of a file show the same deletes. */
 bool data_file_same_deletes(const data_file *f, const data_file *g);
@@ -73,6 +74,9 @@ status file_scan_next(const scanned_file **out, file_scan *scan, error *err);
 /* Reads files by id, live or not, into a list by id. Those that are gone are left out. */
 status lake_read_files(file_list *out, arena *a, lake *l, int64_list *ids, error *err);
 const data_file *file_list_find(const file_list *by_id, int64_t id); /* or NULL */
+/* The same for all files of a table. */
+status lake_read_table_files(file_list *out, arena *a, lake *l, int64_t table_id, error *err);
+status lake_read_partition(partition *out, arena *a, lake *l, int64_t file_id, error *err);
 /* Fills in the statistics of the files, in one scan, and sorts the pointers by id. */
 status lake_read_stats(data_file **files, size_t count, arena *a, lake *l, error *err);
 

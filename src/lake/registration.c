@@ -17,11 +17,12 @@ registration *lake_start_registration(lake *l, arena *a, int64_t first_file_id) 
     r->data_files = sql_bulk_open(
         a, l->db, "ducklake_data_file",
         "data_file_id, table_id, begin_snapshot, path, path_is_relative, file_format, record_count,"
-        " file_size_bytes, footer_size, row_id_start, partition_id, encryption_key, partial_max");
+        " file_size_bytes, footer_size, row_id_start, partition_id, encryption_key, partial_max,"
+        " end_snapshot");
     r->delete_files = sql_bulk_open(
         a, l->db, "ducklake_delete_file",
         "delete_file_id, table_id, begin_snapshot, data_file_id, path, path_is_relative, format,"
-        " delete_count, file_size_bytes, footer_size, encryption_key, partial_max");
+        " delete_count, file_size_bytes, footer_size, encryption_key, partial_max, end_snapshot");
     r->stats = sql_bulk_open(a, l->db, "ducklake_file_column_stats",
                              "data_file_id, table_id, column_id, column_size_bytes, value_count,"
                              " null_count, min_value, max_value, contains_nan, extra_stats");
@@ -51,7 +52,7 @@ status register_data_file(registration *r, const lake_table *table, const partit
                               sql_text("parquet"), sql_int(data->rows), sql_int(data->bytes),
                               sql_int(data->footer_bytes), sql_optional(f->row_id_start),
                               sql_optional(p->spec_id), sql_text(data->key),
-                              sql_optional(data->partial_max)),
+                              sql_optional(data->partial_max), sql_optional(data->end)),
                      err));
     for (size_t i = 0; i < f->stats.count; i++) {
         const column_stats *s = &f->stats.items[i];
@@ -80,7 +81,7 @@ status register_delete_file(registration *r, const lake_table *table, new_file *
                                  sql_text(deletes->is_vector ? "puffin" : "parquet"),
                                  sql_int(deletes->rows), sql_int(deletes->bytes),
                                  sql_int(deletes->footer_bytes), sql_text(deletes->key),
-                                 sql_optional(deletes->partial_max)),
+                                 sql_optional(deletes->partial_max), sql_optional(deletes->end)),
                         err);
 }
 

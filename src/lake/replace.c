@@ -38,6 +38,10 @@ static status claim_snapshot(transaction *t, error *err) {
     for (size_t i = 0; i < t->commit->count; i++)
         for (size_t k = 0; k < t->commit->items[i]->outputs.count; k++)
             ids += 1 + (t->commit->items[i]->outputs.items[k].deletes.path != NULL);
+    if (t->commit->in_place)
+        return sql_exec(
+            t->lake->db, "UPDATE ducklake_snapshot SET next_file_id = ? WHERE snapshot_id = ?",
+            SQL_ARGS(sql_int(head.next_file_id + MAX(ids, 1)), sql_int(head.snapshot)), err);
     TRY(sql_exec(t->lake->db,
                  "INSERT INTO ducklake_snapshot (snapshot_id, snapshot_time, schema_version,"
                  " next_catalog_id, next_file_id) VALUES (?, ?, ?, ?, ?)",
@@ -124,6 +128,13 @@ static status validate(transaction *t, error *err) {
     return OK;
 }
 
+static void accept_all(transaction *t) {
+    for (size_t i = 0; i < t->commit->count; i++) {
+        t->commit->items[i]->outcome = REPLACEMENT_COMMITTED;
+        LIST_ADD(t->arena, &t->valid, t->commit->items[i]);
+    }
+}
+
 static void add_token(buffer *tokens, const char *kind, int64_t table_id) {
     const char *token = arena_printf(tokens->arena, ",%s:%" PRId64 ",", kind, table_id);
     if (!strstr(tokens->data, token))
@@ -132,7 +143,7 @@ static void add_token(buffer *tokens, const char *kind, int64_t table_id) {
 
 /* An overlapping delete conflicts with a compaction token if it writes a file, and with the flush
  * token if it is inlined, so replacing a file takes both. Neither stops an append. */
-static status write_changes(transaction *t, error *err) {
+static const char *compaction_tokens(const transaction *t) {
     buffer tokens = {.arena = t->arena};
     buffer_add(&tokens, ",");
     for (size_t i = 0; i < t->valid.count; i++) {
@@ -142,12 +153,21 @@ static status write_changes(transaction *t, error *err) {
                       r->table->id);
         add_token(&tokens, "inline_flush", r->table->id);
     }
+    return arena_strndup(t->arena, tokens.data + 1, tokens.bytes - 2);
+}
+
+static status write_changes(transaction *t, error *err) {
+    const replacement_commit *commit = t->commit;
+    const char *tokens;
+    if (commit->amend)
+        TRY(commit->amend(&tokens, t->lake, t->arena, commit->context, t->snapshot, err));
+    else
+        tokens = compaction_tokens(t);
     return sql_exec(t->lake->db,
                     "INSERT INTO ducklake_snapshot_changes (snapshot_id, changes_made, author,"
                     " commit_message, commit_extra_info) VALUES (?, ?, 'dredge', ?, ?)",
-                    SQL_ARGS(sql_int(t->snapshot),
-                             sql_text(arena_strndup(t->arena, tokens.data + 1, tokens.bytes - 2)),
-                             sql_text(t->commit->message), sql_text(t->extra_info)),
+                    SQL_ARGS(sql_int(t->snapshot), sql_text(tokens), sql_text(t->commit->message),
+                             sql_text(t->extra_info)),
                     err);
 }
 
@@ -260,11 +280,15 @@ static status write_all(lake *l, arena *a, void *context, error *err) {
     t->reached_commit = false;
     memset(&t->valid, 0, sizeof t->valid);
     TRY(claim_snapshot(t, err));
-    TRY(validate(t, err));
+    if (t->commit->in_place || t->commit->amend)
+        accept_all(t);
+    else
+        TRY(validate(t, err));
     t->nothing_valid = !t->valid.count;
     if (t->nothing_valid)
         return fail(err, FAILED, "nothing is left to commit"); /* rolls the claim back */
-    TRY(write_changes(t, err));
+    if (!t->commit->in_place)
+        TRY(write_changes(t, err));
     TRY(retire_inputs(t, err));
     TRY(queue_inputs(t, err));
     TRY(register_outputs(t, err));
@@ -326,7 +350,7 @@ status lake_commit_replacements(lake *l, arena *a, replacement_commit *commit, e
     }
     commit->in_doubt = result != OK && t.reached_commit;
     bool landed = result == OK;
-    if (result == IN_DOUBT && t.reached_commit) {
+    if (result == IN_DOUBT && t.reached_commit && !commit->in_place) {
         error ignored;
         commit->in_doubt = look_up(&landed, &t, a, &ignored) != OK;
     }

@@ -38,6 +38,13 @@ typedef struct replacement_commit {
     replacement **items;
     size_t count;
     const char *message;
+    /* For a lake that nobody else uses: nothing is validated, and no snapshot is made. */
+    bool in_place;
+    /* Optional. Validates in the place of the usual checks, once `snapshot` is claimed, makes
+     * further changes, and gives the commit's tokens. It must not fail with CONFLICT for good. */
+    status (*amend)(const char **tokens, lake *l, arena *a, void *context, int64_t snapshot,
+                    error *err);
+    void *context;
     /* Set by the commit: the files that left the catalog, in the caller's arena. */
     struct released_file *released;
     size_t released_count;

@@ -1,0 +1,100 @@
+/* Takes a restored copy back to a snapshot. Files that span it must be written anew, or their later
+ * rows and deletes would return as soon as snapshot ids are used again. */
+#include "backup/rewind.h"
+
+#include "compact/as_of.h"
+#include "compact/cover.h"
+#include "lake/bounds.h"
+#include "lake/expiry.h"
+#include "lake/rewind.h"
+#include "lake/transaction.h"
+
+typedef struct table_bounds {
+    int64_t table_id;
+    stats_list changed;
+} table_bounds;
+
+status rewind_catalog(lake *l, int64_t snapshot, error *err) {
+    return lake_rewind(l, snapshot, err);
+}
+
+static status replace_file(const as_of *at, arena *a, const data_file *f, error *err) {
+    const bool later_rows = f->file.partial_max > at->snapshot;
+    bool later_deletes = false;
+    if (!later_rows)
+        TRY(as_of_finds_later_deletes(&later_deletes, at, f, err));
+    if (!later_rows && !later_deletes)
+        return OK;
+    replacement change;
+    TRY(as_of_write(&change, a, at, later_rows ? TASK_REWIND : TASK_FLUSH_DELETES, f, err));
+    replacement_commit commit = {.items = &(replacement *){&change}, .count = 1, .in_place = true};
+    const status result = lake_commit_replacements(at->lake, a, &commit, err);
+    if (result != OK && !commit.in_doubt)
+        as_of_discard(at, &change);
+    return result;
+}
+
+static status write_bounds(lake *l, arena *a, void *context, error *err) {
+    (void)a;
+    const table_bounds *bounds = context;
+    return lake_write_bounds(l, bounds->table_id, &bounds->changed, err);
+}
+
+static status mend_bounds(const as_of *at, arena *a, const inlined_list *inlined, error *err) {
+    table_bounds bounds = {.table_id = at->layout->table->id};
+    file_list files;
+    TRY(lake_read_table_files(&files, a, at->lake, bounds.table_id, err));
+    data_file **each = NEW_ARRAY(a, data_file *, files.count);
+    for (size_t i = 0; i < files.count; i++)
+        each[i] = &files.items[i];
+    TRY(lake_read_stats(each, files.count, a, at->lake, err));
+    TRY(cover_rows(&bounds.changed, a, at->workshop, at->lake, at->layout, &files, inlined,
+                   at->snapshot, err));
+    return bounds.changed.count ? lake_write(at->lake, write_bounds, &bounds, err) : OK;
+}
+
+static status rewind_table(as_of at, arena *a, const lake_table *table, const inlined_list *inlined,
+                           error *err) {
+    TRY(lake_read_layout(&at.layout, a, at.lake, table, err));
+    file_list files;
+    TRY(lake_read_table_files(&files, a, at.lake, table->id, err));
+    for (size_t i = 0; i < files.count; i++) {
+        arena work = {0};
+        const status result = replace_file(&at, &work, &files.items[i], err);
+        arena_free(&work);
+        TRY(result);
+    }
+    return mend_bounds(&at, a, inlined, err);
+}
+
+static status rewind_tables(const as_of *at, arena *a, error *err) {
+    lake *l = at->lake;
+    TRY(lake_load_tables(l, err));
+    inlined_list inlined;
+    TRY(lake_list_inlined(&inlined, a, l, err));
+    for (size_t i = 0; i < l->tables.count; i++) {
+        const lake_table *table = &l->tables.items[i];
+        if (table->dropped) /* by the snapshot, so nothing of it is later */
+            continue;
+        arena work = {0};
+        const status result = rewind_table(*at, &work, table, &inlined, err);
+        arena_free(&work);
+        if (result != OK)
+            return fail_within(err, "cannot take %s back", table->name);
+    }
+    return lake_remove_ownerless_rows(l, err);
+}
+
+status rewind_files(lake *l, const rewind_settings *settings, observer *o, error *err) {
+    arena a = {0};
+    workshop w = {.store = l->store,
+                  .scratch = l->scratch,
+                  .observer = o,
+                  .threads = settings->threads,
+                  .memory_bytes = settings->memory_bytes};
+    workshop_open(&w, &a);
+    const status result =
+        rewind_tables(&(as_of){.workshop = &w, .lake = l, .snapshot = settings->snapshot}, &a, err);
+    arena_free(&a);
+    return result;
+}
