@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <strings.h>
 
-/* time_ns is left out: DuckDB 1.5's Parquet writer meets it with an internal error. */
 static const struct {
     const char *ducklake, *duckdb;
 } value_types[] = {
@@ -25,6 +24,7 @@ static const struct {
     {"float32", "FLOAT"},
     {"float64", "DOUBLE"},
     {"time", "TIME"},
+    {"time_ns", "TIME_NS"},
     {"timetz", "TIMETZ"},
     {"date", "DATE"},
     {"timestamp", "TIMESTAMP"},
@@ -78,9 +78,10 @@ static const char *value_type(const column *c) {
     return is_decimal(c->type) ? c->type : NULL;
 }
 
-status column_check(const column *c, error *err) {
+status column_check(const column *c, bool for_parquet, error *err) {
     const bool nested = column_is(c, "struct") || column_is(c, "list") || column_is(c, "map");
-    if (!nested && !value_type(c))
+    /* DuckDB 1.5's Parquet writer meets time_ns with an internal error. */
+    if ((!nested && !value_type(c)) || (for_parquet && column_is(c, "time_ns")))
         return fail(err, UNSUPPORTED, "column %s has the type %s, which dredge cannot write",
                     c->name, c->type);
     const size_t wanted = column_is(c, "struct") ? MAX(c->child_count, 1)
@@ -90,7 +91,7 @@ status column_check(const column *c, error *err) {
         return fail(err, CORRUPT, "the catalog lists %zu parts for the %s %s", c->child_count,
                     c->type, c->name);
     for (size_t i = 0; i < c->child_count; i++)
-        TRY(column_check(&c->children[i], err));
+        TRY(column_check(&c->children[i], for_parquet, err));
     return OK;
 }
 

@@ -26,7 +26,7 @@ int column_find(const column *parent, int64_t id); /* the child's position, or -
 const char *column_part_name(const column *parent, size_t child);
 
 /* UNSUPPORTED if a type in the tree is unknown, and CORRUPT if a nested one lacks its parts. */
-status column_check(const column *c, error *err);
+status column_check(const column *c, bool for_parquet, error *err);
 /* DuckDB's name for the type of a checked column. */
 const char *column_sql_type(arena *a, const column *c);
 

@@ -145,6 +145,15 @@ status lake_inlined_snapshot(int64_t *snapshot, lake *l, const inlined_table *in
                          SQL_ARGS(table, sql_int(inlined->schema_version), table), err);
 }
 
+/* With the table's name before it, SQLite cannot take an unknown column for text. PostgreSQL puts a
+ * plus after a negative part of an interval, which DuckDB does not parse. */
+const char *lake_inlined_value_sql(arena *a, sql_dialect dialect, const char *name, bool interval) {
+    const char *value = arena_printf(a, "i.%s", sql_quote_name(a, name));
+    return interval && dialect == SQL_POSTGRES
+               ? arena_printf(a, "replace(%s::text, '+', '')", value)
+               : value;
+}
+
 /* Other catalogs hold most values as text, or as the bytes of text, which DuckDB then casts. */
 static status transfer(sql *duckdb, arena *a, lake *l, const column *columns, const char *query,
                        error *err) {
@@ -203,8 +212,10 @@ static status load_page(sql **duckdb, arena *a, lake *l, inlined_page *page, err
     buffer stored = {.arena = a}, typed = {.arena = a};
     for (size_t i = 0; i < page->columns->child_count; i++) {
         const column *c = &page->columns->children[i];
-        /* With the table's name before it, SQLite cannot take an unknown column for text. */
-        buffer_printf(&stored, ", i.%s AS c%zu", sql_quote_name(a, c->name), i);
+        buffer_printf(
+            &stored, ", %s AS c%zu",
+            lake_inlined_value_sql(a, sql_dialect_of(l->origin), c->name, column_is(c, "interval")),
+            i);
         buffer_printf(&typed, ", CAST(c%zu AS %s) AS c%zu", i, column_sql_type(a, c), i);
     }
     const char *source = arena_printf(

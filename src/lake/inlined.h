@@ -54,4 +54,7 @@ status lake_reread_versions(version_list *now, arena *a, lake *l, const char *in
 status lake_delete_versions(lake *l, arena *a, const char *inlined_name,
                             const version_list *versions, error *err);
 
+/* Selects a column of the table `i`, so that DuckDB can cast what comes back. */
+const char *lake_inlined_value_sql(arena *a, sql_dialect dialect, const char *name, bool interval);
+
 #endif

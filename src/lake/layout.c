@@ -136,17 +136,26 @@ static status add_children(column *parent, const table_layout *layout, int64_t s
     return OK;
 }
 
+static status build_columns(const column **out, table_layout *layout, size_t era, bool for_parquet,
+                            error *err) {
+    column *root = NEW(layout->arena, column);
+    *root = (column){.id = NONE, .name = "table", .type = "struct"};
+    TRY(add_children(root, layout, layout->eras.items[era].begin, 0, err));
+    TRY(column_check(root, for_parquet, err));
+    *out = root;
+    return OK;
+}
+
 status layout_columns(const column **out, table_layout *layout, size_t era, error *err) {
     column_era *e = &layout->eras.items[era];
-    if (!e->columns) {
-        column *root = NEW(layout->arena, column);
-        *root = (column){.id = NONE, .name = "table", .type = "struct"};
-        TRY(add_children(root, layout, e->begin, 0, err));
-        TRY(column_check(root, err));
-        e->columns = root;
-    }
+    if (!e->columns)
+        TRY(build_columns(&e->columns, layout, era, true, err));
     *out = e->columns;
     return OK;
+}
+
+status layout_inlined_columns(const column **out, table_layout *layout, size_t era, error *err) {
+    return build_columns(out, layout, era, false, err);
 }
 
 int64_list layout_later_columns(arena *a, const table_layout *layout, size_t era) {

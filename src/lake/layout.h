@@ -44,6 +44,8 @@ status lake_read_layout(table_layout **out, arena *a, lake *l, const lake_table 
 size_t layout_era_at(const table_layout *layout, int64_t snapshot);
 /* The checked columns of an era. */
 status layout_columns(const column **out, table_layout *layout, size_t era, error *err);
+/* Likewise, but allows the types that only a catalog can hold. */
+status layout_inlined_columns(const column **out, table_layout *layout, size_t era, error *err);
 /* The ids of the columns, at any depth, that were added after an era. */
 int64_list layout_later_columns(arena *a, const table_layout *layout, size_t era);
 /* The newest name of a column at any depth, or NULL. */

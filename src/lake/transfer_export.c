@@ -18,7 +18,7 @@ static status apply_layout(moved_table *table, arena *a, lake *l, const inlined_
     const column *root;
     TRY(lake_read_layout(&layout, a, l, owner, err));
     TRY(lake_inlined_snapshot(&snapshot, l, inlined, err));
-    TRY(layout_columns(&root, layout, layout_era_at(layout, snapshot), err));
+    TRY(layout_inlined_columns(&root, layout, layout_era_at(layout, snapshot), err));
     moved_column *values = table->columns.items + SYSTEM_COLUMNS;
     bool same = table->columns.count == root->child_count + SYSTEM_COLUMNS;
     for (size_t i = 0; same && i < root->child_count; i++)

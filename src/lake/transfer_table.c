@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/stop.h"
 #include "base/text.h"
+#include "lake/inlined.h"
 
 #include <string.h>
 #include <strings.h>
@@ -190,7 +191,9 @@ static const char *select_statement(arena *a, sql *from, const moved_table *tabl
         const moved_column *c = &table->columns.items[i];
         const bool as_it_is = sql_dialect_of(from) != SQL_DUCKDB || has_variant(c->stored_type);
         buffer_separate(&values, ", ");
-        buffer_printf(&values, "i.%s%s AS c%zu", sql_quote_name(a, c->stored_name),
+        buffer_printf(&values, "%s%s AS c%zu",
+                      lake_inlined_value_sql(a, sql_dialect_of(from), c->stored_name,
+                                             text_equal(c->type, "INTERVAL")),
                       as_it_is ? "" : look_up(plain, c->stored_type), i);
     }
     return arena_printf(a, "SELECT %s FROM %s i", buffer_text(&values),
@@ -239,9 +242,10 @@ static status copy_variants(sql *to, arena *a, sql *from, const moved_table *tab
 }
 
 static bool can_inline(sql_dialect dialect, const moved_column *c) {
-    return dialect == SQL_DUCKDB ||
-           (!has_variant(c->type) &&
-            (dialect == SQL_SQLITE || strlen(c->name) <= POSTGRES_NAME_BYTES));
+    if (dialect == SQL_POSTGRES &&
+        (strlen(c->name) > POSTGRES_NAME_BYTES || text_equal(c->type, "TIME_NS")))
+        return false;
+    return dialect == SQL_DUCKDB || !has_variant(c->type);
 }
 
 static status refuse_rows(arena *a, sql *from, const moved_table *table, const moved_column *c,

@@ -80,7 +80,7 @@ def test_values_that_parquet_cannot_hold_stay_inlined(any_lake):
         f"INSERT INTO t VALUES (1, '1 day', '12:00:00+00'), ({2**100 + 1}, NULL, NULL),"
         " (NULL, '1 microsecond', NULL), (NULL, NULL, '12:00:00+02')",
         "CREATE TABLE negative (span INTERVAL)",
-        "INSERT INTO negative VALUES ('-1 day')",
+        "INSERT INTO negative VALUES ('-1 day 2 hours')",
     )
     with unchanged(any_lake):
         done = any_lake.run("maintain", *KEEP_NOTHING)

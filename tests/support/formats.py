@@ -60,6 +60,10 @@ def as_1_1(lake):
         set_version("1.1"),
     )
     yield
+    to_1_0(lake)
+
+
+def to_1_0(lake):
     catalog_sql(
         lake,
         *(f"ALTER TABLE {table} DROP COLUMN {name}" for table, name, _ in NEW_COLUMNS),
