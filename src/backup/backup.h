@@ -3,12 +3,16 @@
 #define DREDGE_BACKUP_BACKUP_H
 
 #include "backup/repository.h"
+#include "base/clock.h"
+
+#define FAILSAFE_KEEP_US (7 * DAY_US)
 
 typedef struct backup_settings {
     int threads;
     int64_t memory_bytes;
     bool with_orphans; /* also the files that the sweep could delete */
     bool failsafe;     /* it precedes deletions, so pruning spares it for seven days */
+    int64_t keep_us;   /* or for this long, if it is not 0 */
 } backup_settings;
 
 typedef struct backup_result {
@@ -36,6 +40,8 @@ typedef struct prune_result {
     int64_t backups_removed, objects_removed, bytes_freed;
 } prune_result;
 
+/* Removes nothing if a backup that would stay is damaged, which is CORRUPT, or while a backup is
+ * being taken, which is LOCKED. */
 status backup_prune(prune_result *out, arena *a, repository *r, const prune_settings *settings,
                     observer *o, error *err);
 

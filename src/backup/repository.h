@@ -27,9 +27,11 @@ typedef struct backup_manifest {
     snapshot_set snapshots;
     int64_t oldest_snapshot_us, newest_snapshot_us;
     int64_t objects, bytes, catalog_bytes;
-    bool complete;      /* false if only the catalog could be read, or an object was missing */
-    bool encrypted;     /* its catalog needs the passphrase */
-    bool failsafe;      /* maintenance took it before deleting */
+    bool complete;   /* false if only the catalog could be read, or an object was missing */
+    bool encrypted;  /* its catalog needs the passphrase */
+    bool failsafe;   /* maintenance took it before deleting */
+    int64_t keep_us; /* how long pruning spares it, if so */
+    int64_t objects_missing, bytes_copied;
     const char *damage; /* why the manifest cannot be used, or NULL; only `id` is then set */
     const struct backup_pieces *pieces;
 } backup_manifest;
@@ -38,6 +40,9 @@ typedef LIST(backup_manifest) manifest_list;
 
 /* Those that were finished, oldest first. */
 status repository_backups(manifest_list *out, arena *a, repository *r, error *err);
+
+/* Sets `damage` in each backup whose catalog or list is missing or has the wrong size. */
+status repository_check_pieces(manifest_list *backups, arena *a, repository *r, error *err);
 
 /* Verifies a backup's catalog, and opens a scratch copy that the caller may change. It is a DuckDB
  * database with the tables of a DuckLake catalog, and ends with the arena. */

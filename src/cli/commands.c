@@ -9,6 +9,8 @@
     X(unpin) \
     X(check) \
     X(doctor) \
+    X(backup) \
+    X(backups) \
     /* each line above ends in a backslash */
 /* clang-format on */
 

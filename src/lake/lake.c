@@ -72,14 +72,18 @@ static status find_data_path(lake *l, const char *override, error *err) {
     return fail(err, UNSUPPORTED, "%s; " SQL_DELEGATION_HINT, arena_strdup(l->arena, err->message));
 }
 
+const char *lake_mark_of(arena *a, const char *schema_uuid) {
+    const char *uuid = schema_uuid ? schema_uuid : "";
+    return arena_printf(a, "%08" PRIx64, crypto_hash64(uuid, strlen(uuid)) >> 32);
+}
+
 /* The oldest schema's UUID is as near to an identity as a DuckLake has. */
 static status find_mark(lake *l, arena *work, error *err) {
     sql_rows *rows;
     TRY(sql_query(&rows, work, l->db,
                   "SELECT schema_uuid FROM ducklake_schema ORDER BY schema_id LIMIT 1", SQL_NO_ARGS,
                   err));
-    const char *uuid = rows_next(rows) && rows_text(rows, 0) ? rows_text(rows, 0) : "";
-    l->mark = arena_printf(l->arena, "%08" PRIx64, crypto_hash64(uuid, strlen(uuid)) >> 32);
+    l->mark = lake_mark_of(l->arena, rows_next(rows) ? rows_text(rows, 0) : NULL);
     return OK;
 }
 

@@ -80,6 +80,9 @@ status lake_recover(lake *l, error *err);
 status lake_load_tables(lake *l, error *err);
 const lake_table *lake_find_table(const lake *l, int64_t id); /* or NULL */
 
+/* The mark of a lake whose oldest schema has this UUID. */
+const char *lake_mark_of(arena *a, const char *schema_uuid);
+
 /* The value at the narrowest scope that has one, or NULL. `table` may be NULL. */
 const char *lake_get_option(const lake *l, const lake_table *table, const char *key);
 status lake_set_option(lake *l, const char *key, const char *value, error *err); /* lake scope */

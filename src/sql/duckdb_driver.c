@@ -68,13 +68,22 @@ static status attach_file(arena *a, sql *db, error *err) {
     const char *mode = config->disposable ? ", RECOVERY_MODE no_wal_writes" : "";
     /* As DuckLake creates its catalogs: older storage cannot hold an inlined VARIANT. */
     const char *version = access(config->target, F_OK) == 0 ? "" : ", STORAGE_VERSION 'latest'";
-    const char *statement = arena_printf(a, "ATTACH %s AS " CATALOG_NAME " (TYPE duckdb%s%s)",
-                                         sql_quote_text(a, config->target),
-                                         config->read_only ? ", READ_ONLY" : mode, version);
+    const char *statement =
+        arena_printf(a, "ATTACH %s AS " CATALOG_NAME " (TYPE duckdb%s%s%s%s%s)",
+                     sql_quote_text(a, config->target), config->read_only ? ", READ_ONLY" : mode,
+                     version, config->small_blocks ? ", BLOCK_SIZE 16384" : "",
+                     config->passphrase ? ", ENCRYPTION_KEY " : "",
+                     config->passphrase ? sql_quote_text(a, config->passphrase) : "");
+    if (config->passphrase && sql_duckdb_load(db, "httpfs", err) != OK)
+        return fail_within(err, "a passphrase needs the cipher in DuckDB's httpfs extension");
     /* Closing must not fold another program's log into a file that dredge only read. */
     TRY(driver_exec(db, "PRAGMA disable_checkpoint_on_shutdown", err));
     for (lock_wait wait = {.limit_us = 3 * SECOND_US};;) {
         const status result = driver_exec(db, statement, err);
+        if (result != OK && config->passphrase && strstr(err->message, "Wrong encryption key"))
+            return fail(err, DENIED, "the passphrase is wrong");
+        if (result != OK && config->passphrase && strstr(err->message, "ENCRYPTION_KEY"))
+            return fail(err, FAILED, "DuckDB cannot use a passphrase for %s", config->target);
         if (result != CONFLICT)
             return result == OK ? OK : explain_failure(config->target, err);
         error_set(err, CONFLICT,

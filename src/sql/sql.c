@@ -84,6 +84,7 @@ static status open_database(sql **out, arena *a, const sql_config *config, bool 
     db->config.temp_folder = arena_strdup(a, config->temp_folder);
     db->config.managed = arena_strdup(a, config->managed);
     db->config.secret = arena_strdup(a, config->secret);
+    db->config.passphrase = arena_strdup(a, config->passphrase);
     db->config.data_path = arena_strdup(a, config->data_path);
     const status result = connect_database(db, locked, err);
     if (result == OK)

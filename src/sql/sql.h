@@ -20,13 +20,15 @@ typedef enum sql_remote {
 
 typedef struct sql_config {
     sql_dialect dialect;
-    const char *target;   /* a file or a libpq string; for DuckDB, NULL is a database in memory */
-    const char *schema;   /* NULL for the default. NOT_FOUND if it does not exist */
-    bool read_only;       /* enforced by the database */
-    bool create;          /* otherwise a missing file is NOT_FOUND */
-    bool disposable;      /* a scratch database, which needs no journal and no syncing */
-    bool reveals_secrets; /* lets duckdb_secrets() show them unredacted */
-    int64_t memory_bytes; /* DuckDB's limit; it spills beyond that */
+    const char *target; /* a file or a libpq string; for DuckDB, NULL is a database in memory */
+    const char *schema; /* NULL for the default. NOT_FOUND if it does not exist */
+    bool read_only;     /* enforced by the database */
+    bool create;        /* otherwise a missing file is NOT_FOUND */
+    bool disposable;    /* a scratch database, which needs no journal and no syncing */
+    bool small_blocks;  /* for a new DuckDB file that is kept: each table then takes less room */
+    const char *passphrase;  /* encrypts a DuckDB file; a wrong one is DENIED */
+    bool reveals_secrets;    /* lets duckdb_secrets() show them unredacted */
+    int64_t memory_bytes;    /* DuckDB's limit; it spills beyond that */
     const char *temp_folder; /* where it spills; each database takes a subfolder of its own */
     sql_remote remote;
     const char *managed; /* the lake's name on MotherDuck, if its compute is MotherDuck's too */

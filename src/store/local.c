@@ -155,20 +155,30 @@ static text_list folders_to_sync(local_driver *self, arena *a, const text_list *
     return folders;
 }
 
-static status sync_all(local_driver *self, arena *a, const store_file *files, size_t count,
+status local_sync_files(arena *a, text_list *paths, error *err) {
+    pool *threads = pool_open(a, (int)MIN(paths->count, SYNC_THREADS));
+    return pool_for(threads, paths->count, sync_one, paths, err);
+}
+
+status local_sync_names(store_driver *d, arena *a, text_list *paths, error *err) {
+    for (size_t i = 0; i < paths->count; i++)
+        TRY(local_absolute(&paths->items[i], a, paths->items[i], err));
+    text_list folders = folders_to_sync((local_driver *)d, a, paths);
+    return local_sync_files(a, &folders, err);
+}
+
+static status sync_all(store_driver *d, arena *a, const store_file *files, size_t count,
                        error *err) {
-    text_list paths = {.items = NEW_ARRAY(a, const char *, count), .count = count};
+    text_list paths = {0};
     for (size_t i = 0; i < count; i++)
-        TRY(local_absolute(&paths.items[i], a, files[i].path, err));
-    pool *threads = pool_open(a, (int)MIN(count, SYNC_THREADS));
-    TRY(pool_for(threads, count, sync_one, &paths, err));
-    text_list folders = folders_to_sync(self, a, &paths);
-    return pool_for(threads, folders.count, sync_one, &folders, err);
+        LIST_ADD(a, &paths, local_path(files[i].path));
+    TRY(local_sync_files(a, &paths, err));
+    return local_sync_names(d, a, &paths, err);
 }
 
 static status local_publish(store_driver *d, const store_file *files, size_t count, error *err) {
     arena a = {0};
-    const status result = sync_all((local_driver *)d, &a, files, count, err);
+    const status result = sync_all(d, &a, files, count, err);
     arena_free(&a);
     return result;
 }

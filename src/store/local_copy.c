@@ -33,40 +33,52 @@ static status copy_content(int to, int from, const store_pair *pair, error *err)
     }
 }
 
-static status write_copy(arena *a, int from, const store_pair *pair, error *err) {
-    const char *target = local_path(pair->target);
-    const char *partial = arena_printf(a, "%s.%s.partial", path_folder(a, target), crypto_uuid(a));
-    const int to = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (to < 0)
-        return fail_errno(err, "cannot write %s", pair->target);
-    status result = copy_content(to, from, pair, err);
-    if (result == OK && (fsync(to) != 0 || rename(partial, target) != 0))
+/* Leaves the copy under a temporary name, on its way to the disk. */
+static status write_partial(store_file *partial, store_driver *d, arena *a, const store_pair *pair,
+                            error *err) {
+    const char *folder = path_folder(a, local_path(pair->target));
+    partial->path = arena_printf(a, "%s.%s.partial", folder, crypto_uuid(a));
+    TRY(d->stage(d, a, partial, err));
+    const int from = open(local_path(pair->source), O_RDONLY | O_CLOEXEC);
+    if (from < 0)
+        return fail_errno(err, "cannot read %s", pair->source);
+    const int to = open(partial->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    status result = to < 0 ? fail_errno(err, "cannot write %s", pair->target)
+                           : copy_content(to, from, pair, err);
+    close(from);
+    if (to >= 0 && close(to) != 0 && result == OK)
         result = fail_errno(err, "cannot write %s", pair->target);
-    close(to);
-    if (result != OK)
-        unlink(partial);
     return result;
 }
 
-static status copy_all(store_driver *d, arena *a, const store_pair *pairs, size_t count,
-                       error *err) {
-    store_file *copies = NEW_ARRAY(a, store_file, count);
+/* All are synced together, so that they share the disk's waits. */
+static status copy_all(store_file *partials, store_driver *d, arena *a, const store_pair *pairs,
+                       size_t count, error *err) {
     for (size_t i = 0; i < count; i++) {
-        copies[i].path = pairs[i].target;
-        TRY(d->stage(d, a, &copies[i], err));
-        const int from = open(local_path(pairs[i].source), O_RDONLY | O_CLOEXEC);
-        if (from < 0)
-            return fail_errno(err, "cannot read %s", pairs[i].source);
-        const status result = write_copy(a, from, &pairs[i], err);
-        close(from);
-        TRY(result);
+        TRY(write_partial(&partials[i], d, a, &pairs[i], err));
+        d->staged(d, &partials[i]);
     }
-    return d->publish(d, copies, count, err);
+    text_list contents = {0}, names = {0};
+    for (size_t i = 0; i < count; i++) {
+        LIST_ADD(a, &contents, partials[i].path);
+        LIST_ADD(a, &names, pairs[i].target);
+    }
+    TRY(local_sync_files(a, &contents, err));
+    for (size_t i = 0; i < count; i++) {
+        if (rename(partials[i].path, local_path(pairs[i].target)) != 0)
+            return fail_errno(err, "cannot write %s", pairs[i].target);
+        partials[i].path = NULL;
+    }
+    return local_sync_names(d, a, &names, err);
 }
 
 status local_copy(store_driver *d, const store_pair *pairs, size_t count, error *err) {
     arena a = {0};
-    const status result = copy_all(d, &a, pairs, count, err);
+    store_file *partials = NEW_ARRAY(&a, store_file, count);
+    const status result = copy_all(partials, d, &a, pairs, count, err);
+    for (size_t i = 0; i < count; i++)
+        if (partials[i].path)
+            unlink(partials[i].path);
     arena_free(&a);
     return result;
 }

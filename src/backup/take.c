@@ -1,0 +1,287 @@
+/* Takes a backup: the catalog first, then the files that this copy of it names, then the pieces,
+ * and the manifest last. Until that is written, nothing here counts as a backup. */
+#include "backup/backup.h"
+
+#include "backup/lease.h"
+#include "backup/objects_in.h"
+#include "base/stop.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "lake/contents.h"
+#include "lake/transfer.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define PRUNE_WAIT_US (30 * SECOND_US)
+#define CATALOG_MEMORY_BYTES (INT64_C(96) << 20)
+
+enum {
+    MOST_ATTEMPTS = 6
+};
+
+typedef struct taking {
+    arena *arena;
+    lake *lake;
+    repository *repository;
+    const backup_settings *settings;
+    observer *observer;
+    const char *out_of_reach; /* why only the catalog can be read, or NULL */
+    lease lease;
+    ledger *ledger;
+    const char *catalog_file;
+    backup_manifest manifest;
+    backup_pieces pieces;
+    int64_t objects_copied;
+    bool wrote_pieces;
+} taking;
+
+static status stop_listing(void *context, const store_object *object, error *err) {
+    (void)context, (void)object;
+    return fail(err, NOT_FOUND, "one object is enough");
+}
+
+static status find_storage(taking *t, error *err) {
+    lake *l = t->lake;
+    t->manifest.data_path = l->data_path;
+    if (l->managed)
+        t->out_of_reach = "MotherDuck manages its storage";
+    if (l->managed || !l->delegated)
+        return OK;
+    const char *resolved;
+    status result = store_resolve(&resolved, t->arena, l->store, l->data_path, err);
+    if (result == OK && !store_is_local(resolved))
+        result = store_list(l->store, resolved, stop_listing, NULL, err);
+    if (result == UNSUPPORTED || result == DENIED)
+        t->out_of_reach = arena_strdup(t->arena, err->message);
+    else if (result == OK)
+        t->manifest.data_path = resolved;
+    else if (result != NOT_FOUND)
+        return result;
+    return OK;
+}
+
+static const char *without_scheme(const char *path) {
+    bucket_service service;
+    const char *rest = bucket_path_split(&service, path);
+    return rest ? rest : path;
+}
+
+static status refuse_misuse(const taking *t, error *err) {
+    const repository *r = t->repository;
+    const char *data = without_scheme(t->manifest.data_path), *repo = without_scheme(r->path);
+    if (text_starts_with(repo, data) || text_starts_with(data, repo))
+        return fail(err, INVALID,
+                    "the repository %s and the data path %s lie one inside the other, where a "
+                    "sweep or one mistake would take both; keep the backups elsewhere",
+                    r->path, t->manifest.data_path);
+    if (t->lake->encrypted && !r->config.passphrase)
+        return fail(err, INVALID,
+                    "%s is encrypted, and its catalog holds the keys; give a passphrase for the "
+                    "backup with --passphrase-file or DREDGE_PASSPHRASE",
+                    t->lake->label);
+    return OK;
+}
+
+static status await_pruning(const taking *t, error *err) {
+    const int64_t deadline_us = clock_steady_us() + PRUNE_WAIT_US;
+    for (int attempt = 0;; attempt++) {
+        arena a = {0};
+        lease_list leases;
+        status result = lease_read_all(&leases, &a, t->repository, err);
+        for (size_t i = 0; result == OK && i < leases.count; i++)
+            if (leases.items[i].kind == LEASE_PRUNE && leases.items[i].live)
+                result = fail(err, LOCKED,
+                              "another dredge is pruning the repository; try again later, or "
+                              "delete %s if that one has died",
+                              leases.items[i].path);
+        arena_free(&a);
+        if (result != LOCKED || clock_steady_us() > deadline_us)
+            return result;
+        TRY(stop_check(err));
+        clock_back_off(attempt, SECOND_US);
+    }
+}
+
+/* What the earlier backups say is only a hint: objects are listed once pruning is shut out. */
+static status begin(taking *t, error *err) {
+    repository *r = t->repository;
+    manifest_list earlier;
+    TRY(repository_backups(&earlier, t->arena, r, err));
+    TRY(repository_claim(r, t->lake, &earlier, err));
+    t->manifest.id =
+        backup_id_new(t->arena, earlier.count ? earlier.items[earlier.count - 1].id : NULL);
+    TRY(lease_take(&t->lease, t->arena, r, LEASE_BACKUP, t->manifest.id, err));
+    TRY(await_pruning(t, err));
+    return ledger_open(&t->ledger, t->arena, r, &earlier, t->observer, err);
+}
+
+static status copy_catalog(lake **view, taking *t, arena *a, error *err) {
+    const repository_config *config = &t->repository->config;
+    backup_manifest *m = &t->manifest;
+    if (t->catalog_file)
+        unlink(t->catalog_file);
+    t->catalog_file = scratch_file(config->scratch, t->arena, ".duckdb");
+    const sql_config file = {.dialect = SQL_DUCKDB,
+                             .target = t->catalog_file,
+                             .create = true,
+                             .disposable = true,
+                             .small_blocks = true,
+                             .passphrase = m->encrypted ? config->passphrase : NULL,
+                             .memory_bytes = CATALOG_MEMORY_BYTES,
+                             .temp_folder = scratch_folder(config->scratch)};
+    sql *copy;
+    TRY(sql_open(&copy, a, &file, err));
+    m->taken_us = clock_now_us();
+    TRY(lake_export_catalog(copy, t->lake, err));
+    TRY(sql_exec(copy, "CHECKPOINT", SQL_NO_ARGS, err));
+    TRY(lake_view_copy(view, a, t->lake, copy, m->data_path, err));
+    TRY(lake_read_snapshots(&m->snapshots, t->arena, *view, err));
+    TRY(lake_read_marks(&t->pieces.later_marks, t->arena, *view, err));
+    return lake_read_time_span(&m->oldest_snapshot_us, &m->newest_snapshot_us, a, *view, err);
+}
+
+/* CONFLICT if the catalog has let go of a missing file since it was copied: another program's
+ * cleanup took that one, and nothing is lost. */
+static status confirm_losses(const taking *t, arena *a, const int64_list *ids, error *err) {
+    sql_rows *rows;
+    TRY(lake_read_named_files(&rows, a, t->lake, err));
+    hash_set named = {.arena = a};
+    arena row = {0};
+    for (named_file file; lake_next_named_file(&file, &row, t->lake, rows); arena_free(&row))
+        if (!text_equal(file.kind, "queued"))
+            hash_set_add(&named, hash_pair(0, (uint64_t)file.id));
+    for (size_t i = 0; i < ids->count; i++)
+        if (!hash_set_has(&named, hash_pair(0, (uint64_t)ids->items[i])))
+            return fail(err, CONFLICT, "another program keeps deleting files of the lake");
+    return OK;
+}
+
+static status attempt_copy(taking *t, arena *a, error *err) {
+    lake *view;
+    TRY(copy_catalog(&view, t, a, err));
+    if (t->out_of_reach) {
+        observer_tell(t->observer, NOTICE_PROBLEM, NULL,
+                      "the backup is incomplete: it holds the catalog and no files, because %s",
+                      t->out_of_reach);
+        return OK;
+    }
+    intake_result taken;
+    const status result =
+        objects_take_in(&taken, a, view, t->repository, t->ledger, t->settings, t->observer, err);
+    t->objects_copied += taken.objects_copied;
+    t->manifest.bytes_copied += taken.bytes_copied;
+    TRY(result);
+    const int64_t missing = (int64_t)taken.missing_ids.count;
+    if (missing > 0)
+        TRY(confirm_losses(t, a, &taken.missing_ids, err));
+    for (size_t i = 0; i < taken.complaints.count; i++)
+        observer_tell(t->observer, NOTICE_PROBLEM, NULL, "the backup is incomplete: %s",
+                      taken.complaints.items[i]);
+    if (missing > (int64_t)taken.complaints.count)
+        observer_tell(t->observer, NOTICE_PROBLEM, NULL,
+                      "%s files in all are missing or damaged; check the working folder, the mount "
+                      "and --data-path",
+                      format_count(a, missing));
+    t->manifest.objects = taken.objects;
+    t->manifest.bytes = taken.bytes;
+    t->manifest.objects_missing = missing;
+    t->manifest.complete = missing == 0;
+    return OK;
+}
+
+static status copy_lake(taking *t, error *err) {
+    status result = CONFLICT;
+    for (int attempt = 0; result == CONFLICT && attempt < MOST_ATTEMPTS; attempt++) {
+        arena a = {0};
+        result = attempt_copy(t, &a, err);
+        arena_free(&a);
+    }
+    return result;
+}
+
+static status write_pieces(taking *t, error *err) {
+    arena *a = t->arena;
+    repository *r = t->repository;
+    const char *list_file = scratch_file(r->config.scratch, a, ".parquet");
+    TRY(ledger_write(t->ledger, list_file, err));
+    content catalog, list;
+    TRY(content_read_local(&catalog, a, t->catalog_file, err));
+    TRY(content_read_local(&list, a, list_file, err));
+    t->pieces.catalog = (backup_piece){catalog.bytes, catalog.sha256};
+    t->pieces.list = (backup_piece){list.bytes, list.sha256};
+    const content_copy copies[] = {
+        {&catalog, repository_piece_path(a, r, t->manifest.id, CATALOG_PIECE)},
+        {&list, repository_piece_path(a, r, t->manifest.id, LIST_PIECE)},
+    };
+    t->wrote_pieces = true;
+    TRY(content_write(r->config.store, a, copies, COUNT_OF(copies), err));
+    return manifest_write(r, &t->manifest, err);
+}
+
+/* Pruning marks a backup that it gives up before it looks for manifests. So it has either seen this
+ * one's manifest, or left a trace here. */
+static status confirm_lease(const taking *t, error *err) {
+    lease_list leases;
+    TRY(lease_read_all(&leases, t->arena, t->repository, err));
+    bool held = false, given_up = false;
+    for (size_t i = 0; i < leases.count; i++) {
+        const lease *found = &leases.items[i];
+        held = held || text_equal(found->path, t->lease.path);
+        given_up = given_up || (found->kind == LEASE_REMOVE && text_equal(found->id, t->lease.id));
+    }
+    if (held && !given_up)
+        return OK;
+    return fail(err, CONFLICT,
+                "the backup lost its lease, so pruning may have freed its objects; run it again");
+}
+
+static status take(taking *t, error *err) {
+    TRY(find_storage(t, err));
+    TRY(refuse_misuse(t, err));
+    TRY(begin(t, err));
+    TRY(copy_lake(t, err));
+    TRY(write_pieces(t, err));
+    return confirm_lease(t, err);
+}
+
+/* False if a piece is left, which the lease must then stay to explain. */
+static bool withdraw(const taking *t) {
+    static const char *const names[] = {MANIFEST_NAME, CATALOG_PIECE, LIST_PIECE};
+    error ignored;
+    for (size_t i = 0; t->wrote_pieces && i < COUNT_OF(names); i++) {
+        const char *path = repository_piece_path(t->arena, t->repository, t->manifest.id, names[i]);
+        if (repository_remove(t->repository, path, &ignored) != OK)
+            return false;
+    }
+    return true;
+}
+
+status backup_take(backup_result *out, lake *l, repository *r, const backup_settings *settings,
+                   observer *o, error *err) {
+    arena a = {0};
+    const int64_t keep_us = settings->keep_us ? settings->keep_us : FAILSAFE_KEEP_US;
+    taking t = {.arena = &a, .lake = l, .repository = r, .settings = settings, .observer = o};
+    t.manifest = (backup_manifest){.lake_label = l->label,
+                                   .lake_mark = l->mark,
+                                   .encrypted = l->encrypted,
+                                   .failsafe = settings->failsafe,
+                                   .keep_us = settings->failsafe ? keep_us : 0,
+                                   .pieces = &t.pieces};
+    const status result = take(&t, err);
+    if (result == OK || withdraw(&t))
+        lease_end(r, &t.lease);
+    const backup_manifest *m = &t.manifest;
+    *out = (backup_result){.objects_copied = t.objects_copied, .bytes_copied = m->bytes_copied};
+    if (result == OK) {
+        snprintf(out->id, sizeof out->id, "%s", m->id);
+        out->snapshot = m->snapshots.items[m->snapshots.count - 1].last;
+        out->objects = m->objects;
+        out->bytes = m->bytes;
+        out->catalog_bytes = t.pieces.catalog.bytes;
+        out->objects_missing = m->objects_missing;
+        out->complete = m->complete;
+    }
+    arena_free(&a);
+    return result;
+}

@@ -1,0 +1,15 @@
+/* Opens a backup repository from a command's settings. */
+#include "cli/repository.h"
+
+status command_open_repository(repository **out, arena *a, const settings *s, bool create,
+                               error *err) {
+    if (!s->repo)
+        return fail(err, INVALID,
+                    "--repo PATH is missing; give the folder or bucket of the backups");
+    repository_config config = {.path = s->repo, .create = create};
+    TRY(settings_passphrase(&config.passphrase, s, err));
+    TRY(scratch_open(&config.scratch, a, err));
+    config.store =
+        store_open(a, &(store_config){.scratch = config.scratch, .storage = settings_storage(s)});
+    return repository_open(out, a, &config, err);
+}
