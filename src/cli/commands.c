@@ -11,6 +11,8 @@
     X(doctor) \
     X(backup) \
     X(backups) \
+    X(restore) \
+    X(drill) \
     /* each line above ends in a backslash */
 /* clang-format on */
 

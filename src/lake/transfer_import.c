@@ -5,8 +5,10 @@
 #include "lake/transfer_table.h"
 #include "sql/address.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -165,15 +167,31 @@ static status prepare_place(arena *a, const char *path, error *err) {
     return OK;
 }
 
+/* Once the catalog exists, no other attempt at it can succeed. */
+static void remove_attempts(arena *a, const char *folder, const char *prefix) {
+    DIR *listing = opendir(arena_printf(a, "%s.", folder));
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (text_starts_with(entry->d_name, prefix))
+            unlink(arena_printf(a, "%s%s", folder, entry->d_name));
+    closedir(listing);
+}
+
 static status import_to_file(arena *a, sql_config config, sql *duckdb, error *err) {
     const char *path = config.target;
     TRY(prepare_place(a, path, err));
-    config.target = arena_printf(a, "%s.dredge-%s.tmp", path_folder(a, path), crypto_uuid(a));
+    const char *folder = path_folder(a, path), *name = path_name(path);
+    const char *prefix =
+        arena_printf(a, ".dredge-import-%016" PRIx64 "-", crypto_hash64(name, strlen(name)));
+    config.target = arena_printf(a, "%s%s%s.tmp", folder, prefix, crypto_uuid(a));
     arena session = {0};
     status result = write_file(&session, config, duckdb, err);
     arena_free(&session);
     if (result == OK)
         result = publish(a, config.target, path, err);
+    if (result == OK)
+        remove_attempts(a, folder, prefix);
     unlink(config.target);
     for (size_t i = 0; i < COUNT_OF(logs); i++)
         unlink(arena_printf(a, "%s%s", config.target, logs[i]));

@@ -1,0 +1,100 @@
+/* dredge drill */
+#include "cli/restore.h"
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "cli/repository.h"
+#include "inspect/check.h"
+
+#include <inttypes.h>
+
+typedef struct drill_flags {
+    const char *backup;
+} drill_flags;
+
+static const option_spec drill_options[] = {
+    {.name = "backup",
+     .value_name = "ID",
+     .kind = OPT_TEXT,
+     OWN_FIELD(drill_flags, backup),
+     .help = "The backup to try. Default: the newest."},
+    {0},
+};
+
+static status check_copy(check_result *out, arena *a, const restore_settings *chosen,
+                         restore_view *view, error *err) {
+    lake *l;
+    TRY(lake_open(&l, a, &chosen->target, err));
+    const check_settings deep = {.listing = true,
+                                 .deep = true,
+                                 .sample = 1,
+                                 .threads = chosen->threads,
+                                 .memory_bytes = chosen->memory_bytes};
+    console_activity(view->console, "check");
+    const status result = inspect_check(out, a, l, &deep, &view->observer, err);
+    console_activity(view->console, NULL);
+    return result;
+}
+
+static void show_errors(arena *a, console *c, const check_result *checked) {
+    for (size_t i = 0; i < checked->findings.count; i++) {
+        const finding *f = &checked->findings.items[i];
+        if (f->is_error)
+            console_notice(c, NOTICE_PROBLEM, f->table,
+                           arena_printf(a, "%s: %s%s%s", f->code, f->message, f->path ? ": " : "",
+                                        f->path ? f->path : ""));
+    }
+}
+
+static status answer(json_t *document, arena *a, settings *s, console *c, error *err) {
+    scratch *space;
+    TRY(scratch_open(&space, a, err));
+    const char *folder = scratch_folder(space);
+    restore_settings chosen = restore_settings_of(s, arena_printf(a, "%sdrill.ducklake", folder),
+                                                  arena_printf(a, "%sdata/", folder));
+    chosen.backup_id = ((const drill_flags *)s->own)->backup;
+    restore_view view = restore_view_of(c);
+    restore_result restored = {.snapshot = NONE};
+    const int64_t start_us = clock_steady_us();
+    console_activity(c, "restore");
+    repository *r;
+    status outcome = command_open_repository(&r, a, s, false, err);
+    if (outcome == OK)
+        outcome = restore_lake(&restored, a, r, &chosen, &view.observer, err);
+    const int64_t recovery_us = clock_steady_us() - start_us;
+    TRY(restore_conclude(document, c, &restored, outcome, err));
+    if (outcome != OK)
+        return OK;
+
+    check_result checked;
+    TRY(check_copy(&checked, a, &chosen, &view, err));
+    show_errors(a, c, &checked);
+    const int64_t age_us = MAX(clock_now_us() - restored.backup->taken_us, 0);
+    json_object_update_new(document,
+                           json_pack("{sososI}", "recovery_seconds", json_seconds(recovery_us),
+                                     "backup_age_seconds", json_seconds(age_us), "errors",
+                                     (json_int_t)checked.errors));
+    console_result(c, checked.errors ? STYLE_BAD : STYLE_GOOD,
+                   checked.errors ? "The restored lake has errors." : "The restored lake is sound.",
+                   arena_printf(a, " Backup %s, snapshot %" PRId64 ", is %s old.",
+                                restored.backup->id, restored.snapshot, format_duration(a, age_us)),
+                   "");
+    console_result(c, STYLE_PLAIN, "",
+                   arena_printf(a, "Recovery took %s for %s.", format_duration(a, recovery_us),
+                                format_size(a, restored.bytes)),
+                   "");
+    return OK;
+}
+
+const command drill_command = {
+    .name = "drill",
+    .options = {{repo_options, drill_options, project_options, machine_options},
+                sizeof(drill_flags)},
+    .summary = "Prove that a backup can be restored",
+    .description =
+        "Restores into TMPDIR, which needs room for the lake, reads all of the data, and\n"
+        "removes the copy. Exits with 3 on any damage.\n",
+    .closing = "Example:\n"
+               "  dredge drill --repo s3://backups/shop/\n",
+    .answer = answer,
+};

@@ -1,0 +1,319 @@
+"""Catalog and objects come back together, and no other lake is touched."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import shapes
+from lake import KEEP_HISTORY, KEEP_NOTHING, Lake, dredge, literal
+from oracle import current
+from restoring import history, lake_in, restore, restore_arguments
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return tmp_path / "repo"
+
+
+@pytest.fixture
+def new(tmp_path):
+    return lake_in(tmp_path / "new")
+
+
+def back_up(lake, repo):
+    return lake.report("backup", "--repo", repo)["id"]
+
+
+def report(*args, **kwargs):
+    return json.loads(restore(*args, "--json", **kwargs).stdout)
+
+
+def stored(folder):
+    return sorted(path for path in Path(folder).rglob("*") if path.is_file())
+
+
+def flip_a_bit(path):
+    damaged = bytearray(path.read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    path.chmod(0o600)
+    path.write_bytes(damaged)
+
+
+def cut_short(path):
+    path.chmod(0o600)
+    path.write_bytes(path.read_bytes()[:-9])
+
+
+def copy_in(repo, original):
+    return next(path for path in stored(repo) if path.read_bytes() == original.read_bytes())
+
+
+def test_total_loss(lake, repo, new):
+    lake.build(shapes.stream, 3)
+    lake.sql("INSERT INTO events (id, kind) VALUES (-1, 'inlined')")
+    wanted = history(lake)
+    backup = back_up(lake, repo)
+    shutil.rmtree(lake.data)
+    Path(lake.catalog).unlink()
+
+    planned = report(repo, new, "--dry-run")
+    assert not Path(new.catalog).parent.exists()
+    done = report(repo, new)
+    assert (done["backup"], done["snapshot"], done["objects_copied"]) == (backup, 5, 3)
+    assert planned["files"] == done["files"]
+    assert [file["path"] for file in done["files"]] == [str(path) for path in stored(new.data)]
+    assert history(new) == wanted
+
+
+def test_postgres_keeps_its_keys_and_is_not_overwritten(lake, new_database, repo, tmp_path):
+    lake.build(shapes.two_files)
+    back_up(lake, repo)
+    new = lake_in(tmp_path / "new", new_database())
+    restore(repo, new)
+    keys = "SELECT count(*) FROM pg_constraint WHERE contype = ''p'' AND conname LIKE ''ducklake%''"
+    assert new.value(f"FROM postgres_query('meta', '{keys}')") == 5
+    again = lake_in(tmp_path / "again", new.catalog)
+    assert "never overwrites" in restore(repo, again, expect=2).stderr
+
+
+def test_a_backup_a_snapshot_or_a_time_is_chosen(lake, repo, tmp_path):
+    lake.build(shapes.replaced, 4)
+    lake.tamper(
+        "UPDATE meta.ducklake_snapshot"
+        " SET snapshot_time = TIMESTAMPTZ '2020-01-01' + to_days(snapshot_id::INT)"
+    )
+    wanted = history(lake)
+    first = back_up(lake, repo)
+    lake.run("maintain", *KEEP_NOTHING)
+    lake.sql("CREATE TABLE later (k INT)")
+    second = back_up(lake, repo)
+    new = lake_in(tmp_path / "new")
+    for flags, chosen in {
+        (): (second, lake.head()),
+        ("--backup", first): (first, 4),
+        ("--snapshot", 2): (first, 2),
+        ("--at", "2020-01-04T00:30+01"): (first, 2),
+        ("--at", "2020-01-04"): (first, 3),
+        ("--at", "2999-01-01"): (second, lake.head()),
+    }.items():
+        done = report(repo, new, *flags, "--dry-run")
+        assert (done["backup"], done["snapshot"]) == chosen, flags
+    for flags, message in {
+        ("--backup", "../x"): "has no backup",
+        ("--snapshot", 99): "in no backup",
+        ("--backup", second, "--snapshot", 2): "not in backup",
+        ("--at", "2019-12-31"): "in no backup",
+        ("--at", "yesterday"): "not a time",
+        ("--at", "2020-01-04", "--snapshot", 2): "only one",
+        ("--missing-objects", "--snapshot", 2): "leave out",
+        ("--table", "nothing*"): "matches no table",
+    }.items():
+        assert message in restore(repo, new, *flags, expect=2).stderr
+    assert not (tmp_path / "new").exists()
+    restore(repo, new, "--snapshot", 2)
+    assert history(new) == {snapshot: wanted[snapshot] for snapshot in range(3)}
+
+
+def test_restoring_into_the_middle_of_a_merged_file(lake, repo, new):
+    lake.build(shapes.two_files)
+    lake.sql("DELETE FROM t WHERE k < 20")
+    lake.run("maintain")
+    back_up(lake, repo)
+    restore(repo, new, "--snapshot", 2)
+    new.sql(*[f"CREATE TABLE later{i} (k INT)" for i in range(4)])
+    assert new.sql("SELECT count(*), sum(k), max(k) FROM t") == [(50, 1225, 49)]
+    new.run("check", "--deep")
+
+
+def test_only_the_tables_that_match(lake, repo, new):
+    lake.sql(
+        "CREATE SCHEMA raw",
+        "CREATE TABLE raw.kept AS FROM range(20)",
+        "CREATE TABLE secret AS FROM range(20)",
+        "INSERT INTO secret FROM range(20)",
+    )
+    lake.run("maintain")
+    lake.sql("INSERT INTO secret VALUES (-1)", "INSERT INTO raw.kept VALUES (-1)")
+    back_up(lake, repo)
+    restore(repo, new, "--table", "raw.*")
+    assert current(new)[0] == {("raw", "kept"): current(lake)[0]["raw", "kept"]}
+    assert (len(new.files()), new.inlined_rows(), new.queued()) == (1, 1, 0)
+    new.sql("CREATE TABLE secret AS FROM range(20)")
+    assert new.report("check", "--deep")["findings"] == []
+
+
+def test_a_copy_is_on_hold_and_never_deletes_its_sources_files(lake, repo, new, tmp_path):
+    imported = tmp_path / "imports" / "part=7" / "rows.parquet"
+    imported.parent.mkdir(parents=True)
+    lake.build(shapes.two_files)
+    lake.sql("CREATE TABLE fixed AS FROM range(20)", "CREATE TABLE added (k INT, part INT)")
+    lake.run("maintain")
+    lake.sql(
+        f"COPY (SELECT range::INT AS k FROM range(20)) TO {literal(imported)}",
+        f"CALL ducklake_add_data_files('lake', 'added', {literal(imported)},"
+        " hive_partitioning => true)",
+    )
+    absolute = f"SET path_is_relative = false, path = {literal(lake.data)} || '{{}}' || path".format
+    lake.tamper(f"UPDATE meta.ducklake_table {absolute('main/')} WHERE table_name = 'fixed'")
+    lake.tamper(f"UPDATE meta.ducklake_files_scheduled_for_deletion {absolute('')}")
+    back_up(lake, repo)
+    before = lake.state()
+
+    restore(repo, new)
+    assert history(new) == history(lake)
+    assert new.value("SELECT count(*) FROM meta.dredge_hold WHERE released_at_us IS NULL") == 1
+    assert new.queued() == 2
+    new.sql(
+        "INSERT INTO fixed FROM range(20)",
+        *(f"DROP TABLE {table}" for table in ("t", "fixed", "added")),
+        "CALL ducklake_expire_snapshots('lake', older_than => now())",
+        "CALL ducklake_cleanup_old_files('lake', cleanup_all => true)",
+    )
+    assert stored(new.data) == []
+    assert lake.state() == before and imported.exists()
+
+
+def test_no_lake_is_overwritten_or_made_to_share_its_files(lake, repo, new, tmp_path):
+    lake.build(shapes.two_files)
+    back_up(lake, repo)
+    restore(repo, new)
+    other = lake_in(tmp_path / "other")
+    (tmp_path / "other").mkdir()
+    other.build(shapes.two_files)
+    (tmp_path / "link").symlink_to(lake.data)
+    fresh, everything = f"{tmp_path}/fresh.ducklake", stored(tmp_path)
+    for catalog, data, message, *flags in (
+        (lake.catalog, f"{tmp_path}/empty/", "never overwrites"),
+        (fresh, lake.data, "still exists"),
+        (fresh, f"{tmp_path}/link", "still exists"),
+        (fresh, f"{lake.data}below/", "overlaps the source"),
+        (fresh, f"{repo}/below/", "overlaps the repository"),
+        (fresh, new.data, "may be another lake's"),
+        (fresh, other.data, "may be another lake's", "--reuse-files"),
+    ):
+        assert message in restore(repo, Lake(catalog, data), *flags, expect=2).stderr
+    assert stored(tmp_path) == everything
+
+    Path(new.catalog).unlink()
+    assert report(repo, Lake(fresh, new.data), "--reuse-files")["objects_copied"] == 0
+
+
+def test_a_lost_catalog_returns_to_its_own_data_path(any_lake, repo, tmp_path):
+    any_lake.build(shapes.two_files)
+    wanted = history(any_lake)
+    back_up(any_lake, repo)
+    lost, damaged = any_lake.files()
+    any_lake.sql("INSERT INTO t FROM range(100, 150)")
+    new = Lake(f"{tmp_path}/new.ducklake", any_lake.data)
+    assert "still exists" in restore(repo, new, expect=2).stderr
+
+    if any_lake.catalog.startswith("postgres:"):
+        any_lake.tamper("CALL postgres_execute('meta', 'DROP SCHEMA public CASCADE')")
+    else:
+        Path(any_lake.catalog.removeprefix("sqlite:")).unlink()
+    lost.unlink()
+    flip_a_bit(damaged)
+    assert "overwrites nothing" in restore(repo, new, expect=2).stderr
+    flip_a_bit(damaged)
+    assert report(repo, new)["objects_copied"] == 1
+    assert history(new) == wanted
+    assert len(new.files()) == 3, "the later commit's file stays"
+
+
+@pytest.mark.parametrize("harm", [flip_a_bit, cut_short, Path.unlink])
+def test_each_damaged_piece_is_named(harm, lake, repo, new):
+    lake.build(shapes.two_files)
+    back_up(lake, repo)
+    piece = copy_in(repo, lake.files()[0])
+    whole = piece.read_bytes()
+    harm(piece)
+    for done in (restore(repo, new, expect=3), dredge("drill", "--repo", repo, expect=3)):
+        assert piece.name in done.stderr
+    assert not Path(new.catalog).exists()
+    assert len(new.files()) == 1
+    piece.write_bytes(whole)
+    assert report(repo, new)["objects_copied"] == 1
+    assert stored(new.data) == new.files()
+
+
+def test_an_incomplete_backup_is_restored_only_on_request(lake, repo, new):
+    lake.build(shapes.two_files)
+    lost = lake.files()[0]
+    lost.unlink()
+    lake.run("backup", "--repo", repo, expect=3)
+    assert lost.name in restore(repo, new, expect=3).stderr
+    assert not Path(new.catalog).exists()
+    restore(repo, new, "--allow-incomplete", expect=3)
+    assert len(new.files()) == 1 and new.live_files() == 2
+
+
+def test_missing_objects_mends_a_live_lake(lake, repo, new):
+    def mend(*flags, **kwargs):
+        where = ("--repo", repo, "--to", lake.address, "--missing-objects", "--json")
+        return json.loads(dredge("restore", *where, *flags, **kwargs).stdout)
+
+    lake.build(shapes.stream, 4)
+    back_up(lake, repo)
+    lake.build(shapes.append, 1, 200, 4)
+    whole = lake.state()
+    lost, flipped, cut, _, newer = lake.files()
+    lost.unlink()
+    flip_a_bit(flipped)
+    cut_short(cut)
+    harmed = lake.state()
+    assert mend("--dry-run")["objects_copied"] == 3
+    assert lake.state() == harmed
+    assert mend()["objects_copied"] == 3
+    assert lake.state() == whole
+    newer.unlink()
+    assert newer.name in json.dumps(mend(expect=3))
+
+    Path(new.catalog).parent.mkdir()
+    new.build(shapes.two_files)
+    assert "holds no backup of" in restore(repo, new, "--missing-objects", expect=2).stderr
+
+
+def test_missing_objects_looks_in_older_backups(lake, repo, tmp_path):
+    lake.build(shapes.two_files)
+    wanted = history(lake)
+    back_up(lake, repo)
+    shutil.copy(lake.catalog, tmp_path / "earlier")
+    lake.run("maintain", *KEEP_HISTORY)
+    back_up(lake, repo)
+    shutil.copy(tmp_path / "earlier", lake.catalog)
+    assert report(repo, lake, "--missing-objects")["objects_copied"] == 2
+    assert history(lake) == wanted
+
+
+def test_a_drill_reports_times_and_reads_the_data(lake, repo, tmp_path):
+    lake.build(shapes.two_files)
+    sound = back_up(lake, repo)
+    lake.tamper("UPDATE meta.ducklake_file_column_stats SET max_value = '1'")
+    back_up(lake, repo)
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    drill = ("drill", "--repo", repo)
+    done = json.loads(
+        dredge(*drill, "--backup", sound, "--json", env={"TMPDIR": str(scratch)}).stdout
+    )
+    assert (done["backup"], done["errors"], done["objects"]) == (sound, 0, 2)
+    assert done["recovery_seconds"] >= 0 and done["backup_age_seconds"] >= 0
+    assert list(scratch.iterdir()) == []
+    assert "has errors" in dredge(*drill, expect=3).stdout
+
+
+def test_a_lake_moves_into_a_bucket_and_out_again(lake, bucket, repo, new, tmp_path):
+    remote, _, keys = bucket
+    remote.catalog = f"{tmp_path}/remote.ducklake"
+    lake.build(shapes.two_files)
+    lake.run("maintain")
+    back_up(lake, repo)
+    restore(repo, remote, "--snapshot", 2)
+    assert remote.sql("SELECT count(*), max(k) FROM t") == [(50, 49)]
+    assert all(key.endswith(".parquet") for key in keys())
+
+    remote_repo = remote.data.replace("/lake/", "/repo/")
+    back_up(remote, remote_repo)
+    dredge(*restore_arguments(remote_repo, new), env=remote.env)
+    assert history(new) == history(remote)
