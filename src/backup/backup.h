@@ -29,9 +29,13 @@ typedef struct backup_result {
 status backup_take(backup_result *out, lake *l, repository *r, const backup_settings *settings,
                    observer *o, error *err);
 
+/* For a dry run: fails if it is known beforehand that no complete backup could be taken. */
+status backup_foresee(lake *l, repository *r, error *err);
+
 typedef struct prune_settings {
     int64_t keep_last, keep_within_us; /* 0 for no such rule; a backup that either keeps stays */
     bool dry_run;
+    bool failsafe_only; /* in place of the rules, all stay that maintenance did not take */
 } prune_settings;
 
 typedef struct prune_result {
@@ -44,5 +48,7 @@ typedef struct prune_result {
  * being taken, which is LOCKED. */
 status backup_prune(prune_result *out, arena *a, repository *r, const prune_settings *settings,
                     observer *o, error *err);
+/* Likewise, but removes only failsafe backups whose time is past, and may put that off. */
+status backup_prune_failsafes(prune_result *out, arena *a, repository *r, observer *o, error *err);
 
 #endif

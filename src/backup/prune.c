@@ -48,14 +48,27 @@ static const char *reason_to_keep(const backup_manifest *m, const prune_settings
     return m->failsafe && age_us < m->keep_us ? "failsafe" : NULL;
 }
 
+/* How long a failsafe backup has outlived its time, which starts with the next backup: only then
+ * are the deletions of its run known to be over. Negative for any other. */
+static int64_t overdue_us(const manifest_list *backups, size_t at, int64_t now_us) {
+    const backup_manifest *m = &backups->items[at];
+    int64_t next_us;
+    if (m->damage || !m->failsafe || at + 1 == backups->count ||
+        !backup_id_time(&next_us, backups->items[at + 1].id))
+        return NONE;
+    return now_us - next_us - m->keep_us;
+}
+
 static void choose(prune_result *out, arena *a, const prune_settings *rules, int64_t now_us) {
     const bool no_rules = rules->keep_last == 0 && rules->keep_within_us == 0;
     out->kept_because = NEW_ARRAY(a, const char *, out->backups.count);
     int64_t newer = 0, newer_complete = 0;
     for (size_t i = out->backups.count; i-- > 0;) {
         const backup_manifest *m = &out->backups.items[i];
+        const bool spared =
+            rules->failsafe_only ? overdue_us(&out->backups, i, now_us) < 0 : no_rules;
         out->kept_because[i] =
-            no_rules ? "no rule" : reason_to_keep(m, rules, newer, newer_complete, now_us);
+            spared ? "no rule" : reason_to_keep(m, rules, newer, newer_complete, now_us);
         newer += !m->damage;
         newer_complete += m->complete;
     }
@@ -266,4 +279,18 @@ status backup_prune(prune_result *out, arena *a, repository *r, const prune_sett
     const status result = prune(&p, err);
     lease_end(r, &p.lease);
     return result;
+}
+
+/* Pruning reads every backup that stays, so hourly runs let a day's worth of a week gather. */
+status backup_prune_failsafes(prune_result *out, arena *a, repository *r, observer *o, error *err) {
+    const prune_settings rules = {.failsafe_only = true};
+    const int64_t now_us = clock_now_us();
+    *out = (prune_result){0};
+    TRY(repository_backups(&out->backups, a, r, err));
+    choose(out, a, &rules, now_us);
+    for (size_t i = 0; i < out->backups.count; i++)
+        if (!out->kept_because[i] &&
+            overdue_us(&out->backups, i, now_us) >= out->backups.items[i].keep_us / 7)
+            return backup_prune(out, a, r, &rules, o, err);
+    return OK;
 }

@@ -268,7 +268,12 @@ status repository_claim(repository *r, const lake *l, const manifest_list *backu
                          err));
         TRY(read_marker(r, r->arena, err));
     }
-    if (is_owner(r, l->mark, backups))
+    return repository_check_owner(r, l, backups, err);
+}
+
+status repository_check_owner(const repository *r, const lake *l, const manifest_list *backups,
+                              error *err) {
+    if (!r->lake_mark || is_owner(r, l->mark, backups))
         return OK;
     return fail(err, INVALID,
                 "%s holds the backups of another lake, which was at %s; give each lake a "

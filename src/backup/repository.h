@@ -43,6 +43,9 @@ status repository_backups(manifest_list *out, arena *a, repository *r, error *er
 
 /* Sets `damage` in each backup whose catalog or list is missing or has the wrong size. */
 status repository_check_pieces(manifest_list *backups, arena *a, repository *r, error *err);
+/* INVALID if the repository, which has these backups, is another lake's. */
+status repository_check_owner(const repository *r, const lake *l, const manifest_list *backups,
+                              error *err);
 
 /* Verifies a backup's catalog, and opens a scratch copy that the caller may change. It is a DuckDB
  * database with the tables of a DuckLake catalog, and ends with the arena. */

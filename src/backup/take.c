@@ -245,6 +245,15 @@ static status take(taking *t, error *err) {
     return confirm_lease(t, err);
 }
 
+status backup_foresee(lake *l, repository *r, error *err) {
+    taking t = {.arena = l->arena, .lake = l, .repository = r};
+    TRY(find_storage(&t, err));
+    TRY(refuse_misuse(&t, err));
+    if (t.out_of_reach)
+        return fail(err, UNSUPPORTED, "it would hold no files, because %s", t.out_of_reach);
+    return OK;
+}
+
 /* False if a piece is left, which the lease must then stay to explain. */
 static bool withdraw(const taking *t) {
     static const char *const names[] = {MANIFEST_NAME, CATALOG_PIECE, LIST_PIECE};

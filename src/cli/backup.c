@@ -2,6 +2,7 @@
 #include "cli/repository.h"
 
 #include "backup/backup.h"
+#include "backup/setback.h"
 #include "base/units.h"
 
 #include <inttypes.h>
@@ -126,6 +127,7 @@ static status answer_backup(json_t *document, arena *a, settings *s, console *c,
                                     .memory_bytes = s->memory_bytes,
                                     .with_orphans = flags->with_orphans};
     session run = session_on(c);
+    TRY(setback_hold(l, r, &run.observer, err));
     backup_result result;
     console_activity(c, "backup");
     const status outcome = backup_take(&result, l, r, &chosen, &run.observer, err);
@@ -228,7 +230,10 @@ static status list_or_prune(json_t *document, arena *a, settings *s, console *c,
     json_object_set_new(document, "repo", json_text(repository_path(r)));
     if (flags->keep_last || flags->keep_within_us)
         return prune(document, a, c, r,
-                     &(prune_settings){flags->keep_last, flags->keep_within_us, s->dry_run}, err);
+                     &(prune_settings){.keep_last = flags->keep_last,
+                                       .keep_within_us = flags->keep_within_us,
+                                       .dry_run = s->dry_run},
+                     err);
     manifest_list backups;
     TRY(repository_backups(&backups, a, r, err));
     TRY(repository_check_pieces(&backups, a, r, err));

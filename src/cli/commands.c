@@ -7,6 +7,7 @@
     X(status) \
     X(pin) \
     X(unpin) \
+    X(queue) \
     X(check) \
     X(doctor) \
     X(backup) \

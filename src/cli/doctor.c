@@ -2,6 +2,7 @@
 #include "cli/command.h"
 
 #include "inspect/doctor.h"
+#include "report/hold.h"
 
 static const struct {
     const char *word, *mark;
@@ -48,6 +49,7 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
     json_object_set_new(document, "mode", json_text(d.mode));
     json_object_set_new(document, "engine", json_text(d.engine));
     json_object_set_new(document, "own_compute_address", json_text(d.own_compute_address));
+    json_object_set_new(document, "hold", hold_json(&d.hold));
     json_object_set_new(document, "checks", checks);
     if (failed)
         console_notice(c, NOTICE_PROBLEM, NULL,

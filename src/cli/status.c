@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "report/html.h"
+#include "report/relay.h"
 #include "report/status_report.h"
 
 typedef struct status_flags {
@@ -89,19 +90,6 @@ static status assume_maintenance(settings *s, error *err) {
     return OK;
 }
 
-typedef struct relay {
-    observer observer;
-    console *console;
-} relay;
-
-static void relay_progress(observer *self, progress_unit unit, int64_t total, int64_t done) {
-    console_progress(((relay *)self)->console, unit, total, done);
-}
-
-static void relay_notice(observer *self, notice_level level, const char *table, const char *text) {
-    console_notice(((relay *)self)->console, level, table, text);
-}
-
 /* The lake is closed on return, so that a slow reader of the report holds no lock. */
 static status measure(lake_status *out, arena *a, settings *s, console *c, error *err) {
     const status_flags *flags = s->own;
@@ -119,9 +107,8 @@ static status measure(lake_status *out, arena *a, settings *s, console *c, error
             .rewrite_threshold =
                 settings_given(s, &s->rewrite_threshold) ? s->rewrite_threshold : (double)NONE,
         };
-        relay r = {{.progress = relay_progress, .notice = relay_notice}, c};
         console_activity(c, "status");
-        outcome = inspect_status(out, a, l, &chosen, &r.observer, err);
+        outcome = inspect_status(out, a, l, &chosen, relay_open(a, c), err);
         console_activity(c, NULL);
     }
     arena_free(&lake_memory);

@@ -63,6 +63,15 @@ static void note_closed_catalog(doctor *d, const error *err) {
                                   : "Check that the catalog can be reached, and the login for it.");
 }
 
+static void note_hold(doctor *d) {
+    lake_hold *hold = &d->diagnosis.hold;
+    error err;
+    if (lake_read_hold(hold, d->arena, d->lake, &err) != OK)
+        note(d, "hold", TRIAL_FAILED, err.message, "Let this user read the dredge_* tables.");
+    else if (hold->reason)
+        note(d, "hold", TRIAL_WARNING, lake_describe_hold(d->arena, hold), NULL);
+}
+
 static void try_catalog(doctor *d) {
     const lake *l = d->lake;
     error err;
@@ -77,6 +86,7 @@ static void try_catalog(doctor *d) {
              NULL);
     note(d, "format", TRIAL_PASSED, l->format == FORMAT_1_0 ? "DuckLake 1.0" : "DuckLake 1.1",
          NULL);
+    note_hold(d);
     if (l->data_path_is_relative)
         note(d, "data path", TRIAL_WARNING,
              arena_printf(d->arena, "it is relative; from here it means %s", l->data_path),

@@ -2,7 +2,7 @@
 #ifndef DREDGE_INSPECT_DOCTOR_H
 #define DREDGE_INSPECT_DOCTOR_H
 
-#include "lake/lake.h"
+#include "lake/hold.h"
 
 typedef enum trial_verdict {
     TRIAL_PASSED,
@@ -23,6 +23,7 @@ typedef struct diagnosis {
     const char *engine;              /* "native" or "duckdb" */
     const char *ability;             /* what dredge can do there, as a sentence */
     const char *own_compute_address; /* for a lake that MotherDuck maintains, or NULL */
+    lake_hold hold;
     LIST(trial) trials;
 } diagnosis;
 

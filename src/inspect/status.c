@@ -169,6 +169,7 @@ static status gather(status_work *w, error *err) {
     TRY(history_find_growth(w, err));
     TRY(files_measure(w, err));
     TRY(count_inlined(w, err));
+    TRY(lake_read_hold(&w->out->hold, w->result, w->lake, err));
     TRY(lake_catalog_bytes(&w->out->catalog_bytes, &w->arena, w->lake, err));
     conclude(w);
     return OK;

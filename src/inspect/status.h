@@ -4,7 +4,7 @@
 #define DREDGE_INSPECT_STATUS_H
 
 #include "base/observer.h"
-#include "lake/lake.h"
+#include "lake/hold.h"
 
 typedef struct file_count {
     int64_t files, bytes;
@@ -97,6 +97,7 @@ typedef struct lake_status {
     LIST(day_bytes) days; /* the last 30 at most, oldest first */
     int64_t expire_us, cleanup_us;
     window_cost windows[4]; /* 1 hour, 1, 7 and 30 days */
+    lake_hold hold;
     LIST(pin_cost) pins;
     LIST(table_status) tables; /* largest first */
     LIST(recommendation) advice;

@@ -66,3 +66,11 @@ static status write_release(lake *l, arena *a, void *context, error *err) {
 status lake_release_hold(lake *l, error *err) {
     return lake_write(l, write_release, NULL, err);
 }
+
+const char *lake_describe_hold(arena *a, const lake_hold *hold) {
+    return arena_printf(a,
+                        "Deletions are on hold since %s%s%s. Review them with `dredge queue LAKE "
+                        "--orphans`, then end the hold with `dredge queue LAKE --release`",
+                        time_format_iso(a, hold->placed_us), *hold->reason ? ": " : "",
+                        hold->reason);
+}

@@ -13,5 +13,7 @@ typedef struct lake_hold {
 status lake_read_hold(lake_hold *out, arena *a, lake *l, error *err); /* creates nothing */
 status lake_place_hold(lake *l, const char *reason, error *err); /* an earlier one stays as it is */
 status lake_release_hold(lake *l, error *err);
+/* Sentences that say why a hold is in force, and how it ends. */
+const char *lake_describe_hold(arena *a, const lake_hold *hold);
 
 #endif

@@ -25,7 +25,7 @@ static lake_reference read_reference(arena *a, const lake *l, locator *loc, cons
         reference.kind = rows_int(rows, 2) == NONE ? REFERENCE_LIVE : REFERENCE_HISTORY;
         path = lake_file_path(a, lake_find_table(l, rows_int(rows, 1)), stored, relative);
     }
-    if (path)
+    if (path && loc)
         reference.place = locator_identify(loc, a, path);
     return reference;
 }

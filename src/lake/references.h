@@ -20,7 +20,8 @@ typedef struct lake_reference {
 /* The reference is borrowed for the call. */
 typedef void (*reference_visitor)(void *context, const lake_reference *reference);
 
-/* Sees one state of the catalog, so a file that moves to the queue meanwhile is not missed. */
+/* Sees one state of the catalog, so a file that moves to the queue meanwhile is not missed.
+ * Without a locator, each place is just a name. */
 status lake_visit_references(lake *l, locator *loc, bool with_queue, reference_visitor visit,
                              void *context, error *err);
 /* Only the data files from `first_id` on that were registered rather than written by DuckLake.

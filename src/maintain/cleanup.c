@@ -36,7 +36,7 @@ typedef struct cleanup {
     int64_t live_files, live_files_found; /* inside the data path */
     text_list live_samples;
     spared used, outside;
-    int64_t already_gone;
+    int64_t already_gone, unsaved;
 } cleanup;
 
 static status note_entry(cleanup *c, arena *a, const queue_entry *entry, error *err) {
@@ -148,6 +148,11 @@ static bool is_under_lock(const cleanup *c, const queue_entry *entry, const sigh
     return file.modified_us > clock_now_us() - retention_us;
 }
 
+static bool is_unsaved(const cleanup *c, const lake_place *place, const sighting *seen) {
+    const bool gone = seen ? seen->bytes == NONE : place->identified && !place->exists;
+    return !gone && !guard_lets_file_go(c->step->guard, place->path, NONE);
+}
+
 static void judge(cleanup *c, batch *b, const queue_entry *entry) {
     const table_folder *folder = locator_owner(c->locator, entry->path);
     if (!step_covers_folder(c->step, folder))
@@ -164,6 +169,8 @@ static void judge(cleanup *c, batch *b, const queue_entry *entry) {
     else if (entry->queued_us > c->cutoff_us || place_set_has(&c->waiting, &place) ||
              is_under_lock(c, entry, seen))
         c->step->totals.waiting++;
+    else if (is_unsaved(c, &place, seen))
+        c->unsaved++;
     else
         LIST_ADD(&b->arena, &b->doomed, (doomed_file){*entry, table, seen});
 }
@@ -197,6 +204,7 @@ static status clean_batch(cleanup *c, batch *b, error *err) {
          b->entries_read++)
         judge(c, b, &entry);
 
+    TRY(guard_check(c->step->guard, err));
     store_removal *removals = NEW_ARRAY(&b->arena, store_removal, b->doomed.count);
     for (size_t i = 0; i < b->doomed.count; i++)
         removals[i] = (store_removal){.path = b->doomed.items[i].entry.path,
@@ -252,9 +260,28 @@ static void tell_spared(const cleanup *c, const spared *entries, const char *rea
                       reason, format_count(c->step->arena, entries->count), entries->example);
 }
 
+/* A short window lets files be queued and fall due after the failsafe's backup. */
+static status back_up_latecomers(step_context *step, int64_t cutoff_us, error *err) {
+    if (!guard_is_older_than(step->guard, cutoff_us))
+        return OK;
+    arena query = {0}, row = {0};
+    sql_rows *queue;
+    const status result = lake_read_queue(&queue, &query, step->lake, err);
+    bool found = false;
+    queue_entry entry;
+    while (result == OK && !found && lake_next_queued(&entry, &row, step->lake, queue)) {
+        found = entry.queued_us <= cutoff_us && guard_is_older_than(step->guard, entry.queued_us) &&
+                !guard_lets_file_go(step->guard, entry.path, NONE);
+        arena_free(&row);
+    }
+    arena_free(&query);
+    return found ? guard_renew(step->guard, err) : result;
+}
+
 status step_cleanup(step_context *step, error *err) {
     lake *l = step->lake;
     cleanup c = {.step = step, .cutoff_us = clock_now_us() - step->settings->cleanup_us};
+    TRY(back_up_latecomers(step, c.cutoff_us, err));
     sql_rows *queue;
     TRY(lake_read_queue(&queue, step->arena, l, err));
     if (rows_count(queue) == 0)
@@ -277,6 +304,8 @@ status step_cleanup(step_context *step, error *err) {
     c.tally = tally_open(step);
     const status result = clean_entries(&c, err);
     tally_close(&c.tally);
+    step->totals.waiting += c.unsaved;
+    step_tell_unsaved(step, c.unsaved);
     tell_spared(&c, &c.used, "are still in use");
     tell_spared(&c, &c.outside, "lie outside the data path");
     if (c.already_gone > 0)

@@ -157,6 +157,7 @@ static status choose_snapshots(expiry_choice *out, step_context *step, error *er
 static status expire_batch(step_context *step, const int64_t *ids, size_t count, error *err) {
     lake_totals before, after;
     TRY(stop_check(err));
+    TRY(guard_check(step->guard, err));
     TRY(lake_count(&before, step->lake, err));
     TRY(delegated_expire(step->lake, ids, count, err));
     step->totals.snapshots += (int64_t)count;
@@ -172,6 +173,12 @@ static status remove_snapshots(step_context *step, const expiry_choice *choice, 
         step->totals.snapshots = (int64_t)ids->count;
         return delegated_project_expiry(&step->totals.files, &step->totals.bytes, step->arena,
                                         step->lake, &choice->kept, err);
+    }
+    for (size_t i = 0; i < ids->count; i++) {
+        if (!guard_lets_snapshot_go(step->guard, ids->items[i])) {
+            TRY(guard_renew(step->guard, err));
+            break;
+        }
     }
     for (size_t at = 0; at < ids->count && !step_is_out_of_time(step); at += BATCH_SNAPSHOTS)
         TRY(expire_batch(step, ids->items + at, MIN(ids->count - at, BATCH_SNAPSHOTS), err));

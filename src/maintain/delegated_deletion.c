@@ -101,13 +101,41 @@ static int64_t size_of(const lake *l, const char *path) {
     return reachable && store_stat(&object, l->store, path, &ignored) == OK ? object.bytes : 0;
 }
 
+/* One of the files that the failsafe's backup lacks and that is not gone already, or NULL. */
+static const char *find_unsaved(const step_context *step, const text_list *paths) {
+    const lake *l = step->lake;
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *path = paths->items[i];
+        error ignored;
+        if (!guard_lets_file_go(step->guard, path, NONE) &&
+            store_stat(&(store_object){0}, l->store, path, &ignored) != NOT_FOUND)
+            return path;
+    }
+    return NULL;
+}
+
+static status check_backup(step_context *step, const text_list *paths, error *err) {
+    if (!find_unsaved(step, paths))
+        return OK;
+    TRY(guard_renew(step->guard, err));
+    const char *path = find_unsaved(step, paths);
+    if (path)
+        return fail(err, UNSUPPORTED,
+                    "nothing was deleted, because the extension would also delete %s, which the "
+                    "failsafe's backup does not hold; the native engine leaves such files",
+                    path);
+    return OK;
+}
+
 static status delete_files(step_context *step, deletion_call call, int64_t cutoff_us,
                            const text_list *paths, error *err) {
     lake *l = step->lake;
     int64_t *sizes = NEW_ARRAY(step->arena, int64_t, paths->count);
     for (size_t i = 0; i < paths->count; i++)
         sizes[i] = size_of(l, paths->items[i]);
+    TRY(check_backup(step, paths, err));
     TRY(stop_check(err));
+    TRY(guard_check(step->guard, err));
     text_list deleted;
     if (l->mode != LAKE_REHEARSE)
         TRY(delegated_delete(&deleted, step->arena, l, call, cutoff_us, false, err));

@@ -18,6 +18,7 @@ typedef struct expiring {
     retention_plan plan;
     snapshot_set expired;    /* take_batch uses it up */
     int64_t left;            /* of those that should expire */
+    bool unsaved;            /* the failsafe's backup lacks one of them */
     int64_t done_through;    /* the highest id of the batches that committed */
     int64_list pinned_since; /* the plan was made */
 } expiring;
@@ -39,6 +40,7 @@ static void choose_snapshot(expiring *e, snapshot_event *snapshot) {
         return;
     snapshot_set_add(&e->expired, &e->arena, snapshot->id);
     e->left++;
+    e->unsaved |= !guard_lets_snapshot_go(e->step->guard, snapshot->id);
 }
 
 /* Afterwards, so that the report has what happened and not what was planned. */
@@ -71,6 +73,8 @@ static int64_t take_batch(snapshot_set *batch, arena *a, snapshot_set *expired, 
 static status remove_snapshots(expiring *e, error *err) {
     step_context *step = e->step;
     observer *o = &step->observer->base;
+    if (e->unsaved)
+        TRY(guard_renew(step->guard, err));
     bool logged;
     TRY(lake_prepare_expiry(&logged, step->lake, err));
     if (!logged)
@@ -79,6 +83,7 @@ static status remove_snapshots(expiring *e, error *err) {
                       "user create tables in the catalog, and later ones will go after a day");
     snapshot_set batch = {0};
     for (size_t next = 0; e->left > 0 && !step_is_out_of_time(step);) {
+        TRY(guard_check(step->guard, err));
         const int64_t count = take_batch(&batch, &e->arena, &e->expired, &next);
         const size_t pinned = e->pinned_since.count;
         TRY(lake_expire_snapshots(&e->pinned_since, &e->arena, step->lake, &batch, logged, err));
@@ -148,12 +153,14 @@ status step_expire(step_context *step, error *err) {
     TRY(result);
     step_tell_left(step, "snapshots to expire", e.left);
 
+    TRY(guard_check(step->guard, err));
     lake_remains remains;
     TRY(lake_read_remains(&remains, step->arena, l, err));
     TRY(release_files(step, &remains, err));
     /* The files of what has expired are queued even so: that is the point of the work done. */
     if (e.left > 0)
         return OK;
+    TRY(guard_check(step->guard, err));
     TRY(lake_remove_dead_objects(l, &remains, err));
     return lake_remove_ownerless_rows(l, err);
 }

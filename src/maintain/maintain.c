@@ -23,6 +23,8 @@ static const struct {
     [STEP_CLEANUP] = {"cleanup", step_cleanup}, [STEP_ORPHANS] = {"orphans", step_orphans},
 };
 
+static const unsigned deleting_steps = 1U << STEP_EXPIRE | 1U << STEP_CLEANUP | 1U << STEP_ORPHANS;
+
 const char *maintain_step_name(maintain_step step) {
     return steps[step].name;
 }
@@ -97,6 +99,13 @@ void step_tell_left(const step_context *step, const char *work, int64_t count) {
                       format_count(step->arena, count));
 }
 
+void step_tell_unsaved(const step_context *step, int64_t count) {
+    if (count > 0)
+        observer_tell(&step->observer->base, NOTICE_INFO, NULL,
+                      "files that the failsafe's backup does not hold wait for the next run: %s",
+                      format_count(step->arena, count));
+}
+
 /* A tenth of the time is held back for each later step that frees space. */
 static int64_t deadline_of(const maintain_settings *settings, maintain_step which,
                            int64_t started_us) {
@@ -137,6 +146,12 @@ static void log_run(lake *l, const maintain_result *r, maintain_observer *o, sta
                       err.message);
 }
 
+static status do_step(step_context *step, maintain_step which, error *err) {
+    if (deleting_steps & 1U << which)
+        TRY(guard_check(step->guard, err));
+    return step->lake->delegated ? delegated_step(step, which, err) : steps[which].run(step, err);
+}
+
 static status run_step(maintain_result *out, step_context step, maintain_step which, error *err) {
     TRY(stop_check(err));
     maintain_observer *o = step.observer;
@@ -144,11 +159,12 @@ static status run_step(maintain_result *out, step_context step, maintain_step wh
     arena a = {0};
     step.arena = &a;
     o->step_started(o, which);
-    const status result =
-        step.lake->delegated ? delegated_step(&step, which, err) : steps[which].run(&step, err);
+    const status result = do_step(&step, which, err);
     arena_free(&a);
     const bool fatal = result == INTERRUPTED || result == LOCKED;
-    if (result != OK && !fatal)
+    if (deleting_steps & 1U << which)
+        step.totals.skipped = step.guard->barred;
+    if (result != OK && !fatal && !step.totals.skipped)
         observer_tell(&o->base, NOTICE_PROBLEM, NULL, "%s stopped: %s", steps[which].name,
                       err->message);
     add_to_result(out, which, &step.totals);
@@ -157,11 +173,24 @@ static status run_step(maintain_result *out, step_context step, maintain_step wh
     return result == OK || fatal ? result : lake_recover(step.lake, err);
 }
 
+static status run_steps(maintain_result *out, step_context step, int64_t started_us, error *err) {
+    const maintain_settings *settings = step.settings;
+    if ((settings->steps & deleting_steps) && guard_begin(step.guard, err) != OK)
+        TRY(step.guard->barred ? lake_recover(step.lake, err) : error_code(err));
+    for (maintain_step which = 0; which < STEP_COUNT; which++) {
+        step.deadline_us = deadline_of(settings, which, started_us);
+        if (settings->steps & 1U << which)
+            TRY(run_step(out, step, which, err));
+    }
+    return guard_finish(step.guard, err);
+}
+
 status maintain_run(maintain_result *out, lake *l, const maintain_settings *settings,
                     maintain_observer *o, error *err) {
     *out = (maintain_result){0};
     const int64_t started_us = clock_steady_us();
-    step_context step = {.lake = l, .settings = settings, .observer = o};
+    guard g = {.lake = l, .failsafe = settings->failsafe, .observer = o};
+    const step_context step = {.lake = l, .settings = settings, .observer = o, .guard = &g};
     TRY(check_patterns(l, &settings->tables, err));
     TRY(lake_count(&out->before, l, err));
     out->after = out->before;
@@ -172,12 +201,8 @@ status maintain_run(maintain_result *out, lake *l, const maintain_settings *sett
     TRY(l->delegated ? delegated_begin(&step, err) : store_options(l, settings, err));
     if (settings->steps & (1U << STEP_FLUSH | 1U << STEP_MERGE | 1U << STEP_REWRITE))
         tell_spared_tables(&step);
-    status result = OK;
-    for (maintain_step which = 0; which < STEP_COUNT && result == OK; which++) {
-        step.deadline_us = deadline_of(settings, which, started_us);
-        if (settings->steps & 1U << which)
-            result = run_step(out, step, which, err);
-    }
+    const status result = run_steps(out, step, started_us, err);
+    guard_close(&g);
     error later;
     const status counted = lake_count(&out->after, l, result == OK ? err : &later);
     out->traffic = store_traffic_of(l->store);

@@ -3,6 +3,8 @@
 #define DREDGE_MAINTAIN_MAINTAIN_H
 
 #include "base/observer.h"
+#include "lake/coverage.h"
+#include "lake/hold.h"
 #include "lake/retention.h"
 
 typedef enum maintain_step {
@@ -26,6 +28,17 @@ typedef struct table_rule {
 
 typedef LIST(table_rule) table_rules;
 
+/* The repository that makes a run's deletions undoable. Each call is given `context`. */
+typedef struct failsafe {
+    void *context;
+    /* Sets `reason` if the catalog has gone back behind its backups, and otherwise to NULL. */
+    status (*find_setback)(void *context, const char **reason, arena *a, error *err);
+    /* Fails unless the backup is complete. In a dry run it takes none, and leaves `out` alone. */
+    status (*back_up)(void *context, coverage *out, arena *a, error *err);
+    /* Removes those of its own backups whose time is past. */
+    status (*prune)(void *context, error *err);
+} failsafe;
+
 typedef struct maintain_settings {
     unsigned steps;   /* bit 1 << step for each that runs */
     text_list tables; /* globs on "table" or "schema.table"; none means all */
@@ -41,7 +54,14 @@ typedef struct maintain_settings {
     bool force_orphans;
     int threads;
     int64_t memory_bytes;
+    const failsafe *failsafe; /* NULL if deletions are final */
 } maintain_settings;
+
+typedef enum skip_reason {
+    NOT_SKIPPED,
+    SKIP_HOLD,
+    SKIP_NO_BACKUP,
+} skip_reason;
 
 /* What a step did to the lake or to one table. A step leaves the fields of the others at zero. */
 typedef struct step_totals {
@@ -51,6 +71,7 @@ typedef struct step_totals {
     int64_t snapshots;                                /* expire */
     int64_t files, bytes; /* expire: queued. cleanup and orphans: deleted */
     int64_t waiting;      /* cleanup and orphans: files still inside their window */
+    skip_reason skipped;  /* expire, cleanup and orphans: from the start, or midway */
 } step_totals;
 
 typedef struct maintain_observer maintain_observer;
@@ -61,6 +82,7 @@ struct maintain_observer {
     void (*table_done)(maintain_observer *self, const char *table, const step_totals *totals);
     /* Also after a step that failed, with what it had done by then. */
     void (*step_done)(maintain_observer *self, const step_totals *totals, int64_t duration_us);
+    void (*held)(maintain_observer *self, const lake_hold *hold); /* borrowed for the call */
     bool (*saw_problems)(maintain_observer *self);
 };
 

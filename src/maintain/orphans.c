@@ -19,6 +19,7 @@ typedef struct sweep {
     inventory *inventory;
     int64_t cutoff_us;
     folder_count *folders; /* by table_folder.index */
+    int64_t unsaved;
     int64_t foreign_files, foreign_bytes;
     const char *foreign_example;
 } sweep;
@@ -29,6 +30,10 @@ static void note_foreign(sweep *s, const inventory_file *file) {
     s->foreign_bytes += file->object.bytes;
     tally_mention(&s->tally, "left", folder_table(file->folder), file->object.path,
                   file->object.bytes);
+}
+
+static bool is_saved(const sweep *s, const inventory_file *file) {
+    return guard_lets_file_go(s->step->guard, file->object.path, file->object.bytes);
 }
 
 static void count_file(sweep *s, const inventory_file *file) {
@@ -47,9 +52,13 @@ static void count_file(sweep *s, const inventory_file *file) {
         count->files++;
         count->orphans += orphan;
     }
-    if (orphan && file->object.modified_us <= s->cutoff_us)
+    if (!orphan)
+        return;
+    const bool old = file->object.modified_us <= s->cutoff_us, saved = is_saved(s, file);
+    s->unsaved += old && !saved;
+    if (old && saved)
         count->due++;
-    else if (orphan)
+    else
         s->step->totals.waiting++;
 }
 
@@ -76,7 +85,7 @@ static int64_t judge_folders(sweep *s) {
 
 static bool is_due(const sweep *s, const inventory_file *file) {
     return file->class == FILE_ORPHAN && file->object.modified_us <= s->cutoff_us &&
-           step_covers_folder(s->step, file->folder);
+           step_covers_folder(s->step, file->folder) && is_saved(s, file);
 }
 
 /* How many files the rest of the listing would lose. */
@@ -109,6 +118,7 @@ static status delete_batch(bool *more, sweep *s, arena *a, error *err) {
                                  .measured = true});
         LIST_ADD(a, &tables, folder_table(file.folder));
     }
+    TRY(guard_check(s->step->guard, err));
     const status result =
         store_remove(s->step->lake->store, a, removals.items, removals.count, err);
     for (size_t i = 0; i < removals.count; i++) {
@@ -135,6 +145,7 @@ static status sweep_files(sweep *s, error *err) {
                       "such as %s",
                       format_count(s->step->arena, s->foreign_files),
                       format_size(s->step->arena, s->foreign_bytes), s->foreign_example);
+    step_tell_unsaved(s->step, s->unsaved);
     const int64_t due = judge_folders(s);
     o->progress(o, PROGRESS_FILES, due, 0);
     status result = inventory_rewind(s->inventory, err);

@@ -2,12 +2,13 @@
 #ifndef DREDGE_MAINTAIN_STEPS_H
 #define DREDGE_MAINTAIN_STEPS_H
 
-#include "maintain/maintain.h"
+#include "maintain/guard.h"
 
 typedef struct step_context {
     lake *lake;
     const maintain_settings *settings;
     maintain_observer *observer;
+    guard *guard;
     arena *arena;        /* freed after the step */
     int64_t deadline_us; /* on the steady clock, or NONE */
     step_totals totals;
@@ -23,6 +24,9 @@ bool step_spares_table(const step_context *step, const lake_table *table);
 bool step_is_out_of_time(const step_context *step);
 /* Reports, as a problem, the work that this left undone; nothing if `count` is 0. */
 void step_tell_left(const step_context *step, const char *work, int64_t count);
+
+/* Reports the files that are due and stay because no backup holds them; nothing if `count` is 0. */
+void step_tell_unsaved(const step_context *step, int64_t count);
 
 status step_flush(step_context *step, error *err);
 status step_expire(step_context *step, error *err);

@@ -44,7 +44,7 @@ typedef struct settings {
     text_list tables;
     int64_t expire_us, cleanup_us, orphan_us, lock_retention_us, target_file_bytes;
     keep_rules keep;
-    int64_t max_duration_us;
+    int64_t max_duration_us, failsafe_us;
     double rewrite_threshold;
     int64_t threads, memory_bytes;
     bool dry_run, no_writers, force_orphans;

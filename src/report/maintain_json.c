@@ -1,6 +1,8 @@
 /* A maintenance run as JSON. Programs read this, so a field is never renamed or removed. */
 #include "report/maintain_record.h"
 
+#include "report/hold.h"
+
 static void set(json_t *object, const char *key, int64_t number) {
     json_object_set_new(object, key, json_integer(number));
 }
@@ -49,10 +51,32 @@ static json_t *describe_traffic(const store_traffic *t) {
     return object;
 }
 
+static json_t *describe_failsafe(const failsafe_record *f) {
+    if (!f->repository)
+        return json_null();
+    json_t *backups = json_array();
+    for (size_t i = 0; i < f->backups.count; i++) {
+        const backup_result *taken = &f->backups.items[i];
+        json_t *backup = json_pack("{sssb}", "id", taken->id, "complete", taken->complete);
+        set(backup, "snapshot", taken->snapshot);
+        set(backup, "objects_copied", taken->objects_copied);
+        set(backup, "bytes_copied", taken->bytes_copied);
+        json_array_append_new(backups, backup);
+    }
+    json_t *object = json_pack("{sososo}", "repository", json_text(f->repository), "keep_seconds",
+                               json_seconds(f->keep_us), "backups", backups);
+    set(object, "backups_pruned", f->backups_pruned);
+    set(object, "bytes_freed", f->bytes_freed);
+    return object;
+}
+
 static void write_step(json_stream *json, step_record *step) {
+    static const char *const skips[] = {
+        [NOT_SKIPPED] = NULL, [SKIP_HOLD] = "hold", [SKIP_NO_BACKUP] = "no_backup"};
     json_stream_open(json, NULL, '{');
     json_stream_put(json, "step", json_text(maintain_step_name(step->step)));
     json_stream_put(json, "seconds", json_seconds(step->duration_us));
+    json_stream_put(json, "skipped", json_text(skips[step->totals.skipped]));
     json_stream_put_members(json, with_counts(json_object(), step->step, &step->totals));
     json_stream_open(json, "tables", '[');
     for (size_t i = 0; i < step->tables.count; i++) {
@@ -74,6 +98,8 @@ void maintain_write_document(console *c, maintain_record *run, const error *fail
     json_stream_put(&json, "before", describe_totals(&run->result.before));
     json_stream_put(&json, "after", describe_totals(&run->result.after));
     json_stream_put(&json, "traffic", describe_traffic(&run->result.traffic));
+    json_stream_put(&json, "hold", hold_json(&run->hold));
+    json_stream_put(&json, "failsafe", describe_failsafe(&run->failsafe));
     json_stream_open(&json, "steps", '[');
     for (size_t i = 0; i < run->steps.count; i++)
         write_step(&json, &run->steps.items[i]);

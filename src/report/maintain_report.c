@@ -76,11 +76,18 @@ static void on_step_done(maintain_observer *self, const step_totals *totals, int
     r->current = NULL;
     step->totals = *totals;
     step->duration_us = duration_us;
-    step->had_problems = console_problems(r->console) > r->problems_before_step || stop_requested();
+    step->had_problems = console_problems(r->console) > r->problems_before_step ||
+                         totals->skipped || stop_requested();
     LIST_SORT(&step->tables, compare_names);
     console_activity(r->console, NULL);
     if (!console_config_of(r->console)->json)
         maintain_print_step(r->console, step, r->run.dry_run);
+}
+
+static void on_held(maintain_observer *self, const lake_hold *hold) {
+    maintain_report *r = (maintain_report *)self;
+    r->run.hold = *hold;
+    r->run.hold.reason = arena_strdup(&r->memory, hold->reason);
 }
 
 static bool saw_problems(maintain_observer *self) {
@@ -105,6 +112,7 @@ maintain_report *maintain_report_open(arena *a, console *c, bool dry_run) {
         .step_started = on_step_started,
         .table_done = on_table_done,
         .step_done = on_step_done,
+        .held = on_held,
         .saw_problems = saw_problems,
     };
     r->console = c;
@@ -126,6 +134,23 @@ void maintain_report_begin(maintain_report *r, const char *lake_label, setting_l
 
 maintain_observer *maintain_report_observer(maintain_report *r) {
     return &r->observer;
+}
+
+void maintain_report_failsafe(maintain_report *r, const char *repository_path, int64_t keep_us) {
+    r->run.failsafe.repository = arena_strdup(&r->memory, repository_path);
+    r->run.failsafe.keep_us = keep_us;
+}
+
+void maintain_report_backup(maintain_report *r, const backup_result *backup, int64_t duration_us) {
+    if (backup)
+        LIST_ADD(&r->memory, &r->run.failsafe.backups, *backup);
+    console_activity(r->console, r->current ? maintain_step_name(r->current->step) : NULL);
+    maintain_print_backup(r->console, &r->run, backup, duration_us);
+}
+
+void maintain_report_prune(maintain_report *r, const prune_result *pruned) {
+    r->run.failsafe.backups_pruned = pruned->backups_removed;
+    r->run.failsafe.bytes_freed = pruned->bytes_freed;
 }
 
 void maintain_report_end(maintain_report *r, const maintain_result *result, const error *failure) {

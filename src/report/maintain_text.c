@@ -67,8 +67,11 @@ static const char *describe_step(arena *a, const step_record *step, bool dry_run
     buffer text = {.arena = a};
     if (*work)
         buffer_printf(&text, "%s %s", verbs[step->step][dry_run], work);
-    else
+    else if (!step->totals.skipped)
         buffer_add(&text, step->had_problems ? "nothing done" : "nothing to do");
+    if (step->totals.skipped)
+        buffer_printf(&text, "%s: %s", *work ? ", then stopped" : "skipped",
+                      step->totals.skipped == SKIP_HOLD ? "on hold" : "no backup");
     add_remarks(&text, &step->totals, step->tables.count == 0);
     return buffer_text(&text);
 }
@@ -95,13 +98,30 @@ static void print_tables(console *c, arena *a, const step_record *step) {
     }
 }
 
+static void print_work(console *c, arena *a, const char *name, bool had_problems, const char *text,
+                       int64_t duration_us) {
+    const int room = LINE_COLUMNS - NAME_COLUMNS - printed_columns(a, text) - 1;
+    console_result(c, had_problems ? STYLE_WARNING : STYLE_STRONG,
+                   arena_printf(a, "%-*s", NAME_COLUMNS, name), text,
+                   arena_printf(a, " %*s", MAX(room, 0), format_duration(a, duration_us)));
+}
+
+void maintain_print_backup(console *c, const maintain_record *run, const backup_result *backup,
+                           int64_t duration_us) {
+    arena a = {0};
+    const char *text =
+        backup ? arena_printf(&a, "copied %s into %s%s",
+                              files_and_size(&a, backup->objects_copied, backup->bytes_copied),
+                              backup->id, backup->complete ? "" : ", which is incomplete")
+               : arena_printf(&a, "would back up to %s", run->failsafe.repository);
+    print_work(c, &a, "backup", backup && !backup->complete, text, duration_us);
+    arena_free(&a);
+}
+
 void maintain_print_step(console *c, step_record *step, bool dry_run) {
     arena a = {0};
-    const char *text = describe_step(&a, step, dry_run);
-    const int room = LINE_COLUMNS - NAME_COLUMNS - printed_columns(&a, text) - 1;
-    console_result(c, step->had_problems ? STYLE_WARNING : STYLE_STRONG,
-                   arena_printf(&a, "%-*s", NAME_COLUMNS, maintain_step_name(step->step)), text,
-                   arena_printf(&a, " %*s", MAX(room, 0), format_duration(&a, step->duration_us)));
+    print_work(c, &a, maintain_step_name(step->step), step->had_problems,
+               describe_step(&a, step, dry_run), step->duration_us);
     print_tables(c, &a, step);
     if (console_config_of(c)->verbose)
         details_print(&step->details, c, dry_run);
@@ -158,12 +178,37 @@ static void print_traffic(console *c, arena *a, const store_traffic *t) {
                        "");
 }
 
+static bool removed_anything(const maintain_record *run) {
+    bool removed = false;
+    for (size_t i = 0; i < run->steps.count; i++)
+        removed |= run->steps.items[i].totals.snapshots || run->steps.items[i].totals.files;
+    return removed;
+}
+
+static void print_failsafe(console *c, arena *a, const maintain_record *run) {
+    const failsafe_record *f = &run->failsafe;
+    if (removed_anything(run))
+        console_result(c, STYLE_PLAIN, "",
+                       f->repository ? arena_printf(a, "What %s removed can be restored for %s.",
+                                                    run->dry_run ? "would be" : "was",
+                                                    format_duration(a, f->keep_us))
+                                     : "Without --repo, deletions are final.",
+                       "");
+    if (f->backups_pruned)
+        console_result(c, STYLE_PLAIN, "",
+                       arena_printf(a, "Pruned %s, which freed %s.",
+                                    format_noun(a, f->backups_pruned, "old failsafe backup"),
+                                    format_size(a, f->bytes_freed)),
+                       "");
+}
+
 void maintain_print_summary(console *c, const maintain_record *run, const error *failure) {
     arena a = {0};
     console_result(c, STYLE_PLAIN, "", "", "");
     if (totals_are_known(&run->result.before) && totals_are_known(&run->result.after))
         print_totals(c, &a, run);
     print_traffic(c, &a, &run->result.traffic);
+    print_failsafe(c, &a, run);
     const int64_t problems = console_problems(c);
     const char *time = format_duration(&a, run->duration_us);
     const char *verdict =

@@ -38,6 +38,8 @@ static void add_summary(buffer *page, const lake_status *s) {
     arena *a = page->arena;
     html_element(page, "h1", NULL, "Lake status");
     html_element(page, "div", NULL, s->label);
+    if (s->hold.reason)
+        html_element(page, "p", NULL, lake_describe_hold(page->arena, &s->hold));
     html_element(page, "div", "faint",
                  arena_printf(a, "%.16s UTC", time_format_sql(a, s->taken_us)));
     size_t needy = 0;

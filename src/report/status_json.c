@@ -2,6 +2,7 @@
 #include "report/status_report.h"
 
 #include "base/clock.h"
+#include "report/hold.h"
 #include "report/status_words.h"
 
 static json_t *figure(int64_t value) {
@@ -121,6 +122,7 @@ json_t *status_json(const lake_status *s) {
     PUT_FIGURE(object, s, catalog_bytes);
     put_growth(object, s);
     put_retention(object, s);
+    put_new(object, "hold", hold_json(&s->hold));
     json_t *tables = put_new(object, "tables", json_array());
     for (size_t i = 0; i < s->tables.count; i++)
         put_table(append_object(tables), &s->tables.items[i]);

@@ -163,6 +163,8 @@ static void print_rest(const view *v, size_t count) {
 static void print_storage(const view *v, const lake_status *s) {
     arena *a = v->arena;
     print_wrapped(v, STYLE_STRONG, 0, s->label);
+    if (s->hold.reason)
+        print_wrapped(v, STYLE_WARNING, 0, lake_describe_hold(a, &s->hold));
     print_heading(v,
                   arena_printf(a, "%s stored for %s of live data", status_size(a, s->total_bytes),
                                status_size(a, s->stored.live.bytes)));

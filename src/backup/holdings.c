@@ -1,0 +1,84 @@
+/* Goes by the backups' lists of objects. Only a drill shows that the objects are sound. */
+#include "backup/holdings.h"
+
+#include "base/hash_set.h"
+#include "base/stop.h"
+#include "base/text.h"
+
+void holdings_want(holdings *h, arena *a, const char *path) {
+    LIST_ADD(a, h, (holding){.path_hash = (int64_t)hash_text(path)});
+}
+
+/* Returns how many of the wanted files this was. The queue can hold one twice. */
+static size_t note_object(holdings *h, const char *path, const char *backup_id) {
+    const int64_t hash = (int64_t)hash_text(path);
+    const size_t first = LIST_LOWER_BOUND(h, &hash, compare_int64);
+    size_t at = first;
+    for (; at < h->count && h->items[at].path_hash == hash && !h->items[at].backup_id; at++)
+        h->items[at].backup_id = backup_id;
+    return at - first;
+}
+
+static status search(size_t *left, holdings *h, arena *a, repository *r,
+                     const backup_manifest *backup, error *err) {
+    TRY(stop_check(err));
+    if (backup->damage)
+        return fail(err, CORRUPT, "backup %s is damaged: %s", backup->id, backup->damage);
+    object_reader *reader;
+    TRY(repository_read_objects(&reader, a, r, backup, err));
+    for (backup_object object; object_reader_next(&object, reader);)
+        if (!object.outside)
+            *left -= note_object(h, object.path, backup->id);
+    return OK;
+}
+
+status holdings_find(holdings *h, arena *a, repository *r, const lake *l, observer *o, error *err) {
+    LIST_SORT(h, compare_int64);
+    manifest_list backups = {0};
+    TRY(repository_backups(&backups, a, r, err));
+    TRY(repository_check_owner(r, l, &backups, err));
+    for (size_t i = backups.count, left = h->count; i-- > 0 && left > 0;) {
+        arena work = {0};
+        const status result = search(&left, h, &work, r, &backups.items[i], err);
+        arena_free(&work);
+        if (result == CORRUPT)
+            observer_tell(o, NOTICE_PROBLEM, NULL, "%s", err->message);
+        else
+            TRY(result);
+    }
+    return OK;
+}
+
+const char *holdings_backup_of(const holdings *h, const char *path) {
+    const int64_t hash = (int64_t)hash_text(path);
+    const size_t at = LIST_LOWER_BOUND(h, &hash, compare_int64);
+    return at < h->count && h->items[at].path_hash == hash ? h->items[at].backup_id : NULL;
+}
+
+static status read_coverage(coverage *out, arena *a, arena *work, repository *r, const char *id,
+                            error *err) {
+    manifest_list backups = {0};
+    TRY(repository_backups(&backups, work, r, err));
+    const backup_manifest *backup = NULL;
+    for (size_t i = 0; i < backups.count; i++)
+        if (text_equal(backups.items[i].id, id))
+            backup = &backups.items[i];
+    if (!backup || backup->damage)
+        return fail(err, CORRUPT, "backup %s cannot be read back: %s", id,
+                    backup ? backup->damage : "it is not in the repository");
+    for (size_t i = 0; i < backup->snapshots.count; i++)
+        LIST_ADD(a, &out->snapshots, backup->snapshots.items[i]);
+    object_reader *reader;
+    TRY(repository_read_objects(&reader, work, r, backup, err));
+    for (backup_object object; object_reader_next(&object, reader);)
+        coverage_add_file(out, a, object.path, object.bytes);
+    coverage_seal(out);
+    return OK;
+}
+
+status holdings_read_coverage(coverage *out, arena *a, repository *r, const char *id, error *err) {
+    arena work = {0};
+    const status result = read_coverage(out, a, &work, r, id, err);
+    arena_free(&work);
+    return result;
+}

@@ -1,0 +1,24 @@
+/* What the backups hold of a lake's files. Paths are relative to the data path. */
+#ifndef DREDGE_BACKUP_HOLDINGS_H
+#define DREDGE_BACKUP_HOLDINGS_H
+
+#include "backup/repository.h"
+#include "lake/coverage.h"
+
+/* Adds the snapshots and files of one backup, as the repository records them, and seals it. */
+status holdings_read_coverage(coverage *out, arena *a, repository *r, const char *id, error *err);
+
+typedef struct holding {
+    int64_t path_hash;
+    const char *backup_id;
+} holding;
+
+typedef LIST(holding) holdings; /* which backup has each of some files; empty when zeroed */
+
+void holdings_want(holdings *h, arena *a, const char *path);
+/* Reads the lake's backups, newest first, until all are found. A damaged one holds nothing, and is
+ * a problem for the observer. */
+status holdings_find(holdings *h, arena *a, repository *r, const lake *l, observer *o, error *err);
+const char *holdings_backup_of(const holdings *h, const char *path); /* the newest, or NULL */
+
+#endif

@@ -1,0 +1,124 @@
+/* dredge queue */
+#include "cli/repository.h"
+
+#include "report/queue_report.h"
+#include "report/relay.h"
+
+typedef struct queue_settings {
+    bool orphans, hold, release;
+    const char *reason;
+} queue_settings;
+
+static const option_spec queue_options[] = {
+    {.name = "orphans",
+     .kind = OPT_SWITCH,
+     OWN_FIELD(queue_settings, orphans),
+     .help = "Also list the orphans, which the sweep deletes once they are old enough."},
+    {.name = "hold",
+     .kind = OPT_SWITCH,
+     OWN_FIELD(queue_settings, hold),
+     .help = "Stop expiry, cleanup and the sweep, also in a run that is under way."},
+    {.name = "reason",
+     .value_name = "TEXT",
+     .kind = OPT_TEXT,
+     OWN_FIELD(queue_settings, reason),
+     .help = "With --hold, what to tell whoever meets it."},
+    {.name = "release",
+     .kind = OPT_SWITCH,
+     OWN_FIELD(queue_settings, release),
+     .help = "End the hold."},
+    {0},
+};
+
+static status check_flags(const queue_settings *own, error *err) {
+    if (own->hold && own->release)
+        return fail(err, INVALID, "--hold and --release contradict each other; give one of them");
+    if (own->reason && !own->hold)
+        return fail(err, INVALID, "--reason belongs to a hold; add --hold, or leave it out");
+    return OK;
+}
+
+static status change_hold(lake *l, const queue_settings *own, console *c, error *err) {
+    lake_hold before;
+    TRY(lake_read_hold(&before, l->arena, l, err));
+    if (own->hold)
+        TRY(lake_place_hold(l, own->reason ? own->reason : "", err));
+    else if (before.reason)
+        TRY(lake_release_hold(l, err));
+    if (own->hold && before.reason)
+        console_result(c, STYLE_PLAIN, "", "The earlier hold stays as it is.", "");
+    else if (own->release && before.reason)
+        console_result(c, STYLE_GOOD, "Released the hold.",
+                       " The next maintenance deletes what is due.", "");
+    else if (own->release)
+        console_result(c, STYLE_PLAIN, "", "There was no hold.", "");
+    return OK;
+}
+
+/* `files` may be NULL. */
+static status want_files(holdings *h, arena *a, spool *files, error *err) {
+    if (!files)
+        return OK;
+    for (reviewed_file file; review_next(&file, files);)
+        if (file.inside)
+            holdings_want(h, a, file.inside);
+    return spool_rewind(files, err);
+}
+
+static status consult_backups(queue_report *q, settings *s, lake *l, console *c, error *err) {
+    arena *a = s->arena;
+    repository *r;
+    /* A project names its repository before the first backup has made it. */
+    const bool may_be_new = settings_slot(s, (const void *)&s->repo)->source == FROM_PROJECT;
+    TRY(command_open_repository(&r, a, s, may_be_new, err));
+    q->repository = repository_path(r);
+    TRY(want_files(&q->backups, a, q->files, err));
+    TRY(want_files(&q->backups, a, q->orphans, err));
+    return holdings_find(&q->backups, a, r, l, relay_open(a, c), err);
+}
+
+static status review_lake(queue_report *q, arena *lake_memory, settings *s, console *c,
+                          error *err) {
+    const queue_settings *own = s->own;
+    const bool changes = own->hold || own->release;
+    TRY(check_flags(own, err));
+    lake *l;
+    TRY(command_open_lake(&l, lake_memory, s, changes ? LAKE_WRITE : LAKE_READ, err));
+    q->lake_label = arena_strdup(s->arena, l->label);
+    q->data_path = arena_strdup(s->arena, l->data_path);
+    if (changes)
+        TRY(change_hold(l, own, c, err));
+    TRY(lake_read_hold(&q->hold, s->arena, l, err));
+    if (changes && !s->json && !own->orphans)
+        return OK;
+    TRY(review_queue(&q->files, s->arena, l, err));
+    if (own->orphans)
+        TRY(review_orphans(&q->orphans, s->arena, l, err));
+    return s->repo ? consult_backups(q, s, l, c, err) : OK;
+}
+
+static status run(settings *s, console *c, bool refused, error *err) {
+    queue_report q = {0};
+    arena lake_memory = {0}; /* freed first, so that a slow reader of the list holds no lock */
+    const status outcome = refused ? error_code(err) : review_lake(&q, &lake_memory, s, c, err);
+    arena_free(&lake_memory);
+    if (console_config_of(c)->json)
+        queue_write_document(c, &q, outcome == OK ? NULL : err);
+    else if (outcome == OK)
+        queue_print(c, &q);
+    return outcome;
+}
+
+const command queue_command = {
+    .name = "queue",
+    .options = {{lake_options, queue_options, repo_options, attach_options},
+                sizeof(queue_settings)},
+    .summary = "List the files that await deletion, or put deletions on hold",
+    .description = "With a repository, it says which of the files are backed up. A hold binds\n"
+                   "both of dredge's engines; DuckLake's own CHECKPOINT does not know of it.\n",
+    .closing = "Examples:\n"
+               "  dredge queue lake.ducklake --hold --reason 'the import went wrong'\n"
+               "  dredge queue lake.ducklake --orphans --repo /backups/lake\n"
+               "  dredge queue lake.ducklake --release\n",
+    .run = run,
+};

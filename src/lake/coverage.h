@@ -1,0 +1,23 @@
+/* The snapshots and files of a lake that one backup holds. It starts zeroed. */
+#ifndef DREDGE_LAKE_COVERAGE_H
+#define DREDGE_LAKE_COVERAGE_H
+
+#include "lake/snapshots.h"
+
+typedef struct covered_file {
+    int64_t path_hash, bytes;
+} covered_file;
+
+typedef struct coverage {
+    int64_t started_us; /* the backup has seen all that was there by then */
+    snapshot_set snapshots;
+    LIST(covered_file) files;
+} coverage;
+
+/* Paths are relative to the data path, or full if they lie outside. */
+void coverage_add_file(coverage *c, arena *a, const char *path, int64_t bytes);
+void coverage_seal(coverage *c); /* between adding and asking */
+bool coverage_has_file(const coverage *c, const char *path, int64_t bytes); /* NONE for any size */
+bool coverage_has_snapshot(const coverage *c, int64_t id);
+
+#endif

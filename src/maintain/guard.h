@@ -1,0 +1,38 @@
+/* What stands between a run and its deletions: a hold, and the failsafe. Once either has barred
+ * deletions, they stay barred for the run, and the observer has been told why. */
+#ifndef DREDGE_MAINTAIN_GUARD_H
+#define DREDGE_MAINTAIN_GUARD_H
+
+#include "maintain/maintain.h"
+
+typedef struct guard {
+    lake *lake;
+    const failsafe *failsafe; /* or NULL */
+    maintain_observer *observer;
+    skip_reason barred;
+    bool limited; /* only what `backed_up` holds may go */
+    coverage backed_up;
+    arena memory;
+} guard;
+
+/* Each of these fails if it bars deletions or finds them barred. */
+
+/* Before the first change of a run that may delete: looks for a hold, and backs up. */
+status guard_begin(guard *g, error *err);
+/* Before each batch of deletions: looks for a hold that was placed meanwhile. */
+status guard_check(guard *g, error *err);
+/* Backs up again, for what has come since. It may load the lake's tables again. */
+status guard_renew(guard *g, error *err);
+
+/* Without a failsafe, and in a dry run, anything may go. `path` is full, and spelled as the
+ * catalog or the listing has it. `bytes` may be NONE. */
+bool guard_lets_file_go(const guard *g, const char *path, int64_t bytes);
+bool guard_lets_snapshot_go(const guard *g, int64_t id);
+/* Whether something that happened at this time may be unknown to the backup. */
+bool guard_is_older_than(const guard *g, int64_t time_us);
+
+/* After the last step: prunes the failsafe's old backups, unless there is a hold. */
+status guard_finish(guard *g, error *err);
+void guard_close(guard *g);
+
+#endif

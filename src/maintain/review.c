@@ -1,0 +1,152 @@
+/* Spools the files, so that only their hashes stay in memory. */
+#include "maintain/review.h"
+
+#include "base/buffer.h"
+#include "base/stop.h"
+#include "lake/inventory.h"
+#include "lake/queue.h"
+#include "lake/references.h"
+#include "maintain/sightings.h"
+
+#include <string.h>
+
+typedef struct review {
+    lake *lake;
+    arena arena;
+    spool *files;     /* each record is a reviewed_file, then its two paths */
+    locator *locator; /* NULL where the storage is out of reach */
+    place_set in_use;
+    sightings in_bucket;
+} review;
+
+static status add_file(review *r, arena *a, const reviewed_file *file, error *err) {
+    buffer record = {.arena = a};
+    buffer_append(&record, file, sizeof *file);
+    buffer_append(&record, file->path, strlen(file->path) + 1);
+    buffer_add(&record, file->inside ? file->inside : "");
+    TRY(spool_add(r->files, record.data, record.bytes + 1, err));
+    return stop_check(err);
+}
+
+bool review_next(reviewed_file *out, spool *files) {
+    size_t bytes;
+    const reviewed_file *record = spool_next(files, &bytes);
+    if (!record)
+        return false;
+    *out = *record;
+    out->path = (const char *)(record + 1);
+    const char *inside = out->path + strlen(out->path) + 1;
+    out->inside = *inside ? inside : NULL;
+    return true;
+}
+
+static void note_reference(void *context, const lake_reference *reference) {
+    review *r = context;
+    place_set_add(&r->in_use, &r->arena, &reference->place);
+}
+
+static void measure(reviewed_file *file, const review *r, const lake_place *place) {
+    const sighting *seen =
+        place->identified ? sightings_find(&r->in_bucket, place->identity) : NULL;
+    store_object object;
+    error err;
+    if (seen) {
+        file->gone = seen->bytes == NONE;
+        file->bytes = MAX(seen->bytes, 0);
+    } else if (r->locator && store_is_local(file->path)) {
+        const status found = store_stat(&object, r->lake->store, file->path, &err);
+        file->gone = found == NOT_FOUND;
+        if (found == OK || file->gone)
+            file->bytes = file->gone ? 0 : object.bytes;
+    }
+}
+
+typedef status (*entry_work)(review *r, arena *a, const queue_entry *entry, const lake_place *place,
+                             error *err);
+
+static status for_entries(review *r, entry_work work, error *err) {
+    arena query = {0}, row = {0};
+    sql_rows *queue;
+    status result = lake_read_queue(&queue, &query, r->lake, err);
+    for (queue_entry entry; result == OK && lake_next_queued(&entry, &row, r->lake, queue);) {
+        const lake_place place = r->locator ? locator_identify(r->locator, &row, entry.path)
+                                            : (lake_place){.path = entry.path};
+        result = work(r, &row, &entry, &place, err);
+        arena_free(&row);
+    }
+    arena_free(&query);
+    return result;
+}
+
+static status want_entry(review *r, arena *a, const queue_entry *entry, const lake_place *place,
+                         error *err) {
+    (void)a;
+    (void)entry;
+    sightings_want(&r->in_bucket, place);
+    return stop_check(err);
+}
+
+static status add_entry(review *r, arena *a, const queue_entry *entry, const lake_place *place,
+                        error *err) {
+    reviewed_file file = {.path = entry->path,
+                          .inside = place->inside,
+                          .bytes = NONE,
+                          .since_us = entry->queued_us,
+                          .in_use = place_set_has(&r->in_use, place)};
+    measure(&file, r, place);
+    return add_file(r, a, &file, err);
+}
+
+static status gather_queue(review *r, error *err) {
+    lake *l = r->lake;
+    if (!l->managed)
+        TRY(locator_open(&r->locator, &r->arena, l, err));
+    if (r->locator && !store_is_local(l->data_path)) {
+        TRY(for_entries(r, want_entry, err));
+        TRY(sightings_take(&r->in_bucket, l->store, err));
+    }
+    TRY(lake_visit_references(l, r->locator, false, note_reference, r, err));
+    place_set_seal(&r->in_use);
+    return for_entries(r, add_entry, err);
+}
+
+static status gather_orphans(review *r, error *err) {
+    if (r->lake->managed)
+        return fail(err, UNSUPPORTED,
+                    "only MotherDuck can list this lake's storage; leave out --orphans");
+    inventory *stored;
+    TRY(inventory_open(&stored, &r->arena, r->lake, err));
+    for (inventory_file file; inventory_next(&file, stored);) {
+        if (file.class != FILE_ORPHAN)
+            continue;
+        arena row = {0};
+        const reviewed_file orphan = {.path = file.object.path,
+                                      .inside = file.object.path + strlen(r->lake->data_path),
+                                      .bytes = file.object.bytes,
+                                      .since_us = file.object.modified_us};
+        const status result = add_file(r, &row, &orphan, err);
+        arena_free(&row);
+        TRY(result);
+    }
+    return OK;
+}
+
+static status run_review(spool **out, arena *a, lake *l, status (*gather)(review *r, error *err),
+                         error *err) {
+    review r = {.lake = l, .files = spool_open(a)};
+    r.in_bucket.arena = &r.arena;
+    const status result = gather(&r, err);
+    arena_free(&r.arena);
+    TRY(result);
+    TRY(spool_rewind(r.files, err));
+    *out = r.files;
+    return OK;
+}
+
+status review_queue(spool **out, arena *a, lake *l, error *err) {
+    return run_review(out, a, l, gather_queue, err);
+}
+
+status review_orphans(spool **out, arena *a, lake *l, error *err) {
+    return run_review(out, a, l, gather_orphans, err);
+}

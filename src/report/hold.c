@@ -1,0 +1,14 @@
+/* A hold as JSON. */
+#include "report/hold.h"
+
+#include "base/clock.h"
+
+json_t *hold_json(const lake_hold *hold) {
+    if (!hold->reason)
+        return json_null();
+    arena a = {0};
+    json_t *object = json_pack("{soss}", "reason", json_text(hold->reason), "placed_at",
+                               time_format_iso(&a, hold->placed_us));
+    arena_free(&a);
+    return object;
+}

@@ -1,0 +1,214 @@
+"""With a repository, maintenance removes only what a backup holds."""
+
+import hashlib
+import json
+import os
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+import shapes
+from faults import EXHAUSTIVE, Pristine, possible_faults, run_pausing, run_with
+from lake import KEEP_NOTHING, Lake, dredge, step
+from oracle import content, current
+
+ENGINES = ("native", "duckdb")
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return tmp_path / "repo"
+
+
+def plant(lake, name="ducklake-orphan.parquet"):
+    orphan = lake.files()[0].parent / name
+    orphan.write_text(f"the content of {name}")
+    os.utime(orphan, (0, 0))
+    return orphan
+
+
+def backups(repo):
+    return [
+        b["id"] for b in json.loads(dredge("backups", "--repo", repo, "--json").stdout)["backups"]
+    ]
+
+
+def restore(repo, home, *flags):
+    home.mkdir()
+    target = Lake(f"{home}/catalog.ducklake", f"{home}/data/")
+    dredge("restore", "--repo", repo, "--to", target.address, "--data-path", target.data, *flags)
+    return target
+
+
+def digests(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_all_that_a_run_removes_comes_back(lake, repo, tmp_path, engine):
+    """Two flushes make a snapshot and files that are born and removed in the same run."""
+    lake.build(shapes.stream, 3)
+    lake.sql("INSERT INTO events (id) VALUES (-1)", "CREATE TABLE t AS SELECT 1 AS k")
+    lake.sql("DELETE FROM events WHERE id < 150")
+    orphan = plant(lake)
+    with lake.open() as db:
+        wanted = content(db, 2)
+    flags = (*KEEP_NOTHING, "--repo", repo, "--engine", engine)
+    before = lake.state()
+    planned = lake.report("maintain", *flags, "--dry-run")
+    assert lake.state() == before and not repo.exists()
+
+    report = lake.report("maintain", *flags)
+    assert step(planned, "orphans")["files"] == step(report, "orphans")["files"] == 1
+    assert step(report, "cleanup")["waiting"] == lake.queued() == 0
+    assert (
+        engine != "native" or step(planned, "cleanup")["files"] == step(report, "cleanup")["files"]
+    )
+    taken = [backup["id"] for backup in report["failsafe"]["backups"]]
+    copies = [restore(repo, tmp_path / name, "--backup", name) for name in taken]
+    events = [event for entry in report["steps"] for event in entry["file_details"]]
+    deleted = {Path(event["path"]).name for event in events if event["action"] == "deleted"}
+    assert deleted <= {path.name for copy in copies for path in copy.files()}
+    expired = {s["id"] for s in step(report, "expire")["snapshot_details"] if not s["kept_because"]}
+    assert expired <= {snapshot for copy in copies for snapshot in copy.snapshots()}
+    assert current(restore(repo, tmp_path / "past", "--snapshot", 2))[0] == wanted
+    assert not orphan.exists()
+    assert orphan.name in Path(copies[0].data, orphan.relative_to(lake.data)).read_text()
+
+
+def test_what_appears_after_the_backup_is_saved_or_left(served_lake, repo, tmp_path):
+    lake = served_lake
+    lake.build(shapes.two_files)
+    late = {}
+
+    def write():
+        """Runs as the first backup gives up its lease."""
+        lake.sql("CREATE TABLE brief AS FROM range(100)")
+        late["snapshot"], late["content"] = lake.head(), current(lake)
+        lake.sql("DROP TABLE brief")
+
+    args = ("maintain", lake.address, *KEEP_NOTHING, "--repo", repo)
+    assert run_pausing((*args, "--steps", "expire,cleanup"), write, "store_remove") == 1
+    assert len(backups(repo)) > 1
+    assert len(lake.snapshots()) == 1 and len(lake.files()) == 2
+    assert (
+        current(restore(repo, tmp_path / "new", "--snapshot", late["snapshot"])) == late["content"]
+    )
+
+    assert run_pausing(args, lambda: late.update(orphan=plant(lake)), "store_remove") == 1
+    assert late["orphan"].exists()
+    lake.run("maintain", *KEEP_NOTHING, "--repo", repo)
+    assert not late["orphan"].exists()
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_without_a_complete_backup_nothing_is_deleted(lake, repo, engine):
+    lake.build(shapes.replaced, 3)
+    plant(lake)
+    flags = (*KEEP_NOTHING, "--repo", repo, "--engine", engine)
+    repo.write_text("a file in the folder's place")
+    before = lake.state()
+    report = lake.report("maintain", *flags, expect=3)
+    assert [entry["skipped"] for entry in report["steps"]] == [
+        *(None, "no_backup", None, None, "no_backup", "no_backup")
+    ]
+    assert lake.state() == before
+    repo.unlink()
+    lake.files()[0].unlink()
+    before = lake.state()
+    assert "skipped: no backup" in lake.run("maintain", *flags, expect=3).stdout
+    assert lake.state() == before
+
+
+def test_a_fault_never_costs_a_file_that_no_backup_has(lake, repo, tmp_path):
+    lake.build(shapes.replaced, 2)
+    plant(lake)
+    originals = digests(lake.data)
+    pristine = Pristine(lake, tmp_path / "pristine")
+    args = ("maintain", lake.address, *KEEP_NOTHING, "--repo", repo)
+    faults = [fault for fault in possible_faults(args) if fault.call.startswith("store_")]
+    for fault in faults if EXHAUSTIVE else random.Random(1).sample(faults, 5):
+        shutil.rmtree(repo, ignore_errors=True)
+        pristine.restore()
+        run_with(fault, args)
+        assert originals <= digests(lake.data) or backups(repo), fault
+        assert originals <= digests(lake.data) | digests(repo), fault
+
+
+def test_runs_prune_only_their_own_backups_once_their_time_is_past(lake, repo):
+    lake.build(shapes.replaced, 2)
+
+    def maintain(*flags):
+        return lake.report("maintain", *KEEP_NOTHING, "--repo", repo, *flags)["failsafe"]
+
+    (brief,) = maintain("--failsafe", "1ms")["backups"]
+    assert backups(repo) == [brief["id"]], "the last good backup stays"
+    users = lake.report("backup", "--repo", repo)["id"]
+    weekly = maintain()
+    assert weekly["backups_pruned"] == 1 and weekly["bytes_freed"] > 0
+    maintain("--failsafe", "1ms")
+    (newest,) = maintain("--failsafe", "1ms")["backups"]
+    assert backups(repo) == [users, weekly["backups"][0]["id"], newest["id"]]
+    dredge("drill", "--repo", repo, "--backup", users)
+
+
+def test_the_summary_says_whether_deletions_are_final(lake, repo, tmp_path):
+    lake.build(shapes.replaced, 2)
+    assert "final" not in lake.run("maintain").stdout
+    assert "needs a repository" in lake.run("maintain", "--failsafe", "1d", expect=2).stderr
+    assert lake.run("maintain", *KEEP_NOTHING, "--dry-run").stdout.count("final") == 1
+    project = (
+        f"lakes:\n  shop: {{catalog: {lake.catalog}, repo: repo, maintain: {{failsafe: 3d}}}}\n"
+    )
+    (tmp_path / "dredge.yaml").write_text(project)
+    dredge("queue", "shop", cwd=tmp_path)
+    assert not repo.exists()
+    text = dredge("maintain", "shop", *KEEP_NOTHING, cwd=tmp_path).stdout
+    assert "restored for 3 days" in text and "final" not in text
+    assert len(backups(repo)) == 1
+
+
+def test_the_queue_shows_which_files_are_backed_up(lake, repo):
+    lake.build(shapes.stream, 2)
+    saved = {str(path) for path in lake.files()}
+    backup = lake.report("backup", "--repo", repo)["id"]
+    lake.build(shapes.append, 1, 200, 2)
+    lake.run("maintain")
+    files = lake.report("queue", "--repo", repo)["files"]
+    assert len(files) == 3
+    for file in files:
+        held = file["path"] in saved
+        assert (file["backed_up"], file["backup"]) == (held, backup if held else None)
+    assert "2 backed up" in lake.run("queue", "--repo", repo).stdout
+
+
+@pytest.mark.parametrize(("command", "commits"), [("maintain", 0), ("maintain", 3), ("backup", 0)])
+def test_a_catalog_that_went_back_is_put_on_hold(lake, repo, tmp_path, command, commits):
+    lake.build(shapes.stream, 2)
+    shutil.copy(lake.catalog, tmp_path / "earlier")
+    lake.build(shapes.append, 2, 200, 2)
+    lake.run("backup", "--repo", repo)
+    shutil.copy(tmp_path / "earlier", lake.catalog)
+    lake.build(shapes.append, commits, 200, 10)
+    files = set(lake.files())
+    flags = (*KEEP_NOTHING, "--repo", repo)
+    assert "gone back" in lake.run("maintain", *flags, "--dry-run", expect=3).stderr
+    assert lake.report("queue")["hold"] is None
+    assert "gone back" in lake.run(command, "--repo", repo, expect=3).stderr
+    lake.run("maintain", *KEEP_NOTHING, expect=3)
+    assert files <= set(lake.files())
+    lake.run("queue", "--release")
+    assert step(lake.report("maintain", *flags), "orphans")["files"] == 2
+    lake.run("maintain", *flags)
+
+
+def test_a_catalog_that_carries_on_is_never_put_on_hold(any_lake, repo):
+    any_lake.build(shapes.stream, 2)
+    any_lake.run("backup", "--repo", repo)
+    any_lake.run("maintain", "--repo", repo, "--steps", "cleanup", "--engine", "duckdb")
+    any_lake.run("maintain", *KEEP_NOTHING, "--repo", repo)
+    any_lake.build(shapes.append, 1, 200, 2)
+    any_lake.run("maintain", *KEEP_NOTHING)
+    assert any_lake.report("maintain", "--repo", repo)["hold"] is None
