@@ -42,14 +42,7 @@ static status write_bounds(lake *l, arena *a, void *context, error *err) {
 
 static status mend_bounds(const as_of *at, arena *a, const inlined_list *inlined, error *err) {
     table_bounds bounds = {.table_id = at->layout->table->id};
-    file_list files;
-    TRY(lake_read_table_files(&files, a, at->lake, bounds.table_id, err));
-    data_file **each = NEW_ARRAY(a, data_file *, files.count);
-    for (size_t i = 0; i < files.count; i++)
-        each[i] = &files.items[i];
-    TRY(lake_read_stats(each, files.count, a, at->lake, err));
-    TRY(cover_rows(&bounds.changed, a, at->workshop, at->lake, at->layout, &files, inlined,
-                   at->snapshot, err));
+    TRY(cover_table(&bounds.changed, a, at, inlined, &(file_list){0}, err));
     return bounds.changed.count ? lake_write(at->lake, write_bounds, &bounds, err) : OK;
 }
 

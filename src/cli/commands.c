@@ -14,6 +14,7 @@
     X(backups) \
     X(restore) \
     X(drill) \
+    X(rollback) \
     /* each line above ends in a backslash */
 /* clang-format on */
 

@@ -52,9 +52,7 @@ static status describe(job *j, const as_of *at, const data_file *f, const partit
     TRY(read_write_options(&t->options, l, at->layout->table, err));
     /* In format 1.1 a merged file may hold columns that are newer than its beginning. */
     const size_t own_era = layout_era_at(at->layout, f->file.begin);
-    const size_t era = t->kind == TASK_REWRITE || l->format != FORMAT_1_0
-                           ? layout_era_at(at->layout, at->snapshot)
-                           : own_era;
+    const size_t era = l->format != FORMAT_1_0 ? layout_era_at(at->layout, at->snapshot) : own_era;
     TRY(task_describe(t, &j->arena, l, at->layout, era, p, err));
     if (t->kind == TASK_REWIND && era != own_era)
         t->mark = "00000000"; /* with the lake's own, a merge would trust its beginning */
@@ -62,20 +60,6 @@ static status describe(job *j, const as_of *at, const data_file *f, const partit
     t->later_columns.count = 0;
     t->sort.count = 0; /* the rows keep the order that they have */
     return OK;
-}
-
-static new_file copy_output(arena *a, const new_file *f) {
-    new_file copy = {.data = stored_file_copy(a, f->data),
-                     .row_id_start = f->row_id_start,
-                     .deletes = stored_file_copy(a, f->deletes)};
-    for (size_t i = 0; i < f->stats.count; i++) {
-        column_stats s = f->stats.items[i];
-        s.min = arena_strdup(a, s.min);
-        s.max = arena_strdup(a, s.max);
-        s.extra = arena_strdup(a, s.extra);
-        LIST_ADD(a, &copy.stats, s);
-    }
-    return copy;
 }
 
 static status run(replacement *out, arena *a, job *j, const as_of *at, const data_file *f,
@@ -90,9 +74,8 @@ static status run(replacement *out, arena *a, job *j, const as_of *at, const dat
         TRY(store_publish(at->workshop->store, j->written.items, j->written.count, err));
     LIST_ADD(a, &out->inputs, *f);
     for (size_t i = 0; i < j->change.outputs.count; i++) {
-        new_file output = copy_output(a, &j->change.outputs.items[i]);
-        if (j->task.kind != TASK_REWRITE)
-            output.data.end = output.deletes.end = f->file.end;
+        new_file output = new_file_copy(a, &j->change.outputs.items[i]);
+        output.data.end = output.deletes.end = f->file.end;
         LIST_ADD(a, &out->outputs, output);
     }
     return OK;

@@ -16,8 +16,8 @@ typedef struct as_of {
 /* Whether rows of `f` were deleted after the snapshot. It may have to read the delete files. */
 status as_of_finds_later_deletes(bool *found, const as_of *at, const data_file *f, error *err);
 
-/* Writes and publishes the outputs for a file that began by the snapshot. `kind` is TASK_REWIND,
- * TASK_FLUSH_DELETES, or TASK_REWRITE for the rows that the snapshot sees. */
+/* Writes and publishes the outputs for a file that began by the snapshot. `kind` is TASK_REWIND
+ * or TASK_FLUSH_DELETES. */
 status as_of_write(replacement *out, arena *a, const as_of *at, task_kind kind, const data_file *f,
                    error *err);
 /* Removes the outputs of a replacement that is known not to be committed. */

@@ -106,30 +106,61 @@ static column_stats cover_column(const column_stats *old, const column *c, const
     return sum;
 }
 
-status cover_rows(stats_list *changed, arena *a, workshop *w, lake *l, table_layout *layout,
-                  const file_list *files, const inlined_list *inlined, int64_t snapshot,
-                  error *err) {
+static status cover_parts(stats_list *changed, arena *a, const as_of *at, const part_list *parts,
+                          error *err) {
     *changed = (stats_list){0};
-    part_list parts = {0};
-    for (size_t i = 0; i < files->count; i++)
-        LIST_ADD(a, &parts, files->items[i].stats);
-    for (size_t i = 0; i < inlined->count; i++) {
-        const inlined_table *table = &inlined->items[i];
-        if (table->table_id == layout->table->id && table->schema_version != NONE && table->rows)
-            TRY(measure_inlined(&parts, a, w, l, layout,
-                                (inlined_page){.table = table, .newest_snapshot = snapshot}, err));
-    }
+    table_layout *layout = at->layout;
     const column *columns;
-    TRY(layout_columns(&columns, layout, layout_era_at(layout, snapshot), err));
+    TRY(layout_columns(&columns, layout, layout_era_at(layout, at->snapshot), err));
     stats_list bounds;
-    TRY(lake_read_bounds(&bounds, a, l, layout->table->id, err));
+    TRY(lake_read_bounds(&bounds, a, at->lake, layout->table->id, err));
     for (size_t i = 0; i < bounds.count; i++) {
         const column_stats *old = &bounds.items[i];
         const column *c = find_column(columns, old->column_id);
-        const column_stats sum = c ? cover_column(old, c, &parts) : *old;
+        if (!c)
+            continue;
+        column_stats sum = *old;
+        /* A later bound may not parse in the earlier type. */
+        if (!text_equal(layout_newest_column(layout, c->id)->type, c->type))
+            sum.min = sum.max = NULL;
+        sum = cover_column(&sum, c, parts);
         if (!text_equal(sum.min, old->min) || !text_equal(sum.max, old->max) ||
             sum.nulls != old->nulls || sum.contains_nan != old->contains_nan)
             LIST_ADD(a, changed, sum);
     }
     return OK;
+}
+
+static void add_files(part_list *parts, arena *a, const file_list *files) {
+    for (size_t i = 0; i < files->count; i++)
+        LIST_ADD(a, parts, files->items[i].stats);
+}
+
+status cover_table(stats_list *changed, arena *a, const as_of *at, const inlined_list *inlined,
+                   const file_list *more, error *err) {
+    const int64_t table_id = at->layout->table->id;
+    file_list files;
+    TRY(lake_read_table_files(&files, a, at->lake, table_id, err));
+    data_file **each = NEW_ARRAY(a, data_file *, files.count);
+    for (size_t i = 0; i < files.count; i++)
+        each[i] = &files.items[i];
+    TRY(lake_read_stats(each, files.count, a, at->lake, err));
+    part_list parts = {0};
+    add_files(&parts, a, &files);
+    add_files(&parts, a, more);
+    for (size_t i = 0; i < inlined->count; i++) {
+        const inlined_table *table = &inlined->items[i];
+        if (table->table_id == table_id && table->schema_version != NONE && table->rows)
+            TRY(measure_inlined(&parts, a, at->workshop, at->lake, at->layout,
+                                (inlined_page){.table = table, .newest_snapshot = at->snapshot},
+                                err));
+    }
+    return cover_parts(changed, a, at, &parts, err);
+}
+
+status cover_copy(stats_list *changed, arena *a, const as_of *at, const file_list *files,
+                  error *err) {
+    part_list parts = {0};
+    add_files(&parts, a, files);
+    return cover_parts(changed, a, at, &parts, err);
 }

@@ -3,16 +3,15 @@
 #ifndef DREDGE_COMPACT_COVER_H
 #define DREDGE_COMPACT_COVER_H
 
-#include "compact/workshop.h"
-#include "lake/files.h"
-#include "lake/inlined.h"
-#include "lake/layout.h"
+#include "compact/as_of.h"
 
-/* Lists the bounds that must change to cover the statistics of `files` and the table's inlined rows
- * up to `snapshot`. No bound is narrowed; a missing one is set only if every part has one.
- * `inlined` may hold those of other tables too. */
-status cover_rows(stats_list *changed, arena *a, workshop *w, lake *l, table_layout *layout,
-                  const file_list *files, const inlined_list *inlined, int64_t snapshot,
+/* Lists the bounds that must change to cover the table's files, the statistics of `more`, and its
+ * inlined rows up to the snapshot. No bound is narrowed; a missing one is set only if every part
+ * has one. `inlined` may hold those of other tables too. */
+status cover_table(stats_list *changed, arena *a, const as_of *at, const inlined_list *inlined,
+                   const file_list *more, error *err);
+/* The same for a copy of the table as of the snapshot, all of whose rows are in `files`. */
+status cover_copy(stats_list *changed, arena *a, const as_of *at, const file_list *files,
                   error *err);
 
 #endif

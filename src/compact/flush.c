@@ -5,12 +5,12 @@
 #include "base/text.h"
 #include "compact/copy.h"
 #include "compact/select.h"
+#include "compact/staging.h"
 #include "lake/whereabouts.h"
 #include "sql/duckdb_extras.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Each old version of a row takes a file of its own. Beyond this many they stay in the catalog,
  * until they expire. */
@@ -34,71 +34,20 @@ static status run(const flusher *f, const char *statement, error *err) {
     return sql_exec(f->duckdb, statement, SQL_NO_ARGS, err);
 }
 
-/* Writes the rows for which `condition` holds, in the order of a version_list. */
-static status write_rows(stored_file *file, const flusher *f, const char *condition, error *err) {
-    arena *a = f->arena;
-    const column *columns = f->page.columns;
-    buffer query = {.arena = a};
-    for (size_t i = 0; i < columns->child_count; i++)
-        buffer_printf(&query, "%sr.c%zu AS %s, ", i ? "" : "SELECT ", i,
-                      sql_quote_name(a, columns->children[i].name));
-    buffer_printf(&query,
-                  "r.row_id AS %s, r.begin_snapshot AS %s FROM dredge_rows r WHERE %s"
-                  " ORDER BY r.row_id, r.begin_snapshot, r.end_snapshot NULLS LAST",
-                  row_id_column.name, snapshot_column.name, condition);
-    const copy_request request = {.query = query.data,
-                                  .columns = with_own_columns(a, columns, true, true),
-                                  .options = &f->options,
-                                  .group_rows = f->options.group_rows,
-                                  .local = file->path,
-                                  .key = file->key};
-    return copy_to_parquet(file, NULL, a, f->duckdb, &request, err);
+static staging staging_of(const flusher *f) {
+    return (staging){f->arena, f->duckdb, f->compactor->lake->scratch, f->page.columns,
+                     &f->options};
 }
 
-/* Parquet holds 128-bit integers as doubles, intervals to the millisecond, and times in UTC. */
-static bool may_change_in_parquet(const column *c) {
-    return column_contains(c, "int128") || column_contains(c, "uint128") ||
-           column_contains(c, "interval") || column_contains(c, "timetz") ||
-           column_contains(c, "variant");
-}
-
-/* Takes the rows out of the page that would not read back as they are. */
 static status leave_inexact_rows(const flusher *f, error *err) {
-    arena *a = f->arena;
-    const column *columns = f->page.columns;
-    buffer differs = {.arena = a};
-    for (size_t i = 0; i < columns->child_count; i++) {
-        if (!may_change_in_parquet(&columns->children[i]))
-            continue;
-        buffer_separate(&differs, " OR ");
-        buffer_printf(&differs, "r.c%zu::VARCHAR IS DISTINCT FROM TRY_CAST(p.c%zu AS %s)::VARCHAR",
-                      i, i, column_sql_type(a, &columns->children[i]));
-    }
-    if (!differs.bytes)
-        return OK;
-    stored_file trial = {.path = scratch_file(f->compactor->lake->scratch, a, ".parquet"),
-                         .key = new_file_key(a, &f->options)};
-    const status written = write_rows(&trial, f, "true", err);
-    if (written != OK && !strstr(err->message, "negative interval"))
-        return written;
-    const char *statement = "DELETE FROM dredge_rows";
-    if (written == OK) {
-        parquet_footer footer;
-        TRY(parquet_read_footer(&footer, a, trial.path, trial.key, err));
-        const source *s = &(source){.local = trial.path, .key = trial.key, .footer = &footer};
-        statement = arena_printf(a,
-                                 "DELETE FROM dredge_rows r USING %s WHERE r.row_id = p.c%zu"
-                                 " AND r.begin_snapshot = p.c%zu AND (%s)",
-                                 sources_from_sql(a, &s, 1), columns->child_count,
-                                 columns->child_count + 1, differs.data);
-    }
-    TRY(run(f, statement, err));
-    if (sql_changed_rows(f->duckdb))
+    const staging s = staging_of(f);
+    int64_t left;
+    TRY(staging_remove_inexact(&left, &s, err));
+    if (left)
         observer_tell(f->compactor->request->observer, NOTICE_INFO, f->state->table->name,
                       "%" PRId64
-                      " rows stay inlined, since Parquet cannot hold all of their values "
-                      "exactly",
-                      sql_changed_rows(f->duckdb));
+                      " rows stay inlined, since Parquet cannot hold all of their values exactly",
+                      left);
     return OK;
 }
 
@@ -160,7 +109,8 @@ static status stage_job(job *j, const flusher *f, int64_t part, error *err) {
     }
     const char *condition = arena_printf(
         f->arena, "r.rowid IN (SELECT id FROM dredge_parts WHERE part = %" PRId64 ")", part);
-    TRY(write_rows(&staged.file, f, condition, err));
+    const staging s = staging_of(f);
+    TRY(staging_write(&staged.file, &s, condition, err));
     LIST_ADD(&j->arena, &j->task.inputs, staged);
     return OK;
 }

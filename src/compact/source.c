@@ -10,6 +10,35 @@ bool source_embeds(const source *s, int64_t field_id) {
     return parquet_find_field(&s->footer->root, field_id) >= 0;
 }
 
+status source_check(const source *s, const stored_file *file, error *err) {
+    if (s->footer->rows != file->rows)
+        return fail(err, CORRUPT, "%s has %" PRId64 " rows, but the catalog records %" PRId64,
+                    s->path, s->footer->rows, file->rows);
+    for (size_t i = 0; i < s->footer->root.child_count && !s->mapping; i++)
+        if (s->footer->root.children[i].id == NONE)
+            return fail(err, UNSUPPORTED, "%s has neither field ids nor a name mapping", s->path);
+    if (s->first_row_id == NONE && !source_embeds(s, FIELD_ROW_ID))
+        return fail(err, CORRUPT, "neither %s nor the catalog records its row ids", s->path);
+    if (file->partial_max > file->begin && !source_embeds(s, FIELD_SNAPSHOT_ID))
+        return fail(err, CORRUPT, "%s spans snapshots, but does not record them", s->path);
+    return OK;
+}
+
+status source_fetch(source *out, arena *a, workshop *w, const data_file *f, error *err) {
+    store_file file = {.path = f->file.path, .bytes = f->file.bytes};
+    TRY(store_fetch(w->store, a, &file, 1, err));
+    parquet_footer *footer = NEW(a, parquet_footer);
+    *out = (source){.path = file.path,
+                    .local = file.local,
+                    .key = f->file.key,
+                    .footer = footer,
+                    .mapping = f->mapping,
+                    .first_row_id = f->row_id_start,
+                    .snapshot = f->file.begin};
+    TRY(parquet_read_footer(footer, a, file.local, out->key, err));
+    return source_check(out, &f->file, err);
+}
+
 /* Naming columns by position also keeps a user's `file_index` from hiding DuckDB's. */
 const char *sources_from_sql(arena *a, const source *const *sources, size_t count) {
     buffer from = {.arena = a};

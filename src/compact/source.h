@@ -15,6 +15,10 @@ typedef struct source {
     int64_t first_row_id, snapshot; /* for a file that does not embed them */
 } source;
 
+/* Fetches a data file, whose mapping is loaded, and reads its footer. It lasts as long as `a`. */
+status source_fetch(source *out, arena *a, workshop *w, const data_file *f, error *err);
+/* Whether the footer agrees with the catalog, and has all that reading the file takes. */
+status source_check(const source *s, const stored_file *file, error *err);
 bool source_embeds(const source *s, int64_t field_id);
 
 /* A FROM item for files of one schema, whose columns it names c0, c1 and so on. */

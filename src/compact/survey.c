@@ -4,8 +4,6 @@
 #include "base/stop.h"
 #include "compact/delete_file.h"
 
-#include <inttypes.h>
-
 enum {
     INPUTS_PER_CHUNK = 32
 };
@@ -86,22 +84,6 @@ static status read_footer(source *s, chunk *c, arena *work, error *err) {
     return OK;
 }
 
-static status check_footer(const surveyed_input *in, error *err) {
-    const source *s = &in->source;
-    const stored_file *file = &in->file->file;
-    if (s->footer->rows != file->rows)
-        return fail(err, CORRUPT, "%s has %" PRId64 " rows, but the catalog records %" PRId64,
-                    s->path, s->footer->rows, file->rows);
-    for (size_t i = 0; i < s->footer->root.child_count && !s->mapping; i++)
-        if (s->footer->root.children[i].id == NONE)
-            return fail(err, UNSUPPORTED, "%s has neither field ids nor a name mapping", s->path);
-    if (s->first_row_id == NONE && !source_embeds(s, FIELD_ROW_ID))
-        return fail(err, CORRUPT, "neither %s nor the catalog records its row ids", s->path);
-    if (file->partial_max > file->begin && !source_embeds(s, FIELD_SNAPSHOT_ID))
-        return fail(err, CORRUPT, "%s spans snapshots, but does not record them", s->path);
-    return OK;
-}
-
 static bool has_field(const parquet_field *parent, int64_t id) {
     for (size_t i = 0; i < parent->child_count; i++)
         if (parent->children[i].id == id || has_field(&parent->children[i], id))
@@ -178,13 +160,16 @@ static status read_input(const surveyor *s, size_t at, arena *work, error *err) 
     surveyed_input *in = &s->inputs[at];
     chunk *c = &s->chunks[at / INPUTS_PER_CHUNK];
     TRY(read_footer(&in->source, c, work, err));
-    TRY(check_footer(in, err));
+    TRY(source_check(&in->source, &in->file->file, err));
     in->left_out = holds_later_column(s->task, &in->source);
     if (in->left_out)
         return OK;
     TRY(read_deletions(&in->deletions, &c->arena, s->workshop, in->file, s->delete_files[at], err));
     if (s->task->as_of)
         TRY(drop_later_rows(s, in, c, work, err));
+    for (int64_t i = 0; s->task->picks && i < in->file->file.rows; i++)
+        if (!s->task->picks[i])
+            set_layer(in, &c->arena, i, LAYER_DROPPED);
     return s->task->kind == TASK_REWIND ? OK : sort_out_deleted_rows(s, in, c, work, err);
 }
 

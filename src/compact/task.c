@@ -74,10 +74,10 @@ static const char *hive_folders(arena *a, const table_layout *layout, const part
     buffer path = {.arena = a};
     text_list names = {0};
     for (size_t i = 0; i < spec->keys.count; i++) {
-        const char *column_name = layout_column_name(layout, spec->keys.items[i].column_id);
-        if (!column_name)
+        const column *c = layout_newest_column(layout, spec->keys.items[i].column_id);
+        if (!c)
             return "";
-        const char *name = key_name(a, &names, &spec->keys.items[i], column_name);
+        const char *name = key_name(a, &names, &spec->keys.items[i], c->name);
         LIST_ADD(a, &names, name);
         const size_t start = path.bytes;
         add_escaped(&path, name);

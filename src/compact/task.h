@@ -34,6 +34,7 @@ typedef struct task {
     file_list inputs; /* of one partition, oldest first */
     snapshot_set retained;
     const int64_t *as_of;       /* rows and deletes after this snapshot do not count; or NULL */
+    const bool *picks;          /* for each row of the one input, whether it counts; or NULL */
     int64_t least_dropped_rows; /* a purge that would drop fewer is not worth doing */
 
     const column *columns;    /* of the outputs */

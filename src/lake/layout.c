@@ -171,14 +171,14 @@ int64_list layout_later_columns(arena *a, const table_layout *layout, size_t era
     return later;
 }
 
-const char *layout_column_name(const table_layout *layout, int64_t column_id) {
+const column *layout_newest_column(const table_layout *layout, int64_t column_id) {
     const column_row *newest = NULL;
     for (size_t i = 0; i < layout->column_rows.count; i++) {
         const column_row *row = &layout->column_rows.items[i];
         if (row->column.id == column_id && (!newest || row->begin > newest->begin))
             newest = row;
     }
-    return newest ? newest->column.name : NULL;
+    return newest ? &newest->column : NULL;
 }
 
 const partition_spec *layout_find_spec(const table_layout *layout, int64_t id) {

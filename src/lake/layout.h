@@ -48,8 +48,8 @@ status layout_columns(const column **out, table_layout *layout, size_t era, erro
 status layout_inlined_columns(const column **out, table_layout *layout, size_t era, error *err);
 /* The ids of the columns, at any depth, that were added after an era. */
 int64_list layout_later_columns(arena *a, const table_layout *layout, size_t era);
-/* The newest name of a column at any depth, or NULL. */
-const char *layout_column_name(const table_layout *layout, int64_t column_id);
+/* The newest version of a column at any depth, without its children; or NULL. */
+const column *layout_newest_column(const table_layout *layout, int64_t column_id);
 const partition_spec *layout_find_spec(const table_layout *layout, int64_t id); /* or NULL */
 status layout_mapping(const name_mapping **out, table_layout *layout, lake *l, int64_t id,
                       error *err);

@@ -11,6 +11,20 @@ struct registration {
     sql_bulk *data_files, *delete_files, *stats, *partition_values;
 };
 
+new_file new_file_copy(arena *a, const new_file *f) {
+    new_file copy = {.data = stored_file_copy(a, f->data),
+                     .row_id_start = f->row_id_start,
+                     .deletes = stored_file_copy(a, f->deletes)};
+    for (size_t i = 0; i < f->stats.count; i++) {
+        column_stats s = f->stats.items[i];
+        s.min = arena_strdup(a, s.min);
+        s.max = arena_strdup(a, s.max);
+        s.extra = arena_strdup(a, s.extra);
+        LIST_ADD(a, &copy.stats, s);
+    }
+    return copy;
+}
+
 registration *lake_start_registration(lake *l, arena *a, int64_t first_file_id) {
     registration *r = NEW(a, registration);
     r->next_file_id = first_file_id;

@@ -12,6 +12,8 @@ typedef struct new_file {
     stored_file deletes; /* `path` is NULL if there are none */
 } new_file;
 
+new_file new_file_copy(arena *a, const new_file *f);
+
 typedef struct registration registration;
 
 registration *lake_start_registration(lake *l, arena *a, int64_t first_file_id);

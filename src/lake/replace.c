@@ -28,6 +28,45 @@ typedef struct transaction {
     bool nothing_valid, reached_commit;
 } transaction;
 
+static status add_snapshot(const transaction *t, const lake_head *counters, error *err) {
+    return sql_exec(t->lake->db,
+                    "INSERT INTO ducklake_snapshot (snapshot_id, snapshot_time, schema_version,"
+                    " next_catalog_id, next_file_id) VALUES (?, ?, ?, ?, ?)",
+                    SQL_ARGS(sql_int(t->snapshot),
+                             sql_text(time_format_sql(t->arena, clock_now_us())),
+                             sql_int(counters->schema_version), sql_int(counters->next_catalog_id),
+                             sql_int(counters->next_file_id)),
+                    err);
+}
+
+static status add_changes(const transaction *t, const char *tokens, const char *message,
+                          error *err) {
+    return sql_exec(t->lake->db,
+                    "INSERT INTO ducklake_snapshot_changes (snapshot_id, changes_made, author,"
+                    " commit_message, commit_extra_info) VALUES (?, ?, 'dredge', ?, ?)",
+                    SQL_ARGS(sql_int(t->snapshot), sql_text(tokens), sql_text(message),
+                             sql_text(t->extra_info)),
+                    err);
+}
+
+/* Other writers parse the changes of every snapshot, so an empty one has a harmless token. */
+static status reach_required_snapshot(transaction *t, const lake_head *counters, error *err) {
+    replacement_commit *commit = t->commit;
+    commit->snapshot_taken = commit->required_snapshot && t->snapshot > commit->required_snapshot;
+    if (commit->snapshot_taken)
+        return fail(err, FAILED, "another writer made snapshot %" PRId64,
+                    commit->required_snapshot);
+    while (t->snapshot < commit->required_snapshot) {
+        TRY(add_changes(
+            t, arena_printf(t->arena, "inline_flush:%" PRId64, commit->items[0]->table->id),
+            "dredge: no change", err));
+        t->snapshot++;
+        TRY(add_snapshot(t, counters, err));
+    }
+    commit->snapshot = t->snapshot;
+    return OK;
+}
+
 static status claim_snapshot(transaction *t, error *err) {
     lake_head head;
     TRY(lake_read_head(&head, t->lake, err));
@@ -42,22 +81,18 @@ static status claim_snapshot(transaction *t, error *err) {
         return sql_exec(
             t->lake->db, "UPDATE ducklake_snapshot SET next_file_id = ? WHERE snapshot_id = ?",
             SQL_ARGS(sql_int(head.next_file_id + MAX(ids, 1)), sql_int(head.snapshot)), err);
-    TRY(sql_exec(t->lake->db,
-                 "INSERT INTO ducklake_snapshot (snapshot_id, snapshot_time, schema_version,"
-                 " next_catalog_id, next_file_id) VALUES (?, ?, ?, ?, ?)",
-                 SQL_ARGS(sql_int(t->snapshot), sql_text(time_format_sql(t->arena, clock_now_us())),
-                          sql_int(head.schema_version), sql_int(head.next_catalog_id),
-                          sql_int(head.next_file_id + MAX(ids, 1))),
-                 err));
+    head.next_file_id += MAX(ids, 1);
+    TRY(add_snapshot(t, &head, err));
+    TRY(reach_required_snapshot(t, &head, err));
     int64_t highest;
     TRY(sql_query_int(&highest, t->lake->db,
                       "SELECT max(id) FROM (SELECT max(data_file_id) AS id FROM ducklake_data_file"
                       " UNION ALL SELECT max(delete_file_id) FROM ducklake_delete_file) ids",
                       SQL_NO_ARGS, err));
-    if (highest >= head.next_file_id)
+    if (highest >= t->next_file_id)
         return fail(err, CORRUPT,
                     "the catalog's next file id is %" PRId64 ", but %" PRId64 " is in use",
-                    head.next_file_id, highest);
+                    t->next_file_id, highest);
     return OK;
 }
 
@@ -163,12 +198,7 @@ static status write_changes(transaction *t, error *err) {
         TRY(commit->amend(&tokens, t->lake, t->arena, commit->context, t->snapshot, err));
     else
         tokens = compaction_tokens(t);
-    return sql_exec(t->lake->db,
-                    "INSERT INTO ducklake_snapshot_changes (snapshot_id, changes_made, author,"
-                    " commit_message, commit_extra_info) VALUES (?, ?, 'dredge', ?, ?)",
-                    SQL_ARGS(sql_int(t->snapshot), sql_text(tokens), sql_text(t->commit->message),
-                             sql_text(t->extra_info)),
-                    err);
+    return add_changes(t, tokens, commit->message, err);
 }
 
 static status change_where(transaction *t, const char *change, const char *id_column,

@@ -45,6 +45,11 @@ typedef struct replacement_commit {
     status (*amend)(const char **tokens, lake *l, arena *a, void *context, int64_t snapshot,
                     error *err);
     void *context;
+    /* Unless 0, the id that the snapshot must have. Empty snapshots fill any gap before it. If
+     * another commit has that id, this one fails and sets `snapshot_taken`. */
+    int64_t required_snapshot;
+    bool snapshot_taken;
+    int64_t snapshot; /* set by the commit */
     /* Set by the commit: the files that left the catalog, in the caller's arena. */
     struct released_file *released;
     size_t released_count;

@@ -1,0 +1,161 @@
+/* dredge rollback */
+#include "cli/command.h"
+
+#include "backup/rollback.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+
+typedef struct rollback_flags {
+    const char *table, *at;
+    int64_t snapshot;
+} rollback_flags;
+
+static const option_spec rollback_options[] = {
+    {.name = "table",
+     .value_name = "NAME",
+     .kind = OPT_TEXT,
+     OWN_FIELD(rollback_flags, table),
+     .help = "The table, as name or schema.name, by its name then or now."},
+    {.name = "snapshot",
+     .value_name = "N",
+     .kind = OPT_COUNT,
+     OWN_FIELD(rollback_flags, snapshot),
+     .help = "The snapshot to return to."},
+    {.name = "at",
+     .value_name = "TIME",
+     .kind = OPT_TEXT,
+     OWN_FIELD(rollback_flags, at),
+     .help = "Or the time to return to, as 2026-01-31 12:00:00+01. Without an offset it is UTC."},
+    {.name = "dry-run",
+     .kind = OPT_SWITCH,
+     .field = offsetof(settings, dry_run),
+     .variable = "DRY_RUN",
+     .help = "Report what would change, and change nothing."},
+    {0},
+};
+
+typedef struct relay {
+    observer observer; /* first, so that each points at the other */
+    console *console;
+} relay;
+
+static void relay_progress(observer *self, progress_unit unit, int64_t total, int64_t done) {
+    console_progress(((relay *)self)->console, unit, total, done);
+}
+
+static void relay_notice(observer *self, notice_level level, const char *table, const char *text) {
+    console_notice(((relay *)self)->console, level, table, text);
+}
+
+static status read_flags(rollback_settings *out, arena *a, const settings *s, error *err) {
+    const rollback_flags *own = s->own;
+    const bool by_id = settings_given(s, &own->snapshot);
+    if (!own->table)
+        return fail(err, INVALID, "name the table to roll back with --table");
+    if (by_id == (own->at != NULL))
+        return fail(err, INVALID, "give either --snapshot N or --at TIME");
+    *out = (rollback_settings){.table = text_trim(a, own->table),
+                               .snapshot = by_id ? own->snapshot : NONE,
+                               .threads = (int)s->threads,
+                               .memory_bytes = s->memory_bytes};
+    if (own->at && !time_parse(&out->time_us, text_trim(a, own->at)))
+        return fail(err, INVALID, "--at \"%s\" is no time; write it as 2026-01-31 12:00:00+01",
+                    own->at);
+    if (own->at && out->time_us > clock_now_us())
+        return fail(err, INVALID, "--at \"%s\" is in the future; without an offset it is UTC",
+                    own->at);
+    return OK;
+}
+
+static json_t *optional_number(int64_t number) {
+    return number == NONE ? json_null() : json_integer(number);
+}
+
+static void describe(json_t *document, const char *name, const rollback_result *r, bool dry_run) {
+    static const char *const methods[] = {
+        [ROLLBACK_NOTHING] = "none",
+        [ROLLBACK_IN_PLACE] = "in_place",
+        [ROLLBACK_RECREATE] = "recreate",
+    };
+    const bool recreated = r->method == ROLLBACK_RECREATE;
+    json_object_update_new(
+        document,
+        json_pack("{sosIsbsssIsososo}", "table", json_text(name), "snapshot",
+                  (json_int_t)r->table.snapshot, "dry_run", dry_run, "method", methods[r->method],
+                  "rows_returned", (json_int_t)r->rows_returned, "rows_removed",
+                  optional_number(recreated ? NONE : r->rows_removed), "renamed_from",
+                  r->table.renamed_to ? json_text(r->table.renamed_to) : json_null(),
+                  "new_snapshot", optional_number(r->commit)));
+}
+
+static const char *why_recreated(const lineage *t) {
+    if (t->current_id == NONE)
+        return "It had been dropped";
+    return t->current_id == t->source_id ? "Its columns had changed" : "It had been replaced";
+}
+
+static void show_line(console *c, const char *text) {
+    console_result(c, STYLE_PLAIN, "  ", text, "");
+}
+
+static void show(console *c, arena *a, const char *name, const rollback_result *r) {
+    const lineage *t = &r->table;
+    if (r->method == ROLLBACK_NOTHING) {
+        console_result(c, STYLE_GOOD, "Nothing to do:",
+                       arena_printf(a, " %s has the rows and columns of snapshot %" PRId64 ".",
+                                    name, t->snapshot),
+                       "");
+        return;
+    }
+    const bool done = r->commit != NONE;
+    console_result(c, STYLE_GOOD, done ? "Rolled back" : "Would roll back",
+                   arena_printf(a, " %s to snapshot %" PRId64 "%s.", name, t->snapshot,
+                                done ? arena_printf(a, ", as snapshot %" PRId64, r->commit) : ""),
+                   "");
+    if (t->renamed_to)
+        show_line(c, arena_printf(a, "It had been renamed to %s.", t->renamed_to));
+    if (r->method == ROLLBACK_RECREATE)
+        show_line(c, arena_printf(a, "%s, so a copy takes the name. Rows copied: %" PRId64 ".",
+                                  why_recreated(t), r->rows_returned));
+    else
+        show_line(c, arena_printf(a, "Rows brought back: %" PRId64 ". Rows removed: %" PRId64 ".",
+                                  r->rows_returned, r->rows_removed));
+    if (done && t->current_id != NONE)
+        show_line(c,
+                  arena_printf(a, "What it held until now stays readable at snapshot %" PRId64 ".",
+                               r->commit - 1));
+}
+
+static status answer(json_t *document, arena *a, settings *s, console *c, error *err) {
+    rollback_settings chosen;
+    TRY(read_flags(&chosen, a, s, err));
+    lake *l;
+    TRY(command_open_lake(&l, a, s, s->dry_run ? LAKE_READ : LAKE_MAINTAIN, err));
+    relay r = {{.progress = relay_progress, .notice = relay_notice}, c};
+    rollback_result result;
+    console_activity(c, "rollback");
+    const status outcome = rollback_table(&result, a, l, &chosen, &r.observer, err);
+    console_activity(c, NULL);
+    TRY(outcome);
+    const char *name = arena_printf(a, "%s.%s", result.table.schema, result.table.name);
+    describe(document, name, &result, s->dry_run);
+    show(c, a, name, &result);
+    return OK;
+}
+
+const command rollback_command = {
+    .name = "rollback",
+    .options = {{lake_options, rollback_options, machine_options, attach_options},
+                sizeof(rollback_flags)},
+    .summary = "Return a table to an earlier snapshot, as a new commit",
+    .description = "The table gets back its rows, row ids and columns, also if it was dropped,\n"
+                   "renamed or replaced since. Every snapshot stays readable, so a rollback can\n"
+                   "itself be rolled back. It needs no backup, but the snapshot must not have\n"
+                   "expired.\n",
+    .closing = "Examples:\n"
+               "  dredge rollback lake.ducklake --table orders --snapshot 1200 --dry-run\n"
+               "  dredge rollback lake.ducklake --table raw.events --at '2026-01-31 12:00'\n",
+    .answer = answer,
+};

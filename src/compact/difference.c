@@ -1,0 +1,200 @@
+/* Tells the fate of each row from when it began and ended, without reading its values. */
+#include "compact/difference.h"
+
+#include "base/stop.h"
+#include "compact/copy.h"
+#include "compact/delete_file.h"
+#include "compact/source.h"
+#include "compact/staging.h"
+
+#include <inttypes.h>
+
+typedef struct finder {
+    difference *difference;
+    const as_of *at;
+    int64_t then; /* NONE if no earlier state counts */
+    bool now;
+} finder;
+
+row_fate fate_of(const differing_part *part, int64_t position) {
+    if (part->fates)
+        return (row_fate)part->fates[position];
+    return part->returning ? ROW_RETURNS : ROW_LEAVES;
+}
+
+static row_fate fate_between(const finder *f, int64_t begin, int64_t end) {
+    const bool then = begin <= f->then && (end == NONE || end > f->then);
+    const bool now = f->now && end == NONE;
+    return then == now ? ROW_UNAFFECTED : then ? ROW_RETURNS : ROW_LEAVES;
+}
+
+static void count_fate(differing_part *part, row_fate fate, int64_t rows) {
+    part->returning += fate == ROW_RETURNS ? rows : 0;
+    part->leaving += fate == ROW_LEAVES ? rows : 0;
+}
+
+/* `fates` is borrowed, and NULL if the part has been counted. */
+static void add_part(difference *d, differing_part part, const uint8_t *fates) {
+    const int64_t rows = part.data.file.rows;
+    for (int64_t i = 0; fates && i < rows; i++)
+        count_fate(&part, (row_fate)fates[i], 1);
+    if (!part.returning && !part.leaving)
+        return;
+    if (fates && part.returning != rows && part.leaving != rows) {
+        part.fates = NEW_ARRAY(d->arena, uint8_t, (size_t)rows);
+        for (int64_t i = 0; i < rows; i++)
+            part.fates[i] = fates[i];
+    }
+    d->returning += part.returning;
+    d->leaving += part.leaving;
+    LIST_ADD(d->arena, &d->parts, part);
+}
+
+static status find_later_rows(int64_list *later, arena *work, const finder *f,
+                              const data_file *data, error *err) {
+    source s;
+    TRY(source_fetch(&s, work, f->at->workshop, data, err));
+    return source_find_later(later, work, f->at->workshop, &s, f->then, err);
+}
+
+static status add_row_by_row(const finder *f, arena *work, const data_file *data, bool spans,
+                             error *err) {
+    const stored_file *file = &data->file;
+    deletion_list deletions;
+    TRY(read_deletions(&deletions, work, f->at->workshop, data, NULL, err));
+    int64_list later = {0};
+    if (spans)
+        TRY(find_later_rows(&later, work, f, data, err));
+    LIST_SORT(&later, compare_int64);
+    uint8_t *fates = NEW_ARRAY(work, uint8_t, (size_t)file->rows);
+    size_t next_deletion = 0, next_later = 0;
+    for (int64_t i = 0; i < file->rows; i++) {
+        int64_t begin = file->begin, end = NONE;
+        if (next_later < later.count && later.items[next_later] == i) {
+            begin = file->partial_max;
+            next_later++;
+        }
+        if (next_deletion < deletions.count && deletions.items[next_deletion].position == i)
+            end = deletions.items[next_deletion++].snapshot;
+        fates[i] = (uint8_t)fate_between(f, begin, end);
+    }
+    add_part(f->difference, (differing_part){.data = *data}, fates);
+    return OK;
+}
+
+static status add_file(const finder *f, arena *work, const data_file *data, error *err) {
+    const stored_file *file = &data->file;
+    const bool then = file->begin <= f->then && (file->end == NONE || file->end > f->then);
+    const bool now = f->now && file->end == NONE;
+    const bool spans = then && file->partial_max > f->then;
+    if ((!then && !now) || !file->rows)
+        return OK;
+    if (!file->path || file->rows < 0)
+        return fail(err, CORRUPT, "the catalog's entry for file %" PRId64 " is incomplete",
+                    file->id);
+    bool deletes_count = data->delete_files.count || data->inlined_deletes.count;
+    if (then && now && !spans)
+        TRY(as_of_finds_later_deletes(&deletes_count, f->at, data, err));
+    if (spans || deletes_count)
+        return add_row_by_row(f, work, data, spans, err);
+    differing_part whole = {.data = *data};
+    count_fate(&whole, fate_between(f, file->begin, file->end), file->rows);
+    add_part(f->difference, whole, NULL);
+    return OK;
+}
+
+static status add_files(const finder *f, error *err) {
+    const as_of *at = f->at;
+    difference *d = f->difference;
+    file_list files;
+    TRY(lake_read_table_files(&files, d->arena, at->lake, at->layout->table->id, err));
+    for (size_t i = 0; i < files.count; i++) {
+        data_file *data = &files.items[i];
+        TRY(stop_check(err));
+        if (data->mapping_id != NONE)
+            TRY(layout_mapping(&data->mapping, at->layout, at->lake, data->mapping_id, err));
+        arena work = {0};
+        const status result = add_file(f, &work, data, err);
+        arena_free(&work);
+        TRY(result);
+    }
+    return OK;
+}
+
+static status stage_part(differing_part *part, arena *a, const staging *s, error *err) {
+    int64_t inexact;
+    TRY(staging_remove_inexact(&inexact, s, err));
+    if (inexact)
+        return OK;
+    part->data.file.path = scratch_file(s->scratch, a, ".parquet");
+    part->data.file.key = new_file_key(a, s->options);
+    return staging_write(&part->data.file, s, "true", err);
+}
+
+static status add_page(const finder *f, arena *work, inlined_page *page, error *err) {
+    arena *a = f->difference->arena;
+    lake *l = f->at->lake;
+    const write_options options = {.encrypted = l->encrypted, .group_rows = DEFAULT_GROUP_ROWS};
+    staging s = {
+        .arena = work, .scratch = l->scratch, .columns = page->columns, .options = &options};
+    TRY(workshop_engine(&s.duckdb, work, f->at->workshop, false, err));
+    TRY(lake_load_inlined(&s.duckdb, l, page, err));
+    if (l->encrypted)
+        TRY(load_cipher(s.duckdb, err));
+    TRY(sql_exec(s.duckdb,
+                 "DELETE FROM dredge_rows WHERE (begin_snapshot <= ? AND"
+                 " coalesce(end_snapshot > ?, true)) = (? AND end_snapshot IS NULL)",
+                 SQL_ARGS(sql_int(f->then), sql_int(f->then), sql_bool(f->now)), err));
+    sql_rows *rows;
+    TRY(sql_query(&rows, work, s.duckdb,
+                  "SELECT row_id, begin_snapshot, end_snapshot FROM dredge_rows"
+                  " ORDER BY 1, 2, 3 NULLS LAST",
+                  SQL_NO_ARGS, err));
+    differing_part part = {
+        .data = {.file = {.rows = rows_count(rows), .end = NONE, .partial_max = NONE},
+                 .row_id_start = NONE,
+                 .mapping_id = NONE},
+        .inlined_name = arena_strdup(a, page->table->name)};
+    uint8_t *fates = NEW_ARRAY(work, uint8_t, (size_t)rows_count(rows));
+    while (rows_next(rows)) {
+        const row_version v = {rows_int(rows, 0), rows_int(rows, 1), rows_int(rows, 2)};
+        fates[part.versions.count] = (uint8_t)fate_between(f, v.begin, v.end);
+        LIST_ADD(a, &part.versions, v);
+    }
+    if (part.versions.count)
+        TRY(stage_part(&part, a, &s, err));
+    add_part(f->difference, part, fates);
+    return sql_exec(s.duckdb, "DROP TABLE dredge_rows", SQL_NO_ARGS, err);
+}
+
+static status add_inlined(const finder *f, const inlined_table *table, error *err) {
+    table_layout *layout = f->at->layout;
+    inlined_page page = {.table = table, .newest_snapshot = f->now ? INT64_MAX : f->then};
+    int64_t created;
+    TRY(lake_inlined_snapshot(&created, f->at->lake, table, err));
+    if (created > page.newest_snapshot)
+        return OK;
+    TRY(layout_columns(&page.columns, layout, layout_era_at(layout, created), err));
+    while (page.first_row_id != NONE) {
+        TRY(stop_check(err));
+        arena work = {0};
+        const status result = add_page(f, &work, &page, err);
+        arena_free(&work);
+        TRY(result);
+    }
+    return OK;
+}
+
+status difference_add_table(difference *d, const as_of *at, compared_states states, error *err) {
+    const finder f = {d, at, states == ONLY_NOW ? NONE : at->snapshot, states != ONLY_THEN};
+    TRY(add_files(&f, err));
+    inlined_list inlined;
+    TRY(lake_list_inlined(&inlined, d->arena, at->lake, err));
+    for (size_t i = 0; i < inlined.count; i++) {
+        const inlined_table *table = &inlined.items[i];
+        if (table->table_id == at->layout->table->id && table->schema_version != NONE &&
+            table->rows)
+            TRY(add_inlined(&f, table, err));
+    }
+    return OK;
+}
