@@ -9,6 +9,7 @@
 # make lint        format and static checks; `make format` mends the format
 # make bench       compare with DuckLake's own calls; BENCH_ARGS='--pairs 1 stream' narrows it
 # make bench-scale long histories, many tables and hourly runs
+# make bench-backup backups against `cp -r`, and their memory
 #
 # Each target first installs what it lacks. WERROR=1 makes warnings errors, as on CI.
 # DUCKDB_DIR=folder names another libduckdb.
@@ -30,7 +31,7 @@ configure = cmake -S . -B $1 --log-level=WARNING \
 	-DDREDGE_SANITIZE=$2 -DDREDGE_WERROR=$(WERROR) -DDUCKDB_DIR='$(abspath $(DUCKDB_DIR))' >/dev/null
 compile = cmake --build $1 --parallel $(JOBS) --target $2
 
-.PHONY: all sanitized test unit e2e faults fuzz lint format demo bench bench-scale clean
+.PHONY: all sanitized test unit e2e faults fuzz lint format demo bench bench-scale bench-backup clean
 .NOTPARALLEL:
 
 all: setup-build
@@ -59,7 +60,7 @@ e2e: setup-test sanitized
 faults: setup-test all
 	@$(call compile,build,dredge-faulty)
 	ALL_FAULTS=1 DREDGE='$(CURDIR)/build/dredge' $(VENV)/python -m pytest -n $(JOBS) \
-		tests/e2e/test_faults.py tests/e2e/test_writers.py $(PYTEST_ARGS)
+		tests/e2e/test_backup_faults.py tests/e2e/test_faults.py tests/e2e/test_writers.py $(PYTEST_ARGS)
 
 fuzz: setup-fuzz
 	scripts/fuzz.sh $(or $(FUZZ_SECONDS),5)
@@ -87,6 +88,9 @@ bench: setup-bench all
 
 bench-scale: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/scale.py $(BENCH_ARGS)
+
+bench-backup: setup-bench all
+	$(WITH_SUPPORT) $(VENV)/python bench/backup.py $(BENCH_ARGS)
 
 clean:
 	rm -rf build

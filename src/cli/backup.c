@@ -17,6 +17,11 @@ static const option_spec backup_options[] = {
      .kind = OPT_SWITCH,
      OWN_FIELD(backup_flags, with_orphans),
      .help = "Also copy the files that no row of the catalog names, which a sweep would delete."},
+    {.name = "engine",
+     .value_name = "NAME",
+     .kind = OPT_TEXT,
+     .field = offsetof(settings, engine),
+     .help = "native, or duckdb for a lake that only DuckDB's ducklake extension can open."},
     {0},
 };
 

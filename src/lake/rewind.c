@@ -63,8 +63,7 @@ status lake_require_snapshot(lake *l, int64_t snapshot, error *err) {
     if (found == NONE)
         return fail(err, NOT_FOUND,
                     "%s has no snapshot %" PRId64 "; if it has expired, get it from a backup that "
-                                                  "has it, with `dredge restore --snapshot %" PRId64
-                    "`",
+                    "has it, with `dredge restore --snapshot %" PRId64 "`",
                     l->label, snapshot, snapshot);
     return OK;
 }

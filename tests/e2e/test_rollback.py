@@ -173,7 +173,10 @@ def test_bounds_that_a_stock_rewrite_narrowed_cover_the_rows_again(lake):
         (("DROP TABLE t",), "recreate"),
         (("ALTER TABLE t RENAME TO u", "DELETE FROM u WHERE k < 20"), "in_place"),
         (("ALTER TABLE t RENAME TO u", "CREATE TABLE t AS FROM u WHERE k < 9"), "recreate"),
-        (("ALTER TABLE t ADD x INT", "INSERT INTO t (k) VALUES (7)", "ALTER TABLE t DROP x"), "in_place"),
+        (
+            ("ALTER TABLE t ADD x INT", "INSERT INTO t (k) VALUES (7)", "ALTER TABLE t DROP x"),
+            "in_place",
+        ),
         (("ALTER TABLE t DROP s", "ALTER TABLE t RENAME p TO q"), "recreate"),
         (("ALTER TABLE t ALTER k TYPE BIGINT", "INSERT INTO t (k) VALUES (1e12)"), "recreate"),
     ],
