@@ -141,6 +141,8 @@ static bool decode(backup_manifest *m, arena *a, const json_t *json) {
     m->complete = json_is_true(json_object_get(json, "complete"));
     m->encrypted = json_is_true(json_object_get(json, "encrypted"));
     m->failsafe = json_is_true(json_object_get(json, "failsafe"));
+    m->metadata_schema =
+        arena_strdup(a, json_string_value(json_object_get(json, "metadata_schema")));
     const json_t *marks = json_object_get(json, "later_marks");
     for (size_t i = 0; i < json_array_size(marks); i++)
         LIST_ADD(a, &pieces->later_marks,
@@ -203,6 +205,7 @@ static json_t *encode(arena *a, const backup_manifest *m) {
         "oldest_snapshot_at", time_format_sql(a, m->oldest_snapshot_us), "newest_snapshot_at",
         time_format_sql(a, m->newest_snapshot_us), "complete", m->complete, "encrypted",
         m->encrypted, "failsafe", m->failsafe);
+    json_object_set_new(json, "metadata_schema", json_text(m->metadata_schema));
     put_count(json, "keep_us", m->keep_us);
     put_count(json, "objects", m->objects);
     put_count(json, "bytes", m->bytes);

@@ -11,15 +11,6 @@ typedef struct extraction {
     LIST(size_t) bounds; /* where each chunk starts, and where the last ends */
 } extraction;
 
-static status holds_already(bool *holds, store *s, const object_restoral *item, error *err) {
-    arena a = {0};
-    content found = {.path = item->target, .bytes = item->object.bytes};
-    const status result = content_read(s, &a, &found, 1, err);
-    *holds = result == OK && found.outcome == OK && text_equal(found.sha256, item->object.sha256);
-    arena_free(&a);
-    return result;
-}
-
 static const char *fault_of(const content *found, const backup_object *object) {
     if (found->outcome == NOT_FOUND)
         return "is missing";
@@ -30,37 +21,23 @@ static const char *fault_of(const content *found, const backup_object *object) {
 
 static status extract_range(const extraction *x, arena *a, size_t first, size_t end, error *err) {
     store *s = x->repository->config.store;
-    LIST(content) sources = {0};
-    LIST(size_t) needed = {0};
+    content *sources = NEW_ARRAY(a, content, end - first);
     for (size_t i = first; i < end; i++) {
         const backup_object *object = &x->items[i].object;
-        bool holds;
-        TRY(holds_already(&holds, s, &x->items[i], err));
-        if (holds) {
-            x->items[i].outcome = OK;
-            continue;
-        }
-        LIST_ADD(a, &needed, i);
-        LIST_ADD(a, &sources,
-                 (content){.path = repository_object_path(a, x->repository, object->sha256),
-                           .bytes = object->bytes});
+        sources[i - first] =
+            (content){.path = repository_object_path(a, x->repository, object->sha256),
+                      .bytes = object->bytes};
     }
-    if (needed.count == 0)
-        return OK;
-    TRY(content_read(s, a, sources.items, sources.count, err));
+    TRY(content_read(s, a, sources, end - first, err));
     LIST(content_copy) copies = {0};
-    for (size_t n = 0; n < needed.count; n++) {
-        const size_t i = needed.items[n];
-        x->faults[i] = fault_of(&sources.items[n], &x->items[i].object);
+    for (size_t i = first; i < end; i++) {
+        x->faults[i] = fault_of(&sources[i - first], &x->items[i].object);
         if (!x->faults[i])
-            LIST_ADD(a, &copies, (content_copy){&sources.items[n], x->items[i].target});
+            LIST_ADD(a, &copies, (content_copy){&sources[i - first], x->items[i].target});
     }
     TRY(content_write(s, a, copies.items, copies.count, err));
-    for (size_t n = 0; n < needed.count; n++) {
-        object_restoral *item = &x->items[needed.items[n]];
-        item->copied = !x->faults[needed.items[n]];
-        item->outcome = item->copied ? OK : CORRUPT;
-    }
+    for (size_t i = first; i < end; i++)
+        x->items[i].outcome = x->faults[i] ? CORRUPT : OK;
     return OK;
 }
 
@@ -90,10 +67,8 @@ status repository_restore_objects(repository *r, arena *a, pool *threads, observ
             bytes = 0;
         }
         bytes += items[i].object.bytes;
-        o->progress(o, PROGRESS_BYTES, items[i].object.bytes, 0);
         items[i].outcome = FAILED;
         items[i].message = "its copy was not finished";
-        items[i].copied = false;
     }
     LIST_ADD(a, &x.bounds, count);
     const status result = pool_for(threads, x.bounds.count - 1, extract_chunk, &x, err);

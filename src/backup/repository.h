@@ -24,6 +24,7 @@ typedef struct backup_manifest {
     const char *id; /* later backups sort later */
     int64_t taken_us;
     const char *lake_label, *lake_mark, *data_path;
+    const char *metadata_schema; /* NULL for the default */
     snapshot_set snapshots;
     int64_t oldest_snapshot_us, newest_snapshot_us;
     int64_t objects, bytes, catalog_bytes;
@@ -73,11 +74,11 @@ typedef struct object_restoral {
     const char *target;
     status outcome;      /* CORRUPT if the repository's copy is missing, cut or altered */
     const char *message; /* in the arena, unless OK */
-    bool copied;         /* false if the target already held the right bytes */
 } object_restoral;
 
 /* Copies objects out in parallel, durably, in place of whatever else the targets hold. No target
- * ever holds bytes that failed their checksum. Fails only if it could not go on. */
+ * ever holds bytes that failed their checksum. Fails only if it could not go on. The caller
+ * tells the observer of the total. */
 status repository_restore_objects(repository *r, arena *a, pool *threads, observer *o,
                                   object_restoral *items, size_t count, error *err);
 

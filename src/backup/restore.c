@@ -7,7 +7,6 @@
 #include "base/units.h"
 #include "lake/hold.h"
 #include "lake/transfer.h"
-#include "sql/address.h"
 
 #include <inttypes.h>
 
@@ -25,19 +24,6 @@ typedef struct restorer {
     bool rewinds;
     int64_t bytes_found, objects_lacking, objects_damaged;
 } restorer;
-
-static status refuse_existing_lake(restorer *r, error *err) {
-    sql_config address = {0};
-    TRY(sql_parse_address(&address, &r->result->label, r->arena, r->settings->target.address, err));
-    bool exists;
-    TRY(lake_exists(&exists, &r->settings->target, err));
-    if (exists)
-        return fail(err, INVALID,
-                    "%s holds a lake already, and restore never overwrites one; give another --to, "
-                    "or use --missing-objects to put files back into it",
-                    r->result->label);
-    return OK;
-}
 
 static status omit_unmatched_tables(restorer *r, error *err) {
     const text_list *patterns = &r->settings->tables;
@@ -197,9 +183,7 @@ static status make_lake(restorer *r, error *err) {
 
 static status restore(restorer *r, arena *kept, error *err) {
     restore_result *out = r->result;
-    const status vacant = refuse_existing_lake(r, err);
-    out->label = arena_strdup(kept, out->label);
-    TRY(vacant);
+    TRY(lake_check_new(&out->label, kept, &r->settings->target, err));
     TRY(restore_choose(out, kept, r->repository, r->settings, r->observer, err));
     TRY(restore_open_copy(&r->copy, r->arena, r->repository, out->backup, r->settings, err));
     out->data_path = arena_strdup(kept, r->copy->data_path);
@@ -208,8 +192,10 @@ static status restore(restorer *r, arena *kept, error *err) {
     TRY(restore_site_open(&r->site, r->repository, r->observer, err));
     TRY(prepare_catalog(r, err));
     TRY(survey(r, err));
-    if (!r->settings->dry_run)
+    if (!r->settings->dry_run) {
         TRY(restore_site_claim(&r->site, err));
+        r->observer->progress(r->observer, PROGRESS_BYTES, out->bytes - r->bytes_found, 0);
+    }
     TRY(for_moves(r, is_absent, copy_batch, err));
     if (r->objects_damaged)
         return fail(err, CORRUPT,

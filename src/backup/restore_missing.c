@@ -62,6 +62,7 @@ static status mend_batch(mender *m, error *err) {
         if (items[i].outcome == OK)
             continue;
         items[i].outcome = OK;
+        m->observer->progress(m->observer, PROGRESS_BYTES, items[i].object.bytes, 0);
         items[count++] = items[i];
     }
     if (count > 0 && m->lake->mode != LAKE_READ)

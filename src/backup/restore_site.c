@@ -27,10 +27,16 @@ static status name_claim(restore_site *site, error *err) {
     sql_config address = {0};
     const char *label;
     TRY(sql_parse_address(&address, &label, site->arena, target->address, err));
-    const char *owner =
-        arena_printf(site->arena, "%s %s",
-                     address.dialect == SQL_POSTGRES ? label : resolved(site, address.target),
-                     target->metadata_schema ? target->metadata_schema : "");
+    if (address.dialect != SQL_POSTGRES) {
+        label = resolved(site, address.target);
+        if (text_starts_with(site->copy->data_path, arena_printf(site->arena, "%s/", label)))
+            return fail(err, INVALID,
+                        "%s cannot be both the catalog's file and a folder of the data path; give "
+                        "another --to",
+                        label);
+    }
+    const char *owner = arena_printf(site->arena, "%s %s", label,
+                                     target->metadata_schema ? target->metadata_schema : "");
     site->claim = arena_printf(site->arena, "%s" CLAIM_PREFIX "%016" PRIx64, site->copy->data_path,
                                crypto_hash64(owner, strlen(owner)));
     return OK;
@@ -38,11 +44,11 @@ static status name_claim(restore_site *site, error *err) {
 
 /* A backup keeps no password, so a server that refuses counts as gone. */
 static bool source_exists(const restore_site *site) {
+    const lake_config source = {.address = site->backup->lake_label,
+                                .metadata_schema = site->backup->metadata_schema};
     bool exists;
     error ignored;
-    return lake_exists(&exists, &(lake_config){.address = site->backup->lake_label}, &ignored) ==
-               OK &&
-           exists;
+    return lake_exists(&exists, &source, &ignored) == OK && exists;
 }
 
 static bool overlap(const char *one, const char *other) {

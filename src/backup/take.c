@@ -11,6 +11,7 @@
 #include "lake/transfer.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #define PRUNE_WAIT_US (30 * SECOND_US)
@@ -266,12 +267,24 @@ static bool withdraw(const taking *t) {
     return true;
 }
 
+/* A restore looks for the source's catalog by it, from any working folder. */
+static const char *full_label(arena *a, const lake *l) {
+    const char *file;
+    error ignored;
+    if (!l->catalog_file || !text_ends_with(l->label, l->catalog_file) ||
+        store_resolve(&file, a, l->store, l->catalog_file, &ignored) != OK)
+        return l->label;
+    return arena_printf(a, "%.*s%s", (int)(strlen(l->label) - strlen(l->catalog_file)), l->label,
+                        file);
+}
+
 status backup_take(backup_result *out, lake *l, repository *r, const backup_settings *settings,
                    observer *o, error *err) {
     arena a = {0};
     const int64_t keep_us = settings->keep_us ? settings->keep_us : FAILSAFE_KEEP_US;
     taking t = {.arena = &a, .lake = l, .repository = r, .settings = settings, .observer = o};
-    t.manifest = (backup_manifest){.lake_label = l->label,
+    t.manifest = (backup_manifest){.lake_label = full_label(&a, l),
+                                   .metadata_schema = l->metadata_schema,
                                    .lake_mark = l->mark,
                                    .encrypted = l->encrypted,
                                    .failsafe = settings->failsafe,

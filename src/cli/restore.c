@@ -203,6 +203,7 @@ const command restore_command = {
                 sizeof(restore_flags)},
     .summary = "Create a lake from a backup, or put lost files back",
     .description =
+        "Creates the catalog --to, with its files in --data-path, and puts it on hold.\n"
         "Verifies each checksum and never overwrites a lake. After an interruption, the\n"
         "same command goes on. Exits with 3 if the repository is damaged.\n",
     .closing =

@@ -56,8 +56,9 @@ typedef struct lake {
     int64_t first_rehearsed_id; /* files from this id on were made by the rehearsal */
     store *store;
     scratch *scratch;
-    const char *label;        /* the address, without any password */
-    const char *catalog_file; /* as it was given; NULL for a server */
+    const char *label;           /* the address, without any password */
+    const char *catalog_file;    /* as it was given; NULL for a server */
+    const char *metadata_schema; /* likewise; NULL for the default */
     lake_format format;
     bool encrypted;
     const char *data_path;      /* with a final slash; absolute, if local */

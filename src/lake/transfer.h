@@ -12,6 +12,9 @@ status lake_export_catalog(sql *duckdb, lake *l, error *err);
 
 /* Whether the address holds a lake already, or is a file that exists. Creates nothing. */
 status lake_exists(bool *exists, const lake_config *address, error *err);
+/* INVALID unless a lake could be created at the address. Changes nothing. `label` is the address
+ * without its secrets. */
+status lake_check_new(const char **label, arena *a, const lake_config *address, error *err);
 /* Creates a lake at the address from such a database, with its primary keys, all or nothing. Fails
  * rather than touch a lake that is there. */
 status lake_import_catalog(const lake_config *address, sql *duckdb, error *err);

@@ -26,13 +26,13 @@ static const char *const logs[] = {".wal", "-wal", "-journal"};
 static status parse_destination(destination *to, arena *a, const lake_config *address, error *err) {
     to->config =
         (sql_config){.schema = address->metadata_schema, .memory_bytes = address->memory_bytes};
-    TRY(sql_parse_address(&to->config, &to->label, a, address->address, err));
+    const status parsed = sql_parse_address(&to->config, &to->label, a, address->address, err);
     if (to->config.remote)
         return fail(
             err, UNSUPPORTED,
             "dredge cannot create a catalog in %s; give a DuckDB file, SQLite or PostgreSQL",
             to->label);
-    return OK;
+    return parsed;
 }
 
 static status look_for_file(bool *exists, const char *path, error *err) {
@@ -65,6 +65,47 @@ status lake_exists(bool *exists, const lake_config *address, error *err) {
     if (result == OK)
         result = look_for_lake(exists, &a, &to, err);
     arena_free(&a);
+    return result;
+}
+
+static status refuse(const char *label, error *err) {
+    return fail(err, INVALID,
+                "%s exists already, and dredge never overwrites a lake; give a new catalog", label);
+}
+
+static status check_file(arena *a, const sql_config *config, error *err) {
+    const char *path = config->target;
+    if (text_ends_with(path, "/") || !store_is_local(path))
+        return fail(err, INVALID, "%s cannot be a catalog; give the name of a local file", path);
+    if (config->dialect == SQL_SQLITE && config->schema && strcasecmp(config->schema, "main") != 0)
+        return fail(err, INVALID, "a SQLite catalog has no schemas; leave out --metadata-schema");
+    for (size_t i = 0; i < COUNT_OF(logs); i++) {
+        bool exists;
+        TRY(look_for_file(&exists, arena_printf(a, "%s%s", path, logs[i]), err));
+        if (exists)
+            return fail(err, INVALID,
+                        "%s%s is the log of an earlier catalog, and would damage the new one; "
+                        "move it away",
+                        path, logs[i]);
+    }
+    return OK;
+}
+
+static status check_destination(destination *to, arena *a, const lake_config *address, error *err) {
+    bool exists;
+    TRY(parse_destination(to, a, address, err));
+    TRY(look_for_lake(&exists, a, to, err));
+    if (exists)
+        return refuse(to->label, err);
+    return to->config.dialect == SQL_POSTGRES ? OK : check_file(a, &to->config, err);
+}
+
+status lake_check_new(const char **label, arena *a, const lake_config *address, error *err) {
+    destination to;
+    arena work = {0};
+    const status result = check_destination(&to, &work, address, err);
+    *label = arena_strdup(a, to.label);
+    arena_free(&work);
     return result;
 }
 
@@ -125,11 +166,6 @@ static status write_file(arena *a, sql_config config, sql *duckdb, error *err) {
     return config.dialect == SQL_DUCKDB ? sql_exec(db, "CHECKPOINT", SQL_NO_ARGS, err) : OK;
 }
 
-static status refuse(const char *label, error *err) {
-    return fail(err, FAILED, "%s exists already, and dredge overwrites no lake; give a new catalog",
-                label);
-}
-
 static status publish(arena *a, const char *whole, const char *path, error *err) {
     if (link(whole, path) != 0) { /* unlike rename, it never replaces, but not every disk has it */
         bool exists;
@@ -149,16 +185,7 @@ static status publish(arena *a, const char *whole, const char *path, error *err)
     return result;
 }
 
-static status prepare_place(arena *a, const char *path, error *err) {
-    for (size_t i = 0; i < COUNT_OF(logs); i++) {
-        bool exists;
-        TRY(look_for_file(&exists, arena_printf(a, "%s%s", path, logs[i]), err));
-        if (exists)
-            return fail(err, FAILED,
-                        "%s%s is the log of an earlier catalog, and would damage the new one; "
-                        "move it away",
-                        path, logs[i]);
-    }
+static status make_folders(arena *a, const char *path, error *err) {
     for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         const char *folder = arena_strndup(a, path, (size_t)(slash - path));
         if (mkdir(folder, 0777) != 0 && errno != EEXIST)
@@ -180,7 +207,7 @@ static void remove_attempts(arena *a, const char *folder, const char *prefix) {
 
 static status import_to_file(arena *a, sql_config config, sql *duckdb, error *err) {
     const char *path = config.target;
-    TRY(prepare_place(a, path, err));
+    TRY(make_folders(a, path, err));
     const char *folder = path_folder(a, path), *name = path_name(path);
     const char *prefix =
         arena_printf(a, ".dredge-import-%016" PRIx64 "-", crypto_hash64(name, strlen(name)));
@@ -200,11 +227,7 @@ static status import_to_file(arena *a, sql_config config, sql *duckdb, error *er
 
 static status import_catalog(arena *a, const lake_config *address, sql *duckdb, error *err) {
     destination to;
-    bool exists;
-    TRY(parse_destination(&to, a, address, err));
-    TRY(look_for_lake(&exists, a, &to, err));
-    if (exists)
-        return refuse(to.label, err);
+    TRY(check_destination(&to, a, address, err));
     return (to.config.dialect == SQL_POSTGRES ? import_to_server : import_to_file)(a, to.config,
                                                                                    duckdb, err);
 }

@@ -176,8 +176,9 @@ def test_a_copy_is_on_hold_and_never_deletes_its_sources_files(lake, repo, new, 
 
 def test_no_lake_is_overwritten_or_made_to_share_its_files(lake, repo, new, tmp_path):
     lake.build(shapes.two_files)
-    back_up(lake, repo)
+    dredge("backup", "catalog.ducklake", "--repo", repo, cwd=tmp_path)
     restore(repo, new)
+    (tmp_path / "lost.ducklake.wal").touch()
     other = lake_in(tmp_path / "other")
     (tmp_path / "other").mkdir()
     other.build(shapes.two_files)
@@ -185,6 +186,10 @@ def test_no_lake_is_overwritten_or_made_to_share_its_files(lake, repo, new, tmp_
     fresh, everything = f"{tmp_path}/fresh.ducklake", stored(tmp_path)
     for catalog, data, message, *flags in (
         (lake.catalog, f"{tmp_path}/empty/", "never overwrites"),
+        (f"{tmp_path}/lost.ducklake", f"{tmp_path}/empty/", "log of an earlier catalog"),
+        (f"{tmp_path}/empty", f"{tmp_path}/empty/", "cannot be both"),
+        (f"{tmp_path}/folder/", f"{tmp_path}/empty/", "name of a local file"),
+        (f"sqlite:{fresh}", f"{tmp_path}/empty/", "no schemas", "--metadata-schema", "s"),
         (fresh, lake.data, "still exists"),
         (fresh, f"{tmp_path}/link", "still exists"),
         (fresh, f"{lake.data}below/", "overlaps the source"),

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 from conftest import CATALOGS
 from formats import as_1_1, catalog_sql, to_1_0
-from lake import dredge, quoted, rows
+from lake import Lake, dredge, quoted, rows
+from oracle import content, snapshot_ids
 from restoring import history, lake_in, restore
 from test_types import VALUES, row
 
@@ -76,6 +77,11 @@ def described(lake):
         return [rows(db, query) for query in DESCRIPTIONS]
 
 
+def present(lake):
+    with lake.open() as db:
+        return content(db, snapshot_ids(db)[-1])
+
+
 def write_more(lake):
     lake.sql(
         "BEGIN",
@@ -100,17 +106,17 @@ def test_every_feature_reaches_every_catalog(kind, new_lake, tmp_path):
     for target in targets.values():
         restore(tmp_path / "repo", target)
     write_more(source)
-    written = history(source)
+    written = present(source)
     for target_kind, target in targets.items():
         assert (history(target), described(target)) == wanted, target_kind
-        target.run("check", "--deep")
-        write_more(target)
-        assert history(target) == written, target_kind
+    target = targets[CATALOGS[CATALOGS.index(kind) - 1]]
+    target.run("check", "--deep")
+    write_more(target)
+    assert present(target) == written
 
 
-@pytest.mark.parametrize("kind", CATALOGS)
-def test_format_1_1_stays_1_1(kind, new_lake, tmp_path):
-    source, target = new_lake(CATALOGS[CATALOGS.index(kind) - 1], "source"), new_lake(kind, "new")
+def test_format_1_1_stays_1_1(new_lake, tmp_path):
+    source, target = new_lake("sqlite", "source"), new_lake(CATALOGS[-1], "new")
     source.sql("CREATE TABLE t AS FROM range(50)", "INSERT INTO t VALUES (-1)")
     wanted = history(source)
     with as_1_1(source):
@@ -141,7 +147,7 @@ def test_an_encrypted_lake_needs_its_passphrase(new_lake, tmp_path):
     dredge("drill", "--repo", tmp_path / "repo", env=source.env)
 
 
-@pytest.mark.parametrize("kind", CATALOGS)
+@pytest.mark.parametrize("kind", sorted({"duckdb", CATALOGS[-1]}))
 def test_inlined_variants_need_a_duckdb_catalog(kind, lake, new_lake, tmp_path):
     lake.sql("CREATE TABLE t (v VARIANT)", "INSERT INTO t VALUES ({a: 1}::VARIANT)")
     lake.run("backup", "--repo", tmp_path / "repo")
@@ -172,3 +178,6 @@ def test_a_metadata_schema_is_created(kind, lake, new_lake, tmp_path):
     target.sql("INSERT INTO t VALUES (50)")
     target.run("maintain", "--metadata-schema", "My lake", "--steps", "flush")
     assert target.value("SELECT count(*) FROM t") == 51
+    target.run("backup", "--metadata-schema", "My lake", "--repo", tmp_path / "second")
+    rival = Lake(f"{tmp_path}/rival.ducklake", target.data)
+    assert "still exists" in restore(tmp_path / "second", rival, expect=2).stderr

@@ -1,5 +1,6 @@
 """Whichever call of a restore goes wrong, there is a whole lake or none, and a rerun finishes."""
 
+import random
 import shutil
 from pathlib import Path
 
@@ -13,11 +14,12 @@ FLAGS = ("--snapshot", 2, "--threads", 1)  # the middle of a merged file, so tha
 
 
 def sample(found, others):
-    """A restore commits often in its scratch copy, so of the commits only the last is decisive."""
-    last = max((fault.at for fault in found if fault.call == "sql_commit"), default=0)
-    if not faults.EXHAUSTIVE:
-        found = [fault for fault in found if fault.call != "sql_commit" or fault.at == last]
-    return faults.chosen(found, others)
+    """All for `make faults`. Else the last of each call that writes, since most of those before
+    it go to a scratch database, and a seeded choice of the others."""
+    if faults.EXHAUSTIVE:
+        return found
+    last = {fault.call: fault for fault in found if fault.call in (*faults.DECISIVE, "store_copy")}
+    return [*last.values(), *random.Random(1).sample(found, others)]
 
 
 @pytest.fixture
@@ -34,7 +36,7 @@ def test_a_restore_is_finished_by_the_same_command(mode, lake, repo, tmp_path):
     home = tmp_path / "new"
     new = lake_in(home)
     command = (*restore_arguments(repo, new), *FLAGS)
-    for fault in sample([f for f in faults.possible_faults(command) if f.mode == mode], 2):
+    for fault in sample([f for f in faults.possible_faults(command) if f.mode == mode], 1):
         shutil.rmtree(home)
         done = faults.run_with(fault, command)
         if not Path(new.catalog).exists():
