@@ -8,7 +8,7 @@
 enum {
     SHA256_DIGITS = 64,
     /* One thread takes this much at a time, so that its requests and syncs overlap. */
-    CHUNK_FILES = 128,
+    CHUNK_FILES = 512,
     CHUNK_BYTES = 32 << 20,
 };
 
