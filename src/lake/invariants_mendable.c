@@ -64,7 +64,7 @@ selection_list lake_ownerless_rows(arena *a, const lake *l, const inlined_list *
 static status count_inlined_ids(counter_list *by_table, arena *a, lake *l, const inlined_table *t,
                                 error *err) {
     const size_t at = LIST_LOWER_BOUND(by_table, &t->table_id, compare_int64);
-    if (t->schema_version == NONE || t->rows == 0 || at == by_table->count ||
+    if (t->schema_version == NONE || t->rows == 0 || at >= by_table->count ||
         by_table->items[at].table_id != t->table_id)
         return OK;
     int64_t needed;

@@ -85,6 +85,8 @@ static status remove_snapshots(expiring *e, error *err) {
     for (size_t next = 0; e->left > 0 && !step_is_out_of_time(step);) {
         TRY(guard_check(step->guard, err));
         const int64_t count = take_batch(&batch, &e->arena, &e->expired, &next);
+        if (!batch.count)
+            break;
         const size_t pinned = e->pinned_since.count;
         TRY(lake_expire_snapshots(&e->pinned_since, &e->arena, step->lake, &batch, logged, err));
         e->done_through = batch.items[batch.count - 1].last;

@@ -5,6 +5,7 @@
 #include "base/hash_set.h"
 #include "base/text.h"
 
+#include <assert.h>
 #include <string.h>
 #include <strings.h>
 #include <yaml.h>
@@ -129,6 +130,7 @@ static status take_event(builder *b, const yaml_event_t *event, error *err) {
         return open_level(b, n, NODE_MAP, event->data.mapping_start.anchor, err);
     case YAML_SEQUENCE_END_EVENT:
     case YAML_MAPPING_END_EVENT:
+        assert(b->depth > 0); /* libyaml pairs each end with a start */
         b->depth--;
         return attach(b, b->levels[b->depth].parent, b->levels[b->depth].anchor, err);
     case YAML_STREAM_END_EVENT:

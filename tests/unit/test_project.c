@@ -12,6 +12,7 @@ static const option_set options = {
     .groups = {lake_options, maintain_options, machine_options, attach_options}};
 
 static status read_shop(settings *s, arena *a, const char *text, error *err) {
+    *s = (settings){0};
     scratch *folder;
     TRY(scratch_open(&folder, a, err));
     const char *file = arena_printf(a, "%sdredge.yaml", scratch_folder(folder));
