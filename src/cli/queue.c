@@ -27,6 +27,11 @@ static const option_spec queue_options[] = {
      .kind = OPT_SWITCH,
      OWN_FIELD(queue_settings, release),
      .help = "End the hold."},
+    {.name = "engine",
+     .value_name = "NAME",
+     .kind = OPT_TEXT,
+     .field = offsetof(settings, engine),
+     .help = "duckdb, for a lake that only DuckDB's ducklake extension can reach."},
     {0},
 };
 

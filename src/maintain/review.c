@@ -99,8 +99,11 @@ static status add_entry(review *r, arena *a, const queue_entry *entry, const lak
 
 static status gather_queue(review *r, error *err) {
     lake *l = r->lake;
-    if (!l->managed)
-        TRY(locator_open(&r->locator, &r->arena, l, err));
+    const status located = l->managed ? UNSUPPORTED : locator_open(&r->locator, &r->arena, l, err);
+    if (located == UNSUPPORTED)
+        r->locator = NULL;
+    else
+        TRY(located);
     if (r->locator && !store_is_local(l->data_path)) {
         TRY(for_entries(r, want_entry, err));
         TRY(sightings_take(&r->in_bucket, l->store, err));

@@ -112,7 +112,7 @@ void maintain_print_backup(console *c, const maintain_record *run, const backup_
     const char *text =
         backup ? arena_printf(&a, "copied %s into %s%s",
                               files_and_size(&a, backup->objects_copied, backup->bytes_copied),
-                              backup->id, backup->complete ? "" : ", which is incomplete")
+                              backup->id, backup->complete ? "" : ", incomplete")
                : arena_printf(&a, "would back up to %s", run->failsafe.repository);
     print_work(c, &a, "backup", backup && !backup->complete, text, duration_us);
     arena_free(&a);

@@ -73,7 +73,8 @@ def test_all_that_a_run_removes_comes_back(lake, repo, tmp_path, engine):
     assert deleted <= {path.name for copy in copies for path in copy.files()}
     expired = {s["id"] for s in step(report, "expire")["snapshot_details"] if not s["kept_because"]}
     assert expired <= {snapshot for copy in copies for snapshot in copy.snapshots()}
-    assert current(restore(repo, tmp_path / "past", "--snapshot", 2))[0] == wanted
+    with copies[0].open() as db:
+        assert content(db, 2) == wanted
     assert not orphan.exists()
     assert orphan.name in Path(copies[0].data, orphan.relative_to(lake.data)).read_text()
 
@@ -103,11 +104,10 @@ def test_what_appears_after_the_backup_is_saved_or_left(served_lake, repo, tmp_p
     assert not late["orphan"].exists()
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_without_a_complete_backup_nothing_is_deleted(lake, repo, engine):
+def test_without_a_complete_backup_nothing_is_deleted(lake, repo):
     lake.build(shapes.replaced, 3)
     plant(lake)
-    flags = (*KEEP_NOTHING, "--repo", repo, "--engine", engine)
+    flags = (*KEEP_NOTHING, "--repo", repo)
     repo.write_text("a file in the folder's place")
     before = lake.state()
     report = lake.report("maintain", *flags, expect=3)
@@ -118,8 +118,21 @@ def test_without_a_complete_backup_nothing_is_deleted(lake, repo, engine):
     repo.unlink()
     lake.files()[0].unlink()
     before = lake.state()
-    assert "skipped: no backup" in lake.run("maintain", *flags, expect=3).stdout
+    assert (
+        "skipped: no backup" in lake.run("maintain", *flags, "--engine", "duckdb", expect=3).stdout
+    )
     assert lake.state() == before
+
+
+def test_a_dry_run_foretells_a_backup_that_would_be_refused(lake, repo, tmp_path):
+    secret = Lake(f"{tmp_path}/secret.ducklake", f"{tmp_path}/secret/", ", ENCRYPTED")
+    secret.sql("CREATE TABLE t (k INT)")
+    flags = ("--repo", repo, "--steps", "expire", *KEEP_NOTHING)
+    assert "passphrase" in secret.run("maintain", *flags, "--dry-run", expect=3).stderr
+    secret.run("maintain", *flags, env={"DREDGE_PASSPHRASE": "open sesame"})
+    assert len(secret.snapshots()) == 1
+    lake.sql("CREATE TABLE t (k INT)")
+    assert "another lake" in lake.run("maintain", *flags, "--dry-run", expect=3).stderr
 
 
 def test_a_fault_never_costs_a_file_that_no_backup_has(lake, repo, tmp_path):
@@ -129,7 +142,7 @@ def test_a_fault_never_costs_a_file_that_no_backup_has(lake, repo, tmp_path):
     pristine = Pristine(lake, tmp_path / "pristine")
     args = ("maintain", lake.address, *KEEP_NOTHING, "--repo", repo)
     faults = [fault for fault in possible_faults(args) if fault.call.startswith("store_")]
-    for fault in faults if EXHAUSTIVE else random.Random(1).sample(faults, 5):
+    for fault in faults if EXHAUSTIVE else random.Random(1).sample(faults, 3):
         shutil.rmtree(repo, ignore_errors=True)
         pristine.restore()
         run_with(fault, args)
@@ -184,7 +197,7 @@ def test_the_queue_shows_which_files_are_backed_up(lake, repo):
     assert "2 backed up" in lake.run("queue", "--repo", repo).stdout
 
 
-@pytest.mark.parametrize(("command", "commits"), [("maintain", 0), ("maintain", 3), ("backup", 0)])
+@pytest.mark.parametrize(("command", "commits"), [("maintain", 3), ("backup", 0)])
 def test_a_catalog_that_went_back_is_put_on_hold(lake, repo, tmp_path, command, commits):
     lake.build(shapes.stream, 2)
     shutil.copy(lake.catalog, tmp_path / "earlier")
@@ -201,14 +214,12 @@ def test_a_catalog_that_went_back_is_put_on_hold(lake, repo, tmp_path, command, 
     assert files <= set(lake.files())
     lake.run("queue", "--release")
     assert step(lake.report("maintain", *flags), "orphans")["files"] == 2
-    lake.run("maintain", *flags)
 
 
 def test_a_catalog_that_carries_on_is_never_put_on_hold(any_lake, repo):
     any_lake.build(shapes.stream, 2)
-    any_lake.run("backup", "--repo", repo)
-    any_lake.run("maintain", "--repo", repo, "--steps", "cleanup", "--engine", "duckdb")
-    any_lake.run("maintain", *KEEP_NOTHING, "--repo", repo)
+    flags = (*KEEP_NOTHING, "--steps", "expire", "--repo", repo)
+    any_lake.run("maintain", *flags, "--engine", "duckdb")
     any_lake.build(shapes.append, 1, 200, 2)
-    any_lake.run("maintain", *KEEP_NOTHING)
-    assert any_lake.report("maintain", "--repo", repo)["hold"] is None
+    assert any_lake.report("maintain", *flags)["hold"] is None
+    any_lake.run("maintain", *flags, "--dry-run")

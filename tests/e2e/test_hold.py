@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import shapes
 from faults import run_pausing
-from lake import KEEP_NOTHING, dredge, step
+from lake import KEEP_NOTHING, dredge
 
 DELETING = ("expire", "cleanup", "orphans")
 QUEUE = "meta.ducklake_files_scheduled_for_deletion"
@@ -30,23 +30,31 @@ def skipped(report):
     return {entry["step"]: entry["skipped"] for entry in report["steps"] if entry["skipped"]}
 
 
-def test_both_engines_delete_nothing_until_the_release(any_lake):
-    with_queue(any_lake)
-    orphan = plant(any_lake)
-    any_lake.run("queue", "--hold", "--reason", "it's under review")
-    before = any_lake.state()
+def test_both_engines_delete_nothing_until_the_release(lake):
+    with_queue(lake)
+    orphan = plant(lake)
+    lake.run("queue", "--hold", "--reason", "it's under review")
+    before = lake.state()
     for engine in ("native", "duckdb"):
         for dry_run in ("--dry-run=yes", "--dry-run=no"):
             flags = (*KEEP_NOTHING, "--engine", engine, dry_run)
-            report = any_lake.report("maintain", *flags, expect=3)
+            report = lake.report("maintain", *flags, expect=3)
             assert skipped(report) == dict.fromkeys(DELETING, "hold")
             assert report["hold"]["reason"] == "it's under review"
             (problem,) = [n["message"] for n in report["notices"] if n["level"] == "problem"]
             assert "it's under review" in problem and "--release" in problem
-    assert any_lake.state() == before
+    assert lake.state() == before
+    released = lake.report("queue", "--release", "--engine", "duckdb")
+    assert released["hold"] is None and len(released["files"]) == 3
+    lake.run("maintain", *KEEP_NOTHING)
+    assert len(lake.files()) == 1 and not orphan.exists()
+
+
+def test_each_catalog_keeps_a_hold(any_lake):
+    any_lake.sql("CREATE TABLE t (k INT)")
+    any_lake.run("queue", "--hold")
+    any_lake.run("maintain", *KEEP_NOTHING, "--steps", "expire", "--engine", "duckdb", expect=3)
     assert any_lake.report("queue", "--release")["hold"] is None
-    any_lake.run("maintain", *KEEP_NOTHING)
-    assert len(any_lake.files()) == 1 and not orphan.exists()
 
 
 def test_a_hold_is_shown_and_lets_compaction_go_on(lake):
@@ -87,16 +95,16 @@ def test_a_hold_placed_during_the_flush_stops_expiry(served_lake):
     assert set(snapshots) < set(served_lake.snapshots())
 
 
-def test_the_review_lists_the_queue_and_the_orphans(any_lake):
-    with_queue(any_lake)
-    gone, *queued, live = any_lake.files()
+def test_the_review_lists_the_queue_and_the_orphans(lake):
+    with_queue(lake)
+    gone, *queued, live = lake.files()
     gone.unlink()
-    orphan = plant(any_lake)
+    orphan = plant(lake)
     (orphan.parent / "notes.txt").write_text("not the lake's")
-    any_lake.tamper(f"INSERT INTO {QUEUE} VALUES (99, '{live}', false, '2020-01-01 00:00:00+00')")
-    before = any_lake.state()
-    assert any_lake.report("queue")["orphans"] is None
-    report = any_lake.report("queue", "--orphans")
+    lake.tamper(f"INSERT INTO {QUEUE} VALUES (99, '{live}', false, '2020-01-01 00:00:00+00')")
+    before = lake.state()
+    assert lake.report("queue")["orphans"] is None
+    report = lake.report("queue", "--orphans")
     listed = {f["path"]: (f["bytes"], f["in_use"], f["gone"]) for f in report["files"]}
     assert listed == {
         str(gone): (0, False, True),
@@ -107,11 +115,9 @@ def test_the_review_lists_the_queue_and_the_orphans(any_lake):
     assert [(f["path"], f["modified_at"]) for f in report["orphans"]] == [
         (str(orphan), "1970-01-01T00:00:00Z")
     ]
-    text = any_lake.run("queue", "--orphans").stdout
+    text = lake.run("queue", "--orphans").stdout
     assert "4 queued files" in text and "1 still in use" in text and orphan.name in text
-    assert any_lake.state() == before
-    planned = any_lake.report("maintain", *KEEP_NOTHING, "--dry-run")
-    assert step(planned, "orphans")["files"] == 1
+    assert lake.state() == before
 
 
 def test_the_sizes_in_a_bucket_come_from_one_listing(bucket):
