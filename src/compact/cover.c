@@ -64,13 +64,6 @@ static status measure_inlined(part_list *parts, arena *a, workshop *w, lake *l,
     return OK;
 }
 
-static const column *find_column(const column *parent, int64_t id) {
-    const column *found = parent->id == id ? parent : NULL;
-    for (size_t i = 0; !found && i < parent->child_count; i++)
-        found = find_column(&parent->children[i], id);
-    return found;
-}
-
 /* A part without statistics may be older than the column, and then shows its initial default. */
 static column_stats part_of(const stats_list *part, const column *c) {
     for (size_t i = 0; i < part->count; i++)
@@ -116,7 +109,7 @@ static status cover_parts(stats_list *changed, arena *a, const as_of *at, const 
     TRY(lake_read_bounds(&bounds, a, at->lake, layout->table->id, err));
     for (size_t i = 0; i < bounds.count; i++) {
         const column_stats *old = &bounds.items[i];
-        const column *c = find_column(columns, old->column_id);
+        const column *c = column_find_nested(columns, old->column_id);
         if (!c)
             continue;
         column_stats sum = *old;

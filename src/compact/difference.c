@@ -121,18 +121,53 @@ static status add_files(const finder *f, error *err) {
     return OK;
 }
 
-static status stage_part(differing_part *part, arena *a, const staging *s, error *err) {
+/* In a table with buckets, DuckLake overlooks the files that have none. */
+static const partition_spec *spec_for_copy(const finder *f, const column *columns) {
+    static const partition_spec none = {.id = NONE};
+    const table_layout *layout = f->at->layout;
+    for (size_t i = 0; i < layout->specs.count && !f->now; i++) {
+        const partition_spec *spec = &layout->specs.items[i];
+        bool fits = fate_between(f, spec->begin, spec->end) == ROW_RETURNS;
+        for (size_t k = 0; k < spec->keys.count; k++)
+            fits &= column_find_nested(columns, spec->keys.items[k].column_id) != NULL;
+        if (fits)
+            return spec;
+    }
+    return &none;
+}
+
+static status add_partitions(const finder *f, const staging *s, const char *name, error *err) {
+    arena *a = f->difference->arena;
+    const partition_spec *spec = spec_for_copy(f, s->columns);
+    sql_rows *rows;
+    TRY(staging_partition(&rows, s, spec, "true", err));
     int64_t inexact;
     TRY(staging_remove_inexact(&inexact, s, err));
-    if (inexact)
-        return OK;
-    part->data.file.path = scratch_file(s->scratch, a, ".parquet");
-    part->data.file.key = new_file_key(a, s->options);
-    return staging_write(&part->data.file, s, "true", err);
+    for (bool more = rows_next(rows); more;) {
+        const int64_t number = rows_int(rows, 0);
+        differing_part part = {.data = {.file = {.end = NONE, .partial_max = NONE},
+                                        .row_id_start = NONE,
+                                        .mapping_id = NONE},
+                               .inlined_name = name,
+                               .partition = staging_read_partition(a, spec, rows)};
+        LIST(uint8_t) fates = {0};
+        for (; more && rows_int(rows, 0) == number; more = rows_next(rows)) {
+            const row_version v = {rows_int(rows, 1), rows_int(rows, 2), rows_int(rows, 3)};
+            LIST_ADD(a, &part.versions, v);
+            LIST_ADD(s->arena, &fates, (uint8_t)fate_between(f, v.begin, v.end));
+        }
+        part.data.file.rows = (int64_t)fates.count;
+        if (!inexact) {
+            part.data.file.path = scratch_file(s->scratch, a, ".parquet");
+            part.data.file.key = new_file_key(a, s->options);
+            TRY(staging_write_part(&part.data.file, s, number, err));
+        }
+        add_part(f->difference, part, fates.items);
+    }
+    return sql_exec(s->duckdb, "DROP TABLE dredge_parts", SQL_NO_ARGS, err);
 }
 
 static status add_page(const finder *f, arena *work, inlined_page *page, error *err) {
-    arena *a = f->difference->arena;
     lake *l = f->at->lake;
     const write_options options = {.encrypted = l->encrypted, .group_rows = DEFAULT_GROUP_ROWS};
     staging s = {
@@ -145,25 +180,7 @@ static status add_page(const finder *f, arena *work, inlined_page *page, error *
                  "DELETE FROM dredge_rows WHERE (begin_snapshot <= ? AND"
                  " coalesce(end_snapshot > ?, true)) = (? AND end_snapshot IS NULL)",
                  SQL_ARGS(sql_int(f->then), sql_int(f->then), sql_bool(f->now)), err));
-    sql_rows *rows;
-    TRY(sql_query(&rows, work, s.duckdb,
-                  "SELECT row_id, begin_snapshot, end_snapshot FROM dredge_rows"
-                  " ORDER BY 1, 2, 3 NULLS LAST",
-                  SQL_NO_ARGS, err));
-    differing_part part = {
-        .data = {.file = {.rows = rows_count(rows), .end = NONE, .partial_max = NONE},
-                 .row_id_start = NONE,
-                 .mapping_id = NONE},
-        .inlined_name = arena_strdup(a, page->table->name)};
-    uint8_t *fates = NEW_ARRAY(work, uint8_t, (size_t)rows_count(rows));
-    while (rows_next(rows)) {
-        const row_version v = {rows_int(rows, 0), rows_int(rows, 1), rows_int(rows, 2)};
-        fates[part.versions.count] = (uint8_t)fate_between(f, v.begin, v.end);
-        LIST_ADD(a, &part.versions, v);
-    }
-    if (part.versions.count)
-        TRY(stage_part(&part, a, &s, err));
-    add_part(f->difference, part, fates);
+    TRY(add_partitions(f, &s, page->table->name, err));
     return sql_exec(s.duckdb, "DROP TABLE dredge_rows", SQL_NO_ARGS, err);
 }
 

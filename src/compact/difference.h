@@ -16,6 +16,7 @@ typedef struct differing_part {
     data_file data;
     const char *inlined_name; /* or NULL */
     version_list versions;    /* of the inlined rows, by position */
+    partition partition;      /* of the inlined rows, if they were listed ONLY_THEN */
     int64_t returning, leaving;
     uint8_t *fates; /* for each row; NULL if all return, or all leave */
 } differing_part;

@@ -1,16 +1,12 @@
 /* Turns inlined rows into tasks. A page of rows is loaded into DuckDB and written to one scratch
  * file a partition, which is then compacted like any other file with deletes. */
-#include "base/buffer.h"
 #include "base/stop.h"
-#include "base/text.h"
 #include "compact/copy.h"
 #include "compact/select.h"
 #include "compact/staging.h"
 #include "lake/whereabouts.h"
-#include "sql/duckdb_extras.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 /* Each old version of a row takes a file of its own. Beyond this many they stay in the catalog,
  * until they expire. */
@@ -51,46 +47,6 @@ static status leave_inexact_rows(const flusher *f, error *err) {
     return OK;
 }
 
-/* A partition key may be a field of a struct. */
-static const char *find_value(arena *a, const column *parent, const char *above, int64_t id) {
-    for (size_t i = 0; i < parent->child_count && column_is(parent, "struct"); i++) {
-        const char *value = above ? arena_printf(a, "struct_extract_at(%s, %zu)", above, i + 1)
-                                  : arena_printf(a, "c%zu", i);
-        const column *child = &parent->children[i];
-        const char *found = child->id == id ? value : find_value(a, child, value, id);
-        if (found)
-            return found;
-    }
-    return NULL;
-}
-
-static bool is_time_unit(const char *name) {
-    return text_equal(name, "year") || text_equal(name, "month") || text_equal(name, "day") ||
-           text_equal(name, "hour");
-}
-
-static status key_expression(const char **out, const flusher *f, const partition_key *key,
-                             error *err) {
-    arena *a = f->arena;
-    const char *value = find_value(a, f->page.columns, NULL, key->column_id), *how = key->transform;
-    const int64_t buckets = text_starts_with(how, "bucket(") ? strtoll(how + 7, NULL, 10) : 0;
-    if (!value)
-        return fail(err, UNSUPPORTED, "its inlined rows lack a column that it is partitioned by");
-    if (buckets > 0)
-        return sql_duckdb_bucket(out, a, f->duckdb, value, buckets, err);
-    if (text_equal(how, "identity"))
-        *out = value;
-    else if (is_time_unit(how))
-        *out = arena_printf(a, "%s(%s)", how, value);
-    else if (text_starts_with(how, "epoch_") && is_time_unit(how + 6))
-        *out =
-            arena_printf(a, "date_diff('%s', DATE '1970-01-01', date_trunc('%s', %s)::TIMESTAMP)",
-                         how + 6, how + 6, value);
-    else
-        return fail(err, UNSUPPORTED, "it is partitioned by %s, which dredge does not know", how);
-    return OK;
-}
-
 static status stage_job(job *j, const flusher *f, int64_t part, error *err) {
     const version_list *versions = &j->change.versions;
     data_file staged = {
@@ -107,10 +63,8 @@ static status stage_job(job *j, const flusher *f, int64_t part, error *err) {
         staged.file.begin = MIN(staged.file.begin, versions->items[i].begin);
         staged.file.partial_max = MAX(staged.file.partial_max, versions->items[i].begin);
     }
-    const char *condition = arena_printf(
-        f->arena, "r.rowid IN (SELECT id FROM dredge_parts WHERE part = %" PRId64 ")", part);
     const staging s = staging_of(f);
-    TRY(staging_write(&staged.file, &s, condition, err));
+    TRY(staging_write_part(&staged.file, &s, part, err));
     LIST_ADD(&j->arena, &j->task.inputs, staged);
     return OK;
 }
@@ -119,10 +73,7 @@ static job *start_job(flusher *f, const partition_spec *spec, const sql_rows *ro
     job *j = job_new(TASK_FLUSH_ROWS);
     LIST_ADD(f->arena, &f->jobs, j);
     j->change.inlined_name = f->page.table->name;
-    j->change.partition.spec_id = spec->id;
-    for (size_t i = 0; i < spec->keys.count; i++)
-        LIST_ADD(&j->arena, &j->change.partition.values,
-                 arena_strdup(&j->arena, rows_text(rows, 4 + (int)i)));
+    j->change.partition = staging_read_partition(&j->arena, spec, rows);
     return j;
 }
 
@@ -138,24 +89,9 @@ static status stage_spec(flusher *f, const partition_spec *spec, error *err) {
                       SQL_NO_ARGS, err));
     if (!count)
         return OK;
-    buffer keys = {.arena = a};
-    for (size_t i = 0; i < spec->keys.count; i++) {
-        const char *key;
-        TRY(key_expression(&key, f, &spec->keys.items[i], err));
-        buffer_printf(&keys, ", CAST(%s AS VARCHAR)", key);
-    }
-    TRY(run(
-        f,
-        arena_printf(a,
-                     "CREATE OR REPLACE TEMP TABLE dredge_parts AS SELECT dense_rank() OVER (%s%s)"
-                     " AS part, row_id, begin_snapshot, end_snapshot%s, rowid AS id"
-                     " FROM dredge_rows WHERE %s",
-                     keys.bytes ? "ORDER BY" : "", keys.bytes ? keys.data + 1 : "",
-                     buffer_text(&keys), during),
-        err));
+    const staging s = staging_of(f);
     sql_rows *rows;
-    TRY(sql_query(&rows, a, f->duckdb, "FROM dredge_parts ORDER BY 1, 2, 3, 4 NULLS LAST",
-                  SQL_NO_ARGS, err));
+    TRY(staging_partition(&rows, &s, spec, during, err));
     for (bool more = rows_next(rows); more;) {
         const int64_t part = rows_int(rows, 0);
         job *j = start_job(f, spec, rows);

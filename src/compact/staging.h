@@ -12,10 +12,16 @@ typedef struct staging {
     const write_options *options;
 } staging;
 
-/* Writes the rows `r` for which `condition` holds to the file's path and under its key, in the
- * order of a version_list. Sets its rows and sizes. */
-status staging_write(stored_file *file, const staging *s, const char *condition, error *err);
 /* Takes the rows out of the page that would not read back from Parquet as they are. */
 status staging_remove_inexact(int64_t *removed, const staging *s, error *err);
+
+/* Numbers the partitions of the rows for which `condition` holds, in the table dredge_parts, which
+ * the caller drops. `rows` start with that number, row id, begin and end, and are in that order. */
+status staging_partition(sql_rows **rows, const staging *s, const partition_spec *spec,
+                         const char *condition, error *err);
+partition staging_read_partition(arena *a, const partition_spec *spec, const sql_rows *rows);
+/* Writes a partition's rows, in the same order, to the file's path and under its key. Sets its rows
+ * and sizes. */
+status staging_write_part(stored_file *file, const staging *s, int64_t part, error *err);
 
 #endif

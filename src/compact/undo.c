@@ -92,7 +92,7 @@ static status add_errand(batch *b, task_kind kind, const differing_part *part, e
     const as_of *at = b->undo->at;
     arena *a = b->undo->arena;
     job *j = job_new(kind);
-    LIST_ADD(a, &b->errands, (errand){.part = part, .job = j, .partition = {.spec_id = NONE}});
+    LIST_ADD(a, &b->errands, (errand){.part = part, .job = j, .partition = part->partition});
     partition *p = &b->errands.items[b->errands.count - 1].partition;
     if (kind == TASK_REWRITE && !part->inlined_name)
         TRY(lake_read_partition(p, a, at->lake, part->data.file.id, err));

@@ -60,6 +60,13 @@ int column_find(const column *parent, int64_t id) {
     return -1;
 }
 
+const column *column_find_nested(const column *parent, int64_t id) {
+    const column *found = parent->id == id ? parent : NULL;
+    for (size_t i = 0; !found && i < parent->child_count; i++)
+        found = column_find_nested(&parent->children[i], id);
+    return found;
+}
+
 const char *column_part_name(const column *parent, size_t child) {
     if (column_is(parent, "map"))
         return child ? "value" : "key";

@@ -22,6 +22,7 @@ bool column_is(const column *c, const char *type);
 /* Whether the column or anything nested in it has that type. */
 bool column_contains(const column *c, const char *type);
 int column_find(const column *parent, int64_t id); /* the child's position, or -1 */
+const column *column_find_nested(const column *parent, int64_t id); /* at any depth, or NULL */
 /* The name that DuckDB gives a child: a field's own, or "element", "key" or "value". */
 const char *column_part_name(const column *parent, size_t child);
 

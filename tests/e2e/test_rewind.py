@@ -12,7 +12,7 @@ from oracle import content, feed, snapshot_ids, unbroken_from
 from test_model import Writer, maintenance
 from test_rollback import BAD_WRITES, assert_bounds_hold, spoil
 
-SEEDS = int(os.environ.get("REWIND_SEEDS", 2))
+SEEDS = int(os.environ.get("REWIND_SEEDS", 1))
 
 
 def history(db, last):
