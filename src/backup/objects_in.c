@@ -25,6 +25,7 @@ typedef struct intake {
     ledger *ledger;
     spool *unread;    /* see `set_aside` */
     content_set held; /* with the objects that some thread is still copying */
+    int64_t unread_bytes;
     intake_result *result;
     bool failed;
 } intake;
@@ -113,7 +114,7 @@ static status set_aside(intake *in, arena *a, const taken_file *file, error *err
     buffer_append(&record, file, sizeof *file);
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         buffer_append(&record, texts[i], strlen(texts[i]) + 1);
-    in->observer->progress(in->observer, PROGRESS_BYTES, file->state.bytes, 0);
+    in->unread_bytes += file->state.bytes;
     return spool_add(in->unread, record.data, record.bytes, err);
 }
 
@@ -275,6 +276,7 @@ static status take_all(intake *in, const backup_settings *settings, error *err) 
     }
     TRY(result);
     TRY(spool_rewind(in->unread, err));
+    in->observer->progress(in->observer, PROGRESS_BYTES, in->unread_bytes, 0);
     /* Twice the processors, so that some threads hash while others wait for the storage. */
     const int workers = MIN(2 * MAX(settings->threads, 1), MOST_WORKERS);
     return pool_for(pool_open(in->arena, workers), (size_t)workers, work, in, err);
