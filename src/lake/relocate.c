@@ -47,6 +47,7 @@ status lake_snapshot_at(int64_t *snapshot, bool *certain, lake *l, int64_t time_
 
 status relocation_begin(relocation *out, arena *a, lake *l, error *err) {
     static const char *const statements[] = {
+        "SET force_compression = 'uncompressed'", /* the copy is not kept */
         ("CREATE TABLE relocation_offered (path VARCHAR, outside BOOLEAN, kind VARCHAR,"
          " file_id BIGINT, bytes BIGINT, sha256 VARCHAR)"),
         "CREATE TABLE relocation_found (path VARCHAR, bytes BIGINT)",
