@@ -74,7 +74,9 @@ def every_feature(lake):
 
 def described(lake):
     with lake.open() as db:
-        return [rows(db, query) for query in DESCRIPTIONS]
+        before_deletes, head = 2, snapshot_ids(db)[-1]
+        said = [rows(db, query) for query in DESCRIPTIONS]
+        return content(db, before_deletes), content(db, head), said
 
 
 def present(lake):
@@ -101,14 +103,14 @@ def test_every_feature_reaches_every_catalog(kind, new_lake, tmp_path):
     every_feature(source)
     assert source.inlined_rows() == 7
     source.run("backup", "--repo", tmp_path / "repo")
-    wanted = history(source), described(source)
+    wanted = described(source)
     targets = {kind: new_lake(kind, kind) for kind in CATALOGS}
     for target in targets.values():
         restore(tmp_path / "repo", target)
     write_more(source)
     written = present(source)
     for target_kind, target in targets.items():
-        assert (history(target), described(target)) == wanted, target_kind
+        assert described(target) == wanted, target_kind
     target = targets[CATALOGS[CATALOGS.index(kind) - 1]]
     target.run("check", "--deep")
     write_more(target)
