@@ -155,7 +155,7 @@ need_object_store() {
 }
 
 need_build() {
-    need_packages gcc libc6-dev make cmake ninja-build pkgconf ca-certificates \
+    need_packages gcc libc6-dev make cmake ninja-build pkgconf ca-certificates tzdata \
         libsqlite3-dev libpq-dev libssl-dev libjansson-dev libroaring-dev zlib1g-dev \
         libexpat1-dev libyaml-dev libmicrohttpd-dev
     # Debian has three builds of libcurl's headers, which exclude one another.
