@@ -48,8 +48,12 @@ static void remove_tree(int parent, const char *name, int depth) {
     unlinkat(parent, name, AT_REMOVEDIR);
 }
 
-static void remove_path(void *path) {
+void scratch_remove_tree(const char *path) {
     remove_tree(AT_FDCWD, path, 0);
+}
+
+static void remove_path(void *path) {
+    scratch_remove_tree(path);
 }
 
 static void remove_if_dead(int parent, const char *name) {

@@ -12,5 +12,8 @@ status scratch_open(scratch **out, arena *a, error *err);
 const char *scratch_folder(const scratch *s);
 /* A new name in the folder. Whatever has that name is removed when `a` is freed. Thread-safe. */
 const char *scratch_file(scratch *s, arena *a, const char *suffix);
+/* Removes what it can of any file or folder. It follows no symbolic link, if `path` has no final
+ * slash. */
+void scratch_remove_tree(const char *path);
 
 #endif

@@ -15,6 +15,7 @@ typedef enum run_state {
     RUN_SKIPPED,
     RUN_CANCELLED,
     RUN_INTERRUPTED, /* its process died */
+    RUN_UNREADABLE,  /* only a run; its record has no more than job, number, folder and message */
 } run_state;
 
 const char *run_state_name(run_state state);
@@ -54,11 +55,13 @@ typedef struct run_record {
 
 typedef LIST(run_record) run_list;
 
+#define RUNS_FOLDER "runs/"
 /* Files in a run's folder. The log holds every step's output, as it came. */
 #define RUN_LOG "log.txt"
 #define RUN_PAGE "index.html"
 #define RUN_SOURCES "sources/"
-/* What the step with this index in `steps` leaves: ".log", ".results.json", ".notebook.html".
+/* The path, with the run's folder, of what the step with this index in `steps` leaves: ".log",
+ * ".results.json", ".notebook.html". Each attempt has its own, by the count of `abandoned`.
  * Results are [{"sql", "columns": [], "rows": [[]], "row_count"}], with each value text or null. */
 const char *run_step_file(arena *a, const run_record *run, size_t step, const char *suffix);
 

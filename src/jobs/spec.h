@@ -51,6 +51,7 @@ typedef struct step_spec {
 typedef struct job_spec {
     const char *name; /* safe as the name of a folder */
     const char *place;
+    const char *description;              /* or NULL */
     const char *lake;                     /* a lake of the project, or NULL */
     const char *schedule, *timezone_name; /* as typed; the schedule may be NULL */
     const cron *cron;                     /* or NULL */
@@ -72,6 +73,8 @@ typedef const option_set *(*options_finder)(const char *command);
 /* Checks every job, and that no job runs itself. It does not look at the steps' files. */
 status jobs_read(job_list *out, arena *a, const project *p, options_finder options_of, error *err);
 status jobs_find(const job_spec **out, const job_list *jobs, const char *name, error *err);
+/* Letters, digits and "_-.", up to 64, that start with neither a dot nor a dash. */
+bool job_name_is_safe(const char *name);
 /* The job's parameters, with each "name=value" in the place of a default. */
 status job_bind_params(param_list *out, arena *a, const job_spec *job, const text_list *given,
                        error *err);

@@ -1,0 +1,16 @@
+/* What the commands on jobs share. */
+#ifndef DREDGE_CLI_JOBS_H
+#define DREDGE_CLI_JOBS_H
+
+#include "jobs/spec.h"
+
+/* An options_finder. NULL if the program has no such command. */
+const option_set *command_options(const char *name);
+/* INVALID, with advice, if no project file was found. */
+status command_need_project(const project *p, error *err);
+/* The jobs of a project that was read already, such as `settings.project`. */
+status command_read_jobs(job_list *out, arena *a, const project *p, error *err);
+/* Reads both anew. `file` is NULL for the one in the working folder. */
+status command_read_project(project *p, job_list *jobs, arena *a, const char *file, error *err);
+
+#endif
