@@ -41,7 +41,7 @@ static void print_wrapped(FILE *file, const char *text) {
     fputc('\n', file);
 }
 
-static void print_option(FILE *file, const option_spec *option) {
+static void print_option(FILE *file, const option_spec *option, bool assumed) {
     arena a = {0};
     buffer usage = {.arena = &a}, text = {.arena = &a};
     if (option->letter)
@@ -52,7 +52,7 @@ static void print_option(FILE *file, const option_spec *option) {
         buffer_separate(&usage, " ");
         buffer_add(&usage, option->value_name);
     }
-    buffer_add(&text, option->help);
+    buffer_add(&text, assumed && option->assumed_help ? option->assumed_help : option->help);
     if (option->fallback)
         buffer_printf(&text, " Default: %s.", option->fallback);
     if (option->variable)
@@ -75,7 +75,7 @@ void help_print_command(FILE *file, const command *cmd) {
             fprintf(file, rows.items[i]->required ? " %s" : " [%s]", rows.items[i]->value_name);
     fprintf(file, " [OPTIONS]\n\n%s\nArguments and options:\n", cmd->description);
     for (size_t i = 0; i < rows.count; i++)
-        print_option(file, rows.items[i]);
+        print_option(file, rows.items[i], cmd->options.assumes_maintenance);
     fprintf(file, "\n%s\n%s", cmd->closing, exit_codes);
     arena_free(&a);
 }

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/repository.h"
-#include "maintain/steps.h"
+#include "compact/choice.h"
 
 #include <inttypes.h>
 

@@ -35,61 +35,6 @@ static const option_spec status_options[] = {
     {0},
 };
 
-/* Maintenance's settings, to reckon with. As no step runs, no window is refused as too short. */
-static const option_spec assumed_options[] = {
-    {.name = "expire-older-than",
-     .value_name = "AGE",
-     .kind = OPT_WINDOW,
-     .field = offsetof(settings, expire_us),
-     .variable = "EXPIRE_OLDER_THAN",
-     .catalog_key = "expire_older_than",
-     .fallback = "7 days",
-     .steps = 1U << STEP_EXPIRE,
-     .help = "Reckon with this window for time travel."},
-    {.name = "cleanup-older-than",
-     .value_name = "AGE",
-     .kind = OPT_WINDOW,
-     .field = offsetof(settings, cleanup_us),
-     .variable = "CLEANUP_OLDER_THAN",
-     .catalog_key = "delete_older_than",
-     .fallback = "7 days",
-     .steps = 1U << STEP_CLEANUP,
-     .help = "Reckon with this wait in the deletion queue."},
-    {.name = "target-file-size",
-     .value_name = "SIZE",
-     .kind = OPT_SIZE,
-     .field = offsetof(settings, target_file_bytes),
-     .variable = "TARGET_FILE_SIZE",
-     .least = 1000,
-     .most = INT64_C(1) << 40,
-     .help = "Count mergeable files for this size. Default: as in maintain."},
-    {.name = "rewrite-delete-threshold",
-     .value_name = "SHARE",
-     .kind = OPT_FRACTION,
-     .field = offsetof(settings, rewrite_threshold),
-     .variable = "REWRITE_DELETE_THRESHOLD",
-     .help = "Count files to rewrite for this share of deleted rows. Default: as in maintain."},
-    {0},
-};
-
-/* Takes what the project sets for maintenance, and lets the catalog's windows be read. */
-static status assume_maintenance(settings *s, error *err) {
-    s->steps = ~0U;
-    s->no_writers = true;
-    const node *section = node_get(s->lake_entry, "maintain");
-    for (const option_spec *option = assumed_options; option->name; option++) {
-        option_slot *slot = settings_slot(s, (char *)s + option->field);
-        const node *value = node_get(section, project_key(s->arena, option));
-        if (!value || slot->source > FROM_PROJECT)
-            continue;
-        const char *text;
-        TRY(node_expand(&text, s->arena, value, err));
-        slot->place = node_place(s->arena, value);
-        TRY(settings_set(s, slot, FROM_PROJECT, text, err));
-    }
-    return OK;
-}
-
 /* The lake is closed on return, so that a slow reader of the report holds no lock. */
 static status measure(lake_status *out, arena *a, settings *s, console *c, error *err) {
     const status_flags *flags = s->own;
@@ -97,16 +42,8 @@ static status measure(lake_status *out, arena *a, settings *s, console *c, error
     lake *l;
     status outcome = command_open_lake(&l, &lake_memory, s, LAKE_READ, err);
     if (outcome == OK) {
-        const status_settings chosen = {
-            .listing = !flags->no_listing,
-            .metadata_schema = s->metadata_schema,
-            .expire_us = s->expire_us,
-            .cleanup_us = s->cleanup_us,
-            .target_file_bytes =
-                settings_given(s, &s->target_file_bytes) ? s->target_file_bytes : NONE,
-            .rewrite_threshold =
-                settings_given(s, &s->rewrite_threshold) ? s->rewrite_threshold : (double)NONE,
-        };
+        status_settings chosen = settings_for_status(s);
+        chosen.listing = !flags->no_listing;
         console_activity(c, "status");
         outcome = inspect_status(out, a, l, &chosen, relay_open(a, c), err);
         console_activity(c, NULL);
@@ -121,7 +58,6 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
         return fail(err, INVALID, "--prometheus and --json both take standard output; give one");
     if (flags->html)
         TRY(html_check_target(flags->html, err));
-    TRY(assume_maintenance(s, err));
     lake_status found;
     TRY(measure(&found, a, s, c, err));
     if (s->json)
@@ -142,8 +78,9 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
 
 const command status_command = {
     .name = "status",
-    .options = {{lake_options, status_options, assumed_options, attach_options},
-                sizeof(status_flags)},
+    .options = {{lake_options, status_options, attach_options},
+                sizeof(status_flags),
+                .assumes_maintenance = true},
     .summary = "Show where the bytes are, what slows reads, and what to do",
     .description = "Changes nothing. Every stored byte is in one of five states:\n"
                    "\n"

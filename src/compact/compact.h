@@ -3,7 +3,7 @@
 #define DREDGE_COMPACT_COMPACT_H
 
 #include "base/observer.h"
-#include "lake/lake.h"
+#include "compact/choice.h"
 
 typedef struct compact_totals {
     int64_t tasks;
@@ -11,20 +11,13 @@ typedef struct compact_totals {
     int64_t rows_flushed, deletes_flushed, rows_dropped;
 } compact_totals;
 
-/* How one table is to be treated. */
-typedef struct table_choice {
-    bool chosen;
-    int64_t target_bytes;     /* NONE leaves it to the catalog */
-    double rewrite_threshold; /* likewise */
-} table_choice;
-
 typedef struct compact_request {
     lake *lake;
     observer *observer;
     int threads;
     int64_t memory_bytes;
     int64_t deadline_us; /* on the steady clock: no task starts after it. Or NONE */
-    table_choice (*choose)(void *context, const lake_table *table);
+    const table_policy *policy;
     /* At the end, for each table that changed, even after an error. */
     void (*table_done)(void *context, const lake_table *table, const compact_totals *totals);
     void *context;

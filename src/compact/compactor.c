@@ -226,7 +226,7 @@ static status start(compactor *c, error *err) {
     for (size_t i = 0; i < l->tables.count; i++) {
         const lake_table *table = c->tables[i].table = &l->tables.items[i];
         if (!table->dropped)
-            c->tables[i].choice = request->choose(request->context, table);
+            c->tables[i].choice = policy_choose(request->policy, request->lake, table);
     }
     c->workshop = (workshop){.store = l->store,
                              .scratch = l->scratch,

@@ -3,7 +3,6 @@
 
 #include "base/stop.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "compact/plan.h"
 
 #include <string.h>
@@ -27,17 +26,8 @@ typedef struct selector {
 
 static status start_table(selector *s, error *err) {
     compactor *c = s->compactor;
-    write_options options;
-    TRY(compactor_options(&options, c, s->state, err));
-    s->rules = (plan_rules){.target_bytes = options.target_bytes,
-                            .rewrite_threshold = s->state->choice.rewrite_threshold,
-                            .retained = &c->retained};
-    if (s->rules.rewrite_threshold != NONE)
-        return OK;
-    const char *option = lake_get_option(c->lake, s->state->table, "rewrite_delete_threshold");
-    s->rules.rewrite_threshold = DEFAULT_REWRITE_THRESHOLD;
-    if (option && parse_fraction(&s->rules.rewrite_threshold, option, err) != OK)
-        return fail_within(err, "its option rewrite_delete_threshold");
+    TRY(choice_rules(&s->rules, &s->state->choice, c->lake, s->state->table, err));
+    s->rules.retained = &c->retained;
     return OK;
 }
 

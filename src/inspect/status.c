@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "base/units.h"
-#include "compact/plan.h"
 #include "inspect/status_work.h"
 #include "lake/inlined.h"
 
@@ -30,18 +29,16 @@ static int compare_names(const void *left, const void *right) {
 
 static status read_options(table_profile *p, const status_work *w, const lake_table *table,
                            error *err) {
-    write_options options;
-    TRY(read_write_options(&options, w->lake, table, err));
-    const status_settings *given = w->settings;
-    p->target_bytes =
-        given->target_file_bytes == NONE ? options.target_bytes : given->target_file_bytes;
-    p->rewrite_threshold = given->rewrite_threshold;
-    if (given->rewrite_threshold == NONE) {
-        const char *threshold = lake_get_option(w->lake, table, "rewrite_delete_threshold");
-        p->rewrite_threshold = DEFAULT_REWRITE_THRESHOLD;
-        if (threshold && parse_fraction(&p->rewrite_threshold, threshold, err) != OK)
-            return fail_within(err, "its option rewrite_delete_threshold");
-    }
+    const table_policy *policy = &w->settings->policy;
+    const table_choice choice = policy_choose(policy, w->lake, table);
+    plan_rules rules;
+    TRY(choice_rules(&rules, &choice, w->lake, table, err));
+    p->target_bytes = rules.target_bytes;
+    p->rewrite_threshold = rules.rewrite_threshold;
+    if (!choice.chosen)
+        p->status.passed_over_because = policy_covers(policy, table)
+                                            ? "its option auto_compact is off"
+                                            : "the setting `table` leaves it out";
     const char *limit = lake_get_option(w->lake, table, "data_inlining_row_limit");
     error ignored;
     if (!limit || parse_count(&p->inlining_rows, limit, &ignored) != OK)
@@ -125,7 +122,7 @@ static void judge_table(status_work *w, table_profile *p) {
     t->pattern = p->verdict.pattern;
     t->pattern_evidence = p->verdict.evidence;
     t->stored_copies = pattern_stored_copies(&p->verdict, w->out->expire_us + w->out->cleanup_us);
-    t->flagged_because = t->dropped ? NULL : flag_reason(w->result, p);
+    t->flagged_because = t->dropped || t->passed_over_because ? NULL : flag_reason(w->result, p);
     t->needs_maintenance = t->flagged_because != NULL;
 }
 
@@ -161,6 +158,7 @@ static void conclude(status_work *w) {
 
 static status gather(status_work *w, error *err) {
     TRY(bytes_open(w, err));
+    TRY(policy_check(&w->settings->policy, w->lake, err));
     TRY(open_profiles(w, err));
     TRY(history_open(w, err));
     TRY(read_usage(w, err));

@@ -4,7 +4,9 @@
 #define DREDGE_INSPECT_STATUS_H
 
 #include "base/observer.h"
+#include "compact/choice.h"
 #include "lake/hold.h"
+#include "lake/retention.h"
 
 typedef struct file_count {
     int64_t files, bytes;
@@ -50,9 +52,10 @@ typedef struct table_status {
      * also those of up to 200 sampled files whose row groups average that little. */
     int64_t tiny_row_group_files;
     /* Merging would save 10 files, or half of them; or a file is due for a rewrite; or 1,000 rows
-     * and deletes are inlined. */
+     * and deletes are inlined. Never for a table that maintenance passes over. */
     bool needs_maintenance;
-    const char *flagged_because; /* or NULL */
+    const char *flagged_because;     /* or NULL */
+    const char *passed_over_because; /* why maintenance would not compact it, or NULL */
     ingest_pattern pattern;
     const char *pattern_evidence;
     /* Of a rebuilt table: (expiry + cleanup window) / time between rebuilds. Otherwise 0, as it is
@@ -60,8 +63,8 @@ typedef struct table_status {
     double stored_copies;
 } table_status;
 
-/* What expiry would queue, by catalog sizes. Pins and the snapshot that was current at the cutoff
- * stay; keep-* rules are not applied. */
+/* What expiry would queue, by catalog sizes. Pins, what the keep rules choose and the snapshot that
+ * was current at the cutoff stay. */
 typedef struct window_cost {
     int64_t window_us, snapshots_expired, freed_bytes;
 } window_cost;
@@ -107,8 +110,8 @@ typedef struct lake_status {
 typedef struct status_settings {
     bool listing; /* whether to scan the storage */
     int64_t expire_us, cleanup_us;
-    int64_t target_file_bytes;   /* NONE leaves it to the catalog */
-    double rewrite_threshold;    /* likewise */
+    keep_rules keep;
+    table_policy policy;
     const char *metadata_schema; /* to repeat in the advice, or NULL */
 } status_settings;
 

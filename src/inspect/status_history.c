@@ -23,7 +23,8 @@ static int64_t time_of(const status_work *w, int64_t id) {
 
 /* Returns how many snapshots expire. */
 static int64_t find_kept(snapshot_set *kept, status_work *w, int64_t window_us, pin_list pins) {
-    const retention_policy policy = {.cutoff_us = w->out->taken_us - window_us, .pins = pins};
+    const retention_policy policy = {
+        .cutoff_us = w->out->taken_us - window_us, .keep = w->settings->keep, .pins = pins};
     const retention_plan plan = retention_decide(&w->arena, &w->timeline, &policy);
     const int64_t *time_us = w->timeline.times_us.items;
     int64_t expired = 0;

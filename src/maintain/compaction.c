@@ -2,25 +2,6 @@
 #include "compact/compact.h"
 #include "maintain/steps.h"
 
-static table_choice choose(void *context, const lake_table *table) {
-    const step_context *step = context;
-    table_choice choice = {.chosen =
-                               step_covers_table(step, table) && !step_spares_table(step, table),
-                           .target_bytes = step->settings->target_file_bytes,
-                           .rewrite_threshold = step->settings->rewrite_threshold};
-    const table_rules *rules = &step->settings->table_rules;
-    for (size_t i = 0; i < rules->count; i++) {
-        const table_rule *rule = &rules->items[i];
-        if (!glob_matches_table(rule->pattern, table))
-            continue;
-        if (choice.target_bytes == NONE)
-            choice.target_bytes = rule->target_file_bytes;
-        if (choice.rewrite_threshold < 0)
-            choice.rewrite_threshold = rule->rewrite_threshold;
-    }
-    return choice;
-}
-
 static void add_totals(step_totals *sum, const compact_totals *totals) {
     sum->files_in += totals->files_in;
     sum->files_out += totals->files_out;
@@ -45,7 +26,7 @@ static compact_request request_for(step_context *step) {
                              .threads = step->settings->threads,
                              .memory_bytes = step->settings->memory_bytes,
                              .deadline_us = step->deadline_us,
-                             .choose = choose,
+                             .policy = &step->settings->policy,
                              .table_done = table_done,
                              .context = step};
 }

@@ -45,20 +45,21 @@ status delegated_begin(const step_context *step, error *err) {
     TRY(delegated_set_limits(l, s->threads, s->memory_bytes, err));
     if (is_dry(step))
         return OK;
-    if (s->target_file_bytes != NONE)
-        TRY(delegated_set_option(l, "target_file_size",
-                                 arena_printf(l->arena, "%" PRId64 "B", s->target_file_bytes),
-                                 err));
-    if (s->rewrite_threshold != NONE)
+    if (s->policy.target_file_bytes != NONE)
+        TRY(delegated_set_option(
+            l, "target_file_size",
+            arena_printf(l->arena, "%" PRId64 "B", s->policy.target_file_bytes), err));
+    if (s->policy.rewrite_threshold != NONE)
         TRY(delegated_set_option(l, "rewrite_delete_threshold",
-                                 arena_printf(l->arena, "%.15g", s->rewrite_threshold), err));
+                                 arena_printf(l->arena, "%.15g", s->policy.rewrite_threshold),
+                                 err));
     return OK;
 }
 
 static status find_limits(compaction_limits *out, const step_context *step, const lake_table *table,
                           error *err) {
-    *out =
-        (compaction_limits){step->settings->target_file_bytes, step->settings->rewrite_threshold};
+    *out = (compaction_limits){step->settings->policy.target_file_bytes,
+                               step->settings->policy.rewrite_threshold};
     const char *size = lake_get_option(step->lake, table, "target_file_size");
     const char *share = lake_get_option(step->lake, table, "rewrite_delete_threshold");
     if (out->target_file_bytes == NONE)
@@ -106,7 +107,7 @@ static status compact_tables(step_context *step, compaction_call call, error *er
     int64_t left = 0;
     for (size_t i = 0; i < l->tables.count; i++) {
         const lake_table *table = &l->tables.items[i];
-        if (table->dropped || !step_covers_table(step, table) || step_spares_table(step, table))
+        if (table->dropped || !policy_choose(&step->settings->policy, step->lake, table).chosen)
             continue;
         TRY(stop_check(err));
         if (step_is_out_of_time(step)) {

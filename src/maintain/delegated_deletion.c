@@ -44,7 +44,8 @@ static const char *objection_to(const step_context *step, deletion_call call, co
     const lake_table *table = owner_of(l, path);
     if (!text_starts_with(path, l->data_path) || strstr(path + strlen(l->data_path), "../"))
         return "is outside the data path; the native engine leaves such files";
-    if (step->settings->tables.count && !(table && step_covers_table(step, table)))
+    if (step->settings->policy.tables.count &&
+        !(table && policy_covers(&step->settings->policy, table)))
         return "is in no table that --table chooses; run this step without --table";
     if (call == CALL_CLEANUP)
         return NULL;

@@ -4,15 +4,11 @@
 
 #include "base/clock.h"
 #include "base/stop.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "lake/run_log.h"
 #include "maintain/delegated.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
-#include <string.h>
-#include <strings.h>
 
 static const struct {
     const char *name;
@@ -29,62 +25,25 @@ const char *maintain_step_name(maintain_step step) {
     return steps[step].name;
 }
 
-static bool names_table(const char *pattern, const lake_table *table) {
-    return strcasecmp(pattern, table->name) == 0 || strcasecmp(pattern, table->short_name) == 0;
-}
-
-bool glob_matches_table(const char *pattern, const lake_table *table) {
-    return names_table(pattern, table) || fnmatch(pattern, table->name, FNM_CASEFOLD) == 0 ||
-           fnmatch(pattern, table->short_name, FNM_CASEFOLD) == 0;
-}
-
-bool step_covers_table(const step_context *step, const lake_table *table) {
-    const text_list *patterns = &step->settings->tables;
-    for (size_t i = 0; i < patterns->count; i++)
-        if (glob_matches_table(patterns->items[i], table))
-            return true;
-    return !patterns->count;
-}
-
-bool step_spares_table(const step_context *step, const lake_table *table) {
-    const text_list *patterns = &step->settings->tables;
-    for (size_t i = 0; i < patterns->count; i++)
-        if (names_table(patterns->items[i], table))
-            return false;
-    return text_equal(lake_get_option(step->lake, table, "auto_compact"), "false");
-}
-
-static status check_patterns(const lake *l, const text_list *patterns, error *err) {
-    for (size_t i = 0; i < patterns->count; i++) {
-        bool found = false;
-        for (size_t k = 0; k < l->tables.count && !found; k++)
-            found = glob_matches_table(patterns->items[i], &l->tables.items[k]);
-        if (!found)
-            return fail(err, INVALID,
-                        "--table \"%s\" matches no table of %s; give a table, schema.table, or a "
-                        "pattern such as 'raw.*'",
-                        patterns->items[i], l->label);
-    }
-    return OK;
-}
-
 static void tell_spared_tables(const step_context *step) {
+    const table_policy *policy = &step->settings->policy;
     for (size_t i = 0; i < step->lake->tables.count; i++) {
         const lake_table *table = &step->lake->tables.items[i];
-        if (!table->dropped && step_covers_table(step, table) && step_spares_table(step, table))
+        if (!table->dropped && policy_covers(policy, table) &&
+            policy_spares(policy, step->lake, table))
             observer_tell(
                 &step->observer->base, NOTICE_INFO, table->name,
                 "not compacted, as its option auto_compact is off; --table overrides that");
     }
 }
 
-static status store_options(lake *l, const maintain_settings *settings, error *err) {
-    if (settings->target_file_bytes != NONE)
+static status store_options(lake *l, const table_policy *policy, error *err) {
+    if (policy->target_file_bytes != NONE)
         TRY(lake_set_option(l, "target_file_size",
-                            arena_printf(l->arena, "%" PRId64, settings->target_file_bytes), err));
-    if (settings->rewrite_threshold != NONE)
+                            arena_printf(l->arena, "%" PRId64, policy->target_file_bytes), err));
+    if (policy->rewrite_threshold != NONE)
         TRY(lake_set_option(l, "rewrite_delete_threshold",
-                            arena_printf(l->arena, "%.15g", settings->rewrite_threshold), err));
+                            arena_printf(l->arena, "%.15g", policy->rewrite_threshold), err));
     return OK;
 }
 
@@ -191,14 +150,14 @@ status maintain_run(maintain_result *out, lake *l, const maintain_settings *sett
     const int64_t started_us = clock_steady_us();
     guard g = {.lake = l, .failsafe = settings->failsafe, .observer = o};
     const step_context step = {.lake = l, .settings = settings, .observer = o, .guard = &g};
-    TRY(check_patterns(l, &settings->tables, err));
+    TRY(policy_check(&settings->policy, l, err));
     TRY(lake_count(&out->before, l, err));
     out->after = out->before;
-    if (l->delegated && settings->table_rules.count)
+    if (l->delegated && settings->policy.rules.count)
         observer_tell(&o->base, NOTICE_INFO, NULL,
                       "DuckLake's calls take their target size and threshold from the catalog, so "
                       "those in the project file are not used");
-    TRY(l->delegated ? delegated_begin(&step, err) : store_options(l, settings, err));
+    TRY(l->delegated ? delegated_begin(&step, err) : store_options(l, &settings->policy, err));
     if (settings->steps & (1U << STEP_FLUSH | 1U << STEP_MERGE | 1U << STEP_REWRITE))
         tell_spared_tables(&step);
     const status result = run_steps(out, step, started_us, err);

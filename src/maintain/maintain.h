@@ -3,6 +3,7 @@
 #define DREDGE_MAINTAIN_MAINTAIN_H
 
 #include "base/observer.h"
+#include "compact/choice.h"
 #include "lake/coverage.h"
 #include "lake/hold.h"
 #include "lake/retention.h"
@@ -19,15 +20,6 @@ typedef enum maintain_step {
 
 const char *maintain_step_name(maintain_step step);
 
-/* Values for the tables that match a glob. Each may be NONE. */
-typedef struct table_rule {
-    const char *pattern;
-    int64_t target_file_bytes;
-    double rewrite_threshold;
-} table_rule;
-
-typedef LIST(table_rule) table_rules;
-
 /* The repository that makes a run's deletions undoable. Each call is given `context`. */
 typedef struct failsafe {
     void *context;
@@ -40,17 +32,12 @@ typedef struct failsafe {
 } failsafe;
 
 typedef struct maintain_settings {
-    unsigned steps;   /* bit 1 << step for each that runs */
-    text_list tables; /* globs on "table" or "schema.table"; none means all */
+    unsigned steps; /* bit 1 << step for each that runs */
+    table_policy policy;
     int64_t expire_us, cleanup_us, orphan_us;
     int64_t lock_retention_us; /* no younger file is deleted; 0 for no limit */
     keep_rules keep;
     int64_t max_duration_us; /* 0 for no limit */
-    /* Each is NONE unless given. It then beats the catalog's options, and is stored there. */
-    int64_t target_file_bytes;
-    double rewrite_threshold;
-    /* Where those are NONE, the first rule that has a value beats the catalog. None is stored. */
-    table_rules table_rules;
     bool force_orphans;
     int threads;
     int64_t memory_bytes;

@@ -14,12 +14,6 @@ typedef struct step_context {
     step_totals totals;
 } step_context;
 
-bool glob_matches_table(const char *pattern, const lake_table *table);
-/* Whether --table chooses it. */
-bool step_covers_table(const step_context *step, const lake_table *table);
-/* Whether its option auto_compact is off, and --table does not name it without a wildcard. */
-bool step_spares_table(const step_context *step, const lake_table *table);
-
 /* Whether --max-duration forbids it to start another batch. */
 bool step_is_out_of_time(const step_context *step);
 /* Reports, as a problem, the work that this left undone; nothing if `count` is 0. */

@@ -96,10 +96,10 @@ const lake_table *folder_table(const table_folder *folder) {
 }
 
 bool step_covers_folder(const step_context *step, const table_folder *folder) {
-    if (step->settings->tables.count == 0)
+    if (step->settings->policy.tables.count == 0)
         return true;
     for (size_t i = 0; folder && i < folder->tables.count; i++)
-        if (step_covers_table(step, folder->tables.items[i]))
+        if (policy_covers(&step->settings->policy, folder->tables.items[i]))
             return true;
     return false;
 }

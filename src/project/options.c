@@ -100,6 +100,9 @@ option_list option_set_rows(arena *a, const option_set *set) {
     option_list rows = {0};
     for (size_t i = 0; i < MOST_OPTION_GROUPS; i++)
         add_group(&rows, a, set->groups[i]);
+    for (const option_spec *row = maintain_options; set->assumes_maintenance && row->name; row++)
+        if (row->assumed_help)
+            LIST_ADD(a, &rows, row);
     add_group(&rows, a, output_options);
     return rows;
 }

@@ -40,6 +40,7 @@ typedef struct option_spec {
     unsigned steps;          /* if not 0, only these steps use it */
     option_display display;
     const char *help;
+    const char *assumed_help; /* if a command that `assumes_maintenance` takes this row too */
 } option_spec;
 
 /* In a row, for a value that only one group of commands has: `settings.own` points at a `type`. */
@@ -52,12 +53,13 @@ enum {
 /* What one command takes. Each group is an array that ends with {0}. */
 typedef struct option_set {
     const option_spec *groups[MOST_OPTION_GROUPS];
-    size_t own_bytes; /* the size of the struct behind OWN_FIELD, or 0 */
+    size_t own_bytes;         /* the size of the struct behind OWN_FIELD, or 0 */
+    bool assumes_maintenance; /* it reckons with the settings of maintain, and runs no step */
 } option_set;
 
 typedef LIST(const option_spec *) option_list;
 
-/* The rows of its groups in order, and then those of `output_options`. */
+/* The rows of its groups in order, those that it assumes, and then `output_options`. */
 option_list option_set_rows(arena *a, const option_set *set);
 
 extern const option_spec lake_options[];    /* LAKE, --project */

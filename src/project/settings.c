@@ -105,6 +105,10 @@ static void make_slots(settings *s, const option_set *options) {
 status settings_read(settings *out, arena *a, const option_set *options, int count,
                      const char *const *arguments, error *err) {
     *out = (settings){.arena = a};
+    if (options->assumes_maintenance) { /* as no step runs, no window is too short */
+        out->steps = ~0U;
+        out->no_writers = true;
+    }
     make_slots(out, options);
     TRY(arguments_read(out, count, arguments, err));
     if (out->verbose && out->quiet)
@@ -141,7 +145,7 @@ static setting_source source_of(const settings *s, const void *field) {
     return slot ? slot->source : FROM_DEFAULT;
 }
 
-maintain_settings settings_for_maintain(const settings *s) {
+static table_policy policy_of(const settings *s) {
     const setting_source size = source_of(s, &s->target_file_bytes);
     const setting_source threshold = source_of(s, &s->rewrite_threshold);
     /* The project's values for the whole lake are a last rule, which keeps them out of the catalog.
@@ -153,16 +157,32 @@ maintain_settings settings_for_maintain(const settings *s) {
         LIST_ADD(s->arena, &rules,
                  (table_rule){"*", size == FROM_PROJECT ? s->target_file_bytes : NONE,
                               threshold == FROM_PROJECT ? s->rewrite_threshold : (double)NONE});
+    return (table_policy){
+        .tables = s->tables,
+        .target_file_bytes = size > FROM_PROJECT ? s->target_file_bytes : NONE,
+        .rewrite_threshold = threshold > FROM_PROJECT ? s->rewrite_threshold : (double)NONE,
+        .rules = rules,
+    };
+}
+
+status_settings settings_for_status(const settings *s) {
+    return (status_settings){
+        .expire_us = s->expire_us,
+        .cleanup_us = s->cleanup_us,
+        .keep = s->keep,
+        .policy = policy_of(s),
+        .metadata_schema = s->metadata_schema,
+    };
+}
+
+maintain_settings settings_for_maintain(const settings *s) {
     return (maintain_settings){
         .steps = s->steps,
-        .tables = s->tables,
+        .policy = policy_of(s),
         .expire_us = s->expire_us,
         .cleanup_us = s->cleanup_us,
         .orphan_us = s->orphan_us,
         .lock_retention_us = s->lock_retention_us,
-        .target_file_bytes = size > FROM_PROJECT ? s->target_file_bytes : NONE,
-        .rewrite_threshold = threshold > FROM_PROJECT ? s->rewrite_threshold : (double)NONE,
-        .table_rules = rules,
         .keep = s->keep,
         .max_duration_us = s->max_duration_us,
         .force_orphans = s->force_orphans,

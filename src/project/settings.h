@@ -3,6 +3,7 @@
 #ifndef DREDGE_PROJECT_SETTINGS_H
 #define DREDGE_PROJECT_SETTINGS_H
 
+#include "inspect/status.h"
 #include "maintain/maintain.h"
 #include "project/project.h"
 #include "report/setting.h"
@@ -80,5 +81,7 @@ option_slot *settings_slot(const settings *s, const void *field);
 bool settings_given(const settings *s, const void *field);
 setting_list settings_describe(const settings *s);
 maintain_settings settings_for_maintain(const settings *s);
+/* Of maintain, or of a command that assumes maintenance. It asks for no listing. */
+status_settings settings_for_status(const settings *s);
 
 #endif

@@ -59,6 +59,7 @@ static void put_table(json_t *object, const table_status *t) {
     PUT_FIGURE(object, t, tiny_row_group_files);
     put_new(object, "needs_maintenance", json_boolean(t->needs_maintenance));
     PUT_TEXT(object, t, flagged_because);
+    PUT_TEXT(object, t, passed_over_because);
     put_new(object, "pattern", json_text(ingest_pattern_name(t->pattern)));
     PUT_TEXT(object, t, pattern_evidence);
     put_new(object, "stored_copies",

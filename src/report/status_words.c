@@ -128,6 +128,8 @@ const char *status_slowness_words(arena *a, const table_status *t) {
         buffer_printf(&text, "%s with tiny row groups",
                       format_noun(a, t->tiny_row_group_files, "file"));
     }
+    if (text.bytes && t->passed_over_because)
+        buffer_printf(&text, "; not compacted, as %s", t->passed_over_because);
     return text.bytes ? buffer_text(&text) : t->flagged_because;
 }
 

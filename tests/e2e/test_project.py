@@ -5,7 +5,7 @@ from pathlib import Path
 
 import duckdb
 import shapes
-from lake import dredge, load, step
+from lake import Lake, dredge, load, step
 from oracle import unchanged
 
 PROJECT = """
@@ -78,3 +78,87 @@ def test_a_bucket_is_reached_by_a_duckdb_secret_or_by_the_project(bucket, tmp_pa
     assert "hunter2" not in done.stdout + done.stderr and len(keys()) == 3
     lake.run(*purge, env={"SECRET": known["AWS_SECRET_ACCESS_KEY"]}, cwd=tmp_path)
     assert len(keys()) == 1
+
+
+RULES = """
+lakes:
+  shop:
+    catalog: catalog.ducklake
+    maintain: {table: [loose, tight, worn, spared*], keep_last: 1000}
+    tables:
+      tight: {target_file_size: 1000}
+      worn: {rewrite_delete_threshold: 0.1}
+"""
+
+
+def test_status_flags_the_tables_that_maintain_works_on(lake, tmp_path):
+    with lake.open() as db:
+        for table in ("loose", "tight", "spared", "unlisted"):
+            db.execute(f"CREATE TABLE {table} AS SELECT hash(i) AS k FROM range(500) r(i)")
+            db.execute(f"INSERT INTO {table} FROM {table}")
+        db.execute("CALL lake.set_option('auto_compact', false, table_name => 'spared')")
+        db.execute("CREATE TABLE worn AS FROM range(500) r(k); DELETE FROM worn WHERE k < 75")
+    (tmp_path / "dredge.yaml").write_text(RULES)
+    lake.tamper("UPDATE meta.ducklake_snapshot SET snapshot_time = now() - INTERVAL 40 DAYS")
+
+    def status(*flags):
+        report = json.loads(dredge("status", *flags, "--json", cwd=tmp_path).stdout)
+        tables = {table["name"].removeprefix("main."): table for table in report["tables"]}
+        return report, tables, {name for name in tables if tables[name]["needs_maintenance"]}
+
+    report, tables, flagged = status("shop")
+    assert flagged == {"loose", "worn"}
+    assert "auto_compact" in tables["spared"]["passed_over_because"]
+    assert "`table`" in tables["unlisted"]["passed_over_because"]
+    assert {window["snapshots_expired"] for window in report["windows"]} == {0}
+
+    report, _, flagged = status("shop", "--table=spared", "--keep-last=2")
+    assert flagged == {"spared"}
+    assert report["windows"][0]["snapshots_expired"] == report["snapshots"] - 2
+
+    report = json.loads(dredge("maintain", "shop", "--json", cwd=tmp_path).stdout)
+    worked_on = {table["table"] for entry in report["steps"] for table in entry["tables"]}
+    assert worked_on == {"main.loose", "main.worn"}
+
+
+ELSEWHERE = """
+lakes:
+  shop: {catalog: "sqlite:lake/catalog.sqlite", data_path: lake/data, repo: backups}
+  copy: {catalog: copy/catalog.ducklake, data_path: copy/data, repo: backups}
+"""
+
+
+def test_every_command_takes_a_named_lake_from_another_folder(tmp_path, monkeypatch):
+    home, away = tmp_path / "project", tmp_path / "away"
+    (home / "lake").mkdir(parents=True)
+    away.mkdir()
+    (home / "dredge.yaml").write_text(ELSEWHERE)
+    monkeypatch.chdir(home)
+    shop = Lake("sqlite:lake/catalog.sqlite", "lake/data/")  # recorded as a relative path
+    shop.sql("CREATE TABLE t AS FROM range(100) r(k)", "DELETE FROM t WHERE k < 50")
+
+    def run(*arguments):
+        done = dredge(*arguments, "--project", "../project/dredge.yaml", "--json", cwd=away)
+        return json.loads(done.stdout)
+
+    assert run("status", "shop")["bytes"]["live"] == shop.disk_bytes()
+    assert run("check", "shop", "--deep")["findings"] == []
+    run("doctor", "shop")
+    run("pin", "shop", "whole", "--snapshot=1")
+    backup = run("backup", "shop")["id"]
+    assert [entry["id"] for entry in run("backups", "shop")["backups"]] == [backup]
+    assert run("drill", "shop")["errors"] == 0
+    assert run("restore", "--to", "copy")["backup"] == backup
+    assert (
+        Lake(f"{home}/copy/catalog.ducklake", f"{home}/copy/data/").value("SELECT count(*) FROM t")
+        == 50
+    )
+
+    shop.files()[0].unlink()
+    assert run("restore", "--to", "shop", "--missing-objects")["objects_copied"] == 1
+    run("rollback", "shop", "--table=t", "--snapshot=1")
+    run("unpin", "shop", "whole")
+    run("maintain", "shop", "--no-writers", "--expire-older-than=0s")
+    assert run("queue", "shop")["files"]
+    assert shop.value("SELECT count(*) FROM t") == 100
+    assert list(away.iterdir()) == []

@@ -55,10 +55,10 @@ static void a_lake_takes_its_settings(void **state) {
     assert_int_equal(chosen.keep.last, 9);
     assert_int_equal(chosen.cleanup_us, 3 * DAY_US);
     assert_int_equal(chosen.expire_us, 2 * DAY_US);
-    assert_int_equal(chosen.target_file_bytes, NONE);
-    assert_int_equal(chosen.table_rules.count, 2);
-    assert_true(chosen.table_rules.items[0].rewrite_threshold == 0.5);
-    assert_int_equal(chosen.table_rules.items[1].target_file_bytes, 8000000);
+    assert_int_equal(chosen.policy.target_file_bytes, NONE);
+    assert_int_equal(chosen.policy.rules.count, 2);
+    assert_true(chosen.policy.rules.items[0].rewrite_threshold == 0.5);
+    assert_int_equal(chosen.policy.rules.items[1].target_file_bytes, 8000000);
 
     const storage_settings storage = settings_storage(&s);
     assert_string_equal(storage.rules.items[0].key_id, "a: b");
