@@ -15,6 +15,8 @@
     X(restore) \
     X(drill) \
     X(rollback) \
+    X(init) \
+    X(runs) \
     /* each line above ends in a backslash */
 /* clang-format on */
 

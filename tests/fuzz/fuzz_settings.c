@@ -1,8 +1,10 @@
-/* Each line of the input as a value of every kind, and all of them as the arguments of maintain. */
+/* Each line of the input as a value of every kind, all of them as the arguments of maintain, and
+ * the whole as the jobs of a project, each of which also names a lake. */
 #include "fuzz.h"
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "cli/jobs.h"
 #include "project/settings.h"
 
 #include <string.h>
@@ -35,10 +37,22 @@ static void parse_arguments(arena *a, const text_list *words) {
         require(result == INVALID, "a bad setting is INVALID");
 }
 
+static void parse_jobs(arena *a, const char *text) {
+    error err = {0};
+    const node *root;
+    if (!accepted(document_parse(&root, a, PROJECT_FILE, text, &err), &err))
+        return;
+    const project p = {.file = PROJECT_FILE, .folder = "", .lakes = root, .jobs = root};
+    job_list jobs;
+    const status result = command_read_jobs(&jobs, a, &p, &err);
+    require(accepted(result, &err) || result == INVALID, "a bad job is INVALID");
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     arena a = {0};
     text_list words = {0};
     char *rest = arena_strndup(&a, (const char *)data, bytes);
+    parse_jobs(&a, rest);
     while (rest) {
         /* An allocation of its own lets the sanitizer see a read past the word's end. */
         char *word = strdup(strsep(&rest, "\n"));

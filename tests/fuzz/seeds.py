@@ -72,6 +72,9 @@ def settings(folder):
         "sizes": "lake|--target-file-size|1.5 GiB|--memory-limit=900MB|--threads|4|-v",
         "choices": "lake|--steps|flush, merge|--table|raw.*|--rewrite-delete-threshold|0.5|--json",
         "values": "2026-01-31T12:00:00.123456+01:30|true|2 weeks|1e3|--",
+        "jobs": "a: {lake: a, schedule: 0 7 * * *, timezone: UTC, params: {n: 1_0, x: 1e3},|"
+        "  steps: [{sql: f}, {maintain: {steps: [merge]}}], retain: {runs: 2}}|"
+        "b: {steps: [{job: a, params: {n: 2}}], always: [{run: x, timeout: 1s}]}",
     }.items():
         (folder / name).write_text(words.replace("|", "\n"))
 
