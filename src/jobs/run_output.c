@@ -27,10 +27,10 @@ static text_list read_values(arena *a, const json_t *list, size_t count, const c
     return values;
 }
 
-static result_table read_table(arena *a, const json_t *from) {
+static query_result read_table(arena *a, const json_t *from) {
     const json_t *columns = json_object_get(from, "columns"), *rows = json_object_get(from, "rows");
     const char *query = json_string_value(json_object_get(from, "sql"));
-    result_table table = {.sql = text_trim(a, query ? query : ""),
+    query_result table = {.sql = text_trim(a, query ? query : ""),
                           .columns = read_values(a, columns, json_array_size(columns), "")};
     for (size_t i = 0; i < json_array_size(rows); i++)
         if (json_array_size(json_array_get(rows, i)) == table.columns.count)
@@ -41,8 +41,8 @@ static result_table read_table(arena *a, const json_t *from) {
     return table;
 }
 
-result_tables run_results(arena *a, const run_record *run, size_t step) {
-    result_tables tables = {0};
+query_results run_results(arena *a, const run_record *run, size_t step) {
+    query_results tables = {0};
     const char *path = run_step_file(a, run, step, ".results.json");
     char *text;
     error ignored;
@@ -55,7 +55,7 @@ result_tables run_results(arena *a, const run_record *run, size_t step) {
     return tables;
 }
 
-bool result_column_is_numeric(const result_table *table, size_t column) {
+bool result_column_is_numeric(const query_result *table, size_t column) {
     for (size_t i = 0; i < table->rows.count; i++) {
         const char *value = table->rows.items[i].items[column];
         char *end = NULL;
@@ -67,7 +67,7 @@ bool result_column_is_numeric(const result_table *table, size_t column) {
     return true;
 }
 
-const char *result_row_note(arena *a, const result_table *table, size_t shown) {
+const char *result_row_note(arena *a, const query_result *table, size_t shown) {
     const char *all = arena_printf(a, "%s row%s", format_count(a, table->row_count),
                                    table->row_count == 1 ? "" : "s");
     return (int64_t)shown < table->row_count ? arena_printf(a, "the first %zu of %s", shown, all)

@@ -5,19 +5,19 @@
 
 #include "jobs/history.h"
 
-typedef struct result_table {
+typedef struct query_result {
     const char *sql;
     text_list columns;
     LIST(text_list) rows; /* each as long as `columns`; NULL is SQL's */
     int64_t row_count;    /* of the whole result, which may be longer than `rows` */
-} result_table;
+} query_result;
 
-typedef LIST(result_table) result_tables;
+typedef LIST(query_result) query_results;
 
-result_tables run_results(arena *a, const run_record *run, size_t step);
+query_results run_results(arena *a, const run_record *run, size_t step);
 /* Whether every value of the column is a number or NULL. */
-bool result_column_is_numeric(const result_table *table, size_t column);
-const char *result_row_note(arena *a, const result_table *table, size_t shown); /* "3 rows" */
+bool result_column_is_numeric(const query_result *table, size_t column);
+const char *result_row_note(arena *a, const query_result *table, size_t shown); /* "3 rows" */
 
 /* The lines among the next `most_bytes` of a log, without colours and carriage returns. `offset`
  * moves past them. A last line without its end is left for later, unless the log is `complete`. */

@@ -133,7 +133,7 @@ static void add_steps(buffer *page, arena *a, const char *heading, const step_re
     html_end_section(page);
 }
 
-static void add_table(buffer *page, arena *a, const result_table *table) {
+static void add_table(buffer *page, arena *a, const query_result *table) {
     const size_t shown = MIN(table->rows.count, MOST_SHOWN_ROWS), width = table->columns.count;
     const char **classes = NEW_ARRAY(a, const char *, width);
     buffer_add(page, "<div class=\"result\"><table>\n<tr>");
@@ -158,7 +158,7 @@ static void add_table(buffer *page, arena *a, const result_table *table) {
 
 static void add_step_results(buffer *page, arena *a, const run_record *run, size_t index) {
     const step_record *step = &run->steps.items[index];
-    const result_tables tables = run_results(a, run, index);
+    const query_results tables = run_results(a, run, index);
     const char *notebook = run_step_file(a, run, index, ".notebook.html");
     const bool rendered = access(notebook, F_OK) == 0;
     const bool passed = text_equal(step->kind, "check") && step->state == RUN_SUCCEEDED;

@@ -144,7 +144,7 @@ void run_show_summary(console *c, arena *a, const run_record *run) {
     show_steps(c, a, "Steps", &run->steps);
 }
 
-static void show_table(console *c, arena *a, const result_table *table) {
+static void show_table(console *c, arena *a, const query_result *table) {
     const size_t shown = MIN(table->rows.count, MOST_SHOWN_ROWS), width = table->columns.count;
     bool *right = NEW_ARRAY(a, bool, width);
     for (size_t i = 0; i < width; i++)
@@ -163,7 +163,7 @@ void run_show_results(console *c, arena *a, const run_record *run) {
         const step_record *step = &run->steps.items[i];
         if (text_equal(step->kind, "check") && step->state == RUN_SUCCEEDED)
             continue;
-        const result_tables tables = run_results(a, run, i);
+        const query_results tables = run_results(a, run, i);
         for (size_t k = 0; k < tables.count; k++) {
             show_heading(c, arena_printf(a, "%s of %s",
                                          step->offending_rows > 0 ? "Offending rows" : "Result",
