@@ -16,6 +16,7 @@
     X(drill) \
     X(rollback) \
     X(init) \
+    X(run) \
     X(runs) \
     /* each line above ends in a backslash */
 /* clang-format on */

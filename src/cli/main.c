@@ -3,6 +3,7 @@
 #include "base/suggest.h"
 #include "base/text.h"
 #include "cli/help.h"
+#include "jobs/sql_worker.h"
 #include "project/arguments.h"
 
 #include <fcntl.h>
@@ -71,8 +72,8 @@ static exit_code print_version(void) {
     return EXIT_DONE;
 }
 
-static exit_code run_command(arena *a, const command *cmd, int count,
-                             const char *const *arguments) {
+static exit_code start_command(arena *a, const command *cmd, int count,
+                               const char *const *arguments) {
     settings s;
     error err = {0};
     const bool refused = settings_read(&s, a, &cmd->options, count, arguments, &err) != OK;
@@ -112,13 +113,15 @@ static exit_code dispatch(arena *a, int count, const char *const *arguments) {
     const char *first = arguments[0];
     if (text_equal(first, "--version"))
         return print_version();
+    error err;
+    if (text_equal(first, SQL_WORKER_COMMAND))
+        return sql_worker_serve(a, &err) == OK ? EXIT_DONE : report_error(a, &err);
     const bool help =
         text_equal(first, "help") || text_equal(first, "--help") || text_equal(first, "-h");
     if (help && count == 1) {
         help_print_overview(stdout, all_commands);
         return EXIT_DONE;
     }
-    error err;
     const command *cmd = find_command(a, arguments[help ? 1 : 0], &err);
     if (!cmd)
         return report_error(a, &err);
@@ -126,7 +129,7 @@ static exit_code dispatch(arena *a, int count, const char *const *arguments) {
         help_print_command(stdout, cmd);
         return EXIT_DONE;
     }
-    return run_command(a, cmd, count - 1, arguments + 1);
+    return start_command(a, cmd, count - 1, arguments + 1);
 }
 
 int main(int argc, char **argv) {

@@ -202,11 +202,15 @@ status history_save(const run_record *run, error *err) {
     return result;
 }
 
+typedef struct allowance {
+    int64_t real, dry;
+} allowance;
+
 /* A run that could not be looked at, or that a newer dredge wrote, stays. */
-static status remove_run(arena *a, const char *folder, int64_t number, error *err) {
+static status prune_run(allowance *left, arena *a, const char *folder, int64_t number, error *err) {
     run_record run = run_blank("", number, run_folder(a, folder, number));
     const status read = run_load(&run, a, err);
-    if (read != OK && read != CORRUPT)
+    if ((run.dry_run ? left->dry-- : left->real--) > 0 || (read != OK && read != CORRUPT))
         return OK;
     const char *pruned = join(a, folder, PRUNED_FOLDER);
     scratch_remove_tree(pruned);
@@ -221,10 +225,11 @@ status history_prune(const project *p, const char *job, int64_t keep, error *err
     arena a = {0}, each = {0};
     const char *folder = job_folder(&a, p, job);
     int64_list numbers;
+    allowance left = {keep, keep};
     status result = list_numbers(&numbers, &a, folder, err);
     for (size_t i = numbers.count; result == OK && i-- > 0;) {
-        if (is_run(&each, folder, numbers.items[i]) && keep-- <= 0)
-            result = remove_run(&each, folder, numbers.items[i], err);
+        if (is_run(&each, folder, numbers.items[i]))
+            result = prune_run(&left, &each, folder, numbers.items[i], err);
         arena_free(&each);
     }
     arena_free(&a);

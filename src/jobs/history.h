@@ -70,7 +70,7 @@ const char *run_step_file(arena *a, const run_record *run, size_t step, const ch
 status history_begin(run_record *out, arena *a, const project *p, const char *job, error *err);
 /* Replaces the record at once. When the run has ended it is synced, and the page is written. */
 status history_save(const run_record *run, error *err);
-/* Removes all but the newest `keep` runs. The caller holds the job's lock. */
+/* Removes all but the newest `keep` runs, and as many dry runs. The caller holds the job's lock. */
 status history_prune(const project *p, const char *job, int64_t keep, error *err);
 
 /* Those that have runs, whether or not the project still has them. */

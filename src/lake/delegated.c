@@ -68,10 +68,8 @@ static status open_bucket(lake *l, error *err) {
     return OK;
 }
 
-static status create_secret(arena *a, lake *l, error *err) {
-    const bucket_access *bucket = l->delegated->bucket;
-    credentials keys;
-    TRY(bucket_credentials(&keys, a, bucket, false, err));
+const char *delegated_secret_statement(arena *a, const char *name, const char *scope,
+                                       const bucket_access *bucket, credentials keys) {
     const char *const fields[][2] = {
         {"KEY_ID", keys.key_id},
         {"SECRET", keys.secret},
@@ -79,16 +77,25 @@ static status create_secret(arena *a, lake *l, error *err) {
         {"REGION", bucket->region},
         {"ENDPOINT", bucket->host},
         {"URL_STYLE", bucket->path_style ? "path" : "vhost"},
-        {"SCOPE", l->data_path},
+        {"SCOPE", scope},
     };
     buffer text = {.arena = a};
-    buffer_printf(&text, "CREATE OR REPLACE TEMPORARY SECRET dredge_bucket (TYPE s3, USE_SSL %s",
+    buffer_printf(&text, "CREATE OR REPLACE TEMPORARY SECRET %s (TYPE s3, USE_SSL %s", name,
                   bucket->tls ? "true" : "false");
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         if (fields[i][1])
             buffer_printf(&text, ", %s %s", fields[i][0], sql_quote_text(a, fields[i][1]));
     buffer_add(&text, ")");
-    return sql_exec(l->db, buffer_text(&text), SQL_NO_ARGS, err);
+    return buffer_text(&text);
+}
+
+static status create_secret(arena *a, lake *l, error *err) {
+    const bucket_access *bucket = l->delegated->bucket;
+    credentials keys;
+    TRY(bucket_credentials(&keys, a, bucket, false, err));
+    return sql_exec(l->db,
+                    delegated_secret_statement(a, "dredge_bucket", l->data_path, bucket, keys),
+                    SQL_NO_ARGS, err);
 }
 
 status delegated_reach_storage(lake *l, error *err) {

@@ -65,4 +65,8 @@ status delegated_find_used(const char **used, arena *a, lake *l, const text_list
                            error *err);
 status delegated_count_files(int64_t *count, lake *l, const lake_table *table, error *err);
 
+/* Gives DuckDB the keys for the paths that start with `scope`. It must never be shown. */
+const char *delegated_secret_statement(arena *a, const char *name, const char *scope,
+                                       const bucket_access *bucket, credentials keys);
+
 #endif

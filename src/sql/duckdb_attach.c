@@ -49,7 +49,7 @@ static status attach_motherduck(arena *a, sql *db, error *err) {
                : OK;
 }
 
-static const char *catalog_kind(const sql_config *config) {
+const char *duck_catalog_kind(const sql_config *config) {
     static const char *const kinds[] = {
         [SQL_DUCKDB] = "duckdb", [SQL_SQLITE] = "sqlite", [SQL_POSTGRES] = "postgres"};
     if (config->remote)
@@ -58,7 +58,8 @@ static const char *catalog_kind(const sql_config *config) {
 }
 
 static const char *attach_statement(arena *a, const sql_config *config, const char *catalog) {
-    const char *address = arena_printf(a, "ducklake:%s:%s", catalog_kind(config), config->target);
+    const char *address =
+        arena_printf(a, "ducklake:%s:%s", duck_catalog_kind(config), config->target);
     buffer text = {.arena = a};
     buffer_printf(&text,
                   "ATTACH %s AS " SQL_DELEGATED_LAKE " (METADATA_CATALOG %s,"
@@ -102,7 +103,7 @@ status duck_attach_by_extension(arena *a, sql *db, error *err) {
     if (motherduck)
         TRY(attach_motherduck(a, db, err));
     else if (config->remote || config->dialect != SQL_DUCKDB)
-        TRY(sql_duckdb_load(db, arena_printf(a, "%s_scanner", catalog_kind(config)), err));
+        TRY(sql_duckdb_load(db, arena_printf(a, "%s_scanner", duck_catalog_kind(config)), err));
     if (config->delegated && !config->managed)
         TRY(attach_lake(a, db, catalog, err));
     return enter(a, db, catalog, err);

@@ -16,6 +16,7 @@ typedef struct duck_session {
     bool has_hash, has_filter;
     sql_row_filter filter;
     void *filter_context;
+    struct result_sample *sample; /* see script_run.c; NULL until its function is registered */
 } duck_session;
 
 /* Fills `err` from one of DuckDB's messages, and returns its status, which is never OK. */
@@ -25,6 +26,8 @@ status duck_check_stop(const sql *db, error *err);
 
 /* Attaches a catalog that is remote or delegated, and makes its schema the current one. */
 status duck_attach_by_extension(arena *a, sql *db, error *err);
+/* What stands before the colon in its address: "sqlite", "md". */
+const char *duck_catalog_kind(const sql_config *config);
 /* Takes the address and its secret out of a message, since extensions quote what they attach. */
 void duck_hide_secret(const sql *db, error *err);
 

@@ -1,0 +1,120 @@
+/* What the runner itself reads of a job's lake. It never holds the lake for longer than one call,
+ * as a catalog in a DuckDB file admits one process. */
+#include "jobs/job_run.h"
+
+#include "inspect/status.h"
+#include "lake/snapshots.h"
+#include "report/relay.h"
+
+#include <string.h>
+
+#define CATALOG_BYTES (INT64_C(128) << 20)
+
+status job_lake_settings(settings **out, arena *a, const project *p, const char *name,
+                         const option_set *options, const text_list *flags, error *err) {
+    text_list arguments = {0};
+    for (size_t i = 0; flags && i < flags->count; i++)
+        LIST_ADD(a, &arguments, flags->items[i]);
+    const char *const last[] = {"--project", p->file, "--", name};
+    for (size_t i = 0; i < COUNT_OF(last); i++)
+        LIST_ADD(a, &arguments, last[i]);
+    *out = NEW(a, settings);
+    return settings_read(*out, a, options, (int)arguments.count, arguments.items, err);
+}
+
+status job_lake_open(lake **out, arena *a, job_run *r, lake_mode mode, error *err) {
+    const settings *s = r->lake.settings;
+    const lake_config config = {.address = s->lake,
+                                .metadata_schema = s->metadata_schema,
+                                .data_path = s->data_path,
+                                .mode = mode,
+                                .storage = settings_storage(s),
+                                .memory_bytes = CATALOG_BYTES};
+    TRY(lake_open(out, a, &config, err));
+    TRY(settings_check_data_path(s, *out, err));
+    r->lake.exists = true;
+    r->lake.encrypted = (*out)->encrypted;
+    r->lake.data_path = arena_strdup(r->arena, (*out)->data_path);
+    return OK;
+}
+
+status job_lake_find(job_run *r, error *err) {
+    if (r->lake.exists)
+        return OK;
+    arena a = {0};
+    lake *l;
+    const status result = job_lake_open(&l, &a, r, LAKE_READ, err);
+    arena_free(&a);
+    return result;
+}
+
+/* A bucket is not listed, so there the files that await deletion are left out. */
+static status measure(int64_t *snapshot, int64_t *bytes, arena *a, job_run *r, error *err) {
+    lake *l;
+    const status opened = job_lake_open(&l, a, r, LAKE_READ, err);
+    if (opened == NOT_FOUND)
+        *bytes = 0;
+    TRY(opened);
+    lake_head head;
+    TRY(lake_read_head(&head, l, err));
+    *snapshot = head.snapshot;
+    pin_list pins;
+    TRY(lake_read_pins(&pins, a, l, err));
+    for (size_t i = 0; i < pins.count; i++)
+        r->lake.has_pins |= job_owns_pin(r, &pins.items[i]);
+    *bytes = strstr(l->data_path, "://") ? NONE : disk_use_of_folder(l->data_path);
+    if (*bytes != NONE)
+        return OK;
+    lake_totals totals = {0};
+    TRY(lake_count(&totals, l, err));
+    *bytes = totals.live_bytes + totals.history_bytes;
+    return OK;
+}
+
+void job_lake_measure(int64_t *snapshot, int64_t *bytes, job_run *r) {
+    *snapshot = *bytes = NONE;
+    if (!r->lake.settings)
+        return;
+    arena a = {0};
+    error err;
+    const status result = measure(snapshot, bytes, &a, r, &err);
+    arena_free(&a);
+    if (result != OK && result != NOT_FOUND)
+        transcript_say(r->transcript, STYLE_WARNING, "cannot measure the lake: %s", err.message);
+}
+
+static status find_flagged(text_list *out, arena *a, const step_run *step, error *err) {
+    job_run *r = step->run;
+    settings *s;
+    TRY(job_lake_settings(&s, a, r->project, r->job->lake, r->request.options_of("maintain"),
+                          &step->spec->flags, err));
+    lake *l;
+    TRY(job_lake_open(&l, a, r, LAKE_READ, err));
+    status_settings assumed = settings_for_status(s);
+    assumed.listing = false;
+    /* What status has to remark is not the job's concern; maintenance reports for itself. */
+    const terminal nowhere = {.file = fopen("/dev/null", "we")};
+    if (!nowhere.file)
+        return fail_errno(err, "cannot open /dev/null");
+    console *unheard = console_open(a, &(console_config){nowhere, nowhere, .quiet = true});
+    lake_status found;
+    const status result = inspect_status(&found, a, l, &assumed, relay_open(a, unheard), err);
+    fclose(nowhere.file);
+    TRY(result);
+    for (size_t i = 0; i < found.tables.count; i++) {
+        const table_status *table = &found.tables.items[i];
+        if (!table->needs_maintenance)
+            continue;
+        LIST_ADD(step->arena, out, arena_strdup(step->arena, table->name));
+        transcript_say(r->transcript, STYLE_PLAIN, "%s needs maintenance: %s", table->name,
+                       table->flagged_because);
+    }
+    return OK;
+}
+
+status job_lake_flagged_tables(text_list *out, const step_run *step, error *err) {
+    arena a = {0};
+    const status result = find_flagged(out, &a, step, err);
+    arena_free(&a);
+    return result;
+}

@@ -1,0 +1,139 @@
+/* `retain.snapshots`. A run that succeeded has the pin "job:NAME:N". While a run goes on, what it
+ * saw is shielded from its own maintenance by "job:NAME:N:unfinished". A new pin is always made
+ * before an old one goes, so a crash leaves one too many, which the next good run removes. */
+#include "jobs/job_run.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define UNFINISHED ":unfinished"
+
+static const char *pin_name(arena *a, const job_run *r, const char *suffix) {
+    return arena_printf(a, "job:%s:%" PRId64 "%s", r->job->name, r->record.number, suffix);
+}
+
+bool job_owns_pin(const job_run *r, const lake_pin *pin) {
+    static const char prefix[] = "job:";
+    if (!text_starts_with(pin->name, prefix) ||
+        !text_starts_with(pin->name + strlen(prefix), r->job->name))
+        return false;
+    const char *rest = pin->name + strlen(prefix) + strlen(r->job->name);
+    const size_t digits = *rest == ':' ? strspn(rest + 1, "0123456789") : 0;
+    return digits && (!rest[1 + digits] || text_equal(rest + 1 + digits, UNFINISHED));
+}
+
+static status unpin(lake *l, const char *name, error *err) {
+    lake_pin removed;
+    const status result = lake_remove_pin(&removed, l, name, err);
+    return result == NOT_FOUND ? OK : result;
+}
+
+/* The name may be in use: by an earlier step, or by a run whose history was deleted. */
+static status pin_afresh(lake *l, arena *a, const char *name, int64_t snapshot, error *err) {
+    pin_list pins;
+    TRY(lake_read_pins(&pins, a, l, err));
+    for (size_t i = 0; i < pins.count; i++)
+        if (text_equal(pins.items[i].name, name))
+            TRY(unpin(l, name, err));
+    lake_pin made;
+    return lake_add_pin(&made, l, name, snapshot, err);
+}
+
+static int compare_newest_first(const void *left, const void *right) {
+    const lake_pin *x = left, *y = right;
+    return x->snapshot != y->snapshot ? COMPARE(y->snapshot, x->snapshot)
+                                      : COMPARE(y->pinned_us, x->pinned_us);
+}
+
+/* Leaves `own`, and enough pins of the last good runs to make up retain.snapshots. */
+static status release_older(lake *l, arena *a, job_run *r, const char *own, error *err) {
+    pin_list pins;
+    TRY(lake_read_pins(&pins, a, l, err));
+    LIST_SORT(&pins, compare_newest_first);
+    int64_t kept = 1;
+    for (size_t i = 0; i < pins.count; i++) {
+        lake_pin pin = pins.items[i];
+        if (!job_owns_pin(r, &pin) || text_equal(pin.name, own))
+            continue;
+        const bool finished = !text_ends_with(pin.name, UNFINISHED);
+        if (finished && kept++ < r->job->retain_snapshots)
+            continue;
+        TRY(unpin(l, pin.name, err));
+        pin.name = arena_strdup(r->arena, pin.name);
+        if (finished && !pin.lost)
+            LIST_ADD(r->arena, &r->lake.released, pin);
+    }
+    return OK;
+}
+
+static bool only_maintenance_is_left(const step_run *step) {
+    const job_spec *job = step->run->job;
+    for (size_t i = step->index; i < job->steps.count; i++)
+        if (job->steps.items[i].phase != PHASE_ON_FAILURE &&
+            !text_equal(job->steps.items[i].key, "maintain"))
+            return false;
+    return true;
+}
+
+/* An old pin would hold a whole copy of each rebuilt table through this maintenance. It may go
+ * early only when all of the run's own work has succeeded. */
+static status shield(arena *a, const step_run *step, error *err) {
+    job_run *r = step->run;
+    lake *l;
+    TRY(job_lake_open(&l, a, r, LAKE_WRITE, err));
+    const char *own = pin_name(a, r, UNFINISHED);
+    TRY(pin_afresh(l, a, own, NONE, err));
+    r->lake.has_pins = true;
+    return only_maintenance_is_left(step) ? release_older(l, a, r, own, err) : OK;
+}
+
+status job_pins_before_maintain(const step_run *step, error *err) {
+    if (!step->run->job->retain_snapshots || step->run->failed_step)
+        return OK;
+    arena a = {0};
+    const status result = shield(&a, step, err);
+    arena_free(&a);
+    return result == OK ? OK : fail_within(err, "cannot pin the run's snapshot");
+}
+
+/* If maintenance has expired a released snapshot before it failed, this run's stands in for it. */
+static status take_back(lake *l, arena *a, job_run *r, error *err) {
+    const char *own = pin_name(a, r, UNFINISHED);
+    bool all_are_back = true;
+    for (size_t i = 0; i < r->lake.released.count; i++) {
+        const lake_pin *old = &r->lake.released.items[i];
+        lake_pin made;
+        const status result = lake_add_pin(&made, l, old->name, old->snapshot, err);
+        if (result != OK && result != NOT_FOUND)
+            return result;
+        if (result == NOT_FOUND)
+            transcript_say(r->transcript, STYLE_WARNING,
+                           "The snapshot of %s has expired, so %s stays in its place", old->name,
+                           own);
+        all_are_back &= result == OK;
+    }
+    return all_are_back ? unpin(l, own, err) : OK;
+}
+
+static status settle(arena *a, job_run *r, error *err) {
+    lake *l;
+    TRY(job_lake_open(&l, a, r, LAKE_WRITE, err));
+    if (r->record.state != RUN_SUCCEEDED)
+        return take_back(l, a, r, err);
+    const char *own = r->job->retain_snapshots ? pin_name(a, r, "") : NULL;
+    if (own)
+        TRY(pin_afresh(l, a, own, r->record.snapshot.after, err));
+    return release_older(l, a, r, own, err);
+}
+
+status job_pins_settle(job_run *r, error *err) {
+    const bool pins_anew = r->record.state == RUN_SUCCEEDED && r->job->retain_snapshots;
+    if (!r->lake.settings || r->request.dry_run || !(pins_anew || r->lake.has_pins))
+        return OK;
+    arena a = {0};
+    const status result = settle(&a, r, err);
+    arena_free(&a);
+    return result == OK ? OK : fail_within(err, "cannot update the pins of retain.snapshots");
+}

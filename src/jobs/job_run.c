@@ -1,0 +1,58 @@
+/* What the kinds of step share. */
+#include "jobs/job_run.h"
+
+#include "base/clock.h"
+#include "base/stop.h"
+#include "base/units.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define CANCEL_CHECK_US (100 * MILLISECOND_US) /* the request is a file, so it raises no event */
+
+bool run_is_cancelled(const job_run *r) {
+    for (; r; r = r->parent)
+        if (r->record.folder && history_cancel_asked(&r->record))
+            return true;
+    return stop_requested();
+}
+
+status run_watch(bool *running, const job_run *r, process *p, error *err) {
+    const int64_t left_us = r->limit.end_us - clock_steady_us();
+    *running = process_watch(p, MIN(left_us, CANCEL_CHECK_US));
+    if (!*running)
+        return OK;
+    if (run_is_cancelled(r))
+        return fail(err, FAILED, "%s", stop_requested() ? "stopped by a signal" : "on request");
+    if (left_us > 0)
+        return OK;
+    return fail(err, FAILED, "timed out after %s", format_duration(r->arena, r->limit.length_us));
+}
+
+status step_skip(const step_run *step, const char *reason) {
+    step->record->state = RUN_SKIPPED;
+    step->record->message = arena_strdup(step->run->arena, reason);
+    return OK;
+}
+
+status run_make_folders(const char *path, error *err) {
+    arena a = {0};
+    status result = OK;
+    for (const char *slash = path; result == OK && *slash && (slash = strchr(slash + 1, '/'));) {
+        const char *folder = arena_strndup(&a, path, (size_t)(slash - path));
+        if (mkdir(folder, 0777) != 0 && errno != EEXIST)
+            result = fail_errno(err, "cannot make the folder %s", folder);
+    }
+    arena_free(&a);
+    return result;
+}
+
+status run_write_file(const char *path, const char *text, error *err) {
+    TRY(run_make_folders(path, err));
+    FILE *file = fopen(path, "we");
+    if (!file)
+        return fail_errno(err, "cannot write %s", path);
+    const bool written = fputs(text, file) >= 0;
+    return fclose(file) == 0 && written ? OK : fail_errno(err, "cannot write %s", path);
+}

@@ -1,0 +1,111 @@
+/* A run in progress, and the parts of the runner. Private to jobs/. The working folder is the
+ * project's throughout. */
+#ifndef DREDGE_JOBS_JOB_RUN_H
+#define DREDGE_JOBS_JOB_RUN_H
+
+#include "jobs/runner.h"
+#include "jobs/transcript.h"
+#include "lake/pins.h"
+#include "project/settings.h"
+
+#define NO_DEADLINE INT64_MAX
+
+enum {
+    MOST_STEP_FILE_BYTES = 16 << 20
+};
+
+typedef struct time_limit {
+    int64_t end_us; /* on the steady clock, or NO_DEADLINE */
+    int64_t length_us;
+} time_limit;
+
+typedef struct job_lake {
+    settings *settings; /* NULL if the job has no lake */
+    bool exists;        /* is known to */
+    bool encrypted;
+    const char *data_path; /* the catalog's, or else the project's, or NULL */
+    bool has_pins;         /* of this job */
+    pin_list released;     /* before this run was known to succeed */
+} job_lake;
+
+typedef struct job_run {
+    arena *arena;
+    const struct job_run *parent; /* or NULL */
+    run_request request;
+    const job_spec *job;
+    const project *project; /* its paths are absolute */
+    console *console;
+    mask *secrets;
+    transcript *transcript;
+    run_record record;
+    job_lake lake;
+    time_limit limit;            /* of the current step */
+    const char *failed_step;     /* the first of the last attempt, or NULL */
+    struct sql_session *session; /* while a worker holds the lake */
+} job_run;
+
+/* One step of an attempt. A step that is skipped sets that state, and returns OK. */
+typedef struct step_run {
+    job_run *run;
+    arena *arena; /* ends with the step */
+    size_t index;
+    const step_spec *spec;
+    step_record *record;
+} step_run;
+
+/* runner.c */
+status step_child_job(const step_run *step, error *err);
+void run_save(job_run *r); /* a failure is reported, and the run goes on */
+
+/* attempts.c. Runs the steps of all phases, and sets the record's state and message. */
+void run_all_steps(job_run *r);
+step_records run_pending_steps(const job_run *r);
+
+/* job_run.c */
+bool run_is_cancelled(const job_run *r);
+/* Waits for the next event of `p`. FAILED once the run is cancelled or the step out of time. */
+status run_watch(bool *running, const job_run *r, process *p, error *err);
+status step_skip(const step_run *step, const char *reason);
+/* Writes a whole file, and makes the folders that lead to it. */
+status run_write_file(const char *path, const char *text, error *err);
+status run_make_folders(const char *path, error *err); /* those up to the last slash */
+
+/* step_sql.c */
+status step_sql(const step_run *step, error *err);
+status step_create_lake(const step_run *step, error *err); /* if it is missing, and may be */
+void run_release_lake(job_run *r);                         /* ends the worker */
+
+/* step_program.c */
+status step_shell(const step_run *step, error *err);
+status step_notebook(const step_run *step, error *err);
+status step_command(const step_run *step, error *err);
+
+/* job_lake.c. The worker must not hold the lake during any of these. */
+status job_lake_settings(settings **out, arena *a, const project *p, const char *name,
+                         const option_set *options, const text_list *flags, error *err);
+status job_lake_open(lake **out, arena *a, job_run *r, lake_mode mode, error *err);
+status job_lake_find(job_run *r, error *err); /* NOT_FOUND if it does not exist yet */
+void job_lake_measure(int64_t *snapshot, int64_t *bytes, job_run *r);
+/* The tables that a maintain step covers and `status` flags. */
+status job_lake_flagged_tables(text_list *out, const step_run *step, error *err);
+
+/* job_pins.c */
+bool job_owns_pin(const job_run *r, const lake_pin *pin);
+status job_pins_before_maintain(const step_run *step, error *err);
+status job_pins_settle(job_run *r, error *err); /* once the run's state is final */
+
+/* job_secrets.c */
+void job_secrets_collect(mask *secrets, const project *p);
+/* The statements that give DuckDB the project's storage, and the bucket of the lake. */
+status job_secrets_statements(text_list *out, arena *a, job_run *r, error *err);
+
+/* provenance.c */
+status provenance_save_sources(const job_run *r, error *err);
+status provenance_save_source(const job_run *r, size_t step, const char *text, error *err);
+void provenance_read_git(job_run *r);
+
+/* disk_use.c. Each is NONE if it cannot be told. */
+int64_t disk_use_of_folder(const char *folder);
+int64_t disk_use_of_project(const job_run *r);
+
+#endif

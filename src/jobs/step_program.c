@@ -1,0 +1,261 @@
+/* The steps that are a program: a command line, a notebook, or one of dredge's own commands. */
+#include "jobs/job_run.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define PROJECT_PYTHON ".venv/bin/python"
+#define PARAM_PREFIX "DREDGE_PARAM_"
+
+enum {
+    COMMAND_PARTIAL = 3,
+    COMMAND_LOCKED = 4,
+};
+
+/* A `value` of NULL only removes the variable, which an outer run may have set. */
+static void set_variable(text_list *environment, arena *a, const char *name, const char *value) {
+    const char *start = arena_printf(a, "%s=", name);
+    size_t kept = 0;
+    for (size_t i = 0; i < environment->count; i++)
+        if (!text_starts_with(environment->items[i], start))
+            environment->items[kept++] = environment->items[i];
+    environment->count = kept;
+    if (value)
+        LIST_ADD(a, environment, arena_printf(a, "%s%s", start, value));
+}
+
+static const char *param_variable(arena *a, const char *name) {
+    char *variable = arena_printf(a, PARAM_PREFIX "%s", name);
+    for (char *c = variable; *c; c++)
+        *c = isalnum((unsigned char)*c) ? (char)toupper((unsigned char)*c) : '_';
+    return variable;
+}
+
+static const char *attach_string(arena *a, const char *address) {
+    static const char prefix[] = "ducklake:";
+    const bool whole =
+        strncasecmp(address, prefix, strlen(prefix)) == 0 || text_starts_with(address, "md:");
+    return whole ? address : arena_printf(a, "%s%s", prefix, address);
+}
+
+static text_list step_environment(const step_run *step) {
+    const job_run *r = step->run;
+    const job_spec *job = r->job;
+    const settings *s = r->lake.settings;
+    arena *a = step->arena;
+    const bool late = step->spec->phase != PHASE_STEPS;
+    const char *outcome = run_state_name(r->failed_step ? RUN_FAILED : RUN_SUCCEEDED);
+    const char *const variables[][2] = {
+        {"PWD", arena_strndup(a, r->project->folder, MAX(strlen(r->project->folder) - 1, 1))},
+        {"DREDGE_JOB", job->name},
+        {"DREDGE_RUN", arena_printf(a, "%" PRId64, r->record.number)},
+        {"DREDGE_RUN_DIR", r->record.folder},
+        {"DREDGE_LAKE", job->lake},
+        {"DREDGE_CATALOG", s ? attach_string(a, s->lake) : NULL},
+        {"DREDGE_METADATA_SCHEMA", s ? s->metadata_schema : NULL},
+        {"DREDGE_DATA_PATH", r->lake.data_path},
+        {"DREDGE_THREADS", job->threads ? arena_printf(a, "%" PRId64, job->threads) : NULL},
+        {"DREDGE_MEMORY_LIMIT",
+         job->memory_bytes ? arena_printf(a, "%" PRId64 "B", job->memory_bytes) : NULL},
+        {"DREDGE_STATUS", late ? outcome : NULL},
+        {"DREDGE_FAILED_STEP", late ? r->failed_step : NULL},
+        {"DREDGE_ERROR", late ? r->record.message : NULL},
+        {"PYTHONUNBUFFERED", "1"},
+    };
+    text_list environment = {0};
+    for (char **entry = environ; *entry; entry++)
+        if (!text_starts_with(*entry, PARAM_PREFIX))
+            LIST_ADD(a, &environment, *entry);
+    for (size_t i = 0; i < COUNT_OF(variables); i++)
+        set_variable(&environment, a, variables[i][0], variables[i][1]);
+    const param_list *params = &r->request.params;
+    for (size_t i = 0; i < params->count; i++)
+        set_variable(&environment, a, param_variable(a, params->items[i].name),
+                     params->items[i].value);
+    return environment;
+}
+
+static void receive(void *context, process_stream from, const char *data, size_t bytes) {
+    transcript_output(context, from, data, bytes);
+}
+
+/* OK if the program ran to its own end, whatever that was. */
+static status run_program(process_exit *ended, const step_run *step, text_list arguments,
+                          error *err) {
+    const process_config config = {.arguments = arguments,
+                                   .environment = step_environment(step),
+                                   .receive = receive,
+                                   .context = step->run->transcript};
+    process *p;
+    status result = process_start(&p, step->arena, &config, err);
+    for (bool running = true; result == OK && running;)
+        result = run_watch(&running, step->run, p, err);
+    *ended = process_end(p);
+    step->record->peak_memory_bytes = ended->peak_memory_bytes;
+    return result;
+}
+
+static status judge(const step_run *step, process_exit ended, error *err) {
+    if (!ended.code && !ended.signal)
+        return OK;
+    const char *words = transcript_last_error(step->arena, step->run->transcript);
+    return fail(err, FAILED, "%s%s%s", process_exit_text(step->arena, ended), *words ? ": " : "",
+                words);
+}
+
+static void add_words(text_list *list, arena *a, const char *const *words) {
+    for (; *words; words++)
+        LIST_ADD(a, list, *words);
+}
+
+#define ADD_WORDS(list, a, ...) add_words((list), (a), (const char *const[]){__VA_ARGS__, NULL})
+
+status step_shell(const step_run *step, error *err) {
+    if (step->run->request.dry_run)
+        return step_skip(step,
+                         arena_printf(step->arena, "dry run; would run %s", step->spec->target));
+    text_list arguments = {0};
+    ADD_WORDS(&arguments, step->arena, "/bin/sh", "-c", step->spec->target);
+    process_exit ended;
+    TRY(run_program(&ended, step, arguments, err));
+    return judge(step, ended, err);
+}
+
+static const char *find_python(arena *a, const project *p) {
+    const char *chosen = getenv("DREDGE_PYTHON");
+    if (chosen && *chosen)
+        return chosen;
+    const char *own = project_path(a, p, PROJECT_PYTHON);
+    return access(own, X_OK) == 0 ? own : "python3";
+}
+
+status step_notebook(const step_run *step, error *err) {
+    const job_run *r = step->run;
+    arena *a = step->arena;
+    const char *python = find_python(a, r->project);
+    if (r->request.dry_run)
+        return step_skip(step, arena_printf(a, "dry run; would run it with %s", python));
+    const char *notebook = project_path(a, r->project, step->spec->target);
+    text_list arguments = {0};
+    if (r->job->full_output) {
+        const char *page = run_step_file(a, &r->record, step->index, ".notebook.html");
+        unlink(page); /* an earlier attempt's, which marimo would ask about */
+        ADD_WORDS(&arguments, a, python, "-m", "marimo", "export", "html", notebook, "-o", page,
+                  "--");
+    } else {
+        ADD_WORDS(&arguments, a, python, notebook);
+    }
+    const param_list *params = &r->request.params;
+    for (size_t i = 0; i < params->count; i++)
+        LIST_ADD(a, &arguments,
+                 arena_printf(a, "--%s=%s", params->items[i].name, params->items[i].value));
+    process_exit ended;
+    const status result = run_program(&ended, step, arguments, err);
+    if (result == NOT_FOUND)
+        return fail(err, FAILED, "there is no %s; set DREDGE_PYTHON to a Python that has marimo",
+                    python);
+    TRY(result);
+    const char *words = transcript_last_error(a, r->transcript);
+    if (ended.code &&
+        (strstr(words, "No module named 'marimo'") || strstr(words, "No module named marimo")))
+        return fail(err, FAILED,
+                    "%s does not have marimo; run `python3 -m venv .venv && .venv/bin/pip install "
+                    "marimo` in the project, or set DREDGE_PYTHON to a Python that has it",
+                    python);
+    return judge(step, ended, err);
+}
+
+static bool has_flag(const text_list *flags, const char *start) {
+    for (size_t i = 0; i < flags->count; i++)
+        if (text_starts_with(flags->items[i], start))
+            return true;
+    return false;
+}
+
+/* A glob that matches only this name. */
+static const char *table_flag(arena *a, const char *name) {
+    buffer flag = {.arena = a};
+    buffer_add(&flag, "--table=");
+    for (; *name; name++) {
+        if (*name == '\\')
+            buffer_add(&flag, "\\\\");
+        else if (strchr("*?[ ", *name))
+            buffer_printf(&flag, "[%c]", *name);
+        else
+            buffer_add_byte(&flag, (uint8_t)*name);
+    }
+    return buffer_text(&flag);
+}
+
+/* `tables` take the place of the step's own, unless there are none. */
+static text_list command_arguments(const step_run *step, const text_list *tables) {
+    const job_run *r = step->run;
+    const text_list *flags = &step->spec->flags;
+    arena *a = step->arena;
+    text_list arguments = {0};
+    ADD_WORDS(&arguments, a, OWN_PROGRAM, step->spec->key,
+              arena_printf(a, "--project=%s", r->project->file));
+    for (size_t i = 0; i < flags->count; i++)
+        if (!tables->count || !text_starts_with(flags->items[i], "--table="))
+            LIST_ADD(a, &arguments, flags->items[i]);
+    for (size_t i = 0; i < tables->count; i++)
+        LIST_ADD(a, &arguments, table_flag(a, tables->items[i]));
+    if (r->job->threads && !has_flag(flags, "--threads="))
+        LIST_ADD(a, &arguments, arena_printf(a, "--threads=%" PRId64, r->job->threads));
+    if (r->job->memory_bytes && !has_flag(flags, "--memory-limit="))
+        LIST_ADD(a, &arguments, arena_printf(a, "--memory-limit=%" PRId64, r->job->memory_bytes));
+    if (r->request.dry_run)
+        LIST_ADD(a, &arguments, "--dry-run");
+    if (console_config_of(r->console)->verbose)
+        LIST_ADD(a, &arguments, "--verbose");
+    if (r->job->lake)
+        ADD_WORDS(&arguments, a, "--", r->job->lake);
+    return arguments;
+}
+
+static bool has_max_duration(const step_run *step) {
+    const job_run *r = step->run;
+    settings *s;
+    error changed; /* they were checked before the run */
+    return job_lake_settings(&s, step->arena, r->project, r->job->lake,
+                             r->request.options_of("maintain"), &step->spec->flags,
+                             &changed) == OK &&
+           s->max_duration_us > 0;
+}
+
+status step_command(const step_run *step, error *err) {
+    job_run *r = step->run;
+    const bool maintains = text_equal(step->spec->key, "maintain");
+    if (r->request.dry_run && !maintains)
+        return step_skip(step, "dry run");
+    if (r->request.dry_run && job_lake_find(r, err) == NOT_FOUND && r->lake.settings->data_path)
+        return step_skip(step, "dry run; the lake does not exist yet");
+    text_list tables = {0};
+    if (step->spec->when_needed) {
+        TRY(job_lake_flagged_tables(&tables, step, err));
+        if (!tables.count)
+            return step_skip(step, "no table needs maintenance");
+    }
+    if (maintains && !r->request.dry_run)
+        TRY(job_pins_before_maintain(step, err));
+    process_exit ended;
+    TRY(run_program(&ended, step, command_arguments(step, &tables), err));
+    if (maintains && ended.code == COMMAND_LOCKED)
+        return step_skip(step, "another dredge is maintaining the lake");
+    if (maintains && ended.code == COMMAND_PARTIAL && has_max_duration(step)) {
+        step->record->message = "some work is left for the next run; the log says what";
+        return OK;
+    }
+    if (ended.code == COMMAND_PARTIAL)
+        return fail(err, FAILED, "%s; the log has the problems",
+                    maintains || text_equal(step->spec->key, "backup") ? "it was only partly done"
+                                                                       : "it found damage");
+    return judge(step, ended, err);
+}

@@ -1,0 +1,220 @@
+/* Runs one of a person's statements. The rows of a query are streamed and counted. The first few
+ * are handed back to DuckDB through a table function, as only DuckDB can spell every type as text.
+ */
+#include "base/text.h"
+#include "sql/duckdb_session.h"
+#include "sql/script.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define SAMPLE_FUNCTION "__dredge_sample"
+
+typedef struct result_sample {
+    duckdb_logical_type types[SCRIPT_SHOWN_COLUMNS];
+    duckdb_data_chunk chunks[SCRIPT_SHOWN_ROWS];
+    size_t column_count, chunk_count, next_chunk;
+} result_sample;
+
+static void bind_sample(duckdb_bind_info info) {
+    const result_sample *sample = duckdb_bind_get_extra_info(info);
+    for (size_t i = 0; i < sample->column_count; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "c%zu", i);
+        duckdb_bind_add_result_column(info, name, sample->types[i]);
+    }
+}
+
+static void start_sample(duckdb_init_info info) {
+    ((result_sample *)duckdb_init_get_extra_info(info))->next_chunk = 0;
+}
+
+static void scan_sample(duckdb_function_info info, duckdb_data_chunk out) {
+    result_sample *sample = duckdb_function_get_extra_info(info);
+    if (sample->next_chunk == sample->chunk_count)
+        return;
+    duckdb_data_chunk chunk = sample->chunks[sample->next_chunk++];
+    for (size_t i = 0; i < sample->column_count; i++)
+        duckdb_vector_reference_vector(duckdb_data_chunk_get_vector(out, i),
+                                       duckdb_data_chunk_get_vector(chunk, i));
+    duckdb_data_chunk_set_size(out, duckdb_data_chunk_get_size(chunk));
+}
+
+static status register_sample(sql *db, error *err) {
+    duck_session *session = db->connection;
+    session->sample = NEW(&db->memory, result_sample);
+    duckdb_table_function function = duckdb_create_table_function();
+    duckdb_table_function_set_name(function, SAMPLE_FUNCTION);
+    duckdb_table_function_set_extra_info(function, session->sample, NULL);
+    duckdb_table_function_set_bind(function, bind_sample);
+    duckdb_table_function_set_init(function, start_sample);
+    duckdb_table_function_set_function(function, scan_sample);
+    const duckdb_state state = duckdb_register_table_function(session->link, function);
+    duckdb_destroy_table_function(&function);
+    return state == DuckDBSuccess ? OK : fail(err, FAILED, "DuckDB refuses " SAMPLE_FUNCTION);
+}
+
+static void clear_sample(result_sample *sample) {
+    while (sample->column_count)
+        duckdb_destroy_logical_type(&sample->types[--sample->column_count]);
+    while (sample->chunk_count)
+        duckdb_destroy_data_chunk(&sample->chunks[--sample->chunk_count]);
+}
+
+static status spell_sample(script_result *out, arena *a, sql *db, error *err) {
+    const duck_session *session = db->connection;
+    const char *query =
+        arena_printf(a,
+                     "SELECT CASE WHEN length(COLUMNS(*)) > %d THEN left(COLUMNS(*), %d) || '…'"
+                     " ELSE COLUMNS(*) END FROM (SELECT CAST(COLUMNS(*) AS VARCHAR)"
+                     " FROM (FROM " SAMPLE_FUNCTION "() LIMIT %d))",
+                     SCRIPT_SHOWN_CHARACTERS, SCRIPT_SHOWN_CHARACTERS, SCRIPT_SHOWN_ROWS);
+    out->shown = rows_open(a);
+    duckdb_result answer = {0};
+    const status result = duckdb_query(session->link, query, &answer) == DuckDBSuccess
+                              ? duck_read_result(db, &answer, out->shown, err)
+                              : duck_fail(duckdb_result_error(&answer), err);
+    duckdb_destroy_result(&answer);
+    return result == OK ? rows_rewind(out->shown, err) : result;
+}
+
+/* DuckDB points into the statement with "LINE 2:". That becomes the line of the file. */
+static status fail_at(const char *file, const script_statement *statement, const char *message,
+                      error *err) {
+    static const char pointer[] = "\nLINE ";
+    const char *inside = message ? strstr(message, pointer) : NULL;
+    const int64_t offset = inside ? strtoll(inside + strlen(pointer), NULL, 10) - 1 : 0;
+    driver_set_error(err, FAILED, "DuckDB", message);
+    if (offset > 0)
+        return fail_within(err, "%s:%" PRId64 " (at line %" PRId64 ")", file, statement->line,
+                           statement->line + offset);
+    return fail_within(err, "%s:%" PRId64, file, statement->line);
+}
+
+typedef struct execution {
+    script_result *out;
+    arena *arena;
+    sql *db;
+    const char *file;
+    const script_statement *statement;
+    result_sample *sample;
+} execution;
+
+static status read_answer(const execution *e, duckdb_result *answer, error *err) {
+    if (duckdb_result_error(answer))
+        return fail_at(e->file, e->statement, duckdb_result_error(answer), err);
+    if (duckdb_result_return_type(*answer) != DUCKDB_RESULT_TYPE_QUERY_RESULT)
+        return OK;
+    script_result *out = e->out;
+    result_sample *sample = e->sample;
+    clear_sample(sample);
+    *out = (script_result){0};
+    for (idx_t i = 0; i < MIN(duckdb_column_count(answer), SCRIPT_SHOWN_COLUMNS); i++) {
+        LIST_ADD(e->arena, &out->columns, arena_strdup(e->arena, duckdb_column_name(answer, i)));
+        sample->types[sample->column_count++] = duckdb_column_logical_type(answer, i);
+    }
+    for (duckdb_data_chunk chunk; (chunk = duckdb_fetch_chunk(*answer));) {
+        const int64_t rows = (int64_t)duckdb_data_chunk_get_size(chunk);
+        if (rows > 0 && out->row_count < SCRIPT_SHOWN_ROWS)
+            sample->chunks[sample->chunk_count++] = chunk;
+        else
+            duckdb_destroy_data_chunk(&chunk);
+        out->row_count += rows;
+    }
+    /* CHECKPOINT and calls like it answer with an empty column of this name. */
+    out->is_query = out->row_count > 0 || out->columns.count != 1 ||
+                    !text_equal(out->columns.items[0], "Success");
+    const char *failure = duckdb_result_error(answer);
+    return failure ? fail_at(e->file, e->statement, failure, err) : OK;
+}
+
+static status stream_part(const execution *e, duckdb_extracted_statements parts, idx_t index,
+                          error *err) {
+    const duck_session *session = e->db->connection;
+    duckdb_prepared_statement prepared = NULL;
+    duckdb_pending_result pending = NULL;
+    duckdb_result answer = {0};
+    status result;
+    if (duckdb_prepare_extracted_statement(session->link, parts, index, &prepared) != DuckDBSuccess)
+        result = fail_at(e->file, e->statement, duckdb_prepare_error(prepared), err);
+    else if (duckdb_pending_prepared_streaming(prepared, &pending) != DuckDBSuccess)
+        result = fail_at(e->file, e->statement, duckdb_pending_error(pending), err);
+    else if (duckdb_execute_pending(pending, &answer) != DuckDBSuccess)
+        result = fail_at(e->file, e->statement, duckdb_result_error(&answer), err);
+    else
+        result = read_answer(e, &answer, err);
+    duckdb_destroy_result(&answer);
+    duckdb_destroy_pending(&pending);
+    duckdb_destroy_prepare(&prepared);
+    return result;
+}
+
+/* One statement may stand for several: a PIVOT first creates a type. */
+static status stream(const execution *e, error *err) {
+    const duck_session *session = e->db->connection;
+    duckdb_extracted_statements parts = NULL;
+    const idx_t count = duckdb_extract_statements(session->link, e->statement->text, &parts);
+    status result =
+        count ? OK : fail_at(e->file, e->statement, duckdb_extract_statements_error(parts), err);
+    for (idx_t i = 0; result == OK && i < count; i++)
+        result = stream_part(e, parts, i, err);
+    duckdb_destroy_extracted(&parts);
+    return result;
+}
+
+static status run_whole(const execution *e, error *err) {
+    const duck_session *session = e->db->connection;
+    duckdb_result answer = {0};
+    const status result = duckdb_query(session->link, e->statement->text, &answer) == DuckDBSuccess
+                              ? read_answer(e, &answer, err)
+                              : fail_at(e->file, e->statement, duckdb_result_error(&answer), err);
+    duckdb_destroy_result(&answer);
+    return result;
+}
+
+/* Only a prepared statement can be streamed, and it may be bound twice. That is for queries, then,
+ * and not for DuckLake's calls, which do part of their work while they are bound. */
+static bool may_return_many_rows(const char *text) {
+    static const char *const starts[] = {"select", "from",  "with",    "values",
+                                         "table",  "pivot", "unpivot", "("};
+    for (size_t i = 0; i < COUNT_OF(starts); i++)
+        if (strncasecmp(text, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
+status script_run(script_result *out, arena *a, sql *db, const char *file,
+                  const script_statement *statement, error *err) {
+    const duck_session *session = db->connection;
+    *out = (script_result){0};
+    if (!session->sample)
+        TRY(register_sample(db, err));
+    const execution e = {out, a, db, file, statement, session->sample};
+    status result = may_return_many_rows(statement->text) ? stream(&e, err) : run_whole(&e, err);
+    if (result == OK && out->row_count > 0 && spell_sample(out, a, db, err) != OK)
+        result = fail_within(err, "%s:%" PRId64 ": cannot show the result", file, statement->line);
+    clear_sample(e.sample);
+    return result;
+}
+
+status script_parse(sql *db, const char *file, const script_statement *statement, error *err) {
+    const duck_session *session = db->connection;
+    duckdb_extracted_statements parts = NULL;
+    const char *message = duckdb_extract_statements(session->link, statement->text, &parts)
+                              ? NULL
+                              : duckdb_extract_statements_error(parts);
+    /* A PRAGMA is also expanded, which may fail for want of what an earlier statement makes. */
+    const status result = message && text_starts_with(message, "Parser Error")
+                              ? fail_at(file, statement, message, err)
+                              : OK;
+    duckdb_destroy_extracted(&parts);
+    return result;
+}
+
+bool script_abandon_transaction(sql *db) {
+    error none_open;
+    return duck_run(db, "ROLLBACK", SQL_NO_ARGS, NULL, &none_open) == OK;
+}
