@@ -10,6 +10,7 @@
 # make bench       compare with DuckLake's own calls; BENCH_ARGS='--pairs 1 stream' narrows it
 # make bench-scale long histories, many tables and hourly runs
 # make bench-backup backups against `cp -r`, and their memory
+# make bench-jobs  what the runner adds, and the orders pipeline; BENCH_ARGS='pipeline --profile large'
 #
 # Each target first installs what it lacks. WERROR=1 makes warnings errors, as on CI.
 # DUCKDB_DIR=folder names another libduckdb.
@@ -31,7 +32,8 @@ configure = cmake -S . -B $1 --log-level=WARNING \
 	-DDREDGE_SANITIZE=$2 -DDREDGE_WERROR=$(WERROR) -DDUCKDB_DIR='$(abspath $(DUCKDB_DIR))' >/dev/null
 compile = cmake --build $1 --parallel $(JOBS) --target $2
 
-.PHONY: all sanitized test unit e2e faults fuzz lint format demo bench bench-scale bench-backup clean
+.PHONY: all sanitized test unit e2e faults fuzz lint format demo bench bench-scale bench-backup \
+	bench-jobs clean
 .NOTPARALLEL:
 
 all: setup-build
@@ -91,6 +93,9 @@ bench-scale: setup-bench all
 
 bench-backup: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/backup.py $(BENCH_ARGS)
+
+bench-jobs: setup-bench all
+	$(WITH_SUPPORT) $(VENV)/python bench/jobs.py $(BENCH_ARGS)
 
 clean:
 	rm -rf build
