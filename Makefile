@@ -62,7 +62,8 @@ e2e: setup-test sanitized
 faults: setup-test all
 	@$(call compile,build,dredge-faulty)
 	ALL_FAULTS=1 DREDGE='$(CURDIR)/build/dredge' $(VENV)/python -m pytest -n $(JOBS) \
-		tests/e2e/test_*faults.py tests/e2e/test_writers.py $(PYTEST_ARGS)
+		tests/e2e/test_*faults.py \
+		$(patsubst %,tests/e2e/test_%.py,writers backup restore rollback rewind failsafe) $(PYTEST_ARGS)
 
 fuzz: setup-fuzz
 	scripts/fuzz.sh $(or $(FUZZ_SECONDS),5)

@@ -223,3 +223,29 @@ status manifest_write(repository *r, const backup_manifest *backup, error *err) 
     arena_free(&a);
     return result;
 }
+
+bool backups_are_of_one_lake(const backup_manifest *one, const backup_manifest *other) {
+    if (one->damage || other->damage || text_equal(one->data_path, other->data_path))
+        return true;
+    return text_equal(one->lake_label, other->lake_label) &&
+           text_equal(one->metadata_schema ? one->metadata_schema : "",
+                      other->metadata_schema ? other->metadata_schema : "");
+}
+
+bool backups_are_of_several_lakes(const manifest_list *backups) {
+    const backup_manifest *previous = NULL;
+    for (size_t i = 0; i < backups->count; i++) {
+        const backup_manifest *m = &backups->items[i];
+        if (previous && !backups_are_of_one_lake(previous, m))
+            return true;
+        previous = m->damage ? previous : m;
+    }
+    return false;
+}
+
+const backup_manifest *backups_newest_at(const manifest_list *backups, const char *data_path) {
+    for (size_t i = backups->count; i-- > 0;)
+        if (!backups->items[i].damage && text_equal(backups->items[i].data_path, data_path))
+            return &backups->items[i];
+    return NULL;
+}

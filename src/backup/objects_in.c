@@ -6,6 +6,7 @@
 #include "base/spool.h"
 #include "base/stop.h"
 #include "base/text.h"
+#include "lake/inventory.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -209,11 +210,16 @@ static status record_read(intake *in, taken_file *file, const content *source, e
     if (source->outcome != OK)
         return record_loss(in, file, source->outcome == NOT_FOUND ? "is missing" : "is changing",
                            err);
-    if (is_needed(file) && file->entry.known_sha256 &&
-        !text_equal(file->entry.known_sha256, source->sha256))
+    const bool changed = is_needed(file) && file->entry.known_sha256 &&
+                         !text_equal(file->entry.known_sha256, source->sha256);
+    /* A registered file may be replaced under its name. One of the lake's own has been damaged. */
+    if (changed && holds_known(in, &file->entry) && file->entry.known.bytes == source->bytes &&
+        file_author_of(path_name(file->path), in->lake->mark) != AUTHOR_UNKNOWN)
+        return record_loss(in, file, "has been altered", err);
+    if (changed)
         observer_tell(o, NOTICE_INFO, NULL,
-                      "%s has changed since the previous backup, which a lake's files never do; "
-                      "run `dredge check --deep` before pruning the earlier backups",
+                      "%s has changed since the previous backup; run `dredge check --deep` before "
+                      "pruning the earlier backups",
                       file->path);
     if (file->copied) {
         in->result->objects_copied++;

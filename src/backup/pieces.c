@@ -1,6 +1,7 @@
 /* Reads the catalog and the list of objects of one backup. */
 #include "backup/layout.h"
 
+#include "base/path.h"
 #include "base/text.h"
 
 #define SCRATCH_MEMORY_BYTES (INT64_C(96) << 20)
@@ -17,7 +18,10 @@ status piece_fetch(const char **local, arena *a, repository *r, const char *id, 
         return fail(err, CORRUPT, "%s %s; use another backup", found.path,
                     found.outcome == NOT_FOUND ? "is missing" : "has been cut or altered");
     *local = found.local;
-    return OK;
+    if (!path_is_pattern(found.local) || !text_equal(name, LIST_PIECE))
+        return OK;
+    *local = scratch_file(r->config.scratch, a, ".parquet"); /* or DuckDB would read others */
+    return store_copy(r->config.store, &(store_pair){found.local, *local, found.bytes}, 1, err);
 }
 
 static sql_config scratch_config(arena *a, const repository *r) {

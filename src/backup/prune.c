@@ -8,6 +8,7 @@
 #include "base/spool.h"
 #include "base/stop.h"
 #include "base/text.h"
+#include "lake/coverage.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -28,49 +29,60 @@ typedef struct pruning {
     spool *doomed;      /* each record is a size, then a path */
 } pruning;
 
-/* `newer` and `newer_complete` count the usable backups after this one. */
-static const char *reason_to_keep(const backup_manifest *m, const prune_settings *rules,
-                                  int64_t newer, int64_t newer_complete, int64_t now_us) {
+/* The usable backups of the same lake that came after one. */
+typedef struct successors {
+    int64_t count, complete;
+    int64_t first_us; /* when the first of them began, or INT64_MAX */
+} successors;
+
+static successors successors_of(const manifest_list *backups, size_t at) {
+    successors later = {.first_us = INT64_MAX};
+    for (size_t i = at + 1; i < backups->count; i++) {
+        const backup_manifest *m = &backups->items[i];
+        if (m->damage || !backups_are_of_one_lake(&backups->items[at], m))
+            continue;
+        if (later.count++ == 0 && !backup_id_time(&later.first_us, m->id))
+            later.first_us = INT64_MAX;
+        later.complete += m->complete;
+    }
+    return later;
+}
+
+static int64_t age_of(const backup_manifest *m, int64_t now_us) {
     int64_t taken_us = m->taken_us;
-    if (m->damage && !backup_id_time(&taken_us, m->id))
-        return "damaged";
-    const int64_t age_us = now_us - taken_us;
-    if (newer < rules->keep_last || (m->complete && newer_complete < rules->keep_last))
+    return m->damage && !backup_id_time(&taken_us, m->id) ? 0 : now_us - taken_us;
+}
+
+/* How long a failsafe backup has outlived its time. That starts when its run's deletions are known
+ * to be over: with the next backup, or when the run would have had to take one. */
+static int64_t overdue_us(const backup_manifest *m, const successors *later, int64_t now_us) {
+    const int64_t ended_us = MIN(later->first_us, m->taken_us + COVERAGE_LIFE_US);
+    return now_us - ended_us - m->keep_us;
+}
+
+static const char *reason_to_keep(const backup_manifest *m, const prune_settings *rules,
+                                  const successors *later, int64_t now_us) {
+    if (rules->failsafe_only ? !m->failsafe : !rules->keep_last && !rules->keep_within_us)
+        return "no rule";
+    const int64_t age_us = age_of(m, now_us);
+    if (later->count < rules->keep_last || (m->complete && later->complete < rules->keep_last))
         return "keep-last";
     if (rules->keep_within_us > 0 && age_us < rules->keep_within_us)
         return "keep-within";
-    if (m->complete && newer_complete == 0)
+    if (m->complete && later->complete == 0)
         return "the last good backup";
-    if (newer == 0)
+    if (later->count == 0)
         return "the newest backup";
     if (m->damage) /* it may have been a failsafe */
-        return age_us < FAILSAFE_KEEP_US ? "damaged" : NULL;
-    return m->failsafe && age_us < m->keep_us ? "failsafe" : NULL;
-}
-
-/* How long a failsafe backup has outlived its time, which starts with the next backup: only then
- * are the deletions of its run known to be over. Negative for any other. */
-static int64_t overdue_us(const manifest_list *backups, size_t at, int64_t now_us) {
-    const backup_manifest *m = &backups->items[at];
-    int64_t next_us;
-    if (m->damage || !m->failsafe || at + 1 == backups->count ||
-        !backup_id_time(&next_us, backups->items[at + 1].id))
-        return NONE;
-    return now_us - next_us - m->keep_us;
+        return age_us < COVERAGE_LIFE_US + FAILSAFE_KEEP_US ? "damaged" : NULL;
+    return m->failsafe && overdue_us(m, later, now_us) < 0 ? "failsafe" : NULL;
 }
 
 static void choose(prune_result *out, arena *a, const prune_settings *rules, int64_t now_us) {
-    const bool no_rules = rules->keep_last == 0 && rules->keep_within_us == 0;
     out->kept_because = NEW_ARRAY(a, const char *, out->backups.count);
-    int64_t newer = 0, newer_complete = 0;
-    for (size_t i = out->backups.count; i-- > 0;) {
-        const backup_manifest *m = &out->backups.items[i];
-        const bool spared =
-            rules->failsafe_only ? overdue_us(&out->backups, i, now_us) < 0 : no_rules;
-        out->kept_because[i] =
-            spared ? "no rule" : reason_to_keep(m, rules, newer, newer_complete, now_us);
-        newer += !m->damage;
-        newer_complete += m->complete;
+    for (size_t i = 0; i < out->backups.count; i++) {
+        const successors later = successors_of(&out->backups, i);
+        out->kept_because[i] = reason_to_keep(&out->backups.items[i], rules, &later, now_us);
     }
 }
 
@@ -287,10 +299,12 @@ status backup_prune_failsafes(prune_result *out, arena *a, repository *r, observ
     const int64_t now_us = clock_now_us();
     *out = (prune_result){0};
     TRY(repository_backups(&out->backups, a, r, err));
-    choose(out, a, &rules, now_us);
-    for (size_t i = 0; i < out->backups.count; i++)
-        if (!out->kept_because[i] &&
-            overdue_us(&out->backups, i, now_us) >= out->backups.items[i].keep_us / 7)
+    for (size_t i = 0; i < out->backups.count; i++) {
+        const backup_manifest *m = &out->backups.items[i];
+        const successors later = successors_of(&out->backups, i);
+        if (!reason_to_keep(m, &rules, &later, now_us) &&
+            overdue_us(m, &later, now_us) >= m->keep_us / 7)
             return backup_prune(out, a, r, &rules, o, err);
+    }
     return OK;
 }

@@ -39,6 +39,13 @@ typedef struct backup_manifest {
 
 typedef LIST(backup_manifest) manifest_list;
 
+/* A restored copy may share its source's repository. It carries on the source's backups if it has
+ * its catalog or its data path, and else starts its own. A damaged backup may be any lake's. */
+bool backups_are_of_one_lake(const backup_manifest *one, const backup_manifest *other);
+bool backups_are_of_several_lakes(const manifest_list *backups);
+/* The newest sound backup of the lake that has this data path, or NULL. */
+const backup_manifest *backups_newest_at(const manifest_list *backups, const char *data_path);
+
 /* Those that were finished, oldest first. */
 status repository_backups(manifest_list *out, arena *a, repository *r, error *err);
 

@@ -187,8 +187,11 @@ static status restore(restorer *r, arena *kept, error *err) {
     TRY(restore_choose(out, kept, r->repository, r->settings, r->observer, err));
     TRY(restore_open_copy(&r->copy, r->arena, r->repository, out->backup, r->settings, err));
     out->data_path = arena_strdup(kept, r->copy->data_path);
-    r->site = (restore_site){
-        .arena = r->arena, .copy = r->copy, .backup = out->backup, .settings = r->settings};
+    r->site = (restore_site){.arena = r->arena,
+                             .copy = r->copy,
+                             .backup = out->backup,
+                             .settings = r->settings,
+                             .label = out->label};
     TRY(restore_site_open(&r->site, r->repository, r->observer, err));
     TRY(prepare_catalog(r, err));
     TRY(survey(r, err));

@@ -16,12 +16,13 @@ status restore_choose(restore_result *out, arena *a, repository *r,
 status restore_open_copy(lake **out, arena *a, repository *r, const backup_manifest *backup,
                          const restore_settings *settings, error *err);
 
-/* The data path that a restore fills. The caller sets the first four fields. */
+/* The data path that a restore fills. The caller sets the first five fields. */
 typedef struct restore_site {
     arena *arena;
     lake *copy;
     const backup_manifest *backup;
     const restore_settings *settings;
+    const char *label;             /* of the target */
     bool in_place;                 /* it is the source's own */
     const char *claim;             /* an empty file, named after the target's catalog */
     LIST(store_removal) leftovers; /* the half-written copies of a killed restore */

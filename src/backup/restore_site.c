@@ -42,13 +42,29 @@ static status name_claim(restore_site *site, error *err) {
     return OK;
 }
 
-/* A backup keeps no password, so a server that refuses counts as gone. */
-static bool source_exists(const restore_site *site) {
-    const lake_config source = {.address = site->backup->lake_label,
-                                .metadata_schema = site->backup->metadata_schema};
-    bool exists;
-    error ignored;
-    return lake_exists(&exists, &source, &ignored) == OK && exists;
+/* A backup keeps no password, so the source's server may refuse. Only the user can tell then. */
+static status require_source_gone(const restore_site *site, error *err) {
+    const char *path = site->copy->data_path, *label = site->backup->lake_label;
+    const lake_config source = {.address = label, .metadata_schema = site->backup->metadata_schema};
+    const char *target_schema = site->settings->target.metadata_schema;
+    if (text_equal(label, site->label) &&
+        text_equal(target_schema ? target_schema : "",
+                   source.metadata_schema ? source.metadata_schema : ""))
+        return OK; /* the target was found empty */
+    bool exists = false;
+    error why;
+    const status looked = lake_exists(&exists, &source, &why);
+    if (looked != OK && !site->settings->reuse_files)
+        return fail(err, INVALID,
+                    "%s is the data path of %s, which may still exist; give another --data-path, "
+                    "or --reuse-files if that catalog is gone for good (%s)",
+                    path, label, why.message);
+    if (looked == OK && exists)
+        return fail(err, INVALID,
+                    "%s is the data path of %s, which still exists, and each lake would delete the "
+                    "other's files; move that catalog away, or give another --data-path",
+                    path, label);
+    return OK;
 }
 
 static bool overlap(const char *one, const char *other) {
@@ -68,11 +84,8 @@ status restore_site_open(restore_site *site, const repository *r, observer *o, e
     if (!site->in_place && overlap(path, repository_path(r)))
         return fail(err, INVALID, "%s overlaps the repository %s; give another --data-path", path,
                     repository_path(r));
-    if (site->in_place && source_exists(site))
-        return fail(err, INVALID,
-                    "%s is the data path of %s, which still exists, and each lake would delete the "
-                    "other's files; move that catalog away, or give another --data-path",
-                    path, label);
+    if (site->in_place)
+        TRY(require_source_gone(site, err));
     if (site->in_place)
         observer_tell(o, NOTICE_INFO, NULL,
                       "%s is the data path of the source, %s. That lake must be gone for good, or "

@@ -50,7 +50,8 @@ static status compare(const char **reason, arena *a, arena *work, lake *l, repos
     manifest_list backups = {0};
     TRY(repository_backups(&backups, work, r, err));
     TRY(repository_check_owner(r, l, &backups, err));
-    const backup_manifest *backup = newest_of(&backups);
+    const backup_manifest *own = backups_newest_at(&backups, l->data_path);
+    const backup_manifest *backup = own ? own : newest_of(&backups);
     lake_hold hold;
     TRY(lake_read_hold(&hold, work, l, err));
     if (!backup || hold.reason || hold.released_us > backup->taken_us)

@@ -4,6 +4,7 @@
 #include "backup/backup.h"
 #include "backup/setback.h"
 #include "base/units.h"
+#include "report/relay.h"
 
 #include <inttypes.h>
 
@@ -51,31 +52,6 @@ static const option_spec backups_options[] = {
      .help = "Report what pruning would remove, and change nothing."},
     {0},
 };
-
-typedef struct session {
-    observer observer;
-    console *console;
-} session;
-
-static void on_progress(observer *self, progress_unit unit, int64_t more_total, int64_t more_done) {
-    console_progress(((session *)self)->console, unit, more_total, more_done);
-}
-
-static void on_notice(observer *self, notice_level level, const char *table, const char *message) {
-    console_notice(((session *)self)->console, level, table, message);
-}
-
-static void on_file(observer *self, const file_event *event) {
-    console_result(((session *)self)->console, STYLE_PLAIN, "  ", event->path, "");
-}
-
-static session session_on(console *c) {
-    return (session){{.wants_details = console_config_of(c)->verbose,
-                      .progress = on_progress,
-                      .notice = on_notice,
-                      .file = on_file},
-                     c};
-}
 
 static void put_count(json_t *object, const char *key, int64_t count) {
     json_object_set_new(object, key, json_integer(count));
@@ -131,11 +107,11 @@ static status answer_backup(json_t *document, arena *a, settings *s, console *c,
     const backup_settings chosen = {.threads = (int)s->threads,
                                     .memory_bytes = s->memory_bytes,
                                     .with_orphans = flags->with_orphans};
-    session run = session_on(c);
-    TRY(setback_hold(l, r, &run.observer, err));
+    observer *o = relay_open_with_files(a, c, NULL);
+    TRY(setback_hold(l, r, o, err));
     backup_result result;
     console_activity(c, "backup");
-    const status outcome = backup_take(&result, l, r, &chosen, &run.observer, err);
+    const status outcome = backup_take(&result, l, r, &chosen, o, err);
     console_activity(c, NULL);
     TRY(outcome);
     show_backup(document, a, c, &result, clock_steady_us() - start_us);
@@ -157,6 +133,7 @@ static json_t *describe(arena *a, const backup_manifest *m) {
                         time_format_iso(a, m->oldest_snapshot_us), "newest_snapshot_at",
                         time_format_iso(a, m->newest_snapshot_us), "encrypted", m->encrypted,
                         "failsafe", m->failsafe));
+    json_object_set_new(json, "data_path", json_text(m->data_path));
     put_count(json, "snapshot", m->snapshots.items[m->snapshots.count - 1].last);
     put_count(json, "objects", m->objects);
     put_count(json, "objects_missing", m->objects_missing);
@@ -190,6 +167,7 @@ static void show_list(json_t *document, arena *a, console *c, const manifest_lis
     const char *heading =
         arena_printf(a, ROW, "Backup", "Taken", "Snapshots", "Files", "Size", "Added");
     console_result(c, STYLE_STRONG, backups->count ? heading : "No backups.", "", "");
+    const bool several = backups_are_of_several_lakes(backups);
     const char *removed = dry_run ? "  would be removed" : "  removed";
     for (size_t i = 0; i < backups->count; i++) {
         const backup_manifest *m = &backups->items[i];
@@ -200,6 +178,8 @@ static void show_list(json_t *document, arena *a, console *c, const manifest_lis
             json_object_set_new(json, "kept_because", json_text(kept_because[i]));
             fate = kept_because[i] ? arena_printf(a, "  kept: %s", kept_because[i]) : removed;
         }
+        if (!m->damage && several)
+            fate = arena_printf(a, "  of %s%s", m->lake_label, fate);
         console_result(c, STYLE_PLAIN, "", row_of(a, m), fate);
         if (m->damage && !kept_because)
             console_notice(c, NOTICE_PROBLEM, NULL, m->damage);
@@ -208,9 +188,9 @@ static void show_list(json_t *document, arena *a, console *c, const manifest_lis
 
 static status prune(json_t *document, arena *a, console *c, repository *r,
                     const prune_settings *rules, error *err) {
-    session run = session_on(c);
+    observer *o = relay_open_with_files(a, c, NULL);
     prune_result result;
-    const status outcome = backup_prune(&result, a, r, rules, &run.observer, err);
+    const status outcome = backup_prune(&result, a, r, rules, o, err);
     json_object_set_new(document, "dry_run", json_boolean(rules->dry_run));
     put_count(document, "backups_removed", result.backups_removed);
     put_count(document, "objects_removed", result.objects_removed);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "inspect/repair.h"
+#include "report/relay.h"
 
 #include <inttypes.h>
 
@@ -49,7 +50,7 @@ static const option_spec check_options[] = {
 };
 
 typedef struct session {
-    observer observer; /* first, so that each points at the other */
+    observer *observer;
     json_t *document;
     arena *arena;
     console *console;
@@ -58,14 +59,6 @@ typedef struct session {
     check_settings settings;
     bool dry_run;
 } session;
-
-static void on_progress(observer *self, progress_unit unit, int64_t more_total, int64_t more_done) {
-    console_progress(((session *)self)->console, unit, more_total, more_done);
-}
-
-static void on_notice(observer *self, notice_level level, const char *table, const char *message) {
-    console_notice(((session *)self)->console, level, table, message);
-}
 
 static const char *counted(arena *a, int64_t count, const char *noun) {
     return arena_printf(a, "%" PRId64 " %s%s", count, noun, count == 1 ? "" : "s");
@@ -173,7 +166,7 @@ static void show_repair(session *s, const repair *r) {
 
 static status run_check(check_result *out, session *s, error *err) {
     console_activity(s->console, "check");
-    const status result = inspect_check(out, s->arena, s->lake, &s->settings, &s->observer, err);
+    const status result = inspect_check(out, s->arena, s->lake, &s->settings, s->observer, err);
     console_activity(s->console, NULL);
     return result;
 }
@@ -192,7 +185,7 @@ static status save_rows(session *s, const repair *r, error *err) {
 static status run_repair(check_result *found, session *s, error *err) {
     repair r;
     TRY(repair_prepare(&r, s->arena, s->lake, found, &s->settings, s->flags->drop_lost_files,
-                       &s->observer, err));
+                       s->observer, err));
     show_repair(s, &r);
     json_object_set_new(s->document, "saved_to", json_null());
     if (s->dry_run || repair_is_empty(&r))
@@ -220,7 +213,7 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
     const check_flags *flags = s->own;
     const bool sampled = settings_given(s, &flags->sample);
     TRY(refuse_contradictions(flags, sampled, err));
-    session run = {.observer = {.progress = on_progress, .notice = on_notice},
+    session run = {.observer = relay_open(a, c),
                    .document = document,
                    .arena = a,
                    .console = c,

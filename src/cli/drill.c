@@ -1,10 +1,12 @@
 /* dredge drill */
 #include "cli/restore.h"
 
+#include "backup/audit.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "cli/repository.h"
 #include "inspect/check.h"
+#include "report/relay.h"
 
 #include <inttypes.h>
 
@@ -23,12 +25,12 @@ static const option_spec drill_options[] = {
      .value_name = "ID",
      .kind = OPT_TEXT,
      OWN_FIELD(drill_flags, backup),
-     .help = "The backup to try. Default: the newest."},
+     .help = "Try only this backup. Default: restore the newest, and verify the others."},
     {0},
 };
 
-static status check_copy(check_result *out, arena *a, const restore_settings *chosen,
-                         restore_view *view, error *err) {
+static status check_copy(check_result *out, arena *a, const restore_settings *chosen, console *c,
+                         error *err) {
     lake *l;
     TRY(lake_open(&l, a, &chosen->target, err));
     const check_settings deep = {.listing = true,
@@ -36,9 +38,9 @@ static status check_copy(check_result *out, arena *a, const restore_settings *ch
                                  .sample = 1,
                                  .threads = chosen->threads,
                                  .memory_bytes = chosen->memory_bytes};
-    console_activity(view->console, "check");
-    const status result = inspect_check(out, a, l, &deep, &view->observer, err);
-    console_activity(view->console, NULL);
+    console_activity(c, "check");
+    const status result = inspect_check(out, a, l, &deep, relay_open(a, c), err);
+    console_activity(c, NULL);
     return result;
 }
 
@@ -59,22 +61,28 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
     restore_settings chosen = restore_settings_of(s, arena_printf(a, "%sdrill.ducklake", folder),
                                                   arena_printf(a, "%sdata/", folder));
     chosen.backup_id = ((const drill_flags *)s->own)->backup;
-    restore_view view = restore_view_of(c);
+    observer *o = relay_open_with_files(a, c, NULL);
     restore_result restored = {.snapshot = NONE};
     const int64_t start_us = clock_steady_us();
     console_activity(c, "restore");
     repository *r;
     status outcome = command_open_repository(&r, a, s, false, err);
     if (outcome == OK)
-        outcome = restore_lake(&restored, a, r, &chosen, &view.observer, err);
+        outcome = restore_lake(&restored, a, r, &chosen, o, err);
     const int64_t recovery_us = clock_steady_us() - start_us;
     TRY(restore_conclude(document, c, &restored, outcome, err));
     if (outcome != OK)
         return OK;
 
     check_result checked;
-    TRY(check_copy(&checked, a, &chosen, &view, err));
+    TRY(check_copy(&checked, a, &chosen, c, err));
     show_errors(a, c, &checked);
+    if (!chosen.backup_id) {
+        console_activity(c, "verify");
+        outcome = repository_audit(r, restored.backup, chosen.threads, o, err);
+        console_activity(c, NULL);
+        TRY(outcome);
+    }
     const int64_t age_us = MAX(clock_now_us() - restored.backup->taken_us, 0);
     json_object_update_new(document,
                            json_pack("{sososI}", "recovery_seconds", json_seconds(recovery_us),
@@ -99,7 +107,8 @@ const command drill_command = {
     .summary = "Prove that a backup can be restored",
     .description =
         "Restores into TMPDIR, which needs room for the lake, reads all of the data, and\n"
-        "removes the copy. Exits with 3 on any damage.\n",
+        "removes the copy. Then verifies the checksums of the other backups. Exits with 3\n"
+        "on any damage.\n",
     .closing = "Example:\n"
                "  dredge drill --repo s3://backups/shop/\n",
     .answer = answer,

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "cli/repository.h"
 #include "compact/choice.h"
+#include "report/relay.h"
 
 #include <inttypes.h>
 
@@ -63,36 +64,6 @@ static const option_spec restore_options[] = {
      .help = "Say what would be restored, and change nothing."},
     {0},
 };
-
-static void on_progress(observer *self, progress_unit unit, int64_t more_total, int64_t more_done) {
-    console_progress(((restore_view *)self)->console, unit, more_total, more_done);
-}
-
-static void on_notice(observer *self, notice_level level, const char *table, const char *message) {
-    console_notice(((restore_view *)self)->console, level, table, message);
-}
-
-static void on_file(observer *self, const file_event *event) {
-    const restore_view *view = (restore_view *)self;
-    if (view->files)
-        json_array_append_new(view->files,
-                              json_pack("{sssosI}", "action", event->action, "path",
-                                        json_text(event->path), "bytes", (json_int_t)event->bytes));
-    console_result(view->console, STYLE_PLAIN, event->action, " ", event->path);
-}
-
-static void on_snapshot(observer *self, const snapshot_event *event) {
-    (void)self, (void)event;
-}
-
-restore_view restore_view_of(console *c) {
-    return (restore_view){.observer = {.wants_details = console_config_of(c)->verbose,
-                                       .progress = on_progress,
-                                       .notice = on_notice,
-                                       .file = on_file,
-                                       .snapshot = on_snapshot},
-                          .console = c};
-}
 
 restore_settings restore_settings_of(const settings *s, const char *address,
                                      const char *data_path) {
@@ -181,16 +152,14 @@ static status run(restore_result *out, arena *a, settings *s, observer *o, error
 }
 
 static status answer(json_t *document, arena *a, settings *s, console *c, error *err) {
-    restore_view view = restore_view_of(c);
-    if (s->json) {
-        view.observer.wants_details = true;
-        view.files = json_array();
-        json_object_set_new(document, "files", view.files);
+    json_t *files = s->json ? json_array() : NULL;
+    if (files) {
+        json_object_set_new(document, "files", files);
         json_object_set_new(document, "dry_run", json_boolean(s->dry_run));
     }
     restore_result result = {.snapshot = NONE};
     console_activity(c, "restore");
-    const status outcome = run(&result, a, s, &view.observer, err);
+    const status outcome = run(&result, a, s, relay_open_with_files(a, c, files), err);
     TRY(restore_conclude(document, c, &result, outcome, err));
     if (outcome == OK)
         show_result(a, c, &result, s->dry_run);

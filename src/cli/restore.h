@@ -5,13 +5,6 @@
 #include "backup/restore.h"
 #include "cli/command.h"
 
-typedef struct restore_view {
-    observer observer; /* first, so that each points at the other */
-    console *console;
-    json_t *files; /* or NULL */
-} restore_view;
-
-restore_view restore_view_of(console *c);
 /* For the newest backup, whole. */
 restore_settings restore_settings_of(const settings *s, const char *address, const char *data_path);
 /* Adds what was done to the document. Damage becomes a problem, so that the exit code is 3. */

@@ -4,6 +4,7 @@
 #include "backup/rollback.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "report/relay.h"
 
 #include <inttypes.h>
 
@@ -35,19 +36,6 @@ static const option_spec rollback_options[] = {
      .help = "Report what would change, and change nothing."},
     {0},
 };
-
-typedef struct relay {
-    observer observer; /* first, so that each points at the other */
-    console *console;
-} relay;
-
-static void relay_progress(observer *self, progress_unit unit, int64_t total, int64_t done) {
-    console_progress(((relay *)self)->console, unit, total, done);
-}
-
-static void relay_notice(observer *self, notice_level level, const char *table, const char *text) {
-    console_notice(((relay *)self)->console, level, table, text);
-}
 
 static status read_flags(rollback_settings *out, arena *a, const settings *s, error *err) {
     const rollback_flags *own = s->own;
@@ -133,10 +121,9 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
     TRY(read_flags(&chosen, a, s, err));
     lake *l;
     TRY(command_open_lake(&l, a, s, s->dry_run ? LAKE_READ : LAKE_MAINTAIN, err));
-    relay r = {{.progress = relay_progress, .notice = relay_notice}, c};
     rollback_result result;
     console_activity(c, "rollback");
-    const status outcome = rollback_table(&result, a, l, &chosen, &r.observer, err);
+    const status outcome = rollback_table(&result, a, l, &chosen, relay_open(a, c), err);
     console_activity(c, NULL);
     TRY(outcome);
     const char *name = arena_printf(a, "%s.%s", result.table.schema, result.table.name);

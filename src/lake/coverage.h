@@ -2,7 +2,11 @@
 #ifndef DREDGE_LAKE_COVERAGE_H
 #define DREDGE_LAKE_COVERAGE_H
 
+#include "base/clock.h"
 #include "lake/snapshots.h"
+
+/* Nothing is deleted on the strength of an older backup, so pruning knows when deletions ended. */
+#define COVERAGE_LIFE_US DAY_US
 
 typedef struct covered_file {
     int64_t path_hash, bytes;

@@ -46,12 +46,24 @@ static status check_hold(guard *g, error *err) {
     return result;
 }
 
+static bool has_lasted(const guard *g, int64_t duration_us) {
+    return guard_is_older_than(g, clock_now_us() - duration_us);
+}
+
 status guard_check(guard *g, error *err) {
+    if (!g->barred && has_lasted(g, COVERAGE_LIFE_US)) {
+        (void)fail(err, FAILED, "this run's is over a day old; the next run goes on from here");
+        return bar_for_backup(g, err);
+    }
     return g->barred ? refuse(err) : check_hold(g, err);
 }
 
+status guard_start_step(guard *g, error *err) {
+    return has_lasted(g, COVERAGE_LIFE_US / 2) ? guard_renew(g, err) : guard_check(g, err);
+}
+
 status guard_renew(guard *g, error *err) {
-    TRY(guard_check(g, err));
+    TRY(g->barred ? refuse(err) : check_hold(g, err));
     arena_free(&g->memory);
     g->backed_up = (coverage){0};
     g->limited = g->lake->mode != LAKE_REHEARSE;

@@ -19,7 +19,9 @@ typedef struct guard {
 
 /* Before the first change of a run that may delete: looks for a hold, and backs up. */
 status guard_begin(guard *g, error *err);
-/* Before each batch of deletions: looks for a hold that was placed meanwhile. */
+/* Before each step that deletes: checks, and backs up again if half a day has passed. */
+status guard_start_step(guard *g, error *err);
+/* Before each batch of deletions: looks for a new hold, and at the backup's age. */
 status guard_check(guard *g, error *err);
 /* Backs up again, for what has come since. It may load the lake's tables again. */
 status guard_renew(guard *g, error *err);

@@ -107,7 +107,7 @@ static void log_run(lake *l, const maintain_result *r, maintain_observer *o, sta
 
 static status do_step(step_context *step, maintain_step which, error *err) {
     if (deleting_steps & 1U << which)
-        TRY(guard_check(step->guard, err));
+        TRY(guard_start_step(step->guard, err));
     return step->lake->delegated ? delegated_step(step, which, err) : steps[which].run(step, err);
 }
 

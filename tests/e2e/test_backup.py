@@ -5,14 +5,26 @@ import os
 import re
 import shutil
 import subprocess
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import duckdb
 import pytest
 import shapes
-from faults import logged_run, run_pausing
-from lake import KEEP_NOTHING, Lake, dredge, literal, load, rows
-from repository import amend, assert_whole, listed, manifests, objects, seal, sha256, stored
+from faults import logged_run, run_pausing, thinned
+from lake import Lake, dredge, literal, load, rows
+from repository import (
+    HARMS,
+    amend,
+    assert_whole,
+    flip_a_bit,
+    listed,
+    manifests,
+    objects,
+    seal,
+    sha256,
+    stored,
+)
 
 DOC = Path(__file__).parents[2] / "docs/backup-format.md"
 LONG_AGO = "2020-01-01 00:00:00+00"
@@ -36,18 +48,21 @@ def messages(report):
 
 
 def replace_table(lake, first):
-    lake.sql(f"CREATE OR REPLACE TABLE t AS FROM range({first}, {first + 50})")
-    lake.run("maintain", *KEEP_NOTHING)
+    lake.sql(
+        f"CREATE OR REPLACE TABLE t AS FROM range({first}, {first + 50})",
+        "CALL ducklake_expire_snapshots('lake', older_than => now())",
+        "CALL ducklake_cleanup_old_files('lake', cleanup_all => true)",
+    )
 
 
-def test_the_documented_queries_read_a_backup(any_lake, repo, monkeypatch):
-    any_lake.build(shapes.two_files)
-    any_lake.sql("DELETE FROM t WHERE k < 20", "INSERT INTO t VALUES (-1)")
-    report = back_up(any_lake, repo)
-    assert (report["snapshot"], report["objects_copied"]) == (any_lake.head(), 3)
+def test_the_documented_queries_read_a_backup(lake, repo, monkeypatch):
+    lake.build(shapes.two_files)
+    lake.sql("DELETE FROM t WHERE k < 20", "INSERT INTO t VALUES (-1)")
+    report = back_up(lake, repo)
+    assert (report["snapshot"], report["objects_copied"]) == (lake.head(), 3)
     assert all(path.stat().st_nlink == 1 for path in objects(repo).values())
-    wanted = any_lake.sql("FROM t ORDER BY k")
-    shutil.rmtree(any_lake.data)
+    wanted = lake.sql("FROM t ORDER BY k")
+    shutil.rmtree(lake.data)
     monkeypatch.chdir(repo)
     text = DOC.read_text().replace("/ID/", f"/{report['id']}/")
     listing, damage, commands, attach = re.findall(r"```sql\n(.*?)```", text, re.DOTALL)
@@ -66,18 +81,17 @@ def test_only_what_changed_is_read_or_copied(lake, repo):
     lake.build(shapes.stream, 3)
     back_up(lake, repo)
     before = stored(repo)
-    assert back_up(lake, repo)["objects_copied"] == 0
-    assert before.items() <= stored(repo).items(), "no key is written twice"
-
     file = lake.files()[0]
-    times = file.stat()
-    file.write_bytes(file.read_bytes()[::-1])
+    times, sound = file.stat(), file.read_bytes()
+    file.write_bytes(sound[::-1])
     os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
     assert back_up(lake, repo)["objects_copied"] == 0, "it looks unchanged, so it is not read"
+    assert before.items() <= stored(repo).items(), "no key is written twice"
+
     os.utime(file)
-    report = back_up(lake, repo)
-    assert report["objects_copied"] == 1
-    assert f"{file} has changed" in messages(report)
+    assert f"{file} has been altered" in messages(back_up(lake, repo, expect=3))
+    dredge("restore", "--repo", repo, "--to", lake.address, "--missing-objects")
+    assert file.read_bytes() == sound, "the damage did not take the sound copy's place"
 
     lost, cut = (objects(repo)[sha256(path.read_bytes())] for path in lake.files()[1:])
     lost.unlink()
@@ -167,10 +181,9 @@ def test_a_lake_keeps_its_repository_when_its_oldest_schema_goes(lake, repo):
     lake.sql("CREATE SCHEMA later", "CREATE TABLE later.t AS FROM range(50)")
     back_up(lake, repo)
     lake.tamper("DELETE FROM meta.ducklake_schema WHERE schema_name = 'main'")
-    for _ in range(2):
-        back_up(lake, repo)
-        backups(repo, "--keep-last", 1)
-    assert len(manifests(repo)) == 1
+    back_up(lake, repo)
+    assert backups(repo, "--keep-last", 1)["backups_removed"] == 1
+    back_up(lake, repo)
 
 
 def test_file_keys_are_stored_only_under_a_passphrase(lake, repo):
@@ -195,18 +208,13 @@ def test_file_keys_are_stored_only_under_a_passphrase(lake, repo):
         assert rows(db, "SELECT sum(k) FROM saved.t") == [(4950,)]
 
 
-def test_a_password_stays_out_of_the_repository(served_lake, repo):
-    served_lake.build(shapes.two_files)
-    dredge("backup", f"{served_lake.address} password=hunter2", "--repo", repo)
-    assert not any(b"hunter2" in path.read_bytes() for path in stored(repo))
-
-
-def test_a_project_names_the_repository(lake, repo):
-    lake.sql("CREATE TABLE t AS SELECT 1 AS k")
-    project = repo.with_name("dredge.yaml")
-    project.write_text(f"lakes:\n  shop:\n    catalog: {lake.catalog}\n    repo: repo\n")
+def test_a_project_names_the_repository_and_no_password_is_stored(served_lake, repo):
+    served_lake.sql("CREATE TABLE t AS SELECT 1 AS k")
+    project, catalog = repo.with_name("dredge.yaml"), f"{served_lake.catalog} password=hunter2"
+    project.write_text(f"lakes:\n  shop:\n    catalog: {catalog}\n    repo: repo\n")
     dredge("backup", "shop", cwd=project.parent)
     assert manifests(repo)[0]["id"] in dredge("backups", "shop", cwd=project.parent).stdout
+    assert not any(b"hunter2" in path.read_bytes() for path in stored(repo))
 
 
 def test_storage_out_of_reach_gives_an_incomplete_backup(bucket, repo):
@@ -244,22 +252,32 @@ def test_pruning_keeps_what_the_rules_and_the_failsafe_need(lake, repo):
     dredge("backups", "--repo", repo, "--keep-last", 0, expect=2)
 
 
+def test_a_failsafes_time_starts_when_its_deletions_are_over(lake, repo):
+    lake.sql("CREATE TABLE t (k INT)")
+    first, *_ = (back_up(lake, repo)["id"] for _ in range(2))
+    hour = 3600
+    for hours_ago, reason in ((12, "failsafe"), (26, None)):  # the next backup has just been taken
+        taken = datetime.now(UTC) - timedelta(hours=hours_ago)
+        amend(repo, first, failsafe=True, keep_us=hour * 10**6, taken_at=f"{taken:%F %T}+00")
+        assert backups(repo, "--keep-last", 1)["backups"][0]["kept_because"] == reason
+
+
 def test_damage_is_named_and_stops_pruning(lake, repo):
     for run in range(2):
         replace_table(lake, run)
         newest = back_up(lake, repo)["id"]
     ((_, digest),) = listed(repo, newest).values()
-    pieces = [repo / "dredge-repository.json", *(repo / "backups" / newest).iterdir()]
-    for piece in [*pieces, objects(repo)[digest]]:
+    pieces = [repo / "dredge-repository.json", *sorted((repo / "backups" / newest).iterdir())]
+    cases = [(piece, harm) for piece in pieces for harm in HARMS]
+    cases += [(objects(repo)[digest], harm) for harm in HARMS[:2]]
+    for piece, harm in thinned(cases, 4):
         sound = piece.read_bytes()
-        altered = sound[:-9] + bytes([sound[-9] ^ 1]) + sound[-8:]
-        for content in (None, sound[:-1], *[altered] * (piece in pieces)):
-            piece.unlink() if content is None else piece.write_bytes(content)
-            before = stored(repo)
-            assert str(piece) in messages(backups(repo, "--keep-last", 1, expect=3))
-            assert stored(repo) == before
-            if piece in pieces and content != altered:
-                assert str(piece) in messages(backups(repo, expect=3))
+        harm(piece)
+        before = stored(repo)
+        assert str(piece) in messages(backups(repo, "--keep-last", 1, expect=3))
+        assert stored(repo) == before
+        if piece in pieces and harm != flip_a_bit:
+            assert str(piece) in messages(backups(repo, expect=3))
         piece.write_bytes(sound)
     (repo / "backups" / newest / "objects.parquet").write_bytes(b"")
     assert back_up(lake, repo)["complete"]

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import shapes
-from faults import chosen, possible_faults, run_with
+from faults import one_of_each, possible_faults, run_with
 from lake import KEEP_NOTHING, dredge
 from repository import assert_whole, manifests, objects, stored
 
@@ -15,8 +15,8 @@ def test_a_backup_survives_each_fault(lake, tmp_path):
     repo = tmp_path / "repo"
     args = ("backup", lake.address, "--repo", repo, "--threads", 1)
     faults = possible_faults(args)
-    writes = [fault for fault in faults if (fault.call, fault.mode) == ("store_copy", "die")]
-    for fault in dict.fromkeys(writes + chosen(faults, 3)):
+    midway = [fault for fault in faults if fault == ("store_copy", 4, "die")]  # after the objects
+    for fault in dict.fromkeys(midway + one_of_each(faults, ("store_copy",))):
         shutil.rmtree(repo)
         done = run_with(fault, args)
         assert_whole(repo)
@@ -39,7 +39,7 @@ def test_pruning_survives_each_fault(lake, tmp_path):
     args = ("backups", "--repo", repo, "--keep-last", 1)
     faults = possible_faults(args)
     wanted = stored(repo).keys()
-    for fault in chosen(faults, 3):
+    for fault in one_of_each(faults, ("store_copy", "store_remove")):
         shutil.rmtree(repo)
         shutil.copytree(pristine, repo)
         run_with(fault, args)

@@ -1,17 +1,16 @@
 """With a repository, maintenance removes only what a backup holds."""
 
 import hashlib
-import json
 import os
-import random
 import shutil
 from pathlib import Path
 
 import pytest
 import shapes
-from faults import EXHAUSTIVE, Pristine, possible_faults, run_pausing, run_with
+from faults import Pristine, one_of_each, possible_faults, run_pausing, run_with
 from lake import KEEP_NOTHING, Lake, dredge, step
 from oracle import content, current
+from repository import manifests
 
 ENGINES = ("native", "duckdb")
 
@@ -29,9 +28,7 @@ def plant(lake, name="ducklake-orphan.parquet"):
 
 
 def backups(repo):
-    return [
-        b["id"] for b in json.loads(dredge("backups", "--repo", repo, "--json").stdout)["backups"]
-    ]
+    return [manifest["id"] for manifest in manifests(repo)]
 
 
 def restore(repo, home, *flags):
@@ -142,7 +139,7 @@ def test_a_fault_never_costs_a_file_that_no_backup_has(lake, repo, tmp_path):
     pristine = Pristine(lake, tmp_path / "pristine")
     args = ("maintain", lake.address, *KEEP_NOTHING, "--repo", repo)
     faults = [fault for fault in possible_faults(args) if fault.call.startswith("store_")]
-    for fault in faults if EXHAUSTIVE else random.Random(1).sample(faults, 3):
+    for fault in one_of_each(faults, ("store_copy",)):
         shutil.rmtree(repo, ignore_errors=True)
         pristine.restore()
         run_with(fault, args)
@@ -197,22 +194,27 @@ def test_the_queue_shows_which_files_are_backed_up(lake, repo):
     assert "2 backed up" in lake.run("queue", "--repo", repo).stdout
 
 
-@pytest.mark.parametrize(("command", "commits"), [("maintain", 3), ("backup", 0)])
-def test_a_catalog_that_went_back_is_put_on_hold(lake, repo, tmp_path, command, commits):
+def test_a_catalog_that_went_back_is_put_on_hold(lake, repo, tmp_path):
     lake.build(shapes.stream, 2)
     shutil.copy(lake.catalog, tmp_path / "earlier")
     lake.build(shapes.append, 2, 200, 2)
     lake.run("backup", "--repo", repo)
     shutil.copy(tmp_path / "earlier", lake.catalog)
-    lake.build(shapes.append, commits, 200, 10)
-    files = set(lake.files())
+    assert (
+        "gone back"
+        in lake.run("backup", "--repo", shutil.copytree(repo, f"{repo}2"), expect=3).stderr
+    )
+    assert lake.report("queue")["hold"]
+
+    shutil.copy(tmp_path / "earlier", lake.catalog)
+    lake.build(shapes.append, 3, 200, 10)  # now it has other snapshots under the same ids
+    files, before = set(lake.files()), lake.state()
     flags = (*KEEP_NOTHING, "--repo", repo)
     assert "gone back" in lake.run("maintain", *flags, "--dry-run", expect=3).stderr
-    assert lake.report("queue")["hold"] is None
-    assert "gone back" in lake.run(command, "--repo", repo, expect=3).stderr
-    lake.run("maintain", *KEEP_NOTHING, expect=3)
+    assert lake.state() == before
+    assert "gone back" in lake.run("maintain", *flags, expect=3).stderr
     assert files <= set(lake.files())
-    lake.run("queue", "--release")
+    assert "Released" in lake.run("queue", "--release").stdout
     assert step(lake.report("maintain", *flags), "orphans")["files"] == 2
 
 
@@ -222,4 +224,3 @@ def test_a_catalog_that_carries_on_is_never_put_on_hold(any_lake, repo):
     any_lake.run("maintain", *flags, "--engine", "duckdb")
     any_lake.build(shapes.append, 1, 200, 2)
     assert any_lake.report("maintain", *flags)["hold"] is None
-    any_lake.run("maintain", *flags, "--dry-run")

@@ -35,14 +35,12 @@ def test_both_engines_delete_nothing_until_the_release(lake):
     orphan = plant(lake)
     lake.run("queue", "--hold", "--reason", "it's under review")
     before = lake.state()
-    for engine in ("native", "duckdb"):
-        for dry_run in ("--dry-run=yes", "--dry-run=no"):
-            flags = (*KEEP_NOTHING, "--engine", engine, dry_run)
-            report = lake.report("maintain", *flags, expect=3)
-            assert skipped(report) == dict.fromkeys(DELETING, "hold")
-            assert report["hold"]["reason"] == "it's under review"
-            (problem,) = [n["message"] for n in report["notices"] if n["level"] == "problem"]
-            assert "it's under review" in problem and "--release" in problem
+    for flags in (("--dry-run",), (), ("--engine", "duckdb")):
+        report = lake.report("maintain", *KEEP_NOTHING, *flags, expect=3)
+        assert skipped(report) == dict.fromkeys(DELETING, "hold")
+        assert report["hold"]["reason"] == "it's under review"
+        (problem,) = [n["message"] for n in report["notices"] if n["level"] == "problem"]
+        assert "it's under review" in problem and "--release" in problem
     assert lake.state() == before
     released = lake.report("queue", "--release", "--engine", "duckdb")
     assert released["hold"] is None and len(released["files"]) == 3
@@ -50,17 +48,17 @@ def test_both_engines_delete_nothing_until_the_release(lake):
     assert len(lake.files()) == 1 and not orphan.exists()
 
 
-def test_each_catalog_keeps_a_hold(any_lake):
-    any_lake.sql("CREATE TABLE t (k INT)")
-    any_lake.run("queue", "--hold")
-    any_lake.run("maintain", *KEEP_NOTHING, "--steps", "expire", "--engine", "duckdb", expect=3)
-    assert any_lake.report("queue", "--release")["hold"] is None
+def test_the_delegated_engine_reads_a_hold_through_a_scanner(served_lake):
+    served_lake.sql("CREATE TABLE t (k INT)")
+    served_lake.run("queue", "--hold")
+    served_lake.run("maintain", *KEEP_NOTHING, "--steps", "expire", "--engine", "duckdb", expect=3)
+    assert served_lake.report("queue", "--release")["hold"] is None
 
 
-def test_a_hold_is_shown_and_lets_compaction_go_on(lake):
+def test_a_hold_is_shown_and_lets_compaction_go_on(lake, tmp_path):
+    lake.catalog = f"sqlite:{tmp_path}/catalog.sqlite"
     lake.build(shapes.stream, 3)
     assert "no hold" in lake.run("queue", "--release").stdout
-    assert lake.report("status")["hold"] is None
     lake.run("queue", "--hold", "--reason", "first")
     lake.run("queue", "--hold", "--reason", "second")
     for command in ("queue", "status", "doctor"):

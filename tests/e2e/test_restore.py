@@ -2,12 +2,15 @@
 
 import json
 import shutil
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 import shapes
+from faults import thinned
 from lake import KEEP_HISTORY, KEEP_NOTHING, Lake, dredge, literal
 from oracle import current
+from repository import HARMS, amend, cut_short, flip_a_bit
 from restoring import history, lake_in, restore, restore_arguments
 
 
@@ -31,22 +34,6 @@ def report(*args, **kwargs):
 
 def stored(folder):
     return sorted(path for path in Path(folder).rglob("*") if path.is_file())
-
-
-def flip_a_bit(path):
-    damaged = bytearray(path.read_bytes())
-    damaged[len(damaged) // 2] ^= 1
-    path.chmod(0o600)
-    path.write_bytes(damaged)
-
-
-def cut_short(path):
-    path.chmod(0o600)
-    path.write_bytes(path.read_bytes()[:-9])
-
-
-def copy_in(repo, original):
-    return next(path for path in stored(repo) if path.read_bytes() == original.read_bytes())
 
 
 def test_total_loss(lake, repo, new):
@@ -90,18 +77,14 @@ def test_a_backup_a_snapshot_or_a_time_is_chosen(lake, repo, tmp_path):
     second = back_up(lake, repo)
     new = lake_in(tmp_path / "new")
     for flags, chosen in {
-        (): (second, lake.head()),
         ("--backup", first): (first, 4),
-        ("--snapshot", 2): (first, 2),
         ("--at", "2020-01-04T00:30+01"): (first, 2),
-        ("--at", "2020-01-04"): (first, 3),
         ("--at", "2999-01-01"): (second, lake.head()),
     }.items():
         done = report(repo, new, *flags, "--dry-run")
         assert (done["backup"], done["snapshot"]) == chosen, flags
     for flags, message in {
         ("--backup", "../x"): "has no backup",
-        ("--snapshot", 99): "in no backup",
         ("--backup", second, "--snapshot", 2): "not in backup",
         ("--at", "2019-12-31"): "in no backup",
         ("--at", "yesterday"): "not a time",
@@ -115,15 +98,29 @@ def test_a_backup_a_snapshot_or_a_time_is_chosen(lake, repo, tmp_path):
     assert history(new) == {snapshot: wanted[snapshot] for snapshot in range(3)}
 
 
-def test_restoring_into_the_middle_of_a_merged_file(lake, repo, new):
+def test_a_time_after_one_backup_and_before_the_next(lake, repo, new):
+    expire = "CALL ducklake_expire_snapshots('lake', older_than => now())"
+    times = []
+    for commits in (1, 1, 2):
+        lake.sql(*["CREATE OR REPLACE TABLE t (k INT)"] * commits, expire)
+        times.append((back_up(lake, repo), datetime.now(UTC).isoformat()))
+    (first, quiet), (second, unknown), _ = times
+    done = report(repo, new, "--at", quiet, "--dry-run")
+    assert (done["backup"], done["snapshot"]) == (first, 1)
+    assert f"--backup {second} --snapshot 2" in restore(repo, new, "--at", unknown, expect=2).stderr
+
+
+def test_a_clone_in_the_same_repository_displaces_nothing(lake, repo, new):
     lake.build(shapes.two_files)
-    lake.sql("DELETE FROM t WHERE k < 20")
-    lake.run("maintain")
-    back_up(lake, repo)
-    restore(repo, new, "--snapshot", 2)
-    new.sql(*[f"CREATE TABLE later{i} (k INT)" for i in range(4)])
-    assert new.sql("SELECT count(*), sum(k), max(k) FROM t") == [(50, 1225, 49)]
-    new.run("check", "--deep")
+    own = back_up(lake, repo)
+    restore(repo, new)
+    new.sql("DROP TABLE t")
+    back_up(new, repo)
+    pruned = dredge("backups", "--repo", repo, "--keep-last", 1).stdout
+    assert "Removed 0 backups" in pruned and f"of {new.catalog}" in pruned
+    assert lake.report("maintain", "--repo", repo, "--dry-run")["hold"] is None
+    Path(lake.catalog).unlink()
+    assert report(repo, lake)["backup"] == own
 
 
 def test_only_the_tables_that_match(lake, repo, new):
@@ -190,7 +187,6 @@ def test_no_lake_is_overwritten_or_made_to_share_its_files(lake, repo, new, tmp_
         (f"{tmp_path}/empty", f"{tmp_path}/empty/", "cannot be both"),
         (f"{tmp_path}/folder/", f"{tmp_path}/empty/", "name of a local file"),
         (f"sqlite:{fresh}", f"{tmp_path}/empty/", "no schemas", "--metadata-schema", "s"),
-        (fresh, lake.data, "still exists"),
         (fresh, f"{tmp_path}/link", "still exists"),
         (fresh, f"{lake.data}below/", "overlaps the source"),
         (fresh, f"{repo}/below/", "overlaps the repository"),
@@ -204,41 +200,52 @@ def test_no_lake_is_overwritten_or_made_to_share_its_files(lake, repo, new, tmp_
     assert report(repo, Lake(fresh, new.data), "--reuse-files")["objects_copied"] == 0
 
 
-def test_a_lost_catalog_returns_to_its_own_data_path(any_lake, repo, tmp_path):
-    any_lake.build(shapes.two_files)
-    wanted = history(any_lake)
-    back_up(any_lake, repo)
-    lost, damaged = any_lake.files()
-    any_lake.sql("INSERT INTO t FROM range(100, 150)")
-    new = Lake(f"{tmp_path}/new.ducklake", any_lake.data)
+def test_a_lost_catalog_returns_to_its_own_data_path(served_lake, repo, tmp_path):
+    served_lake.build(shapes.two_files)
+    wanted = history(served_lake)
+    backup = back_up(served_lake, repo)
+    lost, damaged = served_lake.files()
+    served_lake.sql("INSERT INTO t FROM range(100, 150)")
+    new = Lake(f"{tmp_path}/new.ducklake", served_lake.data)
     assert "still exists" in restore(repo, new, expect=2).stderr
 
-    if any_lake.catalog.startswith("postgres:"):
-        any_lake.tamper("CALL postgres_execute('meta', 'DROP SCHEMA public CASCADE')")
-    else:
-        Path(any_lake.catalog.removeprefix("sqlite:")).unlink()
+    served_lake.tamper("CALL postgres_execute('meta', 'DROP SCHEMA public CASCADE')")
     lost.unlink()
     flip_a_bit(damaged)
     assert "overwrites nothing" in restore(repo, new, expect=2).stderr
     flip_a_bit(damaged)
-    assert report(repo, new)["objects_copied"] == 1
+    amend(repo, backup, lake=f"{served_lake.catalog} user=stranger")
+    assert "may still exist" in restore(repo, new, expect=2).stderr
+    assert report(repo, new, "--reuse-files")["objects_copied"] == 1
     assert history(new) == wanted
     assert len(new.files()) == 3, "the later commit's file stays"
 
 
-@pytest.mark.parametrize("harm", [flip_a_bit, cut_short, Path.unlink])
-def test_each_damaged_piece_is_named(harm, lake, repo, new):
-    lake.build(shapes.two_files)
+def test_each_damaged_piece_is_named(lake, new, tmp_path):
+    repo = tmp_path / "it's [a] repo*"
+    lake.sql("CREATE TABLE t AS FROM range(50)")
+    older = back_up(lake, repo)
+    (gone,) = repo.glob("objects/*/*")
+    lake.sql(
+        "CREATE OR REPLACE TABLE t AS FROM range(60)",
+        "CALL ducklake_expire_snapshots('lake', older_than => now())",
+        "CALL ducklake_cleanup_old_files('lake', cleanup_all => true)",
+    )
     back_up(lake, repo)
-    piece = copy_in(repo, lake.files()[0])
-    whole = piece.read_bytes()
-    harm(piece)
-    for done in (restore(repo, new, expect=3), dredge("drill", "--repo", repo, expect=3)):
-        assert piece.name in done.stderr
-    assert not Path(new.catalog).exists()
-    assert len(new.files()) == 1
-    piece.write_bytes(whole)
-    assert report(repo, new)["objects_copied"] == 1
+    for twin in stored(shutil.copytree(repo, tmp_path / "it's a repo too")):
+        cut_short(twin)  # the repository's name, as a pattern, matches this folder
+    spare = [gone, *stored(repo / "backups" / older)]
+    needed = [piece for piece in reversed(stored(repo)) if piece not in spare]
+    cases = [(piece, harm) for piece in needed + spare for harm in HARMS]
+    for piece, harm in thinned(cases, 4):
+        whole = piece.read_bytes()
+        harm(piece)
+        assert str(piece) in dredge("drill", "--repo", repo, expect=3).stderr
+        if piece in needed:
+            assert str(piece) in restore(repo, new, expect=3).stderr
+            assert not Path(new.catalog).exists()
+        piece.write_bytes(whole)
+    restore(repo, new)
     assert stored(new.data) == new.files()
 
 

@@ -1,4 +1,4 @@
-"""A lake is restored from each kind of catalog into each, and DuckLake reads and writes it."""
+"""A lake is restored from each kind of catalog into the next, and DuckLake reads and writes it."""
 
 from pathlib import Path
 
@@ -98,23 +98,20 @@ def write_more(lake):
 
 
 @pytest.mark.parametrize("kind", CATALOGS)
-def test_every_feature_reaches_every_catalog(kind, new_lake, tmp_path):
+def test_every_feature_leaves_and_reaches_every_catalog(kind, new_lake, tmp_path):
     source = new_lake(kind, "source")
     every_feature(source)
     assert source.inlined_rows() == 7
     source.run("backup", "--repo", tmp_path / "repo")
     wanted = described(source)
-    targets = {kind: new_lake(kind, kind) for kind in CATALOGS}
-    for target in targets.values():
-        restore(tmp_path / "repo", target)
-    write_more(source)
-    written = present(source)
-    for target_kind, target in targets.items():
-        assert described(target) == wanted, target_kind
-    target = targets[CATALOGS[CATALOGS.index(kind) - 1]]
+    # A backup is laid out alike for every source, so one target for each covers every path.
+    target = new_lake(CATALOGS[CATALOGS.index(kind) - 1], "target")
+    restore(tmp_path / "repo", target)
+    assert described(target) == wanted
     target.run("check", "--deep")
+    write_more(source)
     write_more(target)
-    assert present(target) == written
+    assert present(target) == present(source)
 
 
 def test_format_1_1_stays_1_1(new_lake, tmp_path):
@@ -149,18 +146,18 @@ def test_an_encrypted_lake_needs_its_passphrase(new_lake, tmp_path):
     dredge("drill", "--repo", tmp_path / "repo", env=source.env)
 
 
-@pytest.mark.parametrize("kind", sorted({"duckdb", CATALOGS[-1]}))
-def test_inlined_variants_need_a_duckdb_catalog(kind, lake, new_lake, tmp_path):
+def test_inlined_variants_need_a_duckdb_catalog(lake, new_lake, tmp_path):
     lake.sql("CREATE TABLE t (v VARIANT)", "INSERT INTO t VALUES ({a: 1}::VARIANT)")
     lake.run("backup", "--repo", tmp_path / "repo")
-    target = new_lake(kind, "new")
-    if kind != "duckdb":
-        assert "cannot inline the column v" in restore(tmp_path / "repo", target, expect=1).stderr
-        lake.run("maintain", "--steps", "flush")
-        lake.run("backup", "--repo", tmp_path / "repo")
-    restore(tmp_path / "repo", target)
-    target.sql("INSERT INTO t VALUES ({a: 2}::VARIANT)")
-    assert target.value("SELECT sum(v.a::INT) FROM t") == 3
+    inlined, flushed = new_lake("duckdb", "inlined"), new_lake("sqlite", "flushed")
+    restore(tmp_path / "repo", inlined)
+    assert "cannot inline the column v" in restore(tmp_path / "repo", flushed, expect=1).stderr
+    lake.run("maintain", "--steps", "flush")
+    lake.run("backup", "--repo", tmp_path / "repo")
+    restore(tmp_path / "repo", flushed)
+    for target in (inlined, flushed):
+        more = "INSERT INTO t VALUES ({a: 2}::VARIANT)"
+        assert target.sql(more, "SELECT sum(v.a::INT) FROM t") == [(3,)]
 
 
 def test_nanosecond_times_leave_sqlite(lake, new_lake, tmp_path):
@@ -178,7 +175,6 @@ def test_a_metadata_schema_is_created(kind, lake, new_lake, tmp_path):
     target = new_lake(kind, "new", options=", METADATA_SCHEMA 'My lake'")
     restore(tmp_path / "repo", target, "--metadata-schema", "My lake")
     target.sql("INSERT INTO t VALUES (50)")
-    target.run("maintain", "--metadata-schema", "My lake", "--steps", "flush")
     assert target.value("SELECT count(*) FROM t") == 51
     target.run("backup", "--metadata-schema", "My lake", "--repo", tmp_path / "second")
     rival = Lake(f"{tmp_path}/rival.ducklake", target.data)

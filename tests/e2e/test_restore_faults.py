@@ -1,6 +1,5 @@
 """Whichever call of a restore goes wrong, there is a whole lake or none, and a rerun finishes."""
 
-import random
 import shutil
 from pathlib import Path
 
@@ -11,15 +10,7 @@ from lake import Lake, dredge
 from restoring import history, lake_in, restore, restore_arguments
 
 FLAGS = ("--snapshot", 2, "--threads", 1)  # the middle of a merged file, so that one is written
-
-
-def sample(found, others):
-    """All for `make faults`. Else the last of each call that writes, since most of those before
-    it go to a scratch database, and a seeded choice of the others."""
-    if faults.EXHAUSTIVE:
-        return found
-    last = {fault.call: fault for fault in found if fault.call in (*faults.DECISIVE, "store_copy")}
-    return [*last.values(), *random.Random(1).sample(found, others)]
+CALLS = ("store_publish", "store_copy", "sql_commit")
 
 
 @pytest.fixture
@@ -30,13 +21,12 @@ def repo(lake, tmp_path):
     return tmp_path / "repo"
 
 
-@pytest.mark.parametrize("mode", ["fail", "die", "lose"])
-def test_a_restore_is_finished_by_the_same_command(mode, lake, repo, tmp_path):
+def test_a_restore_is_finished_by_the_same_command(lake, repo, tmp_path):
     wanted = {snapshot: rows for snapshot, rows in history(lake).items() if snapshot <= 2}
     home = tmp_path / "new"
     new = lake_in(home)
     command = (*restore_arguments(repo, new), *FLAGS)
-    for fault in sample([f for f in faults.possible_faults(command) if f.mode == mode], 1):
+    for fault in faults.one_of_each(faults.possible_faults(command), CALLS):
         shutil.rmtree(home)
         done = faults.run_with(fault, command)
         if not Path(new.catalog).exists():
@@ -70,7 +60,7 @@ def test_missing_objects_never_leaves_a_part_of_a_file(lake, repo):
     command = ("restore", "--repo", repo, "--to", lake.address, "--missing-objects", "--threads", 1)
     merged = lake.files()[-1]
     merged.unlink()
-    for fault in sample(faults.possible_faults(command), 3):
+    for fault in faults.one_of_each(faults.possible_faults(command), ("store_copy",)):
         merged.unlink()
         done = faults.run_with(fault, command)
         assert merged.exists() or done.returncode != 0, fault

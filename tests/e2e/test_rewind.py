@@ -7,6 +7,7 @@ import os
 import random
 
 import pytest
+from faults import thinned
 from lake import KEEP_HISTORY, Lake, dredge
 from oracle import content, feed, snapshot_ids, unbroken_from
 from test_model import Writer, maintenance
@@ -47,19 +48,15 @@ def restore_and_verify(lake, folder, snapshot, catalog=None):
     assert [finding for finding in findings if finding["severity"] == "error"] == []
 
 
-@pytest.mark.parametrize(
-    "later",
-    [
-        (
-            "CALL ducklake_flush_inlined_data('lake')",
-            "DELETE FROM t WHERE k > 80",
-            "CALL ducklake_rewrite_data_files('lake', delete_threshold => 0.1)",
-        ),
-        ("ALTER TABLE t ALTER k TYPE BIGINT", "INSERT INTO t (k) VALUES (1e12)", "DROP TABLE t"),
-    ],
-    ids=["narrowed bounds", "widened and dropped"],
-)
-def test_later_changes_leave_no_trace(lake, tmp_path, later):
+def test_later_changes_leave_no_trace(lake, tmp_path):
+    later = (
+        "CALL ducklake_flush_inlined_data('lake')",
+        "DELETE FROM t WHERE k > 80",
+        "CALL ducklake_rewrite_data_files('lake', delete_threshold => 0.1)",  # narrows the bounds
+        "ALTER TABLE t ALTER k TYPE BIGINT",
+        "INSERT INTO t (k) VALUES (1e12)",
+        "DROP TABLE t",
+    )
     good = spoil(lake, *BAD_WRITES, *later)
     lake.run("maintain", *KEEP_HISTORY)
     restore_and_verify(lake, tmp_path, good + 1)
@@ -70,7 +67,7 @@ def test_random_histories(seed, lake, tmp_path, new_database):
     rng = random.Random(seed)
     writer = Writer(rng)
     lake.sql("CREATE TABLE t (k BIGINT, p INT, v INT, s VARCHAR)")
-    for _ in range(2):
+    for _ in thinned(range(2), 2):
         lake.sql(*(writer.statement() for _ in range(8)))
         lake.run("maintain", *maintenance(rng))
     lake.sql(*(writer.statement() for _ in range(3)))

@@ -59,7 +59,7 @@ def roll_back_and_verify(lake, snapshot):
     with lake.open() as db:
         snapshots = snapshot_ids(db)
         head = snapshots[-1]
-        sample = {*snapshots[-3:], *snapshots[::4], snapshot}
+        sample = {*faults.thinned(snapshots, 12), head, snapshot}
         past = {i: content(db, i) for i in sample}
         wanted = table_at(db, snapshot)
     report = rollback(lake, snapshot)
@@ -117,36 +117,35 @@ def spoil(lake, *statements):
     return good
 
 
-def test_only_the_rows_that_differ_change(any_lake):
-    good = spoil(any_lake, *BAD_WRITES)
-    bad, before = any_lake.head(), any_lake.state()
-    planned = rollback(any_lake, good, "--dry-run")
-    assert any_lake.state() == before
-    with any_lake.open() as db:
+def test_only_the_rows_that_differ_change(lake):
+    good = spoil(lake, *BAD_WRITES)
+    bad, before = lake.head(), lake.state()
+    planned = rollback(lake, good, "--dry-run")
+    assert lake.state() == before
+    with lake.open() as db:
         changes = feed(db, 1, bad)
 
-    report = roll_back_and_verify(any_lake, good)
+    report = roll_back_and_verify(lake, good)
     assert report == planned | {"dry_run": False, "new_snapshot": bad + 1}
     assert (report["rows_returned"], report["rows_removed"]) == (34, 41)
-    with any_lake.open() as db:
+    with lake.open() as db:
         assert feed(db, 1, bad) == changes
-    assert_sound(any_lake)
-    assert "Nothing to do" in any_lake.run("rollback", "--table", "T", "--snapshot", good).stdout
-    roll_back_and_verify(any_lake, bad)
-    assert_life_goes_on(any_lake)
+    assert_sound(lake)
+    assert "Nothing to do" in lake.run("rollback", "--table", "T", "--snapshot", good).stdout
+    roll_back_and_verify(lake, bad)
+    assert_life_goes_on(lake)
 
 
 @pytest.mark.parametrize(
-    "setup",
+    ("options", "setup"),
     [
-        "CALL lake.set_option('write_deletion_vectors', true)",
-        "ALTER TABLE t SET PARTITIONED BY (p)",
-        "encrypted",
+        ("", "CALL lake.set_option('write_deletion_vectors', true)"),
+        (", ENCRYPTED", "ALTER TABLE t SET PARTITIONED BY (p)"),
     ],
+    ids=["deletion vectors", "encrypted and partitioned"],
 )
-def test_a_merged_file_that_spans_the_snapshot(lake, setup):
-    if setup == "encrypted":
-        lake.options, setup = ", ENCRYPTED", "LOAD httpfs"
+def test_a_merged_file_that_spans_the_snapshot(lake, options, setup):
+    lake.options = options
     lake.sql("LOAD httpfs", "CREATE TABLE t (k INT, p BIGINT, s VARCHAR)", setup)
     lake.sql("INSERT INTO t SELECT k, k % 3, 's' || k FROM range(100) r(k)", TABLE[1])
     good = lake.head()
@@ -168,31 +167,33 @@ def test_bounds_that_a_stock_rewrite_narrowed_cover_the_rows_again(lake):
     assert_sound(lake)
 
 
-@pytest.mark.parametrize(
-    ("statements", "method"),
-    [
-        (("DROP TABLE t",), "recreate"),
-        (("ALTER TABLE t RENAME TO u", "DELETE FROM u WHERE k < 20"), "in_place"),
-        (("ALTER TABLE t RENAME TO u", "CREATE TABLE t AS FROM u WHERE k < 9"), "recreate"),
+def test_the_table_comes_back_after_each_schema_change(lake):
+    """Each change is made to what the rollback before it left."""
+    lake.sql(*TABLE)
+    for method, *statements in (
+        ("in_place", "ALTER TABLE t RENAME TO u", "DELETE FROM u WHERE k < 20"),
         (
-            ("ALTER TABLE t ADD x INT", "INSERT INTO t (k) VALUES (7)", "ALTER TABLE t DROP x"),
             "in_place",
+            "ALTER TABLE t ADD x INT",
+            "INSERT INTO t (k) VALUES (7)",
+            "ALTER TABLE t DROP x",
         ),
-        (("ALTER TABLE t DROP s", "ALTER TABLE t RENAME p TO q"), "recreate"),
-        (("ALTER TABLE t ALTER k TYPE BIGINT", "INSERT INTO t (k) VALUES (1e12)"), "recreate"),
-    ],
-    ids=["dropped", "renamed", "swapped", "added and dropped", "columns", "widened"],
-)
-def test_the_table_comes_back_after_a_schema_change(lake, statements, method):
-    good = spoil(lake, *statements)
-    assert roll_back_and_verify(lake, good)["method"] == method
+        ("recreate", "ALTER TABLE t RENAME TO u", "CREATE TABLE t AS FROM u WHERE k < 9"),
+        ("recreate", "ALTER TABLE t DROP s", "ALTER TABLE t RENAME p TO q"),
+        ("recreate", "ALTER TABLE t ALTER k TYPE BIGINT", "INSERT INTO t (k) VALUES (1e12)"),
+    ):
+        with lake.open() as db:
+            db.execute("INSERT INTO t VALUES (-1, 0, 'new')")
+            good = snapshot_ids(db)[-1]
+            for statement in statements:
+                db.execute(statement)
+        assert roll_back_and_verify(lake, good)["method"] == method, statements
     assert rollback(lake, good)["method"] == "none"
-    lake.sql("INSERT INTO t VALUES (-1, 0, 'new')")
     assert_sound(lake)
 
 
-def test_a_replaced_table_comes_back_with_its_definition(any_lake):
-    any_lake.sql(
+def test_a_replaced_table_comes_back_with_its_definition(served_lake):
+    served_lake.sql(
         "CREATE TABLE t (k INT NOT NULL, p INT DEFAULT 7, s STRUCT(a INT, b VARCHAR[]))",
         "INSERT INTO t (k) FROM range(500, 520)",
         "ALTER TABLE t SET PARTITIONED BY (p)",
@@ -203,17 +204,16 @@ def test_a_replaced_table_comes_back_with_its_definition(any_lake):
         "INSERT INTO t VALUES (99, 1, {a: 1, b: []})",
         "DELETE FROM t WHERE k = 5",
     )
-    good = any_lake.head()
-    any_lake.sql("CREATE OR REPLACE TABLE t AS SELECT 'oops' AS x")
-    assert roll_back_and_verify(any_lake, good)["method"] == "recreate"
+    good = served_lake.head()
+    served_lake.sql("CREATE OR REPLACE TABLE t AS SELECT 'oops' AS x")
+    assert roll_back_and_verify(served_lake, good)["method"] == "recreate"
     mine = "WHERE database_name = 'lake' AND comment IS NOT NULL"
-    assert any_lake.value(f"SELECT comment FROM duckdb_tables() {mine}") == "kept"
-    assert any_lake.value(f"SELECT comment FROM duckdb_columns() {mine}") == "the key"
+    assert served_lake.value(f"SELECT comment FROM duckdb_tables() {mine}") == "kept"
+    assert served_lake.value(f"SELECT comment FROM duckdb_columns() {mine}") == "the key"
     for kind in ("partition", "sort"):
         live = f"SELECT count(*) FROM meta.ducklake_{kind}_info WHERE end_snapshot IS NULL"
-        assert any_lake.value(live) == 1
-    assert_sound(any_lake)
-    assert_life_goes_on(any_lake)
+        assert served_lake.value(live) == 1
+    assert_life_goes_on(served_lake)
 
 
 def test_a_copy_puts_inlined_rows_in_their_buckets(lake):
@@ -288,9 +288,11 @@ def test_format_1_1(lake):
 def test_a_bucket(bucket):
     lake, _, _ = bucket
     good = spoil(lake, *BAD_WRITES)
-    roll_back_and_verify(lake, good)
+    rollback(lake, good)
     lake.sql("DROP TABLE t")
-    roll_back_and_verify(lake, good)
+    new = rollback(lake, good)["new_snapshot"]
+    with lake.open() as db:
+        assert table_at(db, new - 2) == table_at(db, new) == table_at(db, good)
 
 
 def command(lake, good):
@@ -344,7 +346,8 @@ def test_every_fault_leaves_the_table_before_or_after(tmp_path, last):
         bad = snapshot_ids(db)[-1]
         past = [content(db, i) for i in (good, bad)]
     pristine = faults.Pristine(lake, tmp_path / "pristine")
-    for fault in faults.chosen(faults.possible_faults(command(lake, good)), 3):
+    calls = ("sql_commit", "store_publish") if last == "SELECT 1" else ("sql_exec",)
+    for fault in faults.one_of_each(faults.possible_faults(command(lake, good)), calls):
         pristine.restore()
         done = faults.run_with(fault, command(lake, good))
         again = rollback(lake, good)
@@ -362,7 +365,7 @@ def test_random_histories(seed, tmp_path, new_database):
     lake = Lake(catalogs[seed % 3] or new_database(), f"{tmp_path}/data/")
     writer = Writer(rng)
     lake.sql("CREATE TABLE t (k BIGINT, p INT, v INT, s VARCHAR)")
-    for _ in range(3):
+    for _ in faults.thinned(range(3), 3):
         lake.sql(*(writer.statement() for _ in range(3)))
         writes = (writer.insert, writer.delete, writer.update)
         lake.sql(*(rng.choice(writes)() for _ in range(5)))

@@ -1,5 +1,6 @@
 """Runs any command of dredge-faulty, whose variables tests/faults/fault.h describes."""
 
+import itertools
 import os
 import random
 import shutil
@@ -65,6 +66,20 @@ def chosen(faults, others):
     always = [fault for fault in faults if fault.call in DECISIVE and fault.mode != "drop"]
     rest = [fault for fault in faults if fault not in always]
     return always + random.Random(1).sample(rest, others)
+
+
+def thinned(cases, step):
+    """All cases for `make faults`; else the first and then every `step`th."""
+    return list(cases)[:: 1 if EXHAUSTIVE else step]
+
+
+def one_of_each(faults, calls=DECISIVE):
+    """All faults for `make faults`; else the last call of each name, in changing modes."""
+    if EXHAUSTIVE:
+        return faults
+    last = {fault.call: fault for fault in faults if fault.call in calls}
+    modes = itertools.cycle(("lose", "die", "fail"))
+    return [last[call]._replace(mode=next(modes)) for call in calls if call in last]
 
 
 def run_with(fault, args, env=None):

@@ -51,3 +51,18 @@ def amend(repo, backup, **changes):
     members = json.loads(path.read_text()) | changes
     del members["sha256"]
     seal(path, members)
+
+
+def flip_a_bit(path):
+    damaged = bytearray(path.read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    path.chmod(0o600)
+    path.write_bytes(damaged)
+
+
+def cut_short(path):
+    path.chmod(0o600)
+    path.write_bytes(path.read_bytes()[:-9])
+
+
+HARMS = (Path.unlink, cut_short, flip_a_bit)
