@@ -18,60 +18,19 @@ enum {
     MOST_RESULT_BYTES = 32 << 20,
 };
 
-static text_list read_values(arena *a, const json_t *list, size_t count, const char *fallback) {
-    text_list values = {0};
-    for (size_t i = 0; i < count; i++) {
-        const char *text = json_string_value(json_array_get(list, i));
-        LIST_ADD(a, &values, text ? arena_strdup(a, text) : fallback);
-    }
-    return values;
+static void release_json(void *value) {
+    json_decref(value);
 }
 
-static query_result read_table(arena *a, const json_t *from) {
-    const json_t *columns = json_object_get(from, "columns"), *rows = json_object_get(from, "rows");
-    const char *query = json_string_value(json_object_get(from, "sql"));
-    query_result table = {.sql = text_trim(a, query ? query : ""),
-                          .columns = read_values(a, columns, json_array_size(columns), "")};
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        if (json_array_size(json_array_get(rows, i)) == table.columns.count)
-            LIST_ADD(a, &table.rows,
-                     read_values(a, json_array_get(rows, i), table.columns.count, NULL));
-    table.row_count =
-        MAX(json_integer_value(json_object_get(from, "row_count")), (int64_t)table.rows.count);
-    return table;
-}
-
-query_results run_results(arena *a, const run_record *run, size_t step) {
-    query_results tables = {0};
+const json_t *run_results(arena *a, const run_record *run, size_t step) {
     const char *path = run_step_file(a, run, step, ".results.json");
     char *text;
     error ignored;
     if (file_read_text(&text, a, path, MOST_RESULT_BYTES, &ignored) != OK)
-        return tables;
-    json_t *list = json_loads(text, JSON_ALLOW_NUL, NULL);
-    for (size_t i = 0; i < json_array_size(list); i++)
-        LIST_ADD(a, &tables, read_table(a, json_array_get(list, i)));
-    json_decref(list);
-    return tables;
-}
-
-bool result_column_is_numeric(const query_result *table, size_t column) {
-    for (size_t i = 0; i < table->rows.count; i++) {
-        const char *value = table->rows.items[i].items[column];
-        char *end = NULL;
-        if (value)
-            (void)strtod(value, &end);
-        if (value && (end == value || *end))
-            return false;
-    }
-    return true;
-}
-
-const char *result_row_note(arena *a, const query_result *table, size_t shown) {
-    const char *all = arena_printf(a, "%s row%s", format_count(a, table->row_count),
-                                   table->row_count == 1 ? "" : "s");
-    return (int64_t)shown < table->row_count ? arena_printf(a, "the first %zu of %s", shown, all)
-                                             : all;
+        return NULL;
+    json_t *results = json_loads(text, JSON_ALLOW_NUL, NULL);
+    arena_defer(a, release_json, results);
+    return results;
 }
 
 /* As a terminal would leave it: a progress bar shows its last state only. */

@@ -5,19 +5,8 @@
 
 #include "jobs/history.h"
 
-typedef struct query_result {
-    const char *sql;
-    text_list columns;
-    LIST(text_list) rows; /* each as long as `columns`; NULL is SQL's */
-    int64_t row_count;    /* of the whole result, which may be longer than `rows` */
-} query_result;
-
-typedef LIST(query_result) query_results;
-
-query_results run_results(arena *a, const run_record *run, size_t step);
-/* Whether every value of the column is a number or NULL. */
-bool result_column_is_numeric(const query_result *table, size_t column);
-const char *result_row_note(arena *a, const query_result *table, size_t shown); /* "3 rows" */
+/* A step's results in the form of history.h, or NULL. They end with the arena. */
+const json_t *run_results(arena *a, const run_record *run, size_t step);
 
 /* The lines among the next `most_bytes` of a log, without colours and carriage returns. `offset`
  * moves past them. A last line without its end is left for later, unless the log is `complete`. */

@@ -91,8 +91,8 @@ static void add_figures(buffer *page, arena *a, const run_record *run) {
         add_figure(page, format_size(a, run->peak_memory_bytes), "peak memory");
     if (checks)
         add_figure(page, arena_printf(a, "%zu of %zu", passed, checks), "checks passed");
-    add_figure(page, run_growth_text(a, run->lake_bytes), "growth of the lake");
-    add_figure(page, run_growth_text(a, run->project_bytes), "growth of the project");
+    add_figure(page, run_growth_text(a, run->lake_bytes), "lake growth");
+    add_figure(page, run_growth_text(a, run->project_bytes), "project growth");
     buffer_add(page, "</div>\n");
 }
 
@@ -133,44 +133,78 @@ static void add_steps(buffer *page, arena *a, const char *heading, const step_re
     html_end_section(page);
 }
 
-static void add_table(buffer *page, arena *a, const query_result *table) {
-    const size_t shown = MIN(table->rows.count, MOST_SHOWN_ROWS), width = table->columns.count;
-    const char **classes = NEW_ARRAY(a, const char *, width);
-    buffer_add(page, "<div class=\"result\"><table>\n<tr>");
+/* NULL is SQL's. */
+static const char *cell(const json_t *row, size_t column) {
+    return json_string_value(json_array_get(row, column));
+}
+
+static bool is_numeric(const json_t *rows, size_t column) {
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const char *value = cell(json_array_get(rows, i), column);
+        char *end = NULL;
+        if (value)
+            (void)strtod(value, &end);
+        if (value && (end == value || *end))
+            return false;
+    }
+    return true;
+}
+
+static void add_row(buffer *page, const char *tag, const json_t *row, const bool *numeric,
+                    size_t width) {
+    static const char *const classes[2][2] = {{NULL, "number"}, {"null", "null number"}};
+    buffer_add(page, "<tr>");
     for (size_t i = 0; i < width; i++) {
-        classes[i] = result_column_is_numeric(table, i) ? "number" : NULL;
-        html_element(page, "th", classes[i], table->columns.items[i]);
+        const char *value = cell(row, i);
+        html_element(page, tag, classes[!value][numeric[i]], value ? value : "NULL");
     }
-    for (size_t row = 0; row < shown; row++) {
-        buffer_add(page, "</tr>\n<tr>");
-        for (size_t i = 0; i < width; i++) {
-            const char *value = table->rows.items[row].items[i];
-            const char *null_class = classes[i] ? "null number" : "null";
-            html_element(page, "td", value ? classes[i] : null_class, value ? value : "NULL");
-        }
-    }
-    buffer_add(page, "</tr>\n</table></div>\n<details class=\"faint\">");
-    html_element(page, "summary", NULL,
-                 arena_printf(a, "Query, %s", result_row_note(a, table, shown)));
-    add_lines(page, "pre", "log", log_split_lines(a, table->sql));
+    buffer_add(page, "</tr>\n");
+}
+
+static void add_query(buffer *page, arena *a, const json_t *result, size_t shown) {
+    const int64_t count = json_integer_value(json_object_get(result, "row_count"));
+    const char *part = (int64_t)shown < count ? arena_printf(a, "the first %zu of ", shown) : "";
+    const char *query = json_string_value(json_object_get(result, "sql"));
+    buffer_add(page, "<details class=\"faint\">");
+    html_element(
+        page, "summary", NULL,
+        arena_printf(a, "Query, %s%s row%s", part, format_count(a, count), count == 1 ? "" : "s"));
+    add_lines(page, "pre", "log", log_split_lines(a, query ? query : ""));
     buffer_add(page, "</details>\n");
+}
+
+static void add_table(buffer *page, arena *a, const json_t *result) {
+    const json_t *names = json_object_get(result, "columns"),
+                 *rows = json_object_get(result, "rows");
+    const size_t shown = MIN(json_array_size(rows), MOST_SHOWN_ROWS),
+                 width = json_array_size(names);
+    bool *numeric = NEW_ARRAY(a, bool, width);
+    for (size_t i = 0; i < width; i++)
+        numeric[i] = is_numeric(rows, i);
+    buffer_add(page, "<div class=\"result\"><table>\n");
+    add_row(page, "th", names, numeric, width);
+    for (size_t i = 0; i < shown; i++)
+        add_row(page, "td", json_array_get(rows, i), numeric, width);
+    buffer_add(page, "</table></div>\n");
+    add_query(page, a, result, shown);
 }
 
 static void add_step_results(buffer *page, arena *a, const run_record *run, size_t index) {
     const step_record *step = &run->steps.items[index];
-    const query_results tables = run_results(a, run, index);
+    const json_t *results = run_results(a, run, index);
+    const size_t count = json_array_size(results);
     const char *notebook = run_step_file(a, run, index, ".notebook.html");
     const bool rendered = access(notebook, F_OK) == 0;
     const bool passed = text_equal(step->kind, "check") && step->state == RUN_SUCCEEDED;
-    if ((!tables.count && !rendered) || passed)
+    if ((!count && !rendered) || passed)
         return;
     html_element(
         page, "h3", NULL,
         arena_printf(a, "%s%s", step->name, step->offending_rows > 0 ? ": offending rows" : ""));
     size_t shown = 0;
-    while (shown < tables.count && page->bytes < FULL_PAGE_BYTES)
-        add_table(page, a, &tables.items[shown++]);
-    if (shown < tables.count)
+    while (shown < count && page->bytes < FULL_PAGE_BYTES)
+        add_table(page, a, json_array_get(results, shown++));
+    if (shown < count)
         add_link(page, path_name(run_step_file(a, run, index, ".results.json")), "All results");
     if (rendered)
         add_link(page, path_name(notebook), "The rendered notebook");

@@ -5,37 +5,36 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/utf8.h"
+#include "jobs/result_table.h"
 #include "jobs/run_output.h"
 
 #include <inttypes.h>
 
 enum {
     MOST_COLUMN_WIDTH = 48, /* a longer value pushes only its own row aside */
-    MOST_SHOWN_ROWS = 40,
+    MOST_SHOWN_ROWS = 100,
 };
 
 void text_rows_add(arena *a, text_rows *rows, const char *const *cells, size_t count) {
     text_list row = {0};
     for (size_t i = 0; i < count; i++)
-        LIST_ADD(a, &row, utf8_printable(a, cells[i] ? cells[i] : "NULL"));
+        LIST_ADD(a, &row, utf8_printable(a, cells[i]));
     LIST_ADD(a, rows, row);
 }
 
-static const char *padded(arena *a, const text_list *row, const size_t *widths, const bool *right) {
+static const char *padded(arena *a, const text_list *row, const size_t *widths) {
     buffer line = {.arena = a};
     for (size_t i = 0; i < row->count; i++) {
         const size_t length = utf8_length(row->items[i]);
-        const int gap = (int)(widths[i] - MIN(length, widths[i]));
-        const int before = right && right[i] ? gap : 0;
-        buffer_printf(&line, "%*s%s%*s  ", before, "", row->items[i], gap - before, "");
+        buffer_printf(&line, "%s%*s  ", row->items[i], (int)(widths[i] - MIN(length, widths[i])),
+                      "");
     }
     while (line.bytes && line.data[line.bytes - 1] == ' ')
         line.data[--line.bytes] = '\0';
     return buffer_text(&line);
 }
 
-/* `right` says which columns are aligned to the right, and may be NULL. */
-static void show_rows(console *c, arena *a, const text_rows *rows, const bool *right) {
+void text_rows_show(console *c, arena *a, const text_rows *rows) {
     if (!rows->count)
         return;
     size_t *widths = NEW_ARRAY(a, size_t, rows->items[0].count);
@@ -46,12 +45,8 @@ static void show_rows(console *c, arena *a, const text_rows *rows, const bool *r
         }
     }
     for (size_t row = 0; row < rows->count; row++)
-        console_result(c, row ? STYLE_PLAIN : STYLE_STRONG,
-                       padded(a, &rows->items[row], widths, right), "", "");
-}
-
-void text_rows_show(console *c, arena *a, const text_rows *rows) {
-    show_rows(c, a, rows, NULL);
+        console_result(c, row ? STYLE_PLAIN : STYLE_STRONG, padded(a, &rows->items[row], widths),
+                       "", "");
 }
 
 static text_style style_of(run_state state) {
@@ -144,31 +139,17 @@ void run_show_summary(console *c, arena *a, const run_record *run) {
     show_steps(c, a, "Steps", &run->steps);
 }
 
-static void show_table(console *c, arena *a, const query_result *table) {
-    const size_t shown = MIN(table->rows.count, MOST_SHOWN_ROWS), width = table->columns.count;
-    bool *right = NEW_ARRAY(a, bool, width);
-    for (size_t i = 0; i < width; i++)
-        right[i] = result_column_is_numeric(table, i);
-    text_rows rows = {0};
-    text_rows_add(a, &rows, table->columns.items, width);
-    for (size_t i = 0; i < shown; i++)
-        text_rows_add(a, &rows, table->rows.items[i].items, width);
-    show_rows(c, a, &rows, right);
-    console_result(c, STYLE_FAINT, arena_printf(a, "(%s)", result_row_note(a, table, shown)), "",
-                   "");
-}
-
 void run_show_results(console *c, arena *a, const run_record *run) {
     for (size_t i = 0; i < run->steps.count; i++) {
         const step_record *step = &run->steps.items[i];
         if (text_equal(step->kind, "check") && step->state == RUN_SUCCEEDED)
             continue;
-        const query_results tables = run_results(a, run, i);
-        for (size_t k = 0; k < tables.count; k++) {
+        const json_t *results = run_results(a, run, i);
+        for (size_t k = 0; k < json_array_size(results); k++) {
             show_heading(c, arena_printf(a, "%s of %s",
                                          step->offending_rows > 0 ? "Offending rows" : "Result",
                                          step->name));
-            show_table(c, a, &tables.items[k]);
+            show_message(c, a, "", result_table(a, json_array_get(results, k), MOST_SHOWN_ROWS));
         }
     }
 }

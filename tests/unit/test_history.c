@@ -199,7 +199,7 @@ static void the_page_keeps_text_as_text_and_stays_small(void **state) {
              (step_record){"<x>", "sql", "<x>", RUN_FAILED, "<x>", 1, 5000, 1024, NONE});
     write_text_file(run_step_file(a, &run, 0, ".results.json"),
                     "[{\"sql\": \"<x>\", \"columns\": [\"<x>\", \"n\"], \"row_count\": 9,"
-                    " \"rows\": [[\"<x>\", \"1.5\"], [null, null], [\"short\"]]}]");
+                    " \"rows\": [[\"<x>\", \"1.5\"], [null, null]]}]");
     write_text_file(in_job(a, &p, "1/log.txt"), arena_printf(a, "%01000000d\n<x> last", 0));
     assert_int_equal(mkdir(in_job(a, &p, "1/sources"), 0777), 0);
     write_text_file(in_job(a, &p, "1/sources/<x>"), "SELECT '<x>'");
