@@ -110,6 +110,15 @@ static status read_retain(job_spec *job, arena *a, const node *map, error *err) 
     return OK;
 }
 
+/* Unlike any other key's, an empty value can hide no mistake. */
+static status read_description(job_spec *job, arena *a, const node *value, error *err) {
+    if (!value || value->kind == NODE_NULL)
+        return OK;
+    TRY(node_expect(value, NODE_TEXT, "description", err));
+    job->description = text_trim(a, value->text);
+    return OK;
+}
+
 static status check_name(const job_list *earlier, const node *key, error *err) {
     if (!job_name_is_safe(key->text))
         return node_fail(err, key,
@@ -134,7 +143,7 @@ static status read_job(job_spec *job, const spec_reader *r, const node_entry *en
     *job = (job_spec){.name = entry->key->text, .place = node_place(a, entry->key)};
     TRY(check_name(r->jobs, entry->key, err));
     TRY(node_check_keys(map, keys, "a job", err));
-    TRY(spec_read_text(&job->description, a, map, "description", err));
+    TRY(read_description(job, a, node_get(map, "description"), err));
     TRY(read_lake(job, r, map, err));
     TRY(read_schedule(job, a, map, err));
     TRY(read_limits(job, a, map, err));

@@ -141,6 +141,15 @@ static status take_event(builder *b, const yaml_event_t *event, error *err) {
     }
 }
 
+/* Text that was copied from a page often has one, and it looks like any space. The parser stumbles
+ * on its line or the next. 0 if neither has one. */
+static size_t line_of_no_break_space(const char *text, size_t stumbled_at) {
+    for (size_t line = 1; *text && line <= stumbled_at; line += *text++ == '\n')
+        if (line + 1 >= stumbled_at && text_starts_with(text, "\xC2\xA0"))
+            return line;
+    return 0;
+}
+
 static status syntax_error(const yaml_parser_t *parser, const char *file, const char *text,
                            error *err) {
     node at = {.file = file, .line = parser->problem_mark.line + 1};
@@ -150,6 +159,12 @@ static status syntax_error(const yaml_parser_t *parser, const char *file, const 
             at.line += text[i] == '\n';
         return node_fail(err, &at, "%s; save the file as UTF-8", problem);
     }
+    const size_t odd_line = line_of_no_break_space(text, at.line);
+    if (odd_line)
+        return node_fail(err, &at,
+                         "not valid YAML: %s; line %zu has a no-break space (U+00A0), so type its "
+                         "spaces again",
+                         problem, odd_line);
     return node_fail(err, &at,
                      "not valid YAML: %s; indent with spaces, and put quotes around a value "
                      "with any of : # { } [ ] * @",

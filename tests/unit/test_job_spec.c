@@ -136,6 +136,8 @@ static void a_mistake_gets_its_line_and_advice(void **state) {
         {"j: {retain: {output: all}}", "light or full"},
         {"j: {retain: {snapshots: 1}}", "with a lake"},
         {"j: {always: [run: x]}", "has no steps"},
+        {"j: {description: , steps: []}", "has no steps"},
+        {"j:\xC2\xA0{a: b: c}", "line 4 has a no-break space"},
         {"j:", "has no steps"},
         {"../j: {}", "folder"},
         {"'': {}", "folder"},
