@@ -127,6 +127,10 @@ const char *step_figures_text(arena *a, const step_record *step) {
     return buffer_text(&text);
 }
 
+const char *step_remark(const step_record *step) {
+    return step->state == RUN_SKIPPED && step->started_us <= 0 ? NULL : step->message;
+}
+
 const char *run_start_text(arena *a, const run_record *run) {
     return run->started_us > 0 ? time_format_iso(a, run->started_us) : "";
 }

@@ -31,5 +31,7 @@ const char *run_time_text(arena *a, const run_record *run);
 const char *run_growth_text(arena *a, before_after bytes); /* "+1.5 MiB" */
 int64_t step_elapsed_us(const step_record *step);          /* or NONE */
 const char *step_figures_text(arena *a, const step_record *step);
+/* Its message, unless that only says why its turn never came; or NULL. */
+const char *step_remark(const step_record *step);
 
 #endif

@@ -115,8 +115,7 @@ static void add_step(buffer *page, arena *a, const step_record *step, int64_t lo
     const html_part part = {step->name, format_duration(a, time_us), time_us,
                             colour_of(step->state)};
     html_bar(page, &part, 1, longest_us);
-    if (step->state != RUN_SKIPPED)
-        add_message(page, a, step->message);
+    add_message(page, a, step_remark(step));
 }
 
 static void add_steps(buffer *page, arena *a, const char *heading, const step_records *steps) {

@@ -111,8 +111,7 @@ static void show_steps(console *c, arena *a, const char *heading, const step_rec
         console_result(c, style_of(step->state),
                        arena_printf(a, "  %-13s ", run_state_name(step->state)), step->name,
                        *figures ? arena_printf(a, "  (%s)", figures) : "");
-        if (step->state != RUN_SKIPPED)
-            show_message(c, a, "                ", step->message);
+        show_message(c, a, "                ", step_remark(step));
     }
 }
 
