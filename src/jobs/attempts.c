@@ -92,9 +92,7 @@ static void note_failure(job_run *r, step_record *step, const char *cause) {
     if (r->failed_step)
         return;
     r->failed_step = step->name;
-    r->record.message =
-        arena_printf(r->arena, "step \"%s\"%s: %s", step->name,
-                     step->state == RUN_CANCELLED ? " was cancelled" : "", step->message);
+    r->record.message = arena_printf(r->arena, "step \"%s\": %s", step->name, step->message);
 }
 
 static void run_step(job_run *r, size_t index, time_limit limit) {
@@ -190,5 +188,5 @@ void run_all_steps(job_run *r) {
     skip_pending(r, cut_short ? "the run was cancelled" : "nothing failed");
     r->record.state = cut_short ? RUN_CANCELLED : r->failed_step ? RUN_FAILED : RUN_SUCCEEDED;
     if (cut_short && !r->record.message)
-        r->record.message = "between two steps";
+        r->record.message = "stopped between two steps";
 }

@@ -21,9 +21,25 @@ static bool is_excluded(const FTSENT *entry, const exclusions *left_out) {
     return false;
 }
 
+static FTS *open_walk(const char *folder) {
+    return fts_open((char *const[]){(char *)folder, NULL},
+                    FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+}
+
+bool disk_has_lake_files(const char *folder) {
+    FTS *walk = open_walk(folder);
+    if (!walk)
+        return false;
+    bool found = false;
+    for (const FTSENT *entry; !found && (entry = fts_read(walk));)
+        found = entry->fts_info == FTS_F && text_starts_with(entry->fts_name, "ducklake-") &&
+                text_ends_with(entry->fts_name, ".parquet");
+    fts_close(walk);
+    return found;
+}
+
 static int64_t add_up(const char *folder, const exclusions *left_out) {
-    FTS *walk = fts_open((char *const[]){(char *)folder, NULL},
-                         FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+    FTS *walk = open_walk(folder);
     if (!walk)
         return NONE;
     int64_t bytes = 0, entries = 0;

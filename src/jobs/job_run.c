@@ -24,7 +24,7 @@ status run_watch(bool *running, const job_run *r, process *p, error *err) {
     if (!*running)
         return OK;
     if (run_is_cancelled(r))
-        return fail(err, FAILED, "%s", stop_requested() ? "stopped by a signal" : "on request");
+        return fail(err, FAILED, "stopped %s", stop_requested() ? "by a signal" : "on request");
     if (left_us > 0)
         return OK;
     return fail(err, FAILED, "timed out after %s", format_duration(r->arena, r->limit.length_us));

@@ -104,8 +104,9 @@ status provenance_save_sources(const job_run *r, error *err);
 status provenance_save_source(const job_run *r, size_t step, const char *text, error *err);
 void provenance_read_git(job_run *r);
 
-/* disk_use.c. Each is NONE if it cannot be told. */
+/* disk_use.c. A size is NONE if it cannot be told. */
 int64_t disk_use_of_folder(const char *folder);
 int64_t disk_use_of_project(const job_run *r);
+bool disk_has_lake_files(const char *folder);
 
 #endif

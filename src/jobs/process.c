@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "jobs/descendants.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -217,24 +218,38 @@ static void wait_for_silence(process *p, int64_t most_us) {
     }
 }
 
+static void signal_all(const process *p, const int64_list *strays, int number) {
+    kill(-p->keeper, number);
+    for (size_t i = 0; i < strays->count; i++)
+        kill((pid_t)strays->items[i], number);
+}
+
+/* Programs such as timeout(1) leave the group. While the program runs, they are found below it. */
+static void end_group(process *p) {
+    arena a = {0};
+    int64_list strays = {0};
+    if (p->pid)
+        strays = descendants_outside_group(&a, p->pid, p->keeper);
+    else
+        wait_for_silence(p, LINGER_US);
+    signal_all(p, &strays, SIGTERM);
+    signal_all(p, &strays, SIGCONT);
+    wait_for_silence(p, p->pid ? GRACE_US : LINGER_US);
+    signal_all(p, &strays, SIGKILL);
+    if (p->pid)
+        kill(p->pid, SIGKILL);
+    reap(p, 0);
+    waitpid(p->keeper, NULL, 0);
+    p->keeper = 0;
+    arena_free(&a);
+}
+
 process_exit process_end(process *p) {
     enum {
         MOST_LAST_READS = 32 /* empties the largest pipe, but does not follow an endless writer */
     };
     if (p->keeper) {
-        if (!p->pid)
-            wait_for_silence(p, LINGER_US);
-        kill(-p->keeper, SIGTERM);
-        kill(-p->keeper, SIGCONT);
-        if (p->pid && getpgid(p->pid) != p->keeper)
-            kill(p->pid, SIGTERM);
-        wait_for_silence(p, p->pid ? GRACE_US : LINGER_US);
-        kill(-p->keeper, SIGKILL);
-        if (p->pid)
-            kill(p->pid, SIGKILL);
-        reap(p, 0);
-        waitpid(p->keeper, NULL, 0);
-        p->keeper = 0;
+        end_group(p);
         for (int i = 0; i < MOST_LAST_READS && pass_on(p, 0); i++)
             continue;
     }

@@ -147,6 +147,12 @@ static status prepare_lake(const char **new_data_path, arena *a, job_run *r, err
     if (!s->data_path)
         return fail(err, FAILED, "%s; to have a job create the lake %s, give it a data_path",
                     arena_strdup(a, err->message), s->lake_name);
+    /* To a new lake they would be orphans, which maintenance deletes. */
+    if (disk_has_lake_files(s->data_path))
+        return fail(err, FAILED,
+                    "the lake %s has no catalog, but %s holds a lake's files; correct `catalog` or "
+                    "restore it, or empty that folder to start anew",
+                    s->lake_name, s->data_path);
     sql_config catalog = {.delegated = true};
     const char *label;
     TRY(sql_parse_address(&catalog, &label, a, s->lake, err));
