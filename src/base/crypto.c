@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 
+#include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/rand.h>
 #include <openssl/sha.h>
@@ -33,6 +34,11 @@ uint64_t crypto_hash64(const void *data, size_t bytes) {
     for (int i = 0; i < 8; i++)
         hash = hash << 8 | digest[i];
     return hash;
+}
+
+bool crypto_equal(const char *given, const char *secret) {
+    const size_t bytes = strlen(secret);
+    return given && strlen(given) == bytes && CRYPTO_memcmp(given, secret, bytes) == 0;
 }
 
 char *hex_encode(arena *a, const void *data, size_t bytes) {

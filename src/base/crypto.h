@@ -8,6 +8,8 @@ void crypto_random(void *out, size_t bytes);
 char *crypto_uuid(arena *a); /* version 7, so that later ones sort later */
 /* The first eight bytes of the SHA-256: the same on every machine and in every release. */
 uint64_t crypto_hash64(const void *data, size_t bytes);
+/* Its time does not depend on where the texts differ. `given` may be NULL. */
+bool crypto_equal(const char *given, const char *secret);
 
 char *hex_encode(arena *a, const void *data, size_t bytes);
 char *base64_encode(arena *a, const void *data, size_t bytes);

@@ -18,6 +18,7 @@
     X(init) \
     X(run) \
     X(runs) \
+    X(serve) \
     /* each line above ends in a backslash */
 /* clang-format on */
 

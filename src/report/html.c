@@ -65,14 +65,19 @@ void html_element(buffer *page, const char *tag, const char *class_name, const c
     buffer_printf(page, "</%s>\n", tag);
 }
 
-void html_begin_page(buffer *page, const char *title) {
+void html_begin_served_page(buffer *page, const char *title, const char *head) {
     buffer_add(page,
                DOCTYPE ">\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
-                       "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
-                       "<meta http-equiv=\"Content-Security-Policy\" "
-                       "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n");
+                       "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n");
+    buffer_add(page, head);
     html_element(page, "title", NULL, title);
     buffer_printf(page, "<style>\n%s</style>\n</head>\n<body>\n<main>\n", style);
+}
+
+void html_begin_page(buffer *page, const char *title) {
+    html_begin_served_page(page, title,
+                           "<meta http-equiv=\"Content-Security-Policy\" "
+                           "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n");
 }
 
 void html_end_page(buffer *page) {

@@ -17,6 +17,8 @@ typedef struct html_part {
 } html_part;
 
 void html_begin_page(buffer *page, const char *title);
+/* For a page that is served. `head` is markup, and the server sends the security policy. */
+void html_begin_served_page(buffer *page, const char *title, const char *head);
 void html_end_page(buffer *page);
 void html_begin_section(buffer *page, const char *heading);
 void html_end_section(buffer *page);

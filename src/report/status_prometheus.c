@@ -22,7 +22,7 @@ typedef struct metric {
     size_t field; /* in the lake's or the table's status, for write_field */
 } metric;
 
-static void add_label(buffer *out, char before, const char *key, const char *value) {
+void prometheus_label(buffer *out, char before, const char *key, const char *value) {
     buffer_printf(out, "%c%s=\"", before, key);
     for (const char *at = utf8_repair(out->arena, value); *at; at++) {
         if (*at == '\\' || *at == '"' || *at == '\n')
@@ -37,11 +37,11 @@ static void add_sample(const cursor *at, const char *key, const char *label, int
     if (value == NONE)
         return;
     buffer_printf(at->out, "dredge_%s", at->metric->name);
-    add_label(at->out, '{', "lake", at->lake->label);
+    prometheus_label(at->out, '{', "lake", at->lake->label);
     if (at->table)
-        add_label(at->out, ',', "table", at->table->name);
+        prometheus_label(at->out, ',', "table", at->table->name);
     if (key)
-        add_label(at->out, ',', key, label);
+        prometheus_label(at->out, ',', key, label);
     buffer_printf(at->out, "} %" PRId64 "\n", value);
 }
 

@@ -1,0 +1,247 @@
+/* The dashboard's pages. Their script fetches them again, at the pace that their <nav> gives. */
+#include "serve/routes.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "base/utf8.h"
+#include "jobs/run_page.h"
+#include "report/html.h"
+
+#include <inttypes.h>
+
+enum {
+    OVERVIEW_RUNS = 3,
+    CHART_RUNS = 30,
+    JOB_RUNS = 100
+};
+
+/* How soon a page is fetched again, in milliseconds. */
+typedef enum pace {
+    PACE_NEVER = 0,
+    PACE_BUSY = 1000,
+    PACE_IDLE = 5000
+} pace;
+
+static void add_link(buffer *page, const char *url, const char *text) {
+    buffer_printf(page, "<a href=\"%s\">", url);
+    html_text(page, text);
+    buffer_add(page, "</a>");
+}
+
+/* `job` is the one to link back to, or NULL. */
+static buffer *begin(exchange *x, const char *title, const char *job, pace refresh) {
+    buffer *page = &x->reply;
+    x->type = HTTP_HTML;
+    x->policy = "default-src 'none'; style-src 'self' 'unsafe-inline'; script-src 'self'; "
+                "connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; "
+                "frame-ancestors 'none'";
+    html_begin_served_page(page, arena_printf(x->arena, "%s · dredge", title),
+                           "<link rel=\"icon\" href=\"data:,\">\n"
+                           "<link rel=\"stylesheet\" href=\"/dashboard.css\">\n"
+                           "<script src=\"/dashboard.js\" defer></script>\n");
+    buffer_add(page, refresh ? arena_printf(x->arena, "<nav data-pace=\"%d\">", refresh) : "<nav>");
+    add_link(page, "/", "dredge");
+    if (job) {
+        buffer_add(page, "<span>/</span>");
+        add_link(page, job_url(x->arena, job), job);
+    }
+    buffer_add(page, "</nav>\n");
+    return page;
+}
+
+static void add_trouble(buffer *page, const char *heading, const char *message) {
+    buffer_add(page, "<section class=\"trouble\" role=\"alert\">");
+    html_element(page, "h2", NULL, heading);
+    html_element(page, "p", NULL, message);
+    html_end_section(page);
+}
+
+static void add_server_troubles(buffer *page, const server *s) {
+    buffer_add(page, "<div>");
+    if (s->stopping)
+        add_trouble(page, "The server is stopping", "It starts no more runs.");
+    if (s->project_problem.code != OK)
+        add_trouble(page, "The project file is broken",
+                    arena_printf(page->arena,
+                                 "%s. The jobs run as they were. Mend it, and send SIGHUP.",
+                                 s->project_problem.message));
+    if (s->schedule_problem.code != OK)
+        add_trouble(page, "Schedules are kept only in memory", s->schedule_problem.message);
+    buffer_add(page, "</div>\n");
+}
+
+const char *next_run_words(arena *a, const server *s, const job_spec *job) {
+    if (!job->cron)
+        return "no schedule";
+    const int64_t next_us = schedule_next_us(&s->schedule, job);
+    if (next_us == NONE)
+        return "paused";
+    if (next_us <= clock_now_us())
+        return "due as soon as it is not running";
+    return arena_printf(a, "next run %s %s", time_zone_format(a, job->timezone, next_us),
+                        job->timezone_name);
+}
+
+static void add_schedule(buffer *page, const server *s, const job_spec *job) {
+    arena *a = page->arena;
+    const bool paused = schedule_is_paused(&s->schedule, job->name);
+    buffer_add(page, "<p>");
+    html_element(page, "span", paused ? "is-paused" : NULL, next_run_words(a, s, job));
+    if (job->schedule)
+        html_element(page, "span", "faint", arena_printf(a, "· %s", job->schedule));
+    if (job->lake)
+        html_element(page, "span", "faint", arena_printf(a, "· lake %s", job->lake));
+    buffer_add(page, "</p>\n");
+    const char *refusal = json_string_value(json_object_get(s->refusals, job->name));
+    if (refusal)
+        html_element(page, "p", "is-failed", arena_printf(a, "Could not start: %s", refusal));
+}
+
+static void add_cancel(buffer *page, const run_record *run) {
+    if (history_cancel_asked(run))
+        html_element(page, "span", "is-cancelled", "Cancelling…");
+    else
+        buffer_printf(page, "<button class=\"stop\" formaction=\"%scancel\">Cancel</button>",
+                      run_url(page->arena, run));
+}
+
+#define RUN_BUTTONS                                                                                \
+    "<button class=\"main\">Run now</button><button name=\"dry_run\" value=\"1\">Dry run</button>"
+
+static void add_buttons(buffer *page, const server *s, const job_spec *job, const run_list *runs,
+                        bool can_start) {
+    const char *url = job_url(page->arena, job->name);
+    buffer_printf(page, "<form class=\"buttons\" method=\"post\" action=\"%s/run\">", url);
+    if (runs->count && runs->items[0].state == RUN_RUNNING)
+        add_cancel(page, &runs->items[0]);
+    else if (launch_is_running(s, job->name))
+        html_element(page, "span", "is-running", "Working…");
+    else if (can_start)
+        buffer_add(page, RUN_BUTTONS);
+    if (schedule_is_paused(&s->schedule, job->name))
+        buffer_printf(page, "<button formaction=\"%s/resume\">Resume</button>", url);
+    else if (job->cron)
+        buffer_printf(page, "<button formaction=\"%s/pause\">Pause</button>", url);
+    buffer_add(page, "</form>\n");
+}
+
+static void add_run_line(buffer *page, const job_spec *job, const run_record *run) {
+    arena *a = page->arena;
+    const char *state = run_state_name(run->state);
+    const bool timed = run->state != RUN_RUNNING && run->duration_us != NONE;
+    buffer_add(page, "<div class=\"run-line\">");
+    add_link(page, run_url(a, run), arena_printf(a, "#%" PRId64, run->number));
+    html_element(page, "b", arena_printf(a, "is-%s", state), state);
+    html_element(page, "span", "faint",
+                 run->started_us == NONE ? ""
+                                         : time_zone_format(a, job->timezone, run->started_us));
+    html_element(page, "span", "faint", timed ? format_duration(a, run->duration_us) : "");
+    html_element(page, "span", "faint",
+                 arena_printf(a, "%s%s%s%.200s", run->trigger ? run->trigger : "",
+                              run->dry_run ? ", dry run" : "", run->message ? " · " : "",
+                              run->message ? run->message : ""));
+    buffer_add(page, "</div>\n");
+}
+
+static void add_job_section(buffer *page, const server *s, const job_spec *job,
+                            const run_list *runs, size_t most_runs, bool can_start) {
+    buffer_add(page, "<section><div class=\"top\"><h2>");
+    add_link(page, job_url(page->arena, job->name), job->name);
+    buffer_add(page, "</h2>");
+    add_buttons(page, s, job, runs, can_start);
+    buffer_add(page, "</div>\n");
+    add_schedule(page, s, job);
+    for (size_t i = 0; i < MIN(runs->count, most_runs); i++)
+        add_run_line(page, job, &runs->items[i]);
+    if (runs->count == 0)
+        html_element(page, "p", "faint", "No runs yet.");
+    html_end_section(page);
+}
+
+status show_overview(call *c, error *err) {
+    (void)err;
+    const server *s = c->server;
+    const edition *e = s->edition;
+    const run_list *runs = recent_runs(c->arena, s, CHART_RUNS);
+    gauge_ask(e->gauge);
+    bool busy = s->launches != NULL;
+    for (size_t i = 0; i < e->gauge->lakes.count; i++)
+        busy |= e->gauge->lakes.items[i].wanted;
+    buffer *page = begin(c->x, "Jobs and lakes", NULL, busy ? PACE_BUSY : PACE_IDLE);
+    html_element(page, "h1", NULL, s->config->project_file);
+    add_server_troubles(page, s);
+    html_element(page, "h2", "heading", e->jobs.count ? "Jobs" : "No jobs");
+    for (size_t i = 0; i < e->jobs.count; i++)
+        add_job_section(page, s, &e->jobs.items[i], &runs[i], OVERVIEW_RUNS, true);
+    add_lake_sections(page, s, runs);
+    html_end_page(page);
+    return OK;
+}
+
+static void add_params_form(buffer *page, const job_spec *job) {
+    html_begin_section(page, "Parameters");
+    buffer_printf(page, "<form method=\"post\" action=\"%s/run\"><div class=\"fields\">",
+                  job_url(page->arena, job->name));
+    for (size_t i = 0; i < job->params.count; i++) {
+        const job_param *param = &job->params.items[i];
+        buffer_add(page, "<label>");
+        html_element(page, "span", "faint", param->name);
+        /* A field cannot hold every character, and a disabled one leaves the default in force. */
+        const bool plain = text_equal(utf8_printable(page->arena, param->value), param->value);
+        buffer_printf(page, "<input %sname=\"param.", plain ? "" : "disabled ");
+        html_text(page, param->name);
+        buffer_add(page, "\" value=\"");
+        html_text(page, param->value);
+        buffer_add(page, "\"></label>\n");
+    }
+    buffer_add(page, "</div><div class=\"buttons\">" RUN_BUTTONS "</div></form>\n");
+    html_end_section(page);
+}
+
+status show_job(call *c, error *err) {
+    const server *s = c->server;
+    run_list runs;
+    TRY(history_list(&runs, c->arena, &s->edition->project, c->job->name, JOB_RUNS, err));
+    const bool busy = launch_is_running(s, c->job->name), has_params = c->job->params.count > 0;
+    buffer *page = begin(c->x, c->job->name, c->job->name, busy ? PACE_BUSY : PACE_IDLE);
+    add_server_troubles(page, s);
+    add_job_section(page, s, c->job, &runs, JOB_RUNS, !has_params);
+    if (has_params)
+        add_params_form(page, c->job);
+    html_end_page(page);
+    return OK;
+}
+
+status show_run(call *c, error *err) {
+    (void)err;
+    const run_record *run = &c->run;
+    const bool running = run->state == RUN_RUNNING;
+    const char *title = arena_printf(c->arena, "%s, run %" PRId64, run->job, run->number);
+    buffer *page = begin(c->x, title, run->job, running ? PACE_BUSY : PACE_NEVER);
+    buffer_add(page, "<form class=\"buttons\" method=\"post\">");
+    if (running)
+        add_cancel(page, run);
+    buffer_add(page, "</form>\n");
+    run_page_body(page, run);
+    html_end_page(page);
+    return OK;
+}
+
+void show_error(exchange *x, const char *message) {
+    buffer *page = begin(x, "Error", NULL, PACE_NEVER);
+    add_trouble(page, arena_printf(x->arena, "Error %d", x->code), message);
+    html_end_page(page);
+}
+
+void show_login(exchange *x, const char *message) {
+    buffer *page = begin(x, "Log in", NULL, PACE_NEVER);
+    html_begin_section(page, "Log in");
+    if (message)
+        html_element(page, "p", "is-failed", message);
+    buffer_add(page, "<form class=\"buttons\" method=\"post\" action=\"/login\">"
+                     "<input type=\"password\" name=\"token\" aria-label=\"Token\" "
+                     "placeholder=\"Token\" autofocus required>"
+                     "<button class=\"main\">Log in</button></form>\n");
+    html_end_section(page);
+    html_end_page(page);
+}
