@@ -195,14 +195,16 @@ void advise(lake_status *s, arena *a, const advice_basis *basis) {
             advise_inlining(&v, &basis->tables[i]);
         }
     }
-    buffer_printf(&yaml, "lakes:\n  lake:\n    catalog: %s\n", yaml_text(a, s->label, YAML_QUOTED));
+    const char *name = basis->lake_name ? yaml_text(a, basis->lake_name, YAML_QUOTED) : "lake";
+    buffer_printf(&yaml, "lakes:\n  %s:\n    catalog: %s\n", name,
+                  yaml_text(a, s->label, YAML_QUOTED));
     if (basis->metadata_schema)
         buffer_printf(&yaml, "    metadata_schema: %s\n",
                       yaml_text(a, basis->metadata_schema, YAML_QUOTED));
     add_section(&yaml, "    maintain:", &v.maintain);
     add_section(&yaml, "    tables:", &v.tables);
-    buffer_printf(&yaml, "jobs:\n  maintain:\n    lake: lake\n%s    steps:\n      - maintain: {}\n",
-                  schedule.data);
+    buffer_printf(&yaml, "jobs:\n  maintain:\n    lake: %s\n%s    steps:\n      - maintain: {}\n",
+                  name, schedule.data);
     add_section(
         &yaml,
         "# Inlining is an option of DuckLake. Set it with the lake attached as `lake`:", &v.calls);

@@ -22,8 +22,8 @@ typedef struct table_profile {
 typedef struct advice_basis {
     const table_profile *tables; /* largest first */
     size_t table_count;
-    const int64_t *commits_by_hour; /* for each hour of the day, in UTC */
-    const char *metadata_schema;    /* or NULL */
+    const int64_t *commits_by_hour;          /* for each hour of the day, in UTC */
+    const char *lake_name, *metadata_schema; /* each may be NULL */
 } advice_basis;
 
 /* Sets the advice and its YAML. There is always a schedule; anything else is proposed only where

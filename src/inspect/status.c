@@ -153,6 +153,7 @@ static void conclude(status_work *w) {
            &(advice_basis){.tables = w->profiles.items,
                            .table_count = w->profiles.count,
                            .commits_by_hour = w->commits_by_hour,
+                           .lake_name = w->settings->lake_name,
                            .metadata_schema = w->settings->metadata_schema});
 }
 

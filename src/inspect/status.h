@@ -112,7 +112,7 @@ typedef struct status_settings {
     int64_t expire_us, cleanup_us;
     keep_rules keep;
     table_policy policy;
-    const char *metadata_schema; /* to repeat in the advice, or NULL */
+    const char *lake_name, *metadata_schema; /* to repeat in the advice; each may be NULL */
 } status_settings;
 
 status inspect_status(lake_status *out, arena *a, lake *l, const status_settings *settings,

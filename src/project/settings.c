@@ -171,6 +171,7 @@ status_settings settings_for_status(const settings *s) {
         .cleanup_us = s->cleanup_us,
         .keep = s->keep,
         .policy = policy_of(s),
+        .lake_name = s->lake_name,
         .metadata_schema = s->metadata_schema,
     };
 }

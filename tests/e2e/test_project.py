@@ -108,6 +108,7 @@ def test_status_flags_the_tables_that_maintain_works_on(lake, tmp_path):
 
     report, tables, flagged = status("shop")
     assert flagged == {"loose", "worn"}
+    assert report["advice_yaml"].count('"shop"') == 2
     assert "auto_compact" in tables["spared"]["passed_over_because"]
     assert "`table`" in tables["unlisted"]["passed_over_because"]
     assert {window["snapshots_expired"] for window in report["windows"]} == {0}
