@@ -136,6 +136,33 @@ static const char *find_python(arena *a, const project *p) {
     return access(own, X_OK) == 0 ? own : "python3";
 }
 
+/* An export gives a line like "NameError: ..." for each cell that failed, the cause before the
+ * cells that depend on it, and ends with one that says nothing of why. NULL if there is none. */
+static const char *first_cell_error(arena *a, const char *errors) {
+    static const char raised[] = "MarimoExceptionRaisedError: ";
+    for (const char *next = errors; *next; next += strspn(next, "\n")) {
+        const char *line = arena_strndup(a, next, strcspn(next, "\n"));
+        if (text_starts_with(line, raised))
+            return line + strlen(raised);
+        if (text_ends_with(arena_strndup(a, line, strcspn(line, " ")), "Error:"))
+            return line;
+        next += strlen(line);
+    }
+    return NULL;
+}
+
+/* As a script, a notebook that only defines its cells would succeed without running any. */
+static status check_runs_cells(arena *a, const char *path, const char *name, error *err) {
+    char *text;
+    error ignored; /* Python says best why it cannot read a file */
+    if (file_read_text(&text, a, path, MOST_STEP_FILE_BYTES, &ignored) != OK ||
+        !strstr(text, "@app.cell") || strstr(text, ".run("))
+        return OK;
+    return fail(err, FAILED,
+                "%s never runs its cells; end it with `if __name__ == \"__main__\": app.run()`",
+                name);
+}
+
 status step_notebook(const step_run *step, error *err) {
     const job_run *r = step->run;
     arena *a = step->arena;
@@ -150,6 +177,7 @@ status step_notebook(const step_run *step, error *err) {
         ADD_WORDS(&arguments, a, python, "-m", "marimo", "export", "html", notebook, "-o", page,
                   "--");
     } else {
+        TRY(check_runs_cells(a, notebook, step->spec->target, err));
         ADD_WORDS(&arguments, a, python, notebook);
     }
     const param_list *params = &r->request.params;
@@ -169,6 +197,9 @@ status step_notebook(const step_run *step, error *err) {
                     "%s does not have marimo; run `python3 -m venv .venv && .venv/bin/pip install "
                     "marimo` in the project, or set DREDGE_PYTHON to a Python that has it",
                     python);
+    const char *cause = first_cell_error(a, transcript_errors(a, r->transcript));
+    if (ended.code && cause && strstr(words, "some cells failed"))
+        return fail(err, FAILED, "a cell failed: %s", cause);
     return judge(step, ended, err);
 }
 

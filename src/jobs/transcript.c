@@ -162,12 +162,16 @@ void transcript_end_step(transcript *t) {
     t->in_step = false;
 }
 
-const char *transcript_last_error(arena *a, const transcript *t) {
+const char *transcript_errors(arena *a, const transcript *t) {
     buffer all = {.arena = a};
     buffer_add(&all, buffer_text(&t->errors));
     const buffer *held = &t->held[STREAM_ERRORS];
     mask_copy(&all, t->secrets, buffer_text(held), held->bytes, false);
-    const char *text = text_trim(a, buffer_text(&all));
+    return text_trim(a, buffer_text(&all));
+}
+
+const char *transcript_last_error(arena *a, const transcript *t) {
+    const char *text = transcript_errors(a, t);
     const char *line_end = strrchr(text, '\n');
     return text_trim(a, line_end ? line_end : text);
 }

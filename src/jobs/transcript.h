@@ -21,5 +21,6 @@ void transcript_output(transcript *t, process_stream from, const char *data, siz
 void transcript_say(transcript *t, text_style style, const char *format, ...) PRINTF_LIKE(3);
 /* The last line with words that the step wrote to standard error, or "". */
 const char *transcript_last_error(arena *a, const transcript *t);
+const char *transcript_errors(arena *a, const transcript *t); /* the last lines of the same */
 
 #endif

@@ -34,12 +34,13 @@ def _():
     with open("executions", "a") as file:
         file.write("x")
     print("label:", os.environ["DREDGE_PARAM_LABEL"])
-    return mo, os
+    print("argument:", mo.cli_args()["label"])
+    return (mo,)
 
 
 @app.cell
-def _(mo, os):
-    mo.md(f"Each gets {42 // int(os.environ['DREDGE_PARAM_ROWS'])} crates")
+def _(mo):
+    mo.md(f"Each gets {42 // mo.cli_args()['rows']} crates")
     return
 
 
@@ -63,7 +64,7 @@ def test_a_notebook_runs_once_and_only_full_output_keeps_its_page(project, job):
     dredge("run", job, "--param", f"label={label}", "--param", "rows=2", "--project", file)
     folder = project / "runs" / job / "1"
     assert (project / "executions").read_text() == "x"
-    assert f"label: {label}" in (folder / "step-1.log").read_text()
+    assert f"label: {label}\nargument: {label}\n" in (folder / "step-1.log").read_text()
     assert (folder / "sources/my report.py").read_text() == NOTEBOOK
     pages = list(folder.glob("*.notebook.html"))
     assert ["Each gets 21 crates" in page.read_text() for page in pages] == [True] * (job == "full")
@@ -72,8 +73,14 @@ def test_a_notebook_runs_once_and_only_full_output_keeps_its_page(project, job):
 @pytest.mark.parametrize("job", ["light", "full"])
 def test_a_failing_cell_fails_the_job(project, job):
     done = dredge("run", job, "--param", "rows=0", cwd=project, expect=1)
-    assert "by zero" in done.stdout + done.stderr
+    assert "by zero" in done.stderr.splitlines()[-1]
     folder = project / "runs" / job / "1"
     steps = json.loads((folder / "run.json").read_text())["steps"]
     assert [step["status"] for step in steps] == ["failed", "skipped"]
     assert "by zero" in (folder / "step-1.log").read_text()
+
+
+def test_a_notebook_that_would_run_no_cell_is_refused(project):
+    (project / "my report.py").write_text(NOTEBOOK.partition("if __name__")[0])
+    done = dredge("run", "light", cwd=project, expect=1)
+    assert "my report.py never runs its cells" in done.stderr
