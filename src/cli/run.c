@@ -54,6 +54,8 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
     const status outcome = runner_run(&run, a, &request, c, err);
     if (run.job)
         json_object_set_new(document, "run", run_to_json(&run));
+    if (run.job && !request.recorded)
+        json_object_set_new(json_object_get(document, "run"), "number", json_null());
     return outcome;
 }
 

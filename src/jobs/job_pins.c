@@ -62,7 +62,7 @@ static status release_older(lake *l, arena *a, job_run *r, const char *own, erro
             continue;
         TRY(unpin(l, pin.name, err));
         pin.name = arena_strdup(r->arena, pin.name);
-        if (finished && !pin.lost)
+        if (!pin.lost)
             LIST_ADD(r->arena, &r->lake.released, pin);
     }
     return OK;

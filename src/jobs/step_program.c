@@ -173,7 +173,6 @@ status step_notebook(const step_run *step, error *err) {
     text_list arguments = {0};
     if (r->job->full_output) {
         const char *page = run_step_file(a, &r->record, step->index, ".notebook.html");
-        unlink(page); /* an earlier attempt's, which marimo would ask about */
         ADD_WORDS(&arguments, a, python, "-m", "marimo", "export", "html", notebook, "-o", page,
                   "--");
     } else {

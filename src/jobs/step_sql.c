@@ -14,7 +14,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define CLOSING_US MINUTE_US /* a catalog in a DuckDB file is checkpointed as it closes */
 
@@ -235,7 +234,6 @@ static void save_results(const step_run *step, const findings *found) {
     if (!r->record.folder)
         return;
     const char *path = run_step_file(step->arena, &r->record, step->index, ".results.json");
-    unlink(path); /* an earlier attempt's */
     if (found->queries && json_dump_file(found->results, path, JSON_COMPACT) != 0)
         transcript_say(r->transcript, STYLE_WARNING, "cannot write %s", path);
 }

@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 
 #define CATALOG_WAIT_US (15 * SECOND_US)
 
@@ -36,6 +37,14 @@ static status load_extensions(arena *a, sql *db, const sql_config *catalog, erro
     return sql_duckdb_load(db, arena_printf(a, "%s_scanner", duck_catalog_kind(catalog)), err);
 }
 
+static const char *database_name(arena *a, const char *lake_name) {
+    static const char *const taken[] = {"main", "memory", "system", "temp"};
+    for (size_t i = 0; i < COUNT_OF(taken); i++)
+        if (strcasecmp(lake_name, taken[i]) == 0)
+            return arena_printf(a, "%s_lake", lake_name);
+    return lake_name;
+}
+
 static const char *attach_statement(arena *a, const sql_config *catalog, const script_lake *lake) {
     if (catalog->managed)
         return arena_printf(a, "ATTACH IF NOT EXISTS %s",
@@ -44,7 +53,7 @@ static const char *attach_statement(arena *a, const sql_config *catalog, const s
         arena_printf(a, "ducklake:%s:%s", duck_catalog_kind(catalog), catalog->target);
     buffer text = {.arena = a};
     buffer_printf(&text, "ATTACH %s AS %s (", sql_quote_text(a, address),
-                  sql_quote_name(a, lake->name));
+                  sql_quote_name(a, database_name(a, lake->name)));
     if (lake->metadata_schema)
         buffer_printf(&text, "METADATA_SCHEMA %s, ", sql_quote_text(a, lake->metadata_schema));
     if (lake->new_data_path)
@@ -68,7 +77,7 @@ status script_attach(const char **name, arena *a, sql *db, const script_lake *la
     sql_config catalog = {.delegated = true};
     const char *label;
     TRY(sql_parse_address(&catalog, &label, a, lake->address, err));
-    *name = catalog.managed ? catalog.managed : lake->name;
+    *name = catalog.managed ? catalog.managed : database_name(a, lake->name);
     if (load_extensions(a, db, &catalog, err) == OK &&
         attach_when_free(db, attach_statement(a, &catalog, lake), err) == OK)
         return OK;
