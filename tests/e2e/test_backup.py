@@ -29,6 +29,8 @@ from repository import (
 DOC = Path(__file__).parents[2] / "docs/backup-format.md"
 LONG_AGO = "2020-01-01 00:00:00+00"
 
+pytestmark = pytest.mark.sqlite
+
 
 @pytest.fixture
 def repo(tmp_path):
@@ -55,6 +57,7 @@ def replace_table(lake, first):
     )
 
 
+@pytest.mark.duckdb
 def test_the_documented_queries_read_a_backup(lake, repo, monkeypatch):
     lake.build(shapes.two_files)
     lake.sql("DELETE FROM t WHERE k < 20", "INSERT INTO t VALUES (-1)")
@@ -186,6 +189,7 @@ def test_a_lake_keeps_its_repository_when_its_oldest_schema_goes(lake, repo):
     back_up(lake, repo)
 
 
+@pytest.mark.duckdb
 def test_file_keys_are_stored_only_under_a_passphrase(lake, repo):
     lake.options = ", ENCRYPTED"
     with lake.open() as db:
@@ -302,6 +306,7 @@ def test_pruning_and_a_backup_keep_apart(lake, repo):
     assert (manifests(repo), objects(repo)) == ([], {})
 
 
+@pytest.mark.duckdb
 def test_a_repository_in_format_1_stays_readable(lake, repo, tmp_path):
     """Written from the documented layout, not by dredge. Later formats must leave this as it is."""
     lake.build(shapes.two_files)

@@ -3,10 +3,13 @@
 import json
 import shutil
 
+import pytest
 import shapes
 from faults import one_of_each, possible_faults, run_with
 from lake import KEEP_NOTHING, dredge
 from repository import assert_whole, manifests, objects, stored
+
+pytestmark = pytest.mark.sqlite
 
 
 def test_a_backup_survives_each_fault(lake, tmp_path):

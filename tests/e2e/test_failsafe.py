@@ -14,6 +14,8 @@ from repository import manifests
 
 ENGINES = ("native", "duckdb")
 
+pytestmark = pytest.mark.sqlite
+
 
 @pytest.fixture
 def repo(tmp_path):
@@ -44,6 +46,7 @@ def digests(folder):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.duckdb
 def test_all_that_a_run_removes_comes_back(lake, repo, tmp_path, engine):
     """Two flushes make a snapshot and files that are born and removed in the same run."""
     lake.build(shapes.stream, 3)
@@ -101,6 +104,7 @@ def test_what_appears_after_the_backup_is_saved_or_left(served_lake, repo, tmp_p
     assert not late["orphan"].exists()
 
 
+@pytest.mark.duckdb
 def test_without_a_complete_backup_nothing_is_deleted(lake, repo):
     lake.build(shapes.replaced, 3)
     plant(lake)
@@ -196,17 +200,17 @@ def test_the_queue_shows_which_files_are_backed_up(lake, repo):
 
 def test_a_catalog_that_went_back_is_put_on_hold(lake, repo, tmp_path):
     lake.build(shapes.stream, 2)
-    shutil.copy(lake.catalog, tmp_path / "earlier")
+    shutil.copy(lake.file, tmp_path / "earlier")
     lake.build(shapes.append, 2, 200, 2)
     lake.run("backup", "--repo", repo)
-    shutil.copy(tmp_path / "earlier", lake.catalog)
+    shutil.copy(tmp_path / "earlier", lake.file)
     assert (
         "gone back"
         in lake.run("backup", "--repo", shutil.copytree(repo, f"{repo}2"), expect=3).stderr
     )
     assert lake.report("queue")["hold"]
 
-    shutil.copy(tmp_path / "earlier", lake.catalog)
+    shutil.copy(tmp_path / "earlier", lake.file)
     lake.build(shapes.append, 3, 200, 10)  # now it has other snapshots under the same ids
     files, before = set(lake.files()), lake.state()
     flags = (*KEEP_NOTHING, "--repo", repo)
@@ -218,9 +222,10 @@ def test_a_catalog_that_went_back_is_put_on_hold(lake, repo, tmp_path):
     assert step(lake.report("maintain", *flags), "orphans")["files"] == 2
 
 
+@pytest.mark.duckdb
 def test_a_catalog_that_carries_on_is_never_put_on_hold(any_lake, repo):
     any_lake.build(shapes.stream, 2)
     flags = (*KEEP_NOTHING, "--steps", "expire", "--repo", repo)
-    any_lake.run("maintain", *flags, "--engine", "duckdb")
+    any_lake.run("maintain", *flags)
     any_lake.build(shapes.append, 1, 200, 2)
     assert any_lake.report("maintain", *flags)["hold"] is None

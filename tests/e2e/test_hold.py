@@ -12,6 +12,8 @@ from lake import KEEP_NOTHING, dredge
 DELETING = ("expire", "cleanup", "orphans")
 QUEUE = "meta.ducklake_files_scheduled_for_deletion"
 
+pytestmark = pytest.mark.sqlite
+
 
 def plant(lake, name="ducklake-orphan.parquet"):
     source = lake.files()[0]
@@ -30,6 +32,7 @@ def skipped(report):
     return {entry["step"]: entry["skipped"] for entry in report["steps"] if entry["skipped"]}
 
 
+@pytest.mark.duckdb
 def test_both_engines_delete_nothing_until_the_release(lake):
     with_queue(lake)
     orphan = plant(lake)
@@ -55,8 +58,7 @@ def test_the_delegated_engine_reads_a_hold_through_a_scanner(served_lake):
     assert served_lake.report("queue", "--release")["hold"] is None
 
 
-def test_a_hold_is_shown_and_lets_compaction_go_on(lake, tmp_path):
-    lake.catalog = f"sqlite:{tmp_path}/catalog.sqlite"
+def test_a_hold_is_shown_and_lets_compaction_go_on(lake):
     lake.build(shapes.stream, 3)
     assert "no hold" in lake.run("queue", "--release").stdout
     lake.run("queue", "--hold", "--reason", "first")

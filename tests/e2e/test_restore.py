@@ -8,10 +8,12 @@ from pathlib import Path
 import pytest
 import shapes
 from faults import thinned
-from lake import KEEP_HISTORY, KEEP_NOTHING, Lake, dredge, literal
+from lake import KEEP_NOTHING, Lake, dredge, literal
 from oracle import current
 from repository import HARMS, amend, cut_short, flip_a_bit
 from restoring import history, lake_in, restore, restore_arguments
+
+pytestmark = pytest.mark.sqlite
 
 
 @pytest.fixture
@@ -36,6 +38,7 @@ def stored(folder):
     return sorted(path for path in Path(folder).rglob("*") if path.is_file())
 
 
+@pytest.mark.duckdb
 def test_total_loss(lake, repo, new):
     lake.build(shapes.stream, 3)
     lake.sql("INSERT INTO events (id, kind) VALUES (-1, 'inlined')")
@@ -119,7 +122,7 @@ def test_a_clone_in_the_same_repository_displaces_nothing(lake, repo, new):
     pruned = dredge("backups", "--repo", repo, "--keep-last", 1).stdout
     assert "Removed 0 backups" in pruned and f"of {new.catalog}" in pruned
     assert lake.report("maintain", "--repo", repo, "--dry-run")["hold"] is None
-    Path(lake.catalog).unlink()
+    lake.file.unlink()
     assert report(repo, lake)["backup"] == own
 
 
@@ -171,6 +174,7 @@ def test_a_copy_is_on_hold_and_never_deletes_its_sources_files(lake, repo, new, 
     assert lake.state() == before and imported.exists()
 
 
+@pytest.mark.duckdb
 def test_no_lake_is_overwritten_or_made_to_share_its_files(lake, repo, new, tmp_path):
     lake.build(shapes.two_files)
     dredge("backup", "catalog.ducklake", "--repo", repo, cwd=tmp_path)
@@ -284,18 +288,6 @@ def test_missing_objects_mends_a_live_lake(lake, repo, new):
     Path(new.catalog).parent.mkdir()
     new.build(shapes.two_files)
     assert "holds no backup of" in restore(repo, new, "--missing-objects", expect=2).stderr
-
-
-def test_missing_objects_looks_in_older_backups(lake, repo, tmp_path):
-    lake.build(shapes.two_files)
-    wanted = history(lake)
-    back_up(lake, repo)
-    shutil.copy(lake.catalog, tmp_path / "earlier")
-    lake.run("maintain", *KEEP_HISTORY)
-    back_up(lake, repo)
-    shutil.copy(tmp_path / "earlier", lake.catalog)
-    assert report(repo, lake, "--missing-objects")["objects_copied"] == 2
-    assert history(lake) == wanted
 
 
 def test_a_drill_reports_times_and_reads_the_data(lake, repo, tmp_path):

@@ -12,6 +12,8 @@ from restoring import history, lake_in, restore, restore_arguments
 FLAGS = ("--snapshot", 2, "--threads", 1)  # the middle of a merged file, so that one is written
 CALLS = ("store_publish", "store_copy", "sql_commit")
 
+pytestmark = pytest.mark.sqlite
+
 
 @pytest.fixture
 def repo(lake, tmp_path):

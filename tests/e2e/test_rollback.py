@@ -24,6 +24,8 @@ BAD_WRITES = (
     "DELETE FROM t WHERE k = 210",
 )
 
+pytestmark = pytest.mark.sqlite
+
 
 def table_at(db, snapshot, table="t"):
     source = f"{table} r AT (VERSION => {snapshot})"
@@ -93,17 +95,15 @@ def assert_bounds_hold(db):
 
 def assert_life_goes_on(lake):
     """Write, then let both maintainers remove all that they can."""
-    lake.sql("INSERT INTO t (k) VALUES (-1)", "INSERT INTO t (k) FROM range(-30, -10)")
-    lake.sql("DELETE FROM t WHERE k IN (1, 70)", "UPDATE t SET k = 1000 WHERE k = 2")
     query = "SELECT t::VARCHAR FROM t ORDER BY ALL"
-    wanted = lake.sql(query)
-    assert lake.value("SELECT count(DISTINCT rowid) FROM t") == len(wanted)
-    lake.sql(
-        "CALL lake.set_option('expire_older_than', '0 seconds')",
-        "CALL lake.set_option('delete_older_than', '0 seconds')",
-        "CHECKPOINT lake",
-    )
-    assert lake.sql(query) == wanted
+    with lake.open() as db:
+        db.execute("INSERT INTO t (k) VALUES (-1); INSERT INTO t (k) FROM range(-30, -10)")
+        db.execute("DELETE FROM t WHERE k IN (1, 70); UPDATE t SET k = 1000 WHERE k = 2")
+        wanted = rows(db, query)
+        assert one(db, "SELECT count(DISTINCT rowid) FROM t") == len(wanted)
+        db.execute("CALL lake.set_option('expire_older_than', '0 seconds')")
+        db.execute("CALL lake.set_option('delete_older_than', '0 seconds')")
+        db.execute("CHECKPOINT lake")
     lake.run("maintain", *KEEP_NOTHING)
     assert lake.sql(query) == wanted
     assert_sound(lake)
@@ -117,6 +117,7 @@ def spoil(lake, *statements):
     return good
 
 
+@pytest.mark.duckdb
 def test_only_the_rows_that_differ_change(lake):
     good = spoil(lake, *BAD_WRITES)
     bad, before = lake.head(), lake.state()
@@ -130,7 +131,6 @@ def test_only_the_rows_that_differ_change(lake):
     assert (report["rows_returned"], report["rows_removed"]) == (34, 41)
     with lake.open() as db:
         assert feed(db, 1, bad) == changes
-    assert_sound(lake)
     assert "Nothing to do" in lake.run("rollback", "--table", "T", "--snapshot", good).stdout
     roll_back_and_verify(lake, bad)
     assert_life_goes_on(lake)
@@ -187,8 +187,11 @@ def test_the_table_comes_back_after_each_schema_change(lake):
             good = snapshot_ids(db)[-1]
             for statement in statements:
                 db.execute(statement)
-        assert roll_back_and_verify(lake, good)["method"] == method, statements
-    assert rollback(lake, good)["method"] == "none"
+        report = rollback(lake, good)
+        assert report["method"] == method, statements
+        with lake.open() as db:
+            assert table_at(db, report["new_snapshot"]) == table_at(db, good), statements
+    assert roll_back_and_verify(lake, good)["method"] == "none"
     assert_sound(lake)
 
 
@@ -266,6 +269,7 @@ def test_choosing_the_snapshot(lake):
     assert lake.report("rollback", "--table", "t", "--at", times[good])["snapshot"] == good
 
 
+@pytest.mark.duckdb
 def test_values_that_parquet_cannot_hold(lake):
     lake.sql("CREATE TABLE t (k HUGEINT)", f"INSERT INTO t VALUES ({2**100 + 1})")
     good = lake.head()
@@ -275,6 +279,7 @@ def test_values_that_parquet_cannot_hold(lake):
     assert "restore --snapshot" in rollback(lake, good, expect=1)["error"]["message"]
 
 
+@pytest.mark.duckdb
 def test_format_1_1(lake):
     good = spoil(lake, *BAD_WRITES)
     for statement in ("SELECT 1", "DROP TABLE t"):

@@ -17,6 +17,8 @@ SECTIONS = {
     for section in PAGE.read_text().split("\n## ")[1:]
 }
 
+pytestmark = pytest.mark.sqlite
+
 
 class Operator:
     """Types the page's commands, with its variables set."""
@@ -102,6 +104,7 @@ def test_swept_orphan(lake, operator):
     assert Path(operator.new.data, orphan.relative_to(lake.data)).read_text() == "precious"
 
 
+@pytest.mark.duckdb
 def test_lost_catalog(lake, operator):
     lake.build(shapes.stream, 2)
     wanted = current(lake)
@@ -135,6 +138,7 @@ def test_catalog_restored_by_its_provider(bucket, tmp_path):
     shutil.copy(lake.catalog, tmp_path / "providers-copy")
     lake.build(shapes.append, 1, 200, 2)
     lake.run("maintain", *KEEP_NOTHING, "--repo", operator.repo)
+    lake.run("backup", "--repo", operator.repo)  # so that only an older backup has the files
     (later,) = keys()
     deletions = []
 
