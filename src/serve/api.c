@@ -32,6 +32,7 @@ static json_t *problem(const error *err) {
 static json_t *describe_job(arena *a, const server *s, const job_spec *job, const run_list *runs) {
     json_t *out = json_object();
     json_object_set_new(out, "name", json_text(job->name));
+    json_object_set_new(out, "description", json_text(job->description));
     json_object_set_new(out, "lake", json_text(job->lake));
     json_object_set_new(out, "schedule", json_text(job->schedule));
     json_object_set_new(out, "timezone", json_text(job->timezone_name));

@@ -8,9 +8,11 @@
 #include "report/html.h"
 
 #include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
 
 enum {
-    OVERVIEW_RUNS = 3,
+    NEWEST_RUNS = 3,
     CHART_RUNS = 30,
     JOB_RUNS = 100
 };
@@ -88,7 +90,9 @@ static void add_schedule(buffer *page, const server *s, const job_spec *job) {
     buffer_add(page, "<p>");
     html_element(page, "span", paused ? "is-paused" : NULL, next_run_words(a, s, job));
     if (job->schedule)
-        html_element(page, "span", "faint", arena_printf(a, "· %s", job->schedule));
+        html_element(page, "span", "faint whole", arena_printf(a, "· %s", job->schedule));
+    if (paused || !job->cron) /* the times of its runs are in this zone */
+        html_element(page, "span", "faint", arena_printf(a, "· %s", job->timezone_name));
     if (job->lake)
         html_element(page, "span", "faint", arena_printf(a, "· lake %s", job->lake));
     buffer_add(page, "</p>\n");
@@ -144,18 +148,27 @@ static void add_run_line(buffer *page, const job_spec *job, const run_record *ru
 }
 
 static void add_job_section(buffer *page, const server *s, const job_spec *job,
-                            const run_list *runs, size_t most_runs, bool can_start) {
+                            const run_list *runs, bool can_start) {
     buffer_add(page, "<section><div class=\"top\"><h2>");
     add_link(page, job_url(page->arena, job->name), job->name);
     buffer_add(page, "</h2>");
     add_buttons(page, s, job, runs, can_start);
     buffer_add(page, "</div>\n");
+    if (job->description)
+        html_element(page, "p", NULL, job->description);
     add_schedule(page, s, job);
-    for (size_t i = 0; i < MIN(runs->count, most_runs); i++)
+    for (size_t i = 0; i < MIN(runs->count, NEWEST_RUNS); i++)
         add_run_line(page, job, &runs->items[i]);
     if (runs->count == 0)
         html_element(page, "p", "faint", "No runs yet.");
     html_end_section(page);
+}
+
+/* That of its folder. */
+static const char *project_name(arena *a, const project *p) {
+    char folder[PATH_MAX];
+    const bool found = realpath(arena_printf(a, "%s.", p->folder), folder) && *path_name(folder);
+    return found ? arena_strdup(a, path_name(folder)) : p->file;
 }
 
 status show_overview(call *c, error *err) {
@@ -167,12 +180,13 @@ status show_overview(call *c, error *err) {
     bool busy = s->launches != NULL;
     for (size_t i = 0; i < e->gauge->lakes.count; i++)
         busy |= e->gauge->lakes.items[i].wanted;
-    buffer *page = begin(c->x, "Jobs and lakes", NULL, busy ? PACE_BUSY : PACE_IDLE);
-    html_element(page, "h1", NULL, s->config->project_file);
+    const char *name = project_name(c->arena, &e->project);
+    buffer *page = begin(c->x, name, NULL, busy ? PACE_BUSY : PACE_IDLE);
+    html_element(page, "h1", NULL, name);
     add_server_troubles(page, s);
     html_element(page, "h2", "heading", e->jobs.count ? "Jobs" : "No jobs");
     for (size_t i = 0; i < e->jobs.count; i++)
-        add_job_section(page, s, &e->jobs.items[i], &runs[i], OVERVIEW_RUNS, true);
+        add_job_section(page, s, &e->jobs.items[i], &runs[i], true);
     add_lake_sections(page, s, runs);
     html_end_page(page);
     return OK;
@@ -205,9 +219,15 @@ status show_job(call *c, error *err) {
     const bool busy = launch_is_running(s, c->job->name), has_params = c->job->params.count > 0;
     buffer *page = begin(c->x, c->job->name, c->job->name, busy ? PACE_BUSY : PACE_IDLE);
     add_server_troubles(page, s);
-    add_job_section(page, s, c->job, &runs, JOB_RUNS, !has_params);
+    add_job_section(page, s, c->job, &runs, !has_params);
     if (has_params)
         add_params_form(page, c->job);
+    if (runs.count > NEWEST_RUNS) {
+        html_begin_section(page, "Earlier runs");
+        for (size_t i = NEWEST_RUNS; i < runs.count; i++)
+            add_run_line(page, c->job, &runs.items[i]);
+        html_end_section(page);
+    }
     html_end_page(page);
     return OK;
 }
@@ -218,7 +238,7 @@ status show_run(call *c, error *err) {
     const bool running = run->state == RUN_RUNNING;
     const char *title = arena_printf(c->arena, "%s, run %" PRId64, run->job, run->number);
     buffer *page = begin(c->x, title, run->job, running ? PACE_BUSY : PACE_NEVER);
-    buffer_add(page, "<form class=\"buttons\" method=\"post\">");
+    buffer_add(page, "<form class=\"corner\" method=\"post\">");
     if (running)
         add_cancel(page, run);
     buffer_add(page, "</form>\n");
