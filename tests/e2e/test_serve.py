@@ -168,6 +168,21 @@ def test_downtime_pauses_and_overlaps(home, serve):
     assert [[run["number"] for run in job["runs"]] for job in jobs] == [[], [2]]
 
 
+def test_jobs_run_while_the_state_cannot_be_saved(home, serve):
+    serve().stop()
+    dredge("serve", "--pause", "slow", cwd=home)
+    age_schedules(home)
+    obstacle = home / "runs/.schedule.json.new"
+    obstacle.mkdir()
+    server = serve()
+    server.finished("nightly", 1)
+    assert "cannot create" in server.ask("GET", "/api/status")["schedule_error"]
+    obstacle.rmdir()
+    wait_for(lambda: server.metrics()["dredge_serve_schedule_ok"])
+    server.stop()
+    assert len(serve().finished("nightly", 1)) == 1
+
+
 def test_reloading_and_stopping(home, serve):
     server = serve()
     (home / "dredge.yaml").write_text(PROJECT.replace("timezone", "timezoen"))
