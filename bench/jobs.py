@@ -167,7 +167,9 @@ def pipeline(options: Options) -> bool:
         "orders {} then {}, revenue {} then {}, {} events quarantined, {} sessions"
     ).format(*counts)
     published = PUBLISHED.get(options.profile)
-    remark = "none are published" if published is None else "published: " + str(published)
+    remark = {None: "none are published", counts: "as published"}.get(
+        published, f"published: {published}"
+    )
     return verdict("pipeline", published in (None, counts), f"{figures} ({remark})")
 
 

@@ -6,6 +6,8 @@ import sys
 import pytest
 from lake import dredge
 
+LABEL = 'it\'s "$HOME"; --x'
+
 PROJECT = """
 jobs:
   light:
@@ -35,6 +37,7 @@ def _():
         file.write("x")
     print("label:", os.environ["DREDGE_PARAM_LABEL"])
     print("argument:", mo.cli_args()["label"])
+    mo.md(f"There are {6 * 7} crates")
     return (mo,)
 
 
@@ -57,27 +60,31 @@ def project(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("job", ["light", "full"])
-def test_a_notebook_runs_once_and_only_full_output_keeps_its_page(project, job):
-    label = 'it\'s "$HOME"; --x'
-    file = project / "dredge.yaml"
-    dredge("run", job, "--param", f"label={label}", "--param", "rows=2", "--project", file)
-    folder = project / "runs" / job / "1"
-    assert (project / "executions").read_text() == "x"
-    assert f"label: {label}\nargument: {label}\n" in (folder / "step-1.log").read_text()
-    assert (folder / "sources/my report.py").read_text() == NOTEBOOK
-    pages = list(folder.glob("*.notebook.html"))
-    assert ["Each gets 21 crates" in page.read_text() for page in pages] == [True] * (job == "full")
-
-
-@pytest.mark.parametrize("job", ["light", "full"])
-def test_a_failing_cell_fails_the_job(project, job):
-    done = dredge("run", job, "--param", "rows=0", cwd=project, expect=1)
-    assert "by zero" in done.stderr.splitlines()[-1]
+def check_kept(project, job, statuses):
+    """Returns the log of the notebook, and its rendered pages."""
     folder = project / "runs" / job / "1"
     steps = json.loads((folder / "run.json").read_text())["steps"]
-    assert [step["status"] for step in steps] == ["failed", "skipped"]
-    assert "by zero" in (folder / "step-1.log").read_text()
+    assert [step["status"] for step in steps] == statuses
+    assert (project / "executions").read_text() == "x"
+    assert (folder / "sources/my report.py").read_text() == NOTEBOOK
+    log = (folder / "step-1.log").read_text()
+    assert f"label: {LABEL}\nargument: {LABEL}\n" in log
+    return log, [page.read_text() for page in folder.glob("*.notebook.html")]
+
+
+def test_light_output_keeps_the_log_and_no_page(project):
+    dredge("run", "light", "--param", f"label={LABEL}", "--project", project / "dredge.yaml")
+    assert check_kept(project, "light", ["succeeded", "succeeded"])[1] == []
+
+
+@pytest.mark.parametrize("job, rendered", [("light", []), ("full", [True])])
+def test_a_failing_cell_fails_the_job(project, job, rendered):
+    """test_orders.py renders a notebook that succeeds."""
+    done = dredge("run", job, f"--param=label={LABEL}", "--param=rows=0", cwd=project, expect=1)
+    assert "by zero" in done.stderr.splitlines()[-1]
+    log, pages = check_kept(project, job, ["failed", "skipped"])
+    assert "by zero" in log
+    assert ["There are 42 crates" in page for page in pages] == rendered
 
 
 def test_a_notebook_that_would_run_no_cell_is_refused(project):
