@@ -66,7 +66,7 @@ typedef struct store_pair {
 /* Makes durable copies, in place of any objects of those names, without the bytes passing through
  * this process. After a failure each target is whole or as it was. UNSUPPORTED, before anything is
  * copied, unless all paths are local or each pair is in one service and account: fetch and publish
- * those. A rehearsal copies nothing. */
+ * those. No source may be another pair's target. A rehearsal copies nothing. */
 status store_copy(store *s, const store_pair *pairs, size_t count, error *err);
 
 typedef struct store_removal {

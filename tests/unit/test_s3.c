@@ -68,7 +68,8 @@ static void a_copy_on_disk_is_a_file_of_its_own(void **state) {
     write_text_file(source, "12345");
     const store_pair pairs[] = {{source, target, 5}, {target, target, 5}, {source, "s3://b/k", 5}};
     assert_int_equal(store_copy(s, pairs, 3, &err), UNSUPPORTED);
-    assert_ok(store_copy(s, pairs, 2, &err), err);
+    assert_ok(store_copy(s, pairs, 1, &err), err);
+    assert_ok(store_copy(s, pairs + 1, 1, &err), err); /* onto itself */
     write_text_file(source, "1");
     store_object copy;
     assert_ok(store_stat(&copy, s, target, &err), err);
