@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -16,32 +15,21 @@ enum {
     KEY_DIGITS = 16,
 };
 
-const char *content_hash(arena *a, const void *data, size_t bytes) {
-    uint8_t digest[SHA256_DIGITS / 2];
-    if (!EVP_Digest(data, bytes, digest, NULL, EVP_sha256(), NULL))
-        abort(); /* out of memory */
-    return hex_encode(a, digest, sizeof digest);
-}
-
 bool content_is_hash(const char *text) {
     return text && strspn(text, "0123456789abcdef") == SHA256_DIGITS && !text[SHA256_DIGITS];
 }
 
-static status hash_stream(content *out, arena *a, EVP_MD_CTX *hash, int fd, error *err) {
-    uint8_t block[READ_BYTES], digest[SHA256_DIGITS / 2];
-    bool works = EVP_DigestInit_ex(hash, EVP_sha256(), NULL);
-    for (ssize_t bytes; works && (bytes = read(fd, block, sizeof block)) != 0;) {
+static status hash_stream(content *out, digest *hash, int fd, error *err) {
+    uint8_t block[READ_BYTES];
+    for (ssize_t bytes; (bytes = read(fd, block, sizeof block)) != 0;) {
         TRY(stop_check(err));
         if (bytes < 0 && errno == EINTR)
             continue;
         if (bytes < 0)
             return fail_errno(err, "cannot read %s", out->path);
-        works = EVP_DigestUpdate(hash, block, (size_t)bytes);
+        digest_add(hash, block, (size_t)bytes);
         out->bytes += bytes;
     }
-    if (!works || !EVP_DigestFinal_ex(hash, digest, NULL))
-        return fail(err, FAILED, "OpenSSL cannot compute the SHA-256 of %s", out->path);
-    out->sha256 = hex_encode(a, digest, sizeof digest);
     return OK;
 }
 
@@ -50,11 +38,14 @@ status content_read_local(content *out, arena *a, const char *path, error *err) 
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return fail_errno(err, "cannot read %s", path);
-    EVP_MD_CTX *hash = EVP_MD_CTX_new();
+    digest *hash = digest_begin(DIGEST_SHA256);
     if (!hash)
         abort(); /* out of memory */
-    const status result = hash_stream(out, a, hash, fd, err);
-    EVP_MD_CTX_free(hash);
+    const status result = hash_stream(out, hash, fd, err);
+    uint8_t sum[MOST_DIGEST_BYTES];
+    const size_t sum_bytes = digest_end(hash, sum);
+    if (result == OK)
+        out->sha256 = hex_encode(a, sum, sum_bytes);
     close(fd);
     return result;
 }

@@ -12,7 +12,6 @@ enum {
     CHUNK_BYTES = 32 << 20,
 };
 
-const char *content_hash(arena *a, const void *data, size_t bytes); /* SHA-256, in hex */
 bool content_is_hash(const char *text);
 
 typedef struct content {

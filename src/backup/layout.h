@@ -4,8 +4,7 @@
 
 #include "backup/content.h"
 #include "backup/repository.h"
-
-#include <jansson.h>
+#include "base/json.h"
 
 #define REPOSITORY_FORMAT 1
 #define MARKER_NAME "dredge-repository.json"

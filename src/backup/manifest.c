@@ -72,7 +72,7 @@ status sealed_read(json_t **out, arena *a, repository *r, const store_object *fi
     if (format != REPOSITORY_FORMAT || !line_end)
         return altered(file->path, err);
     const char *seal =
-        arena_printf(a, SEAL_LINE, content_hash(a, line_end + 1, strlen(line_end + 1)));
+        arena_printf(a, SEAL_LINE, crypto_sha256_hex(a, line_end + 1, strlen(line_end + 1)));
     return text_starts_with(text, seal) ? OK : altered(file->path, err);
 }
 
@@ -96,7 +96,8 @@ status sealed_write(repository *r, const char *path, json_t *object, error *err)
     arena a = {0};
     const char *rest = arena_printf(&a, "%s\n", dumped + strlen("{\n"));
     free(dumped);
-    const char *text = arena_printf(&a, SEAL_LINE "%s", content_hash(&a, rest, strlen(rest)), rest);
+    const char *text =
+        arena_printf(&a, SEAL_LINE "%s", crypto_sha256_hex(&a, rest, strlen(rest)), rest);
     const status result = write_text(r, &a, path, text, err);
     arena_free(&a);
     return result;

@@ -28,17 +28,45 @@ char *crypto_uuid(arena *a) {
 }
 
 uint64_t crypto_hash64(const void *data, size_t bytes) {
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    SHA256(data, bytes, digest);
+    uint8_t sum[SHA256_DIGEST_LENGTH];
+    SHA256(data, bytes, sum);
     uint64_t hash = 0;
     for (int i = 0; i < 8; i++)
-        hash = hash << 8 | digest[i];
+        hash = hash << 8 | sum[i];
     return hash;
+}
+
+char *crypto_sha256_hex(arena *a, const void *data, size_t bytes) {
+    uint8_t sum[SHA256_DIGEST_LENGTH];
+    if (!SHA256(data, bytes, sum))
+        abort(); /* out of memory */
+    return hex_encode(a, sum, sizeof sum);
 }
 
 bool crypto_equal(const char *given, const char *secret) {
     const size_t bytes = strlen(secret);
     return given && strlen(given) == bytes && CRYPTO_memcmp(given, secret, bytes) == 0;
+}
+
+digest *digest_begin(digest_kind kind) {
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    if (context && EVP_DigestInit_ex(context, kind == DIGEST_MD5 ? EVP_md5() : EVP_sha256(), NULL))
+        return (digest *)context;
+    EVP_MD_CTX_free(context);
+    return NULL;
+}
+
+void digest_add(digest *d, const void *data, size_t bytes) {
+    if (!EVP_DigestUpdate((EVP_MD_CTX *)d, data, bytes))
+        abort(); /* a hash that has begun does not fail, and a wrong one must never be stored */
+}
+
+size_t digest_end(digest *d, uint8_t out[MOST_DIGEST_BYTES]) {
+    unsigned bytes = 0;
+    if (!EVP_DigestFinal_ex((EVP_MD_CTX *)d, out, &bytes))
+        abort(); /* as in digest_add */
+    EVP_MD_CTX_free((EVP_MD_CTX *)d);
+    return bytes;
 }
 
 char *hex_encode(arena *a, const void *data, size_t bytes) {

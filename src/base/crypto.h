@@ -8,8 +8,25 @@ void crypto_random(void *out, size_t bytes);
 char *crypto_uuid(arena *a); /* version 7, so that later ones sort later */
 /* The first eight bytes of the SHA-256: the same on every machine and in every release. */
 uint64_t crypto_hash64(const void *data, size_t bytes);
+char *crypto_sha256_hex(arena *a, const void *data, size_t bytes);
 /* Its time does not depend on where the texts differ. `given` may be NULL. */
 bool crypto_equal(const char *given, const char *secret);
+
+typedef enum digest_kind {
+    DIGEST_SHA256,
+    DIGEST_MD5,
+} digest_kind;
+
+enum {
+    MOST_DIGEST_BYTES = 32
+};
+
+/* A hash of data that comes in pieces. */
+typedef struct digest digest;
+
+digest *digest_begin(digest_kind kind); /* NULL if this machine's OpenSSL does not offer it */
+void digest_add(digest *d, const void *data, size_t bytes);
+size_t digest_end(digest *d, uint8_t out[MOST_DIGEST_BYTES]); /* frees it; returns the size */
 
 char *hex_encode(arena *a, const void *data, size_t bytes);
 char *base64_encode(arena *a, const void *data, size_t bytes);

@@ -3,11 +3,11 @@
  * what it reads, so a bitmap is only ever walked, and each position is checked as it comes. */
 #include "parquet/vector.h"
 
+#include "base/json.h"
 #include "parquet/io.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <roaring/roaring.h>
 #include <stdlib.h>
 #include <string.h>

@@ -2,9 +2,8 @@
 #ifndef DREDGE_REPORT_RELAY_H
 #define DREDGE_REPORT_RELAY_H
 
+#include "base/json.h"
 #include "report/console.h"
-
-#include <jansson.h>
 
 observer *relay_open(arena *a, console *c); /* wants no details */
 /* Also names each file if the console is verbose, and adds each to `files`, which may be NULL. */

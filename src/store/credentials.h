@@ -3,9 +3,8 @@
 #ifndef DREDGE_STORE_CREDENTIALS_H
 #define DREDGE_STORE_CREDENTIALS_H
 
+#include "base/json.h"
 #include "store/access.h"
-
-#include <jansson.h>
 
 typedef struct credential_grant {
     credentials keys;

@@ -47,13 +47,6 @@ char *s3_encode_query(arena *a, const s3_fields *query) {
     return arena_strdup(a, buffer_text(&text));
 }
 
-char *s3_sha256_hex(arena *a, const void *data, size_t bytes) {
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    if (!SHA256(data, bytes, digest))
-        abort(); /* out of memory */
-    return hex_encode(a, digest, sizeof digest);
-}
-
 /* Each text is signed with the signature of the one before. */
 static char *sign_chain(arena *a, const char *secret, const char *const *texts, size_t count) {
     const void *key = arena_printf(a, "AWS4%s", secret);
@@ -98,7 +91,7 @@ void s3_sign(s3_fields *headers, arena *a, const s3_signing *request) {
 
     const char *scope = arena_printf(a, "%s/%s/s3/aws4_request", day, request->region);
     const char *statement = arena_printf(a, "AWS4-HMAC-SHA256\n%s\n%s\n%s", stamp, scope,
-                                         s3_sha256_hex(a, canonical.data, canonical.bytes));
+                                         crypto_sha256_hex(a, canonical.data, canonical.bytes));
     const char *const chain[] = {day, request->region, "s3", "aws4_request", statement};
     const char *proof = arena_printf(
         a, "AWS4-HMAC-SHA256 Credential=%s/%s, SignedHeaders=%s, Signature=%s", who->key_id, scope,

@@ -12,7 +12,6 @@ typedef LIST(s3_field) s3_fields;
 
 char *s3_encode_key(arena *a, const char *key); /* slashes stay */
 char *s3_encode_query(arena *a, const s3_fields *query);
-char *s3_sha256_hex(arena *a, const void *data, size_t bytes);
 
 /* The path and query are encoded already, and must be sent exactly as they are signed. */
 typedef struct s3_signing {

@@ -9,7 +9,6 @@
 #include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -132,21 +131,18 @@ static size_t on_header(char *line, size_t size, size_t count, void *context) {
 /* The service checks the payload against this, and a bucket with Object Lock insists on it. */
 static status add_digest(s3_fields *headers, s3_transfer *t, error *err) {
     arena *a = &t->request.arena;
-    EVP_MD_CTX *md5 = EVP_MD_CTX_new();
-    bool computed = md5 && EVP_DigestInit_ex(md5, EVP_md5(), NULL);
-    char block[BLOCK_BYTES];
-    ssize_t bytes = 0;
-    while (computed && (bytes = read_payload(t, block, sizeof block)) > 0)
-        computed = EVP_DigestUpdate(md5, block, (size_t)bytes);
-    const status result = bytes < 0 ? fail_errno(err, "cannot read %s", t->request.file) : OK;
-    uint8_t digest[EVP_MAX_MD_SIZE];
-    unsigned digest_bytes = 0;
-    computed = computed && EVP_DigestFinal_ex(md5, digest, &digest_bytes);
-    EVP_MD_CTX_free(md5);
-    t->moved_bytes = 0;
-    if (!computed)
+    digest *md5 = digest_begin(DIGEST_MD5);
+    if (!md5)
         return fail(err, UNSUPPORTED, "this machine's OpenSSL offers no MD5, which S3 needs");
-    LIST_ADD(a, headers, (s3_field){"content-md5", base64_encode(a, digest, digest_bytes)});
+    char block[BLOCK_BYTES];
+    ssize_t bytes;
+    while ((bytes = read_payload(t, block, sizeof block)) > 0)
+        digest_add(md5, block, (size_t)bytes);
+    const status result = bytes < 0 ? fail_errno(err, "cannot read %s", t->request.file) : OK;
+    uint8_t sum[MOST_DIGEST_BYTES];
+    const size_t sum_bytes = digest_end(md5, sum);
+    t->moved_bytes = 0;
+    LIST_ADD(a, headers, (s3_field){"content-md5", base64_encode(a, sum, sum_bytes)});
     return result;
 }
 
@@ -270,8 +266,9 @@ status s3_transfer_begin(s3_transfer *t, bool renew_credentials, error *err) {
     TRY(bucket_credentials(&signing.credentials, &r->arena, &r->place.bucket->access,
                            renew_credentials, err));
     const char *body = r->body ? r->body : "";
-    signing.payload_hash = r->file && has_payload(r) ? "UNSIGNED-PAYLOAD"
-                                                     : s3_sha256_hex(&r->arena, body, strlen(body));
+    signing.payload_hash = r->file && has_payload(r)
+                               ? "UNSIGNED-PAYLOAD"
+                               : crypto_sha256_hex(&r->arena, body, strlen(body));
     signing.time_us = clock_now_us();
     t->signed_region = signing.region;
     address_request(&signing, r);

@@ -2,6 +2,7 @@
 #include "checks.h"
 
 #include "base/clock.h"
+#include "base/crypto.h"
 #include "store/s3.h"
 
 static const char *authorization(arena *a, const char *path, s3_fields query, s3_fields headers) {
@@ -10,7 +11,7 @@ static const char *authorization(arena *a, const char *path, s3_fields query, s3
         .host = "examplebucket.s3.amazonaws.com",
         .path = path,
         .query = s3_encode_query(a, &query),
-        .payload_hash = s3_sha256_hex(a, "", 0),
+        .payload_hash = crypto_sha256_hex(a, "", 0),
         .region = "us-east-1",
         .credentials = {"AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", NULL},
     };
