@@ -19,6 +19,8 @@
     X(run) \
     X(runs) \
     X(serve) \
+    X(completion) \
+    X(manual) \
     /* each line above ends in a backslash */
 /* clang-format on */
 

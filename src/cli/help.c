@@ -41,9 +41,8 @@ static void print_wrapped(FILE *file, const char *text) {
     fputc('\n', file);
 }
 
-static void print_option(FILE *file, const option_spec *option, bool assumed) {
-    arena a = {0};
-    buffer usage = {.arena = &a}, text = {.arena = &a};
+const char *help_option_usage(arena *a, const option_spec *option) {
+    buffer usage = {.arena = a};
     if (option->letter)
         buffer_printf(&usage, "-%c, ", option->letter);
     if (!option->positional)
@@ -52,30 +51,47 @@ static void print_option(FILE *file, const option_spec *option, bool assumed) {
         buffer_separate(&usage, " ");
         buffer_add(&usage, option->value_name);
     }
+    return buffer_text(&usage);
+}
+
+const char *help_option_text(arena *a, const option_spec *option, bool assumed) {
+    buffer text = {.arena = a};
     buffer_add(&text, assumed && option->assumed_help ? option->assumed_help : option->help);
     if (option->fallback)
         buffer_printf(&text, " Default: %s.", option->fallback);
     if (option->variable)
         buffer_printf(&text, " [$%s]", option->variable);
-    const int used = fprintf(file, "  %s", buffer_text(&usage));
+    return buffer_text(&text);
+}
+
+const char *help_command_usage(arena *a, const command *cmd) {
+    buffer usage = {.arena = a};
+    buffer_printf(&usage, "dredge %s", cmd->name);
+    const option_list rows = option_set_rows(a, &cmd->options);
+    for (size_t i = 0; i < rows.count; i++)
+        if (rows.items[i]->positional)
+            buffer_printf(&usage, rows.items[i]->required ? " %s" : " [%s]",
+                          rows.items[i]->value_name);
+    buffer_add(&usage, " [OPTIONS]");
+    return buffer_text(&usage);
+}
+
+static void print_option(FILE *file, arena *a, const option_spec *option, bool assumed) {
+    const int used = fprintf(file, "  %s", help_option_usage(a, option));
     if (used + 2 > INDENT_COLUMNS)
         fprintf(file, "\n%*s", INDENT_COLUMNS, "");
     else
         fprintf(file, "%*s", INDENT_COLUMNS - used, "");
-    print_wrapped(file, buffer_text(&text));
-    arena_free(&a);
+    print_wrapped(file, help_option_text(a, option, assumed));
 }
 
 void help_print_command(FILE *file, const command *cmd) {
-    fprintf(file, "Usage: dredge %s", cmd->name);
     arena a = {0};
+    fprintf(file, "Usage: %s\n\n%s\nArguments and options:\n", help_command_usage(&a, cmd),
+            cmd->description);
     const option_list rows = option_set_rows(&a, &cmd->options);
     for (size_t i = 0; i < rows.count; i++)
-        if (rows.items[i]->positional)
-            fprintf(file, rows.items[i]->required ? " %s" : " [%s]", rows.items[i]->value_name);
-    fprintf(file, " [OPTIONS]\n\n%s\nArguments and options:\n", cmd->description);
-    for (size_t i = 0; i < rows.count; i++)
-        print_option(file, rows.items[i], cmd->options.assumes_maintenance);
+        print_option(file, &a, rows.items[i], cmd->options.assumes_maintenance);
     fprintf(file, "\n%s\n%s", cmd->closing, exit_codes);
     arena_free(&a);
 }

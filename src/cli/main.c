@@ -3,6 +3,7 @@
 #include "base/suggest.h"
 #include "base/text.h"
 #include "cli/help.h"
+#include "cli/version.h"
 #include "jobs/sql_worker.h"
 #include "project/arguments.h"
 
@@ -67,11 +68,6 @@ static exit_code report_error(arena *a, const error *err) {
     }
 }
 
-static exit_code print_version(void) {
-    puts("dredge " DREDGE_VERSION);
-    return EXIT_DONE;
-}
-
 static exit_code start_command(arena *a, const command *cmd, int count,
                                const char *const *arguments) {
     settings s;
@@ -81,10 +77,9 @@ static exit_code start_command(arena *a, const command *cmd, int count,
         help_print_command(stdout, cmd);
         return EXIT_DONE;
     }
-    if (s.version)
-        return print_version();
     console *c = open_console(a, &s);
-    const status outcome = command_run(cmd, &s, c, refused, &err);
+    const status outcome = s.version ? command_run(&version_command, &s, c, false, &err)
+                                     : command_run(cmd, &s, c, refused, &err);
     fflush(stdout);
     if (outcome != OK)
         return report_error(a, &err);
@@ -111,8 +106,9 @@ static exit_code dispatch(arena *a, int count, const char *const *arguments) {
         return EXIT_INVALID;
     }
     const char *first = arguments[0];
-    if (text_equal(first, "--version"))
-        return print_version();
+    if (text_equal(first, "--version") ||
+        (text_equal(first, "--json") && count == 2 && text_equal(arguments[1], "--version")))
+        return start_command(a, &version_command, count, arguments);
     error err;
     if (text_equal(first, SQL_WORKER_COMMAND))
         return sql_worker_serve(a, &err) == OK ? EXIT_DONE : report_error(a, &err);

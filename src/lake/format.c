@@ -4,12 +4,16 @@
 #include "base/text.h"
 #include "sql/address.h"
 
+const char *const lake_format_names[] = {[FORMAT_1_0] = "1.0", [FORMAT_1_1] = "1.1", NULL};
+
 static status judge(lake_format *out, const lake *l, const char *version, error *err) {
     if (!version)
         return fail(err, CORRUPT, "%s records no format version; restore its catalog", l->label);
-    if (text_equal(version, "1.0") || text_equal(version, "1.1")) {
-        *out = text_equal(version, "1.0") ? FORMAT_1_0 : FORMAT_1_1;
-        return OK;
+    for (int format = FORMAT_1_0; lake_format_names[format]; format++) {
+        if (text_equal(version, lake_format_names[format])) {
+            *out = (lake_format)format;
+            return OK;
+        }
     }
     if (text_starts_with(version, "0."))
         return fail(err, UNSUPPORTED,

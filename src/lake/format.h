@@ -4,6 +4,8 @@
 
 #include "lake/lake.h"
 
+extern const char *const lake_format_names[]; /* by lake_format, up to a NULL */
+
 /* Any other version is UNSUPPORTED, with what to do about it. */
 status lake_read_format(lake_format *out, lake *l, error *err);
 

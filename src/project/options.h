@@ -26,7 +26,7 @@ typedef enum option_display {
 
 typedef struct option_spec {
     const char *name;       /* of the flag, without its dashes */
-    const char *value_name; /* for help; NULL for a switch */
+    const char *value_name; /* for help and completion; NULL for a switch */
     char letter;            /* of its short flag, or 0 */
     option_kind kind;
     bool positional; /* given by its position, in the order of the rows, and not as a flag */

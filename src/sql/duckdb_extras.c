@@ -45,10 +45,11 @@ status sql_duckdb_load(sql *db, const char *extension, error *err) {
     arena_free(&a);
     if (result != FAILED)
         return result;
-    return fail_within(err,
-                       "cannot load the %s extension; put the one for DuckDB %s in the folder "
-                       "that DREDGE_EXTENSION_DIR names",
-                       extension, sql_duckdb_version());
+    return fail_within(
+        err,
+        "cannot load the %s extension; where DuckDB cannot download it, put %s.duckdb_extension "
+        "for DuckDB %s in the folder that DREDGE_EXTENSION_DIR names",
+        extension, extension, sql_duckdb_version());
 }
 
 typedef struct function_spec {

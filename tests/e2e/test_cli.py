@@ -31,7 +31,6 @@ def on_a_terminal(*args, env):
 def test_help_fits_a_terminal_and_the_manual_has_every_flag():
     assert "maintain" in dredge("--help").stdout
     assert "Usage" in dredge(expect=2).stderr
-    assert re.fullmatch(r"dredge \d+\.\d+\.\d+\n", dredge("--version").stdout)
     text = dredge("maintain", "--help").stdout
     assert text == dredge("help", "maintain").stdout
     assert max(map(len, text.splitlines())) <= 80

@@ -1,0 +1,34 @@
+/* dredge --version */
+#include "cli/version.h"
+
+#include "base/buffer.h"
+#include "lake/format.h"
+#include "sql/duckdb_extras.h"
+
+static status answer(json_t *document, arena *a, settings *s, console *c, error *err) {
+    (void)c, (void)err;
+    const char *duckdb = sql_duckdb_version();
+    duckdb += *duckdb == 'v';
+    json_t *formats = json_array();
+    buffer names = {.arena = a};
+    for (const char *const *name = lake_format_names; *name; name++) {
+        json_array_append_new(formats, json_text(*name));
+        buffer_separate(&names, ", ");
+        buffer_add(&names, *name);
+    }
+    json_object_set_new(document, "version", json_text(DREDGE_VERSION));
+    json_object_set_new(document, "duckdb_version", json_text(duckdb));
+    json_object_set_new(document, "ducklake_formats", formats);
+    if (!s->json)
+        printf("dredge " DREDGE_VERSION "\nDuckDB library %s\nDuckLake formats %s\n", duckdb,
+               buffer_text(&names));
+    return OK;
+}
+
+const command version_command = {
+    .name = "--version",
+    .description = "Names this release, the DuckDB library in use and the DuckLake formats.\n",
+    .closing = "Example:\n"
+               "  dredge --version --json\n",
+    .answer = answer,
+};
