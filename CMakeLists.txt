@@ -11,7 +11,6 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 add_compile_definitions(_GNU_SOURCE DREDGE_VERSION="${PROJECT_VERSION}")
 add_compile_options(-g -Wall -Wextra)
@@ -60,7 +59,7 @@ target_link_libraries(dredge_core PUBLIC ${DUCKDB_LIBRARY} PkgConfig::LIBRARIES 
 
 add_executable(dredge src/cli/main.c)
 target_link_libraries(dredge PRIVATE dredge_core)
-install(TARGETS dredge)
+include(packaging/install.cmake)
 
 # The same program for tests, with its calls on the catalog and the store wrapped.
 add_executable(dredge-faulty EXCLUDE_FROM_ALL src/cli/main.c tests/faults/calls.c tests/faults/fault.c)

@@ -1,12 +1,15 @@
 # make             optimised build/dredge
+# make install     into PREFIX, by default /usr/local, under DESTDIR; `make uninstall` undoes it
+# make package     a .deb and a tarball in build/
 # make demo        maintain a messy lake that real DuckLake wrote
 # make test        unit and end-to-end tests, under the sanitizers
 # make unit        only the unit tests; `make unit-base` runs only tests/unit/test_base.c
 # make e2e         only the end-to-end tests; PYTEST_ARGS='-k dry_run' narrows them
+# make test-install install from a clone, the .deb and the tarball, and use each
 # make faults      fail, lose or die at every catalog and store call; `make test` takes a sample
 # make fuzz        each fuzzer for FUZZ_SECONDS
 # make sanitized   build/sanitized/dredge, with ASan and UBSan
-# make lint        format and static checks; `make format` mends the format
+# make lint        layers, format and static checks; `make format` mends the format
 # make bench       compare with DuckLake's own calls; BENCH_ARGS='--pairs 1 stream' narrows it
 # make bench-scale long histories, many tables and hourly runs
 # make bench-backup backups against `cp -r`, and their memory
@@ -17,6 +20,9 @@
 
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 WERROR ?= $(if $(CI),1,0)
+PREFIX ?= /usr/local
+# Not every shell expands the ~ in PREFIX=~/.local.
+INSTALL_PREFIX = $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 VENV := .deps/venv/bin
 C_FILES ?= $(wildcard src/*/*.[ch] tests/unit/*.[ch] tests/faults/*.[ch] tests/fuzz/*.[ch])
 
@@ -34,11 +40,27 @@ compile = cmake --build $1 --parallel $(JOBS) --target $2
 
 .PHONY: all sanitized test unit e2e faults fuzz lint format demo bench bench-scale bench-backup \
 	bench-jobs clean
+.PHONY: installable install uninstall package test-install
 .NOTPARALLEL:
 
 all: setup-build
 	@$(call configure,build,OFF)
 	@$(call compile,build,dredge)
+
+installable: all
+	@$(call compile,build,installable)
+
+install: installable
+	@umask 022 && DESTDIR='$(DESTDIR)' cmake --install build --prefix '$(INSTALL_PREFIX)' --strip >/dev/null
+	@echo 'Installed $(DESTDIR)$(INSTALL_PREFIX)/bin/dredge'
+
+uninstall:
+	cd '$(DESTDIR)$(INSTALL_PREFIX)/' && rm -rf bin/dredge lib/dredge share/doc/dredge \
+		share/man/man1/dredge.1 share/bash-completion/completions/dredge \
+		share/zsh/site-functions/_dredge share/fish/vendor_completions.d/dredge.fish
+
+package: setup-package installable
+	@scripts/package.sh build
 
 sanitized: setup-build
 	@$(call configure,build/sanitized,ON)
@@ -59,6 +81,9 @@ unit-%: setup-test
 e2e: setup-test sanitized
 	DREDGE='$(CURDIR)/build/sanitized/dredge' $(VENV)/python -m pytest -n $(JOBS) $(PYTEST_ARGS)
 
+test-install: setup-test
+	$(VENV)/python -m pytest tests/install $(PYTEST_ARGS)
+
 faults: setup-test all
 	@$(call compile,build,dredge-faulty)
 	ALL_FAULTS=1 DREDGE='$(CURDIR)/build/dredge' $(VENV)/python -m pytest -n $(JOBS) \
@@ -70,6 +95,7 @@ fuzz: setup-fuzz
 
 lint: setup-lint
 	@$(call configure,build/sanitized,ON)
+	$(VENV)/python scripts/layers.py
 	@clang-format --dry-run --Werror $(C_FILES)
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs what one level of work lacks, and says so. Does nothing when nothing is missing.
 #
-# Usage: scripts/setup.sh build|demo|test|bench|fuzz|lint
+# Usage: scripts/setup.sh build|package|demo|test|bench|fuzz|lint
 #
 # System packages come from apt. DuckDB and Python's packages go into .deps/, which may be a link
 # to a folder that several clones share.
@@ -174,6 +174,10 @@ case ${1:-} in
 build)
     need_build
     ;;
+package)
+    need_build
+    need_packages dpkg-dev
+    ;;
 demo)
     need_build
     need_python
@@ -181,6 +185,8 @@ demo)
 test)
     need_build
     need_packages libcmocka-dev time
+    need_packages ccache dpkg-dev man-db zsh fish
+    need_program git git
     need_program openssl openssl
     need_program chromium chromium
     need_postgres
@@ -205,6 +211,6 @@ lint)
     need_python
     ;;
 *)
-    die "usage: scripts/setup.sh build|demo|test|bench|fuzz|lint"
+    die "usage: scripts/setup.sh build|package|demo|test|bench|fuzz|lint"
     ;;
 esac

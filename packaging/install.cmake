@@ -1,0 +1,34 @@
+# What `cmake --install` puts under the prefix. `make uninstall` names the same paths.
+# The layout is fixed, so that an installed tree can be moved as a whole.
+
+set_target_properties(dredge PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/dredge")
+install(TARGETS dredge DESTINATION bin)
+
+# Under the name that the loader asks for, which in some builds of DuckDB has a version.
+get_filename_component(DUCKDB_FILE ${DUCKDB_LIBRARY} REALPATH)
+execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${DUCKDB_FILE} OUTPUT_VARIABLE DUCKDB_HEADERS)
+set(DUCKDB_SONAME libduckdb.so)
+if(DUCKDB_HEADERS MATCHES "SONAME +([^\n]+)")
+    set(DUCKDB_SONAME ${CMAKE_MATCH_1})
+endif()
+install(FILES ${DUCKDB_FILE} DESTINATION lib/dredge RENAME ${DUCKDB_SONAME})
+
+# Installs as `folder`/`name` what dredge prints when given the remaining arguments.
+add_custom_target(installable ALL)
+function(install_output folder name)
+    add_custom_command(OUTPUT ${name}.out COMMAND dredge ${ARGN} > ${name}.out DEPENDS dredge)
+    add_custom_target(print-${name} DEPENDS ${name}.out)
+    add_dependencies(installable print-${name})
+    install(FILES ${CMAKE_BINARY_DIR}/${name}.out DESTINATION ${folder} RENAME ${name})
+endfunction()
+install_output(share/man/man1 dredge.1 manual)
+install_output(share/bash-completion/completions dredge completion bash)
+install_output(share/zsh/site-functions _dredge completion zsh)
+install_output(share/fish/vendor_completions.d dredge.fish completion fish)
+
+# Laid out as in the source, so that the links between pages hold.
+install(FILES README.md CONTRIBUTING.md LICENSE packaging/LICENSE.duckdb
+        DESTINATION share/doc/dredge)
+install(DIRECTORY docs examples integrations packaging DESTINATION share/doc/dredge OPTIONAL
+        REGEX "/(__[a-z]+__|\\.tmp|\\.venv|lake|runs|landing/[^./][^/]*)$" EXCLUDE
+        PATTERN install.cmake EXCLUDE PATTERN LICENSE.duckdb EXCLUDE)
