@@ -2,16 +2,13 @@
 #include "backup/content.h"
 
 #include "base/crypto.h"
-#include "base/stop.h"
+#include "base/file.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
-    READ_BYTES = 128 << 10, /* stays in the processor's cache between the read and the hash */
     KEY_DIGITS = 16,
 };
 
@@ -19,35 +16,9 @@ bool content_is_hash(const char *text) {
     return text && strspn(text, "0123456789abcdef") == SHA256_DIGITS && !text[SHA256_DIGITS];
 }
 
-static status hash_stream(content *out, digest *hash, int fd, error *err) {
-    uint8_t block[READ_BYTES];
-    for (ssize_t bytes; (bytes = read(fd, block, sizeof block)) != 0;) {
-        TRY(stop_check(err));
-        if (bytes < 0 && errno == EINTR)
-            continue;
-        if (bytes < 0)
-            return fail_errno(err, "cannot read %s", out->path);
-        digest_add(hash, block, (size_t)bytes);
-        out->bytes += bytes;
-    }
-    return OK;
-}
-
 status content_read_local(content *out, arena *a, const char *path, error *err) {
     *out = (content){.path = path, .local = path};
-    const int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return fail_errno(err, "cannot read %s", path);
-    digest *hash = digest_begin(DIGEST_SHA256);
-    if (!hash)
-        abort(); /* out of memory */
-    const status result = hash_stream(out, hash, fd, err);
-    uint8_t sum[MOST_DIGEST_BYTES];
-    const size_t sum_bytes = digest_end(hash, sum);
-    if (result == OK)
-        out->sha256 = hex_encode(a, sum, sum_bytes);
-    close(fd);
-    return result;
+    return file_sha256(&out->sha256, &out->bytes, a, path, err);
 }
 
 static status hash_fetched(content *item, arena *a, const char *local, error *err) {

@@ -1,13 +1,22 @@
-/* Reads small text files. */
+/* Reads small text files, and hashes files of any size. */
 #include "base/file.h"
 
 #include "base/buffer.h"
+#include "base/crypto.h"
+#include "base/stop.h"
 #include "base/text.h"
 #include "base/units.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+enum {
+    READ_BYTES = 128 << 10 /* stays in the processor's cache between the read and the hash */
+};
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
@@ -36,4 +45,36 @@ status file_read_text(char **text, arena *a, const char *path, size_t most_bytes
 const char *file_expand_home(arena *a, const char *path) {
     const char *home = getenv("HOME");
     return home && text_starts_with(path, "~/") ? arena_printf(a, "%s%s", home, path + 1) : path;
+}
+
+static status hash_stream(int64_t *total_bytes, digest *hash, int fd, const char *path,
+                          error *err) {
+    uint8_t block[READ_BYTES];
+    for (ssize_t bytes; (bytes = read(fd, block, sizeof block)) != 0;) {
+        TRY(stop_check(err));
+        if (bytes < 0 && errno == EINTR)
+            continue;
+        if (bytes < 0)
+            return fail_errno(err, "cannot read %s", path);
+        digest_add(hash, block, (size_t)bytes);
+        *total_bytes += bytes;
+    }
+    return OK;
+}
+
+status file_sha256(const char **sha256, int64_t *bytes, arena *a, const char *path, error *err) {
+    *bytes = 0;
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return fail_errno(err, "cannot read %s", path);
+    digest *hash = digest_begin(DIGEST_SHA256);
+    if (!hash)
+        abort(); /* out of memory */
+    const status result = hash_stream(bytes, hash, fd, path, err);
+    uint8_t sum[MOST_DIGEST_BYTES];
+    const size_t sum_bytes = digest_end(hash, sum);
+    if (result == OK)
+        *sha256 = hex_encode(a, sum, sum_bytes);
+    close(fd);
+    return result;
 }

@@ -1,4 +1,4 @@
-/* Small local files that people write. */
+/* Local files: small ones that people write, and the hash of any. */
 #ifndef DREDGE_BASE_FILE_H
 #define DREDGE_BASE_FILE_H
 
@@ -8,5 +8,7 @@
  * holds a zero byte. */
 status file_read_text(char **text, arena *a, const char *path, size_t most_bytes, error *err);
 const char *file_expand_home(arena *a, const char *path); /* a "~/" in front */
+/* In hex, with the number of bytes that it covers. */
+status file_sha256(const char **sha256, int64_t *bytes, arena *a, const char *path, error *err);
 
 #endif

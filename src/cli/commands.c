@@ -19,6 +19,9 @@
     X(run) \
     X(runs) \
     X(serve) \
+    X(plan) \
+    X(work) \
+    X(commit) \
     X(completion) \
     X(manual) \
     /* each line above ends in a backslash */

@@ -57,9 +57,8 @@ static void tell_released(observer *o, const replacement_commit *commit) {
 }
 
 static status commit_group(const committer *to, arena *a, job **jobs, size_t count, error *err) {
-    replacement_commit commit = {.items = NEW_ARRAY(a, replacement *, count),
-                                 .count = count,
-                                 .message = arena_printf(a, "dredge maintain: %s", to->verb)};
+    replacement_commit commit = {
+        .items = NEW_ARRAY(a, replacement *, count), .count = count, .message = to->message};
     for (size_t i = 0; i < count; i++)
         commit.items[i] = &jobs[i]->change;
     const status result = lake_commit_replacements(to->lake, a, &commit, err);

@@ -7,7 +7,7 @@
 typedef struct committer {
     lake *lake;
     workshop *workshop;
-    const char *verb;    /* for the commit message */
+    const char *message;
     int64_t deadline_us; /* on the steady clock: no job catches up after it. Or NONE */
 } committer;
 

@@ -11,6 +11,12 @@ typedef struct compact_totals {
     int64_t rows_flushed, deletes_flushed, rows_dropped;
 } compact_totals;
 
+/* Takes a line without its newline. An error ends the run. */
+typedef struct line_sink {
+    status (*deliver)(void *context, const char *text, error *err);
+    void *context;
+} line_sink;
+
 typedef struct compact_request {
     lake *lake;
     observer *observer;
@@ -21,11 +27,14 @@ typedef struct compact_request {
     /* At the end, for each table that changed, even after an error. */
     void (*table_done)(void *context, const lake_table *table, const compact_totals *totals);
     void *context;
+    struct task_outlet *outlet; /* set by compact_export */
 } compact_request;
 
 /* A table that fails is reported as a problem and left, and the others carry on. */
 status compact_flush(const compact_request *request, error *err);
 status compact_merge(const compact_request *request, error *err);
 status compact_rewrite(const compact_request *request, error *err);
+/* Only plans merges and rewrites, each file in one at most, and gives them as lines. */
+status compact_export(const compact_request *request, line_sink tasks, error *err);
 
 #endif

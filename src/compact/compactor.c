@@ -147,7 +147,6 @@ static status read_stats(compactor *c, error *err) {
 }
 
 static status run_batch(compactor *c, error *err) {
-    TRY(read_stats(c, err));
     int64_t promised_bytes = 0;
     for (size_t i = 0; i < c->batch.count; i++) {
         job *j = c->batch.items[i];
@@ -156,7 +155,8 @@ static status run_batch(compactor *c, error *err) {
     observer *o = c->request->observer;
     o->progress(o, PROGRESS_BYTES, c->batch_bytes, 0);
     TRY(pool_for(c->workshop.pool, c->batch.count, work_on, c, err));
-    const committer to = {c->lake, &c->workshop, c->verb, c->request->deadline_us};
+    const char *message = arena_printf(&c->batch_arena, "dredge maintain: %s", c->verb);
+    const committer to = {c->lake, &c->workshop, message, c->request->deadline_us};
     status result = commit_jobs(&to, c->batch.items, c->batch.count, err);
     for (size_t i = 0; i < c->batch.count; i++) {
         job *j = c->batch.items[i];
@@ -180,8 +180,18 @@ static void end_batch(compactor *c) {
     arena_free(&c->batch_arena);
 }
 
+static status dispatch_batch(compactor *c, error *err) {
+    TRY(read_stats(c, err));
+    task_outlet *outlet = c->request->outlet;
+    if (!outlet)
+        return run_batch(c, err);
+    for (size_t i = 0; i < c->batch.count; i++)
+        TRY(outlet->take(outlet, c, c->batch.items[i], err));
+    return OK;
+}
+
 status compactor_drain(compactor *c, error *err) {
-    const status result = c->batch.count ? run_batch(c, err) : OK;
+    const status result = c->batch.count ? dispatch_batch(c, err) : OK;
     end_batch(c);
     return result;
 }

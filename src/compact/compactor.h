@@ -29,6 +29,16 @@ typedef struct compactor {
     bool out_of_time;
 } compactor;
 
+/* Takes the jobs in place of the work and the commit. */
+typedef struct task_outlet task_outlet;
+struct task_outlet {
+    /* Whether a file may still join a task. */
+    bool (*is_free)(const task_outlet *self, const compactor *c, task_kind kind,
+                    const data_file *f);
+    /* It may free the job's arena. */
+    status (*take)(task_outlet *self, compactor *c, job *j, error *err);
+};
+
 typedef status (*planner)(compactor *c, error *err);
 
 /* Runs a planner, finishes its jobs and reports each table. */

@@ -9,17 +9,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-job *job_new(task_kind kind) {
+void job_set_kind(job *j, task_kind kind) {
     static const replacement_kind changes[] = {
         [TASK_MERGE] = REPLACE_FILES,           [TASK_PURGE] = REPLACE_FILES,
         [TASK_REWRITE] = REPLACE_FROM_NOW,      [TASK_FLUSH_ROWS] = REPLACE_INLINED_ROWS,
         [TASK_FLUSH_DELETES] = REPLACE_DELETES, [TASK_REWIND] = REPLACE_FILES,
     };
+    j->task.kind = kind;
+    j->change.kind = changes[kind];
+}
+
+job *job_new(task_kind kind) {
     job *j = calloc(1, sizeof *j);
     if (!j)
         abort();
-    j->task.kind = kind;
-    j->change.kind = changes[kind];
+    job_set_kind(j, kind);
     return j;
 }
 
@@ -99,6 +103,8 @@ static status list_by_row_id(deletion_list *out, arena *a, job *j, const segment
 }
 
 static const char *local_copy(const job *j, const char *path) {
+    if (j->adopted)
+        return path;
     size_t at = 0;
     while (j->written.items[at].path != path)
         at++;
@@ -107,7 +113,8 @@ static const char *local_copy(const job *j, const char *path) {
 
 /* Looks the rows up in the file as it was written, since a second sort could differ. */
 static status place_by_row_id(deletion_list *out, arena *a, job *j, const output_plan *plan,
-                              const stored_file *data, error *err) {
+                              const new_file *file, error *err) {
+    const stored_file *data = &file->data;
     deletion_list by_id = {0};
     for (size_t i = 0; i < plan->segments.count; i++)
         TRY(list_by_row_id(&by_id, a, j, &plan->segments.items[i], plan->layer, err));
@@ -120,8 +127,11 @@ static status place_by_row_id(deletion_list *out, arena *a, job *j, const output
     store_file readable = {.path = local_copy(j, data->path), .bytes = data->bytes};
     TRY(store_fetch(j->workshop->store, a, &readable, 1, err));
     parquet_footer footer;
-    const source written = {
-        .path = data->path, .local = readable.local, .key = data->key, .footer = &footer};
+    const source written = {.path = data->path,
+                            .local = readable.local,
+                            .key = data->key,
+                            .footer = &footer,
+                            .first_row_id = file->row_id_start};
     TRY(parquet_read_footer(&footer, a, written.local, written.key, err));
     identity_list rows;
     TRY(source_find_rows(&rows, a, j->workshop, &written, BY_ROW_ID, &ids, err));
@@ -141,8 +151,9 @@ static status place_deletions(deletion_list *out, arena *a, job *j, size_t outpu
     }
     const output_plan *plan = &j->survey.outputs.items[output];
     const new_file *file = &j->change.outputs.items[output];
-    if (j->task.sort.count && !j->projected)
-        return place_by_row_id(out, a, j, plan, &file->data, err);
+    /* A survey does not tell in which order another process joined the segments. */
+    if ((j->task.sort.count || j->adopted) && !j->projected)
+        return place_by_row_id(out, a, j, plan, file, err);
     int64_t offset = 0;
     for (size_t i = 0; i < plan->segments.count; i++) {
         place_in_order(out, a, &plan->segments.items[i], plan->layer, offset);
@@ -154,7 +165,7 @@ static status place_deletions(deletion_list *out, arena *a, job *j, size_t outpu
         file->row_id_start != NONE || !out->count)
         return OK;
     deletion_list found = {0};
-    TRY(place_by_row_id(&found, a, j, plan, &file->data, err));
+    TRY(place_by_row_id(&found, a, j, plan, file, err));
     if (found.count != out->count ||
         memcmp(found.items, out->items, out->count * sizeof(deletion)) != 0)
         return fail(err, FAILED, "DuckDB wrote the rows of %s out of order", file->data.path);
@@ -258,6 +269,15 @@ static void free_arena(void *a) {
     arena_free(a);
 }
 
+static bool has_all(const deletion_list *now, const deletion_list *before) {
+    for (size_t i = 0; i < before->count; i++) {
+        const deletion *d = deletion_of(now, before->items[i].position);
+        if (!d || d->snapshot != before->items[i].snapshot)
+            return false;
+    }
+    return true;
+}
+
 static status catch_up_input(job *j, surveyed_input *in, const data_file *now, error *err) {
     /* A rewrite's outputs have no past in which a newer delete could stand, and the feed would show
      * the row as new. An ended file must not get a back-dated delete file. */
@@ -265,6 +285,8 @@ static status catch_up_input(job *j, surveyed_input *in, const data_file *now, e
         (j->task.kind == TASK_FLUSH_DELETES &&
          (now->file.end != NONE || !now->inlined_deletes.count)))
         return fail(err, CONFLICT, "another writer changed %s", in->file->file.path);
+    /* Since another process planned it, the catalog may have been restored and gone another way. */
+    const deletion_list planned = j->adopted && !in->caught_up ? in->deletions : (deletion_list){0};
     if (!in->caught_up) {
         in->caught_up = NEW(&j->arena, arena);
         arena_defer(&j->arena, free_arena, in->caught_up);
@@ -275,12 +297,27 @@ static status catch_up_input(job *j, surveyed_input *in, const data_file *now, e
     int64_t still_deleted = 0;
     for (size_t i = 0; i < in->deletions.count && in->layers; i++)
         still_deleted += in->layers[in->deletions.items[i].position] == LAYER_DROPPED;
-    if (still_deleted != in->dropped_rows)
+    if (still_deleted != in->dropped_rows || !has_all(&in->deletions, &planned))
         return fail(err, CONFLICT, "deleted rows of %s were brought back", in->file->file.path);
     return OK;
 }
 
+/* The same task gives the same survey, which tells where the other process put each row. */
+static status survey_again(job *j, error *err) {
+    if (j->task.kind == TASK_REWRITE)
+        return fail(err, CONFLICT, "a writer has deleted more rows of its inputs; plan again");
+    if (survey_task(&j->survey, &j->arena, j->workshop, &j->task, err) != OK)
+        return fail_within(err, "it cannot take on newer deletes");
+    bool same = j->survey.outputs.count == j->change.outputs.count &&
+                j->survey.used_inputs == j->change.inputs.count;
+    for (size_t i = 0; same && i < j->change.outputs.count; i++)
+        same = j->survey.outputs.items[i].rows == j->change.outputs.items[i].data.rows;
+    return same ? OK : fail(err, CONFLICT, "its outputs are not those that its task gives here");
+}
+
 status job_catch_up(job *j, const file_list *now, error *err) {
+    if (j->adopted && !j->survey.inputs)
+        TRY(survey_again(j, err));
     int64_t more_deletes = 0;
     for (size_t i = 0; i < j->task.inputs.count; i++) {
         surveyed_input *in = &j->survey.inputs[i];

@@ -21,6 +21,7 @@ typedef struct job {
     replacement change; /* the planner sets its table, partition and inlined rows */
     workshop *workshop;
     bool projected; /* for a dry run: outputs are described, and not written */
+    bool adopted;   /* another process did the work, so it is surveyed only to catch up */
     survey survey;
     job_state state;
     LIST(store_file) written; /* the first `published` are durable */
@@ -31,6 +32,7 @@ typedef struct job {
 } job;
 
 job *job_new(task_kind kind);
+void job_set_kind(job *j, task_kind kind);
 void job_free(job *j); /* accepts NULL */
 
 /* Writes the outputs and describes them in `change`. They still have to be published. */

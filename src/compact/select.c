@@ -124,6 +124,9 @@ static bool is_projected(const selector *s, const data_file *f) {
 }
 
 static bool is_candidate(const selector *s, const data_file *f) {
+    const task_outlet *outlet = s->compactor->request->outlet;
+    if (outlet && !outlet->is_free(outlet, s->compactor, s->kind, f))
+        return false;
     switch (s->kind) {
     case TASK_MERGE:
         return plan_may_merge(&s->rules, f);

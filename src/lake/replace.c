@@ -10,6 +10,7 @@
 #include "lake/id_filter.h"
 #include "lake/queue.h"
 #include "lake/snapshots.h"
+#include "lake/task_log.h"
 #include "lake/transaction.h"
 
 #include <inttypes.h>
@@ -17,7 +18,7 @@
 
 typedef struct transaction {
     replacement_commit *commit;
-    const char *extra_info;  /* unique, so that the commit can be looked up */
+    const char *extra_info;  /* its start, which is unique, so that the commit can be looked up */
     released_file *prepared; /* for all items, in order */
     size_t *first_prepared;  /* for each item, and one beyond */
     /* Of the current attempt. */
@@ -39,13 +40,23 @@ static status add_snapshot(const transaction *t, const lake_head *counters, erro
                     err);
 }
 
+static const char *whole_extra_info(const transaction *t) {
+    buffer ids = {.arena = t->arena};
+    for (size_t i = 0; i < t->valid.count; i++)
+        if (t->valid.items[i]->task_id)
+            buffer_printf(&ids, "%s\"%s\"", ids.bytes ? ", " : ", \"" COMMITTED_TASKS_KEY "\": [",
+                          t->valid.items[i]->task_id);
+    return arena_printf(t->arena, "%s%s%s}", t->extra_info, buffer_text(&ids),
+                        ids.bytes ? "]" : "");
+}
+
 static status add_changes(const transaction *t, const char *tokens, const char *message,
                           error *err) {
     return sql_exec(t->lake->db,
                     "INSERT INTO ducklake_snapshot_changes (snapshot_id, changes_made, author,"
                     " commit_message, commit_extra_info) VALUES (?, ?, 'dredge', ?, ?)",
                     SQL_ARGS(sql_int(t->snapshot), sql_text(tokens), sql_text(message),
-                             sql_text(t->extra_info)),
+                             sql_text(whole_extra_info(t))),
                     err);
 }
 
@@ -363,14 +374,14 @@ static status look_up(bool *landed, const transaction *t, arena *a, error *err) 
     if (any && rows_int(rows, 0) != t->snapshot)
         return fail(err, IN_DOUBT, "cannot tell whether snapshot %" PRId64 " was committed",
                     t->snapshot);
-    *landed = any && text_equal(rows_text(rows, 1), t->extra_info);
+    *landed = any && rows_text(rows, 1) && text_starts_with(rows_text(rows, 1), t->extra_info);
     return OK;
 }
 
 status lake_commit_replacements(lake *l, arena *a, replacement_commit *commit, error *err) {
     transaction t = {
         .commit = commit,
-        .extra_info = arena_printf(a, "{\"dredge_commit\": \"%s\"}", crypto_uuid(a)),
+        .extra_info = arena_printf(a, "{\"dredge_commit\": \"%s\"", crypto_uuid(a)),
     };
     TRY(prepare_release(&t, a, l, err));
     const status result = lake_write(l, write_all, &t, err);

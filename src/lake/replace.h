@@ -31,6 +31,7 @@ typedef struct replacement {
     const char *inlined_name; /* with `versions`, the input of REPLACE_INLINED_ROWS */
     version_list versions;
     LIST(new_file) outputs;
+    const char *task_id; /* hex digits to record with the commit, or NULL; see lake/task_log.h */
     replacement_outcome outcome;
 } replacement;
 

@@ -38,6 +38,7 @@ typedef struct option_spec {
     const char *fallback;    /* the default, as it would be typed, or NULL */
     int64_t least, most;     /* for a size or a count that the user gives */
     unsigned steps;          /* if not 0, only these steps use it */
+    bool as_in_maintain;     /* a project sets it as it does the option of that name of maintain */
     option_display display;
     const char *help;
     const char *assumed_help; /* if a command that `assumes_maintenance` takes this row too */

@@ -32,7 +32,8 @@ static status set_unless_given(settings *s, option_slot *slot, const node *value
 static status read_group(settings *s, const option_spec *group, const node *map, error *err) {
     for (const option_spec *option = group; option->name; option++)
         for (option_slot *slot = s->slots; slot < s->slots_end; slot++)
-            if (slot->option == option)
+            if (slot->option == option ||
+                (slot->option->as_in_maintain && text_equal(slot->option->name, option->name)))
                 TRY(set_unless_given(s, slot, node_get(map, project_key(s->arena, option)), err));
     return OK;
 }

@@ -1,0 +1,228 @@
+/* dredge commit */
+#include "cli/command.h"
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "compact/intake.h"
+#include "report/relay.h"
+
+#include <inttypes.h>
+
+#define STOCK_ORPHAN_WINDOW_US (2 * DAY_US)
+
+typedef struct commit_settings {
+    const char *file;
+    int64_t most_age_us;
+    bool sizes_only;
+} commit_settings;
+
+static const option_spec commit_options[] = {
+    {.name = "file",
+     .value_name = "FILE",
+     .kind = OPT_TEXT,
+     .positional = true,
+     .required = true,
+     OWN_FIELD(commit_settings, file),
+     .help = "The lines that `dredge work` printed, or - for standard input."},
+    {.name = "dry-run",
+     .kind = OPT_SWITCH,
+     .field = offsetof(settings, dry_run),
+     .variable = "DRY_RUN",
+     .help = "Report what would be committed, and change nothing."},
+    {.name = "max-age",
+     .value_name = "AGE",
+     .kind = OPT_DURATION,
+     OWN_FIELD(commit_settings, most_age_us),
+     .help = "Refuse older files, which DuckLake's own sweep might be deleting. Default: the "
+             "lake's delete_older_than, or 2 days; at least one hour."},
+    {.name = "sizes-only",
+     .kind = OPT_SWITCH,
+     OWN_FIELD(commit_settings, sizes_only),
+     .help = "Check only the size of each new file, and do not read it for its hash and footer."},
+    {0},
+};
+
+static const char *const verdict_names[VERDICT_OPEN] = {[VERDICT_COMMITTED] = "committed",
+                                                        [VERDICT_REPEATED] = "repeated",
+                                                        [VERDICT_SKIPPED] = "skipped",
+                                                        [VERDICT_REFUSED] = "refused"};
+
+typedef struct commit_report {
+    console *console;
+    FILE *entries; /* for --json: one a line, in a file that has no name */
+    int64_t verdicts[VERDICT_OPEN];
+    int64_t files_in, files_out, bytes_in, bytes_out;
+} commit_report;
+
+static void add_file(json_t *files, const char *action, const stored_file *f) {
+    if (f->path)
+        json_array_append_new(files, json_pack("{sssosI}", "action", action, "path",
+                                               json_text(f->path), "bytes", (json_int_t)f->bytes));
+}
+
+static json_t *count_files(commit_report *report, const replacement *change) {
+    json_t *files = json_array();
+    for (size_t i = 0; i < change->inputs.count; i++) {
+        const data_file *f = &change->inputs.items[i];
+        report->files_in++;
+        report->bytes_in += f->file.bytes;
+        add_file(files, "read", &f->file);
+        for (size_t k = 0; k < f->delete_files.count; k++)
+            add_file(files, "read", &f->delete_files.items[k]);
+    }
+    for (size_t i = 0; i < change->outputs.count; i++) {
+        report->files_out++;
+        report->bytes_out += change->outputs.items[i].data.bytes;
+        add_file(files, "written", &change->outputs.items[i].data);
+        add_file(files, "written", &change->outputs.items[i].deletes);
+    }
+    return files;
+}
+
+static void show_details(console *c, arena *a, const judged_result *r, const json_t *files) {
+    const char *table = r->result.label.table_name;
+    console_result(c, STYLE_STRONG, arena_printf(a, "line %" PRId64, r->line_number),
+                   arena_printf(a, " %s %s", verdict_names[r->verdict], table ? table : ""),
+                   r->reason ? arena_printf(a, ": %s", r->reason) : "");
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const json_t *file = json_array_get(files, i);
+        console_result(
+            c, STYLE_PLAIN,
+            arena_printf(a, "  %-8s", json_string_value(json_object_get(file, "action"))),
+            json_string_value(json_object_get(file, "path")), "");
+    }
+}
+
+static void note_result(void *context, const judged_result *r) {
+    commit_report *report = context;
+    const task_label *label = &r->result.label;
+    arena a = {0};
+    report->verdicts[r->verdict]++;
+    json_t *files = r->verdict == VERDICT_COMMITTED ? count_files(report, &r->result.job->change)
+                                                    : json_array();
+    if (r->verdict == VERDICT_REFUSED)
+        console_notice(
+            report->console, NOTICE_PROBLEM, label->table_name,
+            arena_printf(&a, "line %" PRId64 " is refused: %s", r->line_number, r->reason));
+    else if (console_config_of(report->console)->verbose)
+        show_details(report->console, &a, r, files);
+    json_t *entry =
+        json_pack("{sIsososssoso}", "line", (json_int_t)r->line_number, "id", json_text(label->id),
+                  "table", json_text(label->table_name), "verdict", verdict_names[r->verdict],
+                  "reason", json_text(r->reason), "files", files);
+    if (report->entries)
+        json_dumpf(entry, report->entries, JSON_COMPACT);
+    json_decref(entry);
+    arena_free(&a);
+}
+
+static int64_t most_age_us(const commit_settings *own, const lake *l) {
+    if (own->most_age_us)
+        return own->most_age_us;
+    const char *option = lake_get_option(l, NULL, "delete_older_than");
+    int64_t window_us;
+    error ignored;
+    if (!option || parse_duration(&window_us, option, &ignored) != OK)
+        return STOCK_ORPHAN_WINDOW_US;
+    return MAX(window_us, HOUR_US);
+}
+
+/* The lock is taken only when all results are there, since whatever feeds the pipe may hold the
+ * catalog's file, or take hours. A wrong LAKE must not cost that work, so it is tried first. */
+static status open_results(line_reader **results, arena *a, settings *s, error *err) {
+    const commit_settings *own = s->own;
+    if (lines_open(results, a, own->file, MOST_LINE_BYTES, err) != OK)
+        return fail(err, INVALID, "%s; give the file that `dredge work` wrote, or - for a pipe",
+                    arena_strdup(a, err->message));
+    if (lines_are_stored(*results))
+        return OK;
+    arena trial = {0};
+    lake *l;
+    const status opened = command_open_lake(&l, &trial, s, LAKE_READ, err);
+    arena_free(&trial);
+    TRY(opened);
+    scratch *space;
+    TRY(scratch_open(&space, a, err));
+    return lines_gather(*results, space, err);
+}
+
+static status commit_results(commit_report *report, arena *a, settings *s, error *err) {
+    const commit_settings *own = s->own;
+    if (s->json && !(report->entries = tmpfile()))
+        return fail_errno(err, "cannot make a temporary file for the report");
+    line_reader *results;
+    TRY(open_results(&results, a, s, err));
+    lake *l;
+    TRY(command_open_lake(&l, a, s, s->dry_run ? LAKE_REHEARSE : LAKE_MAINTAIN, err));
+    if (l->delegated || l->managed)
+        return fail(err, UNSUPPORTED, "only DuckDB reaches the files of %s; use `dredge maintain`",
+                    l->label);
+    const intake_request request = {.lake = l,
+                                    .observer = relay_open(a, report->console),
+                                    .threads = (int)s->threads,
+                                    .memory_bytes = s->memory_bytes,
+                                    .checks = {most_age_us(own, l), own->sizes_only},
+                                    .judged = note_result,
+                                    .context = report};
+    return intake_run(&request, results, err);
+}
+
+static void write_document(const commit_report *report, bool dry_run, const error *failure) {
+    json_stream json = console_begin_document(report->console, failure);
+    json_stream_put(&json, "dry_run", json_boolean(dry_run));
+    for (size_t i = 0; i < VERDICT_OPEN; i++)
+        json_stream_put(&json, verdict_names[i], json_integer(report->verdicts[i]));
+    json_stream_put(&json, "files_in", json_integer(report->files_in));
+    json_stream_put(&json, "files_out", json_integer(report->files_out));
+    json_stream_put(&json, "bytes_in", json_integer(report->bytes_in));
+    json_stream_put(&json, "bytes_out", json_integer(report->bytes_out));
+    json_stream_open(&json, "results", '[');
+    if (report->entries && fseek(report->entries, 0, SEEK_SET) == 0)
+        for (json_t *entry; (entry = json_loadf(report->entries, JSON_DISABLE_EOF_CHECK, NULL));)
+            json_stream_put(&json, NULL, entry);
+    json_stream_close(&json, ']');
+    json_stream_close(&json, '}');
+}
+
+static void print_summary(const commit_report *report, arena *a, bool dry_run) {
+    const int64_t *n = report->verdicts;
+    console_result(
+        report->console, STYLE_GOOD, dry_run ? "Would commit" : "Committed",
+        arena_printf(a, " %s result%s: %s file%s (%s) into %s (%s).",
+                     format_count(a, n[VERDICT_COMMITTED]), n[VERDICT_COMMITTED] == 1 ? "" : "s",
+                     format_count(a, report->files_in), report->files_in == 1 ? "" : "s",
+                     format_size(a, report->bytes_in), format_count(a, report->files_out),
+                     format_size(a, report->bytes_out)),
+        arena_printf(a, " %s repeated, %s skipped, %s refused.",
+                     format_count(a, n[VERDICT_REPEATED]), format_count(a, n[VERDICT_SKIPPED]),
+                     format_count(a, n[VERDICT_REFUSED])));
+}
+
+static status run(settings *s, console *c, bool refused, error *err) {
+    commit_report report = {.console = c};
+    arena lake_memory = {0}; /* freed first, so that a slow reader of the report holds no lock */
+    const status outcome =
+        refused ? error_code(err) : commit_results(&report, &lake_memory, s, err);
+    arena_free(&lake_memory);
+    if (console_config_of(c)->json)
+        write_document(&report, s->dry_run, outcome == OK ? NULL : err);
+    else if (outcome == OK || report.verdicts[VERDICT_COMMITTED])
+        print_summary(&report, s->arena, s->dry_run);
+    if (report.entries)
+        fclose(report.entries);
+    return outcome;
+}
+
+const command commit_command = {
+    .name = "commit",
+    .options = {{lake_options, commit_options, machine_options, attach_options},
+                sizeof(commit_settings)},
+    .summary = "Check the results of `dredge work`, and commit them",
+    .description = "A repeated result counts once, and newer deletes are kept. A result that is\n"
+                   "stale or altered, or whose file is gone, is refused with exit code 3, and the\n"
+                   "others are still committed. Unused files are left for the orphan sweep.\n",
+    .closing = "Examples:\n"
+               "  dredge commit postgres:dbname=lake results\n"
+               "  cat results-* | dredge commit postgres:dbname=lake - --dry-run -v\n",
+    .run = run,
+};
