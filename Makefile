@@ -7,6 +7,7 @@
 # make e2e         only the end-to-end tests; PYTEST_ARGS='-k dry_run' narrows them
 # make test-install install from a clone, the .deb and the tarball, and use each
 # make faults      fail, lose or die at every catalog and store call; `make test` takes a sample
+# make spark       the Spark job on a local cluster, with one executor killed
 # make fuzz        each fuzzer for FUZZ_SECONDS
 # make sanitized   build/sanitized/dredge, with ASan and UBSan
 # make lint        layers, format and static checks; `make format` mends the format
@@ -38,7 +39,7 @@ configure = cmake -S . -B $1 --log-level=WARNING \
 	-DDREDGE_SANITIZE=$2 -DDREDGE_WERROR=$(WERROR) -DDUCKDB_DIR='$(abspath $(DUCKDB_DIR))' >/dev/null
 compile = cmake --build $1 --parallel $(JOBS) --target $2
 
-.PHONY: all sanitized test unit e2e faults fuzz lint format demo bench bench-scale bench-backup \
+.PHONY: all sanitized test unit e2e faults spark fuzz lint format demo bench bench-scale bench-backup \
 	bench-jobs clean
 .PHONY: installable install uninstall package test-install
 .NOTPARALLEL:
@@ -89,6 +90,9 @@ faults: setup-test all
 	ALL_FAULTS=1 DREDGE='$(CURDIR)/build/dredge' $(VENV)/python -m pytest -n $(JOBS) \
 		tests/e2e/test_*faults.py \
 		$(patsubst %,tests/e2e/test_%.py,writers backup restore rollback rewind failsafe) $(PYTEST_ARGS)
+
+spark: setup-spark all
+	DREDGE='$(CURDIR)/build/dredge' $(VENV)/python -m pytest tests/spark $(PYTEST_ARGS)
 
 fuzz: setup-fuzz
 	scripts/fuzz.sh $(or $(FUZZ_SECONDS),5)

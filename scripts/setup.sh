@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs what one level of work lacks, and says so. Does nothing when nothing is missing.
 #
-# Usage: scripts/setup.sh build|package|demo|test|bench|fuzz|lint
+# Usage: scripts/setup.sh build|package|demo|test|bench|spark|fuzz|lint
 #
 # System packages come from apt. DuckDB and Python's packages go into .deps/, which may be a link
 # to a folder that several clones share.
@@ -14,6 +14,8 @@ DUCKDB_SHA256_ARM64=3b85f3ea438f7dc3691d7b5e6e4222ffe9127fd17885f96ca72e0c99925c
 # The library's package has no header. The C API is stable, so an older one serves.
 HEADER_PACKAGE=duckdb@1.4.4
 HEADER_SHA256=5bb967dcbcd517670ba5f169f238fb9d6787e53752c60ebe24386169d76941ed
+SPARK_RELEASE=3.5.10
+SPARK_SHA256=a1c89c22bd4ed5954441aa4bfc83227ba6a483a4b216785ee90d02e2a2b57017
 
 say() {
     echo "setup: $*" >&2
@@ -154,6 +156,28 @@ need_object_store() {
         'moto[s3]>=5,<6' flask flask-cors
 }
 
+need_java() {
+    "${JAVA_HOME:+$JAVA_HOME/bin/}java" -version 2>&1 | grep -Eq 'version "(1\.8|11|17|21)[."]' ||
+        need_packages default-jre-headless
+}
+
+# PySpark's source archive holds a whole Spark. Unpacking it is far quicker than installing it.
+need_spark() {
+    [ "$(cat "$deps/spark/release" 2>/dev/null)" != "$SPARK_RELEASE" ] || return 0
+    say "downloading PySpark $SPARK_RELEASE (320 MB) into .deps/spark"
+    echo "pyspark==$SPARK_RELEASE --hash=sha256:$SPARK_SHA256" >"$work/spark.txt"
+    "$deps/venv/bin/python" -m pip download --quiet --disable-pip-version-check --no-cache-dir \
+        --no-deps --dest "$work" -r "$work/spark.txt"
+    top=pyspark-$SPARK_RELEASE
+    tar -xzf "$work/$top.tar.gz" -C "$work" --no-same-owner \
+        "$top/deps/bin" "$top/deps/jars" "$top/lib"
+    mkdir "$work/$top/deps/python"
+    mv "$work/$top/lib" "$work/$top/deps/python/"
+    echo "$SPARK_RELEASE" >"$work/$top/deps/release"
+    rm -rf "$deps/spark"
+    mv "$work/$top/deps" "$deps/spark"
+}
+
 need_build() {
     need_packages gcc libc6-dev make cmake ninja-build pkgconf ca-certificates tzdata \
         libsqlite3-dev libpq-dev libssl-dev libjansson-dev libroaring-dev zlib1g-dev \
@@ -200,6 +224,15 @@ bench)
     need_python
     need_object_store
     ;;
+spark)
+    need_build
+    need_program ss iproute2
+    need_java
+    need_postgres
+    need_python
+    need_object_store
+    need_spark
+    ;;
 fuzz)
     need_build
     need_packages clang libclang-rt-dev
@@ -211,6 +244,6 @@ lint)
     need_python
     ;;
 *)
-    die "usage: scripts/setup.sh build|package|demo|test|bench|fuzz|lint"
+    die "usage: scripts/setup.sh build|package|demo|test|bench|spark|fuzz|lint"
     ;;
 esac
