@@ -78,12 +78,7 @@ status sealed_read(json_t **out, arena *a, repository *r, const store_object *fi
 
 static status write_text(repository *r, arena *a, const char *path, const char *text, error *err) {
     const char *local = scratch_file(r->config.scratch, a, ".json");
-    FILE *file = fopen(local, "we");
-    if (!file)
-        return fail_errno(err, "cannot write %s", local);
-    const bool written = fputs(text, file) >= 0;
-    if (fclose(file) != 0 || !written)
-        return fail_errno(err, "cannot write %s", local);
+    TRY(file_write_text(local, text, err));
     const content source = {.path = local, .local = local, .bytes = (int64_t)strlen(text)};
     return content_write(r->config.store, a, &(content_copy){&source, path}, 1, err);
 }
@@ -182,10 +177,6 @@ status manifest_read(backup_manifest *out, arena *a, repository *r, const char *
     return OK;
 }
 
-static void put_count(json_t *object, const char *key, int64_t count) {
-    json_object_set_new(object, key, json_integer(count));
-}
-
 static void put_piece(json_t *object, const char *key, const backup_piece *piece) {
     json_object_set_new(
         object, key,
@@ -207,11 +198,11 @@ static json_t *encode(arena *a, const backup_manifest *m) {
         time_format_sql(a, m->newest_snapshot_us), "complete", m->complete, "encrypted",
         m->encrypted, "failsafe", m->failsafe);
     json_object_set_new(json, "metadata_schema", json_text(m->metadata_schema));
-    put_count(json, "keep_us", m->keep_us);
-    put_count(json, "objects", m->objects);
-    put_count(json, "bytes", m->bytes);
-    put_count(json, "objects_missing", m->objects_missing);
-    put_count(json, "bytes_copied", m->bytes_copied);
+    json_set_integer(json, "keep_us", m->keep_us);
+    json_set_integer(json, "objects", m->objects);
+    json_set_integer(json, "bytes", m->bytes);
+    json_set_integer(json, "objects_missing", m->objects_missing);
+    json_set_integer(json, "bytes_copied", m->bytes_copied);
     put_piece(json, "catalog", &m->pieces->catalog);
     put_piece(json, "object_list", &m->pieces->list);
     return json;

@@ -1,4 +1,4 @@
-/* Reads small text files, and hashes files of any size. */
+/* Reads and writes small text files, and hashes files of any size. */
 #include "base/file.h"
 
 #include "base/buffer.h"
@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -40,6 +41,26 @@ status file_read_text(char **text, arena *a, const char *path, size_t most_bytes
     *text = arena_strdup(
         a, all + (text_starts_with(all, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0));
     return OK;
+}
+
+status file_write_text(const char *path, const char *text, error *err) {
+    FILE *file = fopen(path, "we");
+    if (!file)
+        return fail_errno(err, "cannot write %s", path);
+    const bool written = fputs(text, file) >= 0;
+    return fclose(file) == 0 && written ? OK : fail_errno(err, "cannot write %s", path);
+}
+
+status file_make_folders(const char *path, error *err) {
+    arena a = {0};
+    status result = OK;
+    for (const char *slash = path; result == OK && *slash && (slash = strchr(slash + 1, '/'));) {
+        const char *folder = arena_strndup(&a, path, (size_t)(slash - path));
+        if (mkdir(folder, 0777) != 0 && errno != EEXIST)
+            result = fail_errno(err, "cannot make the folder %s", folder);
+    }
+    arena_free(&a);
+    return result;
 }
 
 const char *file_expand_home(arena *a, const char *path) {

@@ -19,6 +19,14 @@ json_t *json_text(const char *text) {
     return value;
 }
 
+json_t *json_count(int64_t count) {
+    return count == -1 ? json_null() : json_integer(count);
+}
+
+void json_set_integer(json_t *object, const char *key, int64_t value) {
+    json_object_set_new(object, key, json_integer(value));
+}
+
 json_t *json_seconds(int64_t duration_us) {
     return json_real((double)duration_us / SECOND_US);
 }

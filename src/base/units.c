@@ -205,6 +205,10 @@ char *format_count(arena *a, int64_t count) {
     return text.data;
 }
 
+char *format_noun(arena *a, int64_t count, const char *noun) {
+    return arena_printf(a, "%s %s%s", format_count(a, count), noun, count == 1 ? "" : "s");
+}
+
 char *format_duration(arena *a, int64_t duration_us) {
     static const unit steps[] = {
         {"day", DAY_US}, {"hour", HOUR_US}, {"min", MINUTE_US}, {"s", SECOND_US}};

@@ -13,8 +13,9 @@ status parse_switch(bool *on, const char *text, error *err);
 status parse_fraction(double *fraction, const char *text, error *err); /* from 0 to 1 */
 status parse_count(int64_t *count, const char *text, error *err);      /* 0 or more */
 
-char *format_size(arena *a, int64_t bytes);           /* "1.5 MiB" */
-char *format_count(arena *a, int64_t count);          /* "12,345" */
-char *format_duration(arena *a, int64_t duration_us); /* "7 days", "1.2 s" */
+char *format_size(arena *a, int64_t bytes);                   /* "1.5 MiB" */
+char *format_count(arena *a, int64_t count);                  /* "12,345" */
+char *format_noun(arena *a, int64_t count, const char *noun); /* "1 file", "1,200 files" */
+char *format_duration(arena *a, int64_t duration_us);         /* "7 days", "1.2 s" */
 
 #endif

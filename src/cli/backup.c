@@ -53,35 +53,27 @@ static const option_spec backups_options[] = {
     {0},
 };
 
-static void put_count(json_t *object, const char *key, int64_t count) {
-    json_object_set_new(object, key, json_integer(count));
-}
-
-static const char *counted(arena *a, int64_t count, const char *noun) {
-    return arena_printf(a, "%s %s%s", format_count(a, count), noun, count == 1 ? "" : "s");
-}
-
 static void show_backup(json_t *document, arena *a, console *c, const backup_result *b,
                         int64_t duration_us) {
     json_object_set_new(document, "id", json_text(b->id));
-    put_count(document, "snapshot", b->snapshot);
+    json_set_integer(document, "snapshot", b->snapshot);
     json_object_set_new(document, "complete", json_boolean(b->complete));
-    put_count(document, "objects", b->objects);
-    put_count(document, "bytes", b->bytes);
-    put_count(document, "catalog_bytes", b->catalog_bytes);
-    put_count(document, "objects_copied", b->objects_copied);
-    put_count(document, "bytes_copied", b->bytes_copied);
-    put_count(document, "objects_missing", b->objects_missing);
+    json_set_integer(document, "objects", b->objects);
+    json_set_integer(document, "bytes", b->bytes);
+    json_set_integer(document, "catalog_bytes", b->catalog_bytes);
+    json_set_integer(document, "objects_copied", b->objects_copied);
+    json_set_integer(document, "bytes_copied", b->bytes_copied);
+    json_set_integer(document, "objects_missing", b->objects_missing);
     json_object_set_new(document, "seconds", json_seconds(duration_us));
     console_result(c, b->complete ? STYLE_GOOD : STYLE_STRONG,
                    b->complete ? "Backup " : "Incomplete backup ",
                    arena_printf(a, "%s holds snapshot %" PRId64 ": the catalog (%s) and %s (%s).",
                                 b->id, b->snapshot, format_size(a, b->catalog_bytes),
-                                counted(a, b->objects, "file"), format_size(a, b->bytes)),
+                                format_noun(a, b->objects, "file"), format_size(a, b->bytes)),
                    "");
     console_result(c, STYLE_PLAIN, "",
                    arena_printf(a, "Copied %s (%s) in %s.",
-                                counted(a, b->objects_copied, "new file"),
+                                format_noun(a, b->objects_copied, "new file"),
                                 format_size(a, b->bytes_copied), format_duration(a, duration_us)),
                    "");
 }
@@ -134,12 +126,12 @@ static json_t *describe(arena *a, const backup_manifest *m) {
                         time_format_iso(a, m->newest_snapshot_us), "encrypted", m->encrypted,
                         "failsafe", m->failsafe));
     json_object_set_new(json, "data_path", json_text(m->data_path));
-    put_count(json, "snapshot", m->snapshots.items[m->snapshots.count - 1].last);
-    put_count(json, "objects", m->objects);
-    put_count(json, "objects_missing", m->objects_missing);
-    put_count(json, "bytes", m->bytes);
-    put_count(json, "bytes_copied", m->bytes_copied);
-    put_count(json, "catalog_bytes", m->catalog_bytes);
+    json_set_integer(json, "snapshot", m->snapshots.items[m->snapshots.count - 1].last);
+    json_set_integer(json, "objects", m->objects);
+    json_set_integer(json, "objects_missing", m->objects_missing);
+    json_set_integer(json, "bytes", m->bytes);
+    json_set_integer(json, "bytes_copied", m->bytes_copied);
+    json_set_integer(json, "catalog_bytes", m->catalog_bytes);
     return json;
 }
 
@@ -192,14 +184,15 @@ static status prune(json_t *document, arena *a, console *c, repository *r,
     prune_result result;
     const status outcome = backup_prune(&result, a, r, rules, o, err);
     json_object_set_new(document, "dry_run", json_boolean(rules->dry_run));
-    put_count(document, "backups_removed", result.backups_removed);
-    put_count(document, "objects_removed", result.objects_removed);
-    put_count(document, "bytes_freed", result.bytes_freed);
+    json_set_integer(document, "backups_removed", result.backups_removed);
+    json_set_integer(document, "objects_removed", result.objects_removed);
+    json_set_integer(document, "bytes_freed", result.bytes_freed);
     TRY(outcome);
     show_list(document, a, c, &result.backups, result.kept_because, rules->dry_run);
     console_result(c, STYLE_GOOD, rules->dry_run ? "Would remove " : "Removed ",
-                   arena_printf(a, "%s and %s: %s.", counted(a, result.backups_removed, "backup"),
-                                counted(a, result.objects_removed, "object"),
+                   arena_printf(a, "%s and %s: %s.",
+                                format_noun(a, result.backups_removed, "backup"),
+                                format_noun(a, result.objects_removed, "object"),
                                 format_size(a, result.bytes_freed)),
                    "");
     return OK;

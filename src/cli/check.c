@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/units.h"
 #include "inspect/repair.h"
 #include "report/relay.h"
 
@@ -60,10 +61,6 @@ typedef struct session {
     bool dry_run;
 } session;
 
-static const char *counted(arena *a, int64_t count, const char *noun) {
-    return arena_printf(a, "%" PRId64 " %s%s", count, noun, count == 1 ? "" : "s");
-}
-
 static void show_finding(session *s, const finding *f, bool last_of_code) {
     arena *a = s->arena;
     console_result(s->console, f->is_error ? STYLE_BAD : STYLE_WARNING,
@@ -98,20 +95,20 @@ static void show_result(session *s, const check_result *r) {
                   (json_int_t)r->files_seen, "files_read", (json_int_t)r->files_read, "bytes_read",
                   (json_int_t)r->bytes_read));
     if (r->omitted)
-        console_result(s->console, STYLE_PLAIN, "",
-                       arena_printf(a, "Not shown: %s.", counted(a, r->omitted, "more finding")),
-                       "");
+        console_result(
+            s->console, STYLE_PLAIN, "",
+            arena_printf(a, "Not shown: %s.", format_noun(a, r->omitted, "more finding")), "");
     const char *scope = s->settings.listing
                             ? arena_printf(a, " Checked the catalog and %s, and read %" PRId64 ".",
-                                           counted(a, r->files_seen, "file"), r->files_read)
+                                           format_noun(a, r->files_seen, "file"), r->files_read)
                             : " Checked the catalog only.";
     console_result(s->console, r->errors ? STYLE_BAD : STYLE_GOOD,
-                   arena_printf(a, "%s, %s.", counted(a, r->errors, "error"),
-                                counted(a, r->warnings, "warning")),
+                   arena_printf(a, "%s, %s.", format_noun(a, r->errors, "error"),
+                                format_noun(a, r->warnings, "warning")),
                    scope, "");
     if (r->errors)
         console_notice(s->console, NOTICE_PROBLEM, NULL,
-                       arena_printf(a, "the lake has %s", counted(a, r->errors, "error")));
+                       arena_printf(a, "the lake has %s", format_noun(a, r->errors, "error")));
 }
 
 static void show_step(session *s, json_t *list, const char *code, const char *action) {
@@ -133,7 +130,7 @@ static void show_losses(session *s, const file_list *lost) {
             list, json_pack("{sososIsb}", "table", json_text(table ? table->name : NULL), "path",
                             json_text(f->file.path), "rows", (json_int_t)rows, "live", live));
         console_result(s->console, STYLE_WARNING, "lost    ",
-                       arena_printf(s->arena, "%s of %s%s: ", counted(s->arena, rows, "row"),
+                       arena_printf(s->arena, "%s of %s%s: ", format_noun(s->arena, rows, "row"),
                                     table ? table->name : "an unknown table",
                                     live ? "" : ", in older snapshots only"),
                        f->file.path);
@@ -149,7 +146,7 @@ static void show_repair(session *s, const repair *r) {
         const catalog_edit *e = &r->plan.edits.items[i];
         show_step(s, list, e->code,
                   arena_printf(a, "%s %s of %s", e->assignments ? "update" : "delete",
-                               counted(a, e->count, "row"), e->rows.table));
+                               format_noun(a, e->count, "row"), e->rows.table));
     }
     if (r->plan.commits)
         show_step(s, list, r->lost.count ? "missing-file" : "low-counter",

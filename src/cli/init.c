@@ -1,9 +1,9 @@
 /* dredge init */
 #include "cli/command.h"
 
+#include "base/file.h"
 #include "base/text.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -65,17 +65,8 @@ static const struct starter_file {
                    "      - maintain: {}\n"},
 };
 
-static status make_parents(arena *a, const char *path, error *err) {
-    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        const char *folder = arena_strndup(a, path, (size_t)(slash - path));
-        if (mkdir(folder, 0777) != 0 && errno != EEXIST)
-            return fail_errno(err, "cannot make the folder %s", folder);
-    }
-    return OK;
-}
-
-static status create_file(arena *a, const char *path, const char *text, error *err) {
-    TRY(make_parents(a, path, err));
+static status create_file(const char *path, const char *text, error *err) {
+    TRY(file_make_folders(path, err));
     FILE *file = fopen(path, "wxe");
     if (!file)
         return fail_errno(err, "cannot create %s", path);
@@ -133,7 +124,7 @@ static status answer_init(json_t *document, arena *a, settings *s, console *c, e
             console_result(c, STYLE_WARNING, "Kept  ", path, "; add /lake/ and /runs/ to it");
             continue;
         }
-        TRY(create_file(a, path, starter_files[i].text, err));
+        TRY(create_file(path, starter_files[i].text, err));
         json_array_append_new(files, json_text(path));
         console_result(c, STYLE_GOOD, "Wrote ", path, "");
     }

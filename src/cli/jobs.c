@@ -23,8 +23,3 @@ status command_read_jobs(job_list *out, arena *a, const project *p, error *err) 
     TRY(command_need_project(p, err));
     return jobs_read(out, a, p, command_options, err);
 }
-
-status command_read_project(project *p, job_list *jobs, arena *a, const char *file, error *err) {
-    TRY(project_read(p, a, file, err));
-    return command_read_jobs(jobs, a, p, err);
-}

@@ -10,7 +10,5 @@ const option_set *command_options(const char *name);
 status command_need_project(const project *p, error *err);
 /* The jobs of a project that was read already, such as `settings.project`. */
 status command_read_jobs(job_list *out, arena *a, const project *p, error *err);
-/* Reads both anew. `file` is NULL for the one in the working folder. */
-status command_read_project(project *p, job_list *jobs, arena *a, const char *file, error *err);
 
 #endif

@@ -87,10 +87,9 @@ status restore_conclude(json_t *document, console *c, const restore_result *r, s
     json_object_update_new(
         document,
         json_pack("{sososIsIsIsI}", "backup", json_text(r->backup ? r->backup->id : NULL),
-                  "snapshot", r->snapshot == NONE ? json_null() : json_integer(r->snapshot),
-                  "objects", (json_int_t)r->objects, "bytes", (json_int_t)r->bytes,
-                  "objects_copied", (json_int_t)r->objects_copied, "bytes_copied",
-                  (json_int_t)r->bytes_copied));
+                  "snapshot", json_count(r->snapshot), "objects", (json_int_t)r->objects, "bytes",
+                  (json_int_t)r->bytes, "objects_copied", (json_int_t)r->objects_copied,
+                  "bytes_copied", (json_int_t)r->bytes_copied));
     if (outcome != CORRUPT)
         return outcome;
     console_notice(c, NOTICE_PROBLEM, NULL, err->message);

@@ -57,10 +57,6 @@ static status read_flags(rollback_settings *out, arena *a, const settings *s, er
     return OK;
 }
 
-static json_t *optional_number(int64_t number) {
-    return number == NONE ? json_null() : json_integer(number);
-}
-
 static void describe(json_t *document, const char *name, const rollback_result *r, bool dry_run) {
     static const char *const methods[] = {
         [ROLLBACK_NOTHING] = "none",
@@ -73,9 +69,8 @@ static void describe(json_t *document, const char *name, const rollback_result *
         json_pack("{sosIsbsssIsososo}", "table", json_text(name), "snapshot",
                   (json_int_t)r->table.snapshot, "dry_run", dry_run, "method", methods[r->method],
                   "rows_returned", (json_int_t)r->rows_returned, "rows_removed",
-                  optional_number(recreated ? NONE : r->rows_removed), "renamed_from",
-                  r->table.renamed_to ? json_text(r->table.renamed_to) : json_null(),
-                  "new_snapshot", optional_number(r->commit)));
+                  json_count(recreated ? NONE : r->rows_removed), "renamed_from",
+                  json_text(r->table.renamed_to), "new_snapshot", json_count(r->commit)));
 }
 
 static const char *why_recreated(const lineage *t) {

@@ -2,12 +2,11 @@
 #include "jobs/job_run.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/stop.h"
 #include "base/units.h"
 
-#include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define CANCEL_CHECK_US (100 * MILLISECOND_US) /* the request is a file, so it raises no event */
 
@@ -36,23 +35,7 @@ status step_skip(const step_run *step, const char *reason) {
     return OK;
 }
 
-status run_make_folders(const char *path, error *err) {
-    arena a = {0};
-    status result = OK;
-    for (const char *slash = path; result == OK && *slash && (slash = strchr(slash + 1, '/'));) {
-        const char *folder = arena_strndup(&a, path, (size_t)(slash - path));
-        if (mkdir(folder, 0777) != 0 && errno != EEXIST)
-            result = fail_errno(err, "cannot make the folder %s", folder);
-    }
-    arena_free(&a);
-    return result;
-}
-
 status run_write_file(const char *path, const char *text, error *err) {
-    TRY(run_make_folders(path, err));
-    FILE *file = fopen(path, "we");
-    if (!file)
-        return fail_errno(err, "cannot write %s", path);
-    const bool written = fputs(text, file) >= 0;
-    return fclose(file) == 0 && written ? OK : fail_errno(err, "cannot write %s", path);
+    TRY(file_make_folders(path, err));
+    return file_write_text(path, text, err);
 }

@@ -68,7 +68,6 @@ status run_watch(bool *running, const job_run *r, process *p, error *err);
 status step_skip(const step_run *step, const char *reason);
 /* Writes a whole file, and makes the folders that lead to it. */
 status run_write_file(const char *path, const char *text, error *err);
-status run_make_folders(const char *path, error *err); /* those up to the last slash */
 
 /* step_sql.c */
 status step_sql(const step_run *step, error *err);

@@ -43,13 +43,8 @@ run_record run_blank(const char *job, int64_t number, const char *folder) {
                         .project_bytes = unknown};
 }
 
-static json_t *figure_json(int64_t value) {
-    return value < 0 ? json_null() : json_integer(value);
-}
-
 static json_t *pair_json(before_after pair) {
-    return json_pack("{soso}", "before", figure_json(pair.before), "after",
-                     figure_json(pair.after));
+    return json_pack("{soso}", "before", json_count(pair.before), "after", json_count(pair.after));
 }
 
 static json_t *time_json(int64_t time_us) {
@@ -70,7 +65,7 @@ static void put_outcome(json_t *out, run_state state, const char *message, int64
     json_object_set_new(out, "message", json_text(message));
     json_object_set_new(out, "started_at", time_json(started_us));
     json_object_set_new(out, "seconds", duration_us < 0 ? json_null() : json_seconds(duration_us));
-    json_object_set_new(out, "peak_memory_bytes", figure_json(peak_memory_bytes));
+    json_object_set_new(out, "peak_memory_bytes", json_count(peak_memory_bytes));
 }
 
 static json_t *steps_json(const step_records *steps) {
@@ -81,7 +76,7 @@ static json_t *steps_json(const step_records *steps) {
                                 json_text(step->kind), "phase", json_text(step->phase));
         put_outcome(out, step->state, step->message, step->started_us, step->duration_us,
                     step->peak_memory_bytes);
-        json_object_set_new(out, "offending_rows", figure_json(step->offending_rows));
+        json_object_set_new(out, "offending_rows", json_count(step->offending_rows));
         json_array_append_new(list, out);
     }
     return list;
@@ -105,7 +100,7 @@ json_t *run_to_json(const run_record *run) {
                 run->peak_memory_bytes);
     json_object_set_new(out, "trigger", json_text(run->trigger));
     json_object_set_new(out, "dry_run", json_boolean(run->dry_run));
-    json_object_set_new(out, "attempts", figure_json(run->attempts));
+    json_object_set_new(out, "attempts", json_count(run->attempts));
     json_object_set_new(out, "params", params_json(&run->params));
     json_object_set_new(out, "dredge_version", json_text(run->dredge_version));
     json_object_set_new(out, "duckdb_version", json_text(run->duckdb_version));

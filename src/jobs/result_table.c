@@ -38,7 +38,7 @@ const char *result_table(arena *a, const json_t *result, size_t most_rows) {
     for (size_t row = 0; row < shown; row++)
         add_line(&text, json_array_get(rows, row), widths, columns);
     const int64_t count = json_integer_value(json_object_get(result, "row_count"));
-    buffer_printf(&text, "  (%s row%s", format_count(a, count), count == 1 ? "" : "s");
+    buffer_printf(&text, "  (%s", format_noun(a, count, "row"));
     if ((int64_t)shown < count)
         buffer_printf(&text, ", %zu shown", shown);
     buffer_add(&text, ")\n");

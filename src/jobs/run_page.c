@@ -165,9 +165,8 @@ static void add_query(buffer *page, arena *a, const json_t *result, size_t shown
     const char *part = (int64_t)shown < count ? arena_printf(a, "the first %zu of ", shown) : "";
     const char *query = json_string_value(json_object_get(result, "sql"));
     buffer_add(page, "<details class=\"faint\">");
-    html_element(
-        page, "summary", NULL,
-        arena_printf(a, "Query, %s%s row%s", part, format_count(a, count), count == 1 ? "" : "s"));
+    html_element(page, "summary", NULL,
+                 arena_printf(a, "Query, %s%s", part, format_noun(a, count, "row")));
     add_lines(page, "pre", "log", log_split_lines(a, query ? query : ""));
     buffer_add(page, "</details>\n");
 }

@@ -156,12 +156,12 @@ static status prepare_lake(const char **new_data_path, arena *a, job_run *r, err
     const char *label;
     TRY(sql_parse_address(&catalog, &label, a, s->lake, err));
     if (!catalog.remote && catalog.dialect != SQL_POSTGRES)
-        TRY(run_make_folders(catalog.target, err));
+        TRY(file_make_folders(catalog.target, err));
     *new_data_path =
         arena_printf(a, "%s%s", s->data_path, text_ends_with(s->data_path, "/") ? "" : "/");
     transcript_say(r->transcript, STYLE_PLAIN, "Creating the lake %s, with its data in %s",
                    s->lake_name, *new_data_path);
-    return strstr(s->data_path, "://") ? OK : run_make_folders(*new_data_path, err);
+    return strstr(s->data_path, "://") ? OK : file_make_folders(*new_data_path, err);
 }
 
 static status describe_session(json_t **out, arena *a, job_run *r, error *err) {
@@ -246,8 +246,8 @@ static status judge(const step_run *step, const sql_session *s, error *err) {
     if (is_check && !(dry_run ? statements : found->queries))
         return fail(err, FAILED, "%s has no query; a check selects the rows that are wrong", file);
     if (dry_run)
-        return step_skip(step, arena_printf(step->arena, "dry run; parsed %" PRId64 " statement%s",
-                                            statements, statements == 1 ? "" : "s"));
+        return step_skip(step, arena_printf(step->arena, "dry run; parsed %s",
+                                            format_noun(step->arena, statements, "statement")));
     if (!is_check)
         return OK;
     step->record->offending_rows = found->rows;

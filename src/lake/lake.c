@@ -2,6 +2,7 @@
 #include "lake/lake.h"
 
 #include "base/crypto.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "lake/delegated.h"
 #include "lake/format.h"
@@ -11,7 +12,6 @@
 #include "sql/address.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 static status open_catalog(lake *l, const lake_config *config, error *err) {
@@ -60,9 +60,7 @@ static status find_data_path(lake *l, const char *override, error *err) {
     const char *path = override ? override : lake_get_option(l, NULL, "data_path");
     if (!path || !*path)
         return fail(err, CORRUPT, "%s records no data path; give one with --data-path", l->label);
-    const char *home = getenv("HOME");
-    if (home && text_starts_with(path, "~/"))
-        path = arena_printf(l->arena, "%s%s", home, path + 1);
+    path = file_expand_home(l->arena, path);
     l->data_path_is_relative = !override && *path != '/' && !strstr(path, "://");
     l->data_path = as_folder(l->arena, path);
     if (l->delegated || l->managed) /* the extension spells paths as the catalog does */

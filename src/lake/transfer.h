@@ -3,7 +3,6 @@
 #ifndef DREDGE_LAKE_TRANSFER_H
 #define DREDGE_LAKE_TRANSFER_H
 
-#include "lake/columns.h"
 #include "lake/lake.h"
 
 /* Copies one consistent state of every ducklake_* and dredge_* table into an empty DuckDB database.
@@ -18,10 +17,6 @@ status lake_check_new(const char **label, arena *a, const lake_config *address, 
 /* Creates a lake at the address from such a database, with its primary keys, all or nothing. Fails
  * rather than touch a lake that is there. */
 status lake_import_catalog(const lake_config *address, sql *duckdb, error *err);
-
-/* The statement with which DuckLake would create a table of inlined rows in this catalog. */
-const char *lake_inlined_table_sql(arena *a, sql_dialect dialect, lake_format format,
-                                   const char *name, const column *columns);
 
 /* Opens such a database as a lake, in LAKE_MAINTAIN, with its files under `config->data_path`. */
 status lake_open_copy(lake **out, arena *a, sql *duckdb, const lake_config *config, error *err);

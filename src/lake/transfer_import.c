@@ -1,6 +1,8 @@
 /* Creates a catalog from its copy in DuckDB. It appears whole or not at all, and replaces nothing.
  */
 #include "base/crypto.h"
+
+#include "base/file.h"
 #include "base/text.h"
 #include "lake/transfer_table.h"
 #include "sql/address.h"
@@ -185,15 +187,6 @@ static status publish(arena *a, const char *whole, const char *path, error *err)
     return result;
 }
 
-static status make_folders(arena *a, const char *path, error *err) {
-    for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        const char *folder = arena_strndup(a, path, (size_t)(slash - path));
-        if (mkdir(folder, 0777) != 0 && errno != EEXIST)
-            return fail_errno(err, "cannot create the folder %s", folder);
-    }
-    return OK;
-}
-
 /* Once the catalog exists, no other attempt at it can succeed. */
 static void remove_attempts(arena *a, const char *folder, const char *prefix) {
     DIR *listing = opendir(arena_printf(a, "%s.", folder));
@@ -207,7 +200,7 @@ static void remove_attempts(arena *a, const char *folder, const char *prefix) {
 
 static status import_to_file(arena *a, sql_config config, sql *duckdb, error *err) {
     const char *path = config.target;
-    TRY(make_folders(a, path, err));
+    TRY(file_make_folders(path, err));
     const char *folder = path_folder(a, path), *name = path_name(path);
     const char *prefix =
         arena_printf(a, ".dredge-import-%016" PRIx64 "-", crypto_hash64(name, strlen(name)));

@@ -141,8 +141,8 @@ static const char *constraint(const char *table, const char *name, bool with_key
     return with_key && text_equal(look_up(keys, table), name) ? " PRIMARY KEY" : "";
 }
 
-const char *transfer_table_sql(arena *a, sql_dialect dialect, const moved_table *table,
-                               bool with_key) {
+static const char *create_table_sql(arena *a, sql_dialect dialect, const moved_table *table,
+                                    bool with_key) {
     buffer definition = {.arena = a};
     for (size_t i = 0; i < table->columns.count; i++) {
         const moved_column *c = &table->columns.items[i];
@@ -153,22 +153,6 @@ const char *transfer_table_sql(arena *a, sql_dialect dialect, const moved_table 
     }
     return arena_printf(a, "CREATE TABLE %s (%s)", sql_quote_name(a, table->name),
                         buffer_text(&definition));
-}
-
-const char *lake_inlined_table_sql(arena *a, sql_dialect dialect, lake_format format,
-                                   const char *name, const column *columns) {
-    static const char *const system[] = {"row_id", "begin_snapshot", "end_snapshot"};
-    moved_table table = {.name = name};
-    for (size_t i = 0; i < COUNT_OF(system); i++) {
-        const char *own =
-            arena_printf(a, "%s%s", format == FORMAT_1_0 ? "" : "_ducklake_", system[i]);
-        LIST_ADD(a, &table.columns, (moved_column){.name = own, .type = "BIGINT"});
-    }
-    for (size_t i = 0; i < columns->child_count; i++) {
-        const column *c = &columns->children[i];
-        LIST_ADD(a, &table.columns, (moved_column){.name = c->name, .type = column_sql_type(a, c)});
-    }
-    return transfer_table_sql(a, dialect, &table, false);
 }
 
 /* Looks outside the quoted names of fields. */
@@ -265,7 +249,7 @@ static status refuse_rows(arena *a, sql *from, const moved_table *table, const m
 status transfer_copy_table(sql *to, arena *a, sql *from, const moved_table *table, bool with_key,
                            error *err) {
     TRY(stop_check(err));
-    TRY(sql_exec(to, transfer_table_sql(a, sql_dialect_of(to), table, with_key), SQL_NO_ARGS, err));
+    TRY(sql_exec(to, create_table_sql(a, sql_dialect_of(to), table, with_key), SQL_NO_ARGS, err));
     bool variants = false;
     for (size_t i = 0; i < table->columns.count; i++) {
         const moved_column *c = &table->columns.items[i];

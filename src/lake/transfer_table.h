@@ -19,9 +19,6 @@ status transfer_list_tables(text_list *names, arena *a, sql *db, error *err);
 bool transfer_holds_inlined_rows(const char *table);
 /* Goes by the declared types, which for inlined rows are the true ones only in DuckDB. */
 status transfer_describe(moved_table *out, arena *a, sql *db, const char *table, error *err);
-/* CREATE TABLE as DuckLake spells it for that catalog. */
-const char *transfer_table_sql(arena *a, sql_dialect dialect, const moved_table *table,
-                               bool with_key);
 /* Creates the table in `to`, and copies its rows. UNSUPPORTED if `to` cannot hold them. */
 status transfer_copy_table(sql *to, arena *a, sql *from, const moved_table *table, bool with_key,
                            error *err);

@@ -60,8 +60,6 @@ status settings_read(settings *out, arena *a, const option_set *options, int cou
 status settings_read_project(settings *s, error *err);
 /* Refuses a project's data_path that is not the one that the catalog records. */
 status settings_check_data_path(const settings *s, const lake *l, error *err);
-/* The `repo` of the project's lake, or NULL. */
-status settings_project_repo(const char **repo, const settings *s, error *err);
 /* From --passphrase-file or DREDGE_PASSPHRASE, without spaces around it; or NULL. */
 status settings_passphrase(const char **passphrase, const settings *s, error *err);
 /* How any command reaches buckets: the project's `storage`, and DuckDB's secrets. */

@@ -102,12 +102,6 @@ status settings_read_project(settings *s, error *err) {
     return entry ? read_lake(s, entry, err) : check_for_slip(s, err);
 }
 
-status settings_project_repo(const char **repo, const settings *s, error *err) {
-    TRY(node_expand(repo, s->arena, node_get(s->lake_entry, "repo"), err));
-    *repo = project_path(s->arena, &s->project, *repo);
-    return OK;
-}
-
 /* A relative path in a catalog starts where its writers run, which can only be guessed. */
 status settings_check_data_path(const settings *s, const lake *l, error *err) {
     arena *a = s->arena;

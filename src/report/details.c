@@ -157,7 +157,7 @@ void details_write(details *d, json_stream *json) {
         json_stream_put(json, NULL,
                         json_pack("{sosososo}", "action", json_text(f.action), "table",
                                   json_text(f.table), "path", json_text(f.path), "bytes",
-                                  f.bytes < 0 ? json_null() : json_integer(f.bytes)));
+                                  json_count(f.bytes)));
     json_stream_close(json, ']');
     json_stream_put(json, "details_complete", json_boolean(!d->lost));
 }

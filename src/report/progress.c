@@ -12,10 +12,6 @@ enum {
     MOST_BAR_COLUMNS = 40,
 };
 
-const char *format_noun(arena *a, int64_t count, const char *noun) {
-    return arena_printf(a, "%s %s%s", format_count(a, count), noun, count == 1 ? "" : "s");
-}
-
 static const char *amount(arena *a, progress_unit unit, int64_t count) {
     if (unit == PROGRESS_BYTES)
         return format_size(a, count);

@@ -12,6 +12,5 @@ typedef struct progress {
 
 /* ASCII, and shorter than `columns`. With 0 columns it is a line for a log, without a bar. */
 const char *progress_line(arena *a, const progress *p, int64_t now_us, int columns);
-const char *format_noun(arena *a, int64_t count, const char *noun); /* "1 file", "1,200 files" */
 
 #endif

@@ -75,9 +75,9 @@ void queue_print(console *c, const queue_report *q) {
 
 static json_t *describe_file(const queue_report *q, const reviewed_file *file, bool queued) {
     arena a = {0};
-    json_t *object = json_pack("{sososo}", "path", json_text(file->path), "bytes",
-                               file->bytes == NONE ? json_null() : json_integer(file->bytes),
-                               queued ? "queued_at" : "modified_at", json_text(time_of(&a, file)));
+    json_t *object =
+        json_pack("{sososo}", "path", json_text(file->path), "bytes", json_count(file->bytes),
+                  queued ? "queued_at" : "modified_at", json_text(time_of(&a, file)));
     arena_free(&a);
     if (queued) {
         json_object_set_new(object, "in_use", json_boolean(file->in_use));

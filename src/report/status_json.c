@@ -5,10 +5,6 @@
 #include "report/hold.h"
 #include "report/status_words.h"
 
-static json_t *figure(int64_t value) {
-    return value == NONE ? json_null() : json_integer(value);
-}
-
 static json_t *moment(int64_t time_us) {
     arena a = {0};
     json_t *text = json_text(time_us == NONE ? NULL : time_format_iso(&a, time_us));
@@ -17,7 +13,8 @@ static json_t *moment(int64_t time_us) {
 }
 
 /* These name the member after the field. */
-#define PUT_FIGURE(object, from, field) json_object_set_new(object, #field, figure((from)->field))
+#define PUT_FIGURE(object, from, field)                                                            \
+    json_object_set_new(object, #field, json_count((from)->field))
 #define PUT_TEXT(object, from, field) json_object_set_new(object, #field, json_text((from)->field))
 
 static json_t *put_new(json_t *object, const char *key, json_t *value) {
@@ -35,8 +32,8 @@ static void put_account(json_t *object, const byte_account *account) {
     json_t *files = put_new(object, "files", json_object());
     for (size_t state = 0; state < BYTE_STATES; state++) {
         const file_count part = account_part(account, state);
-        put_new(bytes, byte_states[state].key, figure(part.bytes));
-        put_new(files, byte_states[state].key, figure(part.files));
+        put_new(bytes, byte_states[state].key, json_count(part.bytes));
+        put_new(files, byte_states[state].key, json_count(part.files));
     }
 }
 
@@ -51,7 +48,7 @@ static void put_table(json_t *object, const table_status *t) {
     PUT_FIGURE(object, t, growth_bytes_per_day);
     json_t *classes = put_new(object, "size_classes", json_array());
     for (size_t i = 0; i < SIZE_CLASSES; i++)
-        json_array_append_new(classes, figure(t->size_classes[i]));
+        json_array_append_new(classes, json_count(t->size_classes[i]));
     PUT_FIGURE(object, t, median_file_bytes);
     PUT_FIGURE(object, t, mergeable_files);
     PUT_FIGURE(object, t, files_after_merge);

@@ -17,10 +17,6 @@ void api_reply(exchange *x, json_t *document) {
     json_decref(document);
 }
 
-static json_t *figure(int64_t value) {
-    return value == NONE ? json_null() : json_integer(value);
-}
-
 static json_t *moment(arena *a, int64_t time_us) {
     return json_text(time_us == NONE ? NULL : time_format_iso(a, time_us));
 }
@@ -55,12 +51,12 @@ static json_t *describe_lake(arena *a, const lake_reading *lake) {
     json_object_set_new(out, "measuring", json_boolean(lake->wanted));
     json_object_set_new(out, "measured_at", moment(a, f->measured_us));
     json_object_set_new(out, "error", problem(&lake->problem));
-    json_object_set_new(out, "live_bytes", figure(f->live_bytes));
-    json_object_set_new(out, "history_bytes", figure(f->history_bytes));
-    json_object_set_new(out, "catalog_bytes", figure(f->catalog_bytes));
-    json_object_set_new(out, "growth_bytes_per_day", figure(f->growth_bytes_per_day));
-    json_object_set_new(out, "snapshots", figure(f->snapshots));
-    json_object_set_new(out, "tables", figure(f->tables));
+    json_object_set_new(out, "live_bytes", json_count(f->live_bytes));
+    json_object_set_new(out, "history_bytes", json_count(f->history_bytes));
+    json_object_set_new(out, "catalog_bytes", json_count(f->catalog_bytes));
+    json_object_set_new(out, "growth_bytes_per_day", json_count(f->growth_bytes_per_day));
+    json_object_set_new(out, "snapshots", json_count(f->snapshots));
+    json_object_set_new(out, "tables", json_count(f->tables));
     return out;
 }
 

@@ -23,9 +23,8 @@ static void close_lock(void *handle) {
 }
 
 static status take_lock(arena *a, const project *p, const char *name, int how, error *err) {
-    const char *folder = in_runs(a, p, ""), *path = in_runs(a, p, name);
-    if (mkdir(folder, 0777) != 0 && errno != EEXIST)
-        return fail_errno(err, "cannot create %s", folder);
+    const char *path = in_runs(a, p, name);
+    TRY(file_make_folders(path, err));
     int *file = NEW(a, int);
     *file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (*file < 0)

@@ -2,19 +2,18 @@
 
 import html
 import json
-import os
 import re
 import shutil
-import subprocess
 
 import shapes
+from browser import chromium, wait_for
 from lake import dredge, quoted
 
 MARKUP = "<img src=x onerror=alert(1)>"
 NAMES = [MARKUP, "w" * 150, "湖" * 40, 'say "a\\b"']
 SAMPLE = re.compile(r'(dredge_\w+)\{((?:\w+="(?:[^"\\]|\\["\\n])*",?)+)\} (-?\d+)')
 
-# Shows the page in a light desktop frame and a dark phone frame, and prints what it measures.
+# Shows the page in a light desktop frame and a dark phone frame, and measures both.
 HARNESS = """<!doctype html><meta charset="utf-8">
 <iframe style="width:1100px;border:0;color-scheme:light" srcdoc="PAGE"></iframe>
 <iframe style="width:390px;border:0;color-scheme:dark" srcdoc="PAGE"></iframe>
@@ -39,7 +38,7 @@ function measure(frame) {
   };
 }
 onload = () => {
-  document.body.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(measure));
+  window.measured = [...document.querySelectorAll("iframe")].map(measure);
 };
 </script>"""
 
@@ -47,24 +46,9 @@ onload = () => {
 def in_chromium(page, tmp_path):
     harness = tmp_path / "harness.html"
     harness.write_text(HARNESS.replace("PAGE", html.escape(page)))
-    command = [
-        "chromium",
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        f"--user-data-dir={tmp_path}/profile",
-        *(["--no-sandbox"] if os.geteuid() == 0 else []),
-        "--dump-dom",
-        harness.as_uri(),
-    ]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    body = re.search(r"<body>(.*)</body>", done.stdout, re.DOTALL)
-    assert body, done.stderr
-    return json.loads(html.unescape(body[1]))
+    with chromium(tmp_path / "profile") as browser:
+        browser.open(harness.as_uri())
+        return wait_for(lambda: browser.value("window.measured"))
 
 
 def test_every_byte_is_accounted_for(any_lake):

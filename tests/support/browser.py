@@ -76,7 +76,7 @@ class Browser:
         self.send("Input.insertText", text=text)
 
     def look(self, name, width, scheme):
-        """Takes on a screen, and says whether the page fits. SCREENSHOTS names a folder for them."""
+        """Whether the page fits such a screen. SCREENSHOTS names a folder for pictures of it."""
         screen = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
         self.send("Emulation.setDeviceMetricsOverride", **screen)
         feature = {"name": "prefers-color-scheme", "value": scheme}

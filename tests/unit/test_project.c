@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 static const option_set options = {
-    .groups = {lake_options, maintain_options, machine_options, attach_options}};
+    .groups = {lake_options, maintain_options, repo_options, machine_options, attach_options}};
 
 static status read_shop(settings *s, arena *a, const char *text, error *err) {
     *s = (settings){0};
@@ -45,11 +45,10 @@ static void a_lake_takes_its_settings(void **state) {
                   "jobs: {anything: [goes]}\r\n",
                   &err),
         err);
-    const char *folder = s.project.folder, *repo;
+    const char *folder = s.project.folder;
     assert_string_equal(s.lake, arena_printf(a, "ducklake:sqlite:%sc.db", folder));
     assert_string_equal(project_catalog(a, &s.project, "postgres:host=/x"), "postgres:host=/x");
-    assert_ok(settings_project_repo(&repo, &s, &err), err);
-    assert_string_equal(repo, arena_printf(a, "%sbackups/", folder));
+    assert_string_equal(s.repo, arena_printf(a, "%sbackups/", folder));
     const maintain_settings chosen = settings_for_maintain(&s);
     assert_int_equal(chosen.steps, 1 << STEP_MERGE | 1 << STEP_EXPIRE | 1 << STEP_CLEANUP);
     assert_int_equal(chosen.keep.last, 9);
