@@ -12,7 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SEAL_LINE "{\"sha256\": \"%s\",\n"
+#define SEAL_START "{\"sha256\": \""
+#define SEAL_LINE SEAL_START "%s\",\n"
 #define ID_SHAPE "00000000-000000-000000-xxxx"
 
 enum {
@@ -52,6 +53,13 @@ static status altered(const char *path, error *err) {
     return fail(err, CORRUPT, "%s has been cut or altered", path);
 }
 
+static bool seal_holds(arena *a, const char *text) {
+    const char *line_end = strchr(text, '\n');
+    return line_end && text_starts_with(
+                           text, arena_printf(a, SEAL_LINE,
+                                              crypto_sha256_hex(a, line_end + 1, strlen(line_end + 1))));
+}
+
 status sealed_read(json_t **out, arena *a, repository *r, const store_object *file, error *err) {
     if (file->bytes == 0 || file->bytes > MOST_SEALED_BYTES)
         return altered(file->path, err);
@@ -64,16 +72,13 @@ status sealed_read(json_t **out, arena *a, repository *r, const store_object *fi
     *out = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
     arena_defer(a, release_json, *out);
     const json_int_t format = json_integer_value(json_object_get(*out, "format"));
-    if (format > REPOSITORY_FORMAT)
+    const bool sound = seal_holds(a, text);
+    /* A later format may seal in another way. Under a broken seal, the number is damage too. */
+    if (format > REPOSITORY_FORMAT && (sound || !text_starts_with(text, SEAL_START)))
         return fail(err, UNSUPPORTED,
                     "%s is in backup format %lld, and this dredge reads format %d; upgrade dredge",
                     file->path, format, REPOSITORY_FORMAT);
-    const char *line_end = strchr(text, '\n');
-    if (format != REPOSITORY_FORMAT || !line_end)
-        return altered(file->path, err);
-    const char *seal =
-        arena_printf(a, SEAL_LINE, crypto_sha256_hex(a, line_end + 1, strlen(line_end + 1)));
-    return text_starts_with(text, seal) ? OK : altered(file->path, err);
+    return sound && format == REPOSITORY_FORMAT ? OK : altered(file->path, err);
 }
 
 static status write_text(repository *r, arena *a, const char *path, const char *text, error *err) {

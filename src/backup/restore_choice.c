@@ -81,12 +81,12 @@ static status refuse_choice(arena *a, const search *s, error *err) {
     const restore_settings *settings = s->settings;
     const char *path = repository_path(s->repository);
     if (!s->candidates && settings->backup_id)
-        return fail(err, INVALID, "%s has no backup \"%.200s\"; `dredge backups` lists them", path,
-                    settings->backup_id);
+        return fail(err, NOT_FOUND, "%s has no backup \"%.200s\"; `dredge backups` lists them",
+                    path, settings->backup_id);
     if (!s->candidates)
         return fail(err, NOT_FOUND, "%s holds no finished backup; check --repo", path);
     if (s->nearest_backup)
-        return fail(err, INVALID,
+        return fail(err, NOT_FOUND,
                     "the snapshot of %s may have expired before a backup saw it; for the last one "
                     "known before then, give --backup %s --snapshot %" PRId64,
                     time_format_iso(a, settings->at_us), s->nearest_backup->id, s->nearest);
@@ -94,7 +94,7 @@ static status refuse_choice(arena *a, const search *s, error *err) {
         settings->at_us == NONE
             ? arena_printf(a, "snapshot %" PRId64, settings->snapshot)
             : arena_printf(a, "the snapshot of %s", time_format_iso(a, settings->at_us));
-    return fail(err, INVALID,
+    return fail(err, NOT_FOUND,
                 "%s is %s%s of %s; `dredge backups` lists the snapshots that --snapshot can name",
                 wanted, settings->backup_id ? "not in backup " : "in no backup",
                 settings->backup_id ? settings->backup_id : "", path);

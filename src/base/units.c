@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/text.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -149,6 +150,16 @@ status parse_size(int64_t *bytes, const char *text, error *err) {
         return fail(err, INVALID, "\"%.200s\" is too large; write it like 256MB or 1GiB", text);
     *bytes = (int64_t)(number * u->factor + 0.001L); /* 0.1 is a little less in binary */
     return OK;
+}
+
+status parse_time(int64_t *time_us, const char *text, error *err) {
+    arena a = {0};
+    const bool is_time = time_parse(time_us, text_trim(&a, text)) && *time_us >= 0;
+    arena_free(&a);
+    return is_time ? OK
+                   : fail(err, INVALID,
+                          "\"%.200s\" is not a time since 1970; write it like 2026-01-31T12:00:00Z",
+                          text);
 }
 
 status parse_switch(bool *on, const char *text, error *err) {

@@ -9,6 +9,7 @@
 status parse_duration(int64_t *duration_us, const char *text, error *err);
 /* "256MB" is 256,000,000 bytes and "256MiB" 268,435,456, as in DuckDB. A bare number is bytes. */
 status parse_size(int64_t *bytes, const char *text, error *err);
+status parse_time(int64_t *time_us, const char *text, error *err); /* see time_parse; from 1970 */
 status parse_switch(bool *on, const char *text, error *err);
 status parse_fraction(double *fraction, const char *text, error *err); /* from 0 to 1 */
 status parse_count(int64_t *count, const char *text, error *err);      /* 0 or more */

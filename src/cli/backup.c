@@ -18,21 +18,10 @@ static const option_spec backup_options[] = {
      .kind = OPT_SWITCH,
      OWN_FIELD(backup_flags, with_orphans),
      .help = "Also copy the files that no row of the catalog names, which a sweep would delete."},
-    {.name = "engine",
-     .value_name = "NAME",
-     .kind = OPT_TEXT,
-     .field = offsetof(settings, engine),
-     .help = "native, or duckdb for a lake that only DuckDB's ducklake extension can open."},
     {0},
 };
 
 static const option_spec backups_options[] = {
-    {.name = "lake",
-     .value_name = "LAKE",
-     .kind = OPT_TEXT,
-     .positional = true,
-     .field = offsetof(settings, lake),
-     .help = "A lake of the project file, whose `repo` stands for --repo."},
     {.name = "keep-last",
      .value_name = "N",
      .kind = OPT_COUNT,
@@ -45,11 +34,7 @@ static const option_spec backups_options[] = {
      .kind = OPT_DURATION,
      OWN_FIELD(backup_flags, keep_within_us),
      .help = "Prune, and keep the backups that are younger than this."},
-    {.name = "dry-run",
-     .kind = OPT_SWITCH,
-     .field = offsetof(settings, dry_run),
-     .variable = "DRY_RUN",
-     .help = "Report what pruning would remove, and change nothing."},
+    DRY_RUN_OPTION("Report what pruning would remove, and change nothing."),
     {0},
 };
 
@@ -183,7 +168,6 @@ static status prune(json_t *document, arena *a, console *c, repository *r,
     observer *o = relay_open_with_files(a, c, NULL);
     prune_result result;
     const status outcome = backup_prune(&result, a, r, rules, o, err);
-    json_object_set_new(document, "dry_run", json_boolean(rules->dry_run));
     json_set_integer(document, "backups_removed", result.backups_removed);
     json_set_integer(document, "objects_removed", result.objects_removed);
     json_set_integer(document, "bytes_freed", result.bytes_freed);
@@ -200,9 +184,6 @@ static status prune(json_t *document, arena *a, console *c, repository *r,
 
 static status list_or_prune(json_t *document, arena *a, settings *s, console *c, error *err) {
     const backup_flags *flags = s->own;
-    if (s->lake && !s->lake_entry && !s->repo)
-        return fail(err, INVALID,
-                    "LAKE is not a lake of the project file; give its repository with --repo PATH");
     repository *r;
     TRY(command_open_repository(&r, a, s, false, err));
     json_object_set_new(document, "repo", json_text(repository_path(r)));
@@ -225,7 +206,8 @@ static status answer_backups(json_t *document, arena *a, settings *s, console *c
 
 const command backup_command = {
     .name = "backup",
-    .options = {{lake_options, repo_options, backup_options, machine_options, attach_options},
+    .options = {{lake_options, repo_options, backup_options, machine_options, attach_options,
+                 engine_options},
                 sizeof(backup_flags)},
     .summary = "Back up the catalog and its files together",
     .description =
@@ -239,7 +221,7 @@ const command backup_command = {
 
 const command backups_command = {
     .name = "backups",
-    .options = {{backups_options, repo_options, project_options}, sizeof(backup_flags)},
+    .options = {{repo_lake_options, repo_options, backups_options}, sizeof(backup_flags)},
     .summary = "List the backups in a repository, or prune them",
     .description =
         "With a --keep option, removes the backups that none of them keeps, and the files\n"

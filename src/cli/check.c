@@ -33,11 +33,7 @@ static const option_spec check_options[] = {
      .kind = OPT_SWITCH,
      OWN_FIELD(check_flags, repair),
      .help = "Mend what can be mended without losing data, and check again."},
-    {.name = "dry-run",
-     .kind = OPT_SWITCH,
-     .field = offsetof(settings, dry_run),
-     .variable = "DRY_RUN",
-     .help = "With --repair: list the repairs, and change nothing."},
+    DRY_RUN_OPTION("With --repair: list the repairs, and change nothing."),
     {.name = "save-to",
      .value_name = "FILE",
      .kind = OPT_TEXT,
@@ -157,7 +153,6 @@ static void show_repair(session *s, const repair *r) {
     if (repair_is_empty(r))
         console_result(s->console, STYLE_PLAIN, "Nothing to repair.", "", "");
     json_object_set_new(s->document, "repairs", list);
-    json_object_set_new(s->document, "dry_run", json_boolean(s->dry_run));
     show_losses(s, &r->lost);
 }
 

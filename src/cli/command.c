@@ -3,6 +3,14 @@
 
 #define MOST_CATALOG_BYTES (INT64_C(128) << 20)
 
+/* `document` may have its own. */
+static void put_shared_members(json_stream *json, const json_t *document, const settings *s) {
+    if (s->lake_label && !json_object_get(document, "lake"))
+        json_stream_put(json, "lake", json_text(s->lake_label));
+    if (settings_slot(s, &s->dry_run) && !json_object_get(document, "dry_run"))
+        json_stream_put(json, "dry_run", json_boolean(s->dry_run));
+}
+
 status command_run(const command *cmd, settings *s, console *c, bool refused, error *err) {
     if (cmd->run)
         return cmd->run(s, c, refused, err);
@@ -12,6 +20,7 @@ status command_run(const command *cmd, settings *s, console *c, bool refused, er
     arena_free(&a);
     if (console_config_of(c)->json) {
         json_stream json = console_begin_document(c, outcome == OK ? NULL : err);
+        put_shared_members(&json, document, s);
         json_stream_put_members(&json, json_incref(document));
         json_stream_close(&json, '}');
     }
@@ -30,6 +39,7 @@ status command_open_lake(lake **out, arena *a, settings *s, lake_mode mode, erro
         .memory_bytes = MIN(s->memory_bytes / 4, MOST_CATALOG_BYTES),
     };
     TRY(lake_open(out, a, &config, err));
+    s->lake_label = arena_strdup(s->arena, (*out)->label);
     TRY(settings_check_data_path(s, *out, err));
     return settings_read_catalog(s, *out, err);
 }

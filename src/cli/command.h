@@ -10,8 +10,8 @@ typedef struct command {
     const char *summary;               /* one line, for the list of commands */
     const char *description, *closing; /* of its help, before and after the options */
     /* Most commands have this. It prints its text with console_result, and sets members of
-     * `document`, which --json prints after status, error and notices, also after a failure. `a`
-     * is freed before that, so that a slow reader holds no lock. */
+     * `document`, which --json prints after status, error, notices, lake and dry_run, also after a
+     * failure. `a` is freed before that, so that a slow reader holds no lock. */
     status (*answer)(json_t *document, arena *a, settings *s, console *c, error *err);
     /* Or this, to stream its own document. It leaves the error to the caller. When the settings
      * were refused, `refused` is true, `err` says why, and it only reports that. */

@@ -15,12 +15,6 @@ typedef struct drill_flags {
 } drill_flags;
 
 static const option_spec drill_options[] = {
-    {.name = "lake",
-     .value_name = "LAKE",
-     .kind = OPT_TEXT,
-     .positional = true,
-     .field = offsetof(settings, lake),
-     .help = "A lake of the project file, whose `repo` stands for --repo."},
     {.name = "backup",
      .value_name = "ID",
      .kind = OPT_TEXT,
@@ -102,7 +96,7 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
 
 const command drill_command = {
     .name = "drill",
-    .options = {{drill_options, repo_options, project_options, machine_options},
+    .options = {{repo_lake_options, repo_options, drill_options, machine_options},
                 sizeof(drill_flags)},
     .summary = "Prove that a backup can be restored",
     .description =

@@ -35,7 +35,7 @@ static status run(settings *s, console *c, bool refused, error *err) {
 const command maintain_command = {
     .name = "maintain",
     .options = {.groups = {lake_options, maintain_options, repo_options, machine_options,
-                           attach_options}},
+                           attach_options, engine_options}},
     .summary = "Compact a lake, expire old snapshots and delete unused files",
     .description = "Runs six steps. Every snapshot that remains reads the same afterwards.\n"
                    "\n"
@@ -47,8 +47,9 @@ const command maintain_command = {
                    "  orphans  Delete files that the catalog does not know\n"
                    "\n"
                    "With --repo it backs up first, and removes only what that backup holds.\n",
-    .closing = "An AGE needs a unit: 12h, 7d, \"2 weeks\". A SIZE is like 256MB or 1GiB. A flag\n"
-               "beats its variable, then dredge.yaml, the catalog's option and the default.\n"
+    .closing = "An AGE or DURATION needs a unit: 12h, 7d, \"2 weeks\". A SIZE is like 256MB or\n"
+               "1GiB. A flag beats its variable, then dredge.yaml, the catalog's option and the\n"
+               "default.\n"
                "\n"
                "Examples:\n"
                "  # See what would happen, file by file\n"

@@ -27,11 +27,6 @@ static const option_spec queue_options[] = {
      .kind = OPT_SWITCH,
      OWN_FIELD(queue_settings, release),
      .help = "End the hold."},
-    {.name = "engine",
-     .value_name = "NAME",
-     .kind = OPT_TEXT,
-     .field = offsetof(settings, engine),
-     .help = "duckdb, for a lake that only DuckDB's ducklake extension can reach."},
     {0},
 };
 
@@ -89,7 +84,7 @@ static status review_lake(queue_report *q, arena *lake_memory, settings *s, cons
     TRY(check_flags(own, err));
     lake *l;
     TRY(command_open_lake(&l, lake_memory, s, changes ? LAKE_WRITE : LAKE_READ, err));
-    q->lake_label = arena_strdup(s->arena, l->label);
+    q->lake_label = s->lake_label;
     q->data_path = arena_strdup(s->arena, l->data_path);
     if (changes)
         TRY(change_hold(l, own, c, err));
@@ -116,7 +111,7 @@ static status run(settings *s, console *c, bool refused, error *err) {
 
 const command queue_command = {
     .name = "queue",
-    .options = {{lake_options, queue_options, repo_options, attach_options},
+    .options = {{lake_options, queue_options, repo_options, attach_options, engine_options},
                 sizeof(queue_settings)},
     .summary = "List the files that await deletion, or put deletions on hold",
     .description = "With a repository, it says which of the files are backed up. A hold binds\n"

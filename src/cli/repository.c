@@ -3,6 +3,10 @@
 
 status command_open_repository(repository **out, arena *a, const settings *s, bool create,
                                error *err) {
+    if (!s->repo && s->lake_name)
+        return fail(err, INVALID,
+                    "the lake %s has no `repo` in the project file; give it one, or --repo PATH",
+                    s->lake_name);
     if (!s->repo)
         return fail(err, INVALID,
                     "--repo PATH is missing; give the folder or bucket of the backups");

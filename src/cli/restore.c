@@ -1,7 +1,6 @@
 /* dredge restore */
 #include "cli/restore.h"
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/repository.h"
@@ -57,11 +56,7 @@ static const option_spec restore_options[] = {
      .kind = OPT_SWITCH,
      OWN_FIELD(restore_flags, missing_objects),
      .help = "Put missing and damaged files back into the existing lake that --to names."},
-    {.name = "dry-run",
-     .kind = OPT_SWITCH,
-     .field = offsetof(settings, dry_run),
-     .variable = "DRY_RUN",
-     .help = "Say what would be restored, and change nothing."},
+    DRY_RUN_OPTION("Say what would be restored, and change nothing."),
     {0},
 };
 
@@ -111,10 +106,8 @@ static status read_flags(restore_settings *out, arena *a, const settings *s, err
                     "--snapshot, --at, --table, --allow-incomplete and --reuse-files");
     if (by_snapshot && flags->at)
         return fail(err, INVALID, "--snapshot and --at both choose the snapshot; give only one");
-    if (flags->at && (!time_parse(&out->at_us, text_trim(a, flags->at)) || out->at_us < 0))
-        return fail(err, INVALID,
-                    "--at: \"%.200s\" is not a time since 1970; write it as 2026-01-31T12:00:00Z",
-                    flags->at);
+    if (flags->at && parse_time(&out->at_us, flags->at, err) != OK)
+        return fail_within(err, "--at");
     if (!flags->missing_objects && (!s->data_path || !*s->data_path))
         return fail(err, INVALID, "--data-path PATH is missing; say where the files are to go");
     return OK;
@@ -152,10 +145,8 @@ static status run(restore_result *out, arena *a, settings *s, observer *o, error
 
 static status answer(json_t *document, arena *a, settings *s, console *c, error *err) {
     json_t *files = s->json ? json_array() : NULL;
-    if (files) {
+    if (files)
         json_object_set_new(document, "files", files);
-        json_object_set_new(document, "dry_run", json_boolean(s->dry_run));
-    }
     restore_result result = {.snapshot = NONE};
     console_activity(c, "restore");
     const status outcome = run(&result, a, s, relay_open_with_files(a, c, files), err);

@@ -4,6 +4,7 @@
 #include "backup/rollback.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "report/relay.h"
 
 #include <inttypes.h>
@@ -17,6 +18,7 @@ static const option_spec rollback_options[] = {
     {.name = "table",
      .value_name = "NAME",
      .kind = OPT_TEXT,
+     .required = true,
      OWN_FIELD(rollback_flags, table),
      .help = "The table, as name or schema.name, by its name then or now."},
     {.name = "snapshot",
@@ -28,36 +30,29 @@ static const option_spec rollback_options[] = {
      .value_name = "TIME",
      .kind = OPT_TEXT,
      OWN_FIELD(rollback_flags, at),
-     .help = "Or the time to return to, as 2026-01-31 12:00:00+01. Without an offset it is UTC."},
-    {.name = "dry-run",
-     .kind = OPT_SWITCH,
-     .field = offsetof(settings, dry_run),
-     .variable = "DRY_RUN",
-     .help = "Report what would change, and change nothing."},
+     .help = "Or the one of this time, such as 2026-01-31T12:00+01. UTC unless it has an offset."},
+    DRY_RUN_OPTION("Report what would change, and change nothing."),
     {0},
 };
 
 static status read_flags(rollback_settings *out, arena *a, const settings *s, error *err) {
     const rollback_flags *own = s->own;
     const bool by_id = settings_given(s, &own->snapshot);
-    if (!own->table)
-        return fail(err, INVALID, "name the table to roll back with --table");
     if (by_id == (own->at != NULL))
         return fail(err, INVALID, "give either --snapshot N or --at TIME");
     *out = (rollback_settings){.table = text_trim(a, own->table),
                                .snapshot = by_id ? own->snapshot : NONE,
                                .threads = (int)s->threads,
                                .memory_bytes = s->memory_bytes};
-    if (own->at && !time_parse(&out->time_us, text_trim(a, own->at)))
-        return fail(err, INVALID, "--at \"%s\" is no time; write it as 2026-01-31 12:00:00+01",
-                    own->at);
+    if (own->at && parse_time(&out->time_us, own->at, err) != OK)
+        return fail_within(err, "--at");
     if (own->at && out->time_us > clock_now_us())
         return fail(err, INVALID, "--at \"%s\" is in the future; without an offset it is UTC",
                     own->at);
     return OK;
 }
 
-static void describe(json_t *document, const char *name, const rollback_result *r, bool dry_run) {
+static void describe(json_t *document, const char *name, const rollback_result *r) {
     static const char *const methods[] = {
         [ROLLBACK_NOTHING] = "none",
         [ROLLBACK_IN_PLACE] = "in_place",
@@ -65,12 +60,11 @@ static void describe(json_t *document, const char *name, const rollback_result *
     };
     const bool recreated = r->method == ROLLBACK_RECREATE;
     json_object_update_new(
-        document,
-        json_pack("{sosIsbsssIsososo}", "table", json_text(name), "snapshot",
-                  (json_int_t)r->table.snapshot, "dry_run", dry_run, "method", methods[r->method],
-                  "rows_returned", (json_int_t)r->rows_returned, "rows_removed",
-                  json_count(recreated ? NONE : r->rows_removed), "renamed_from",
-                  json_text(r->table.renamed_to), "new_snapshot", json_count(r->commit)));
+        document, json_pack("{sosIsssIsososo}", "table", json_text(name), "snapshot",
+                            (json_int_t)r->table.snapshot, "method", methods[r->method],
+                            "rows_returned", (json_int_t)r->rows_returned, "rows_removed",
+                            json_count(recreated ? NONE : r->rows_removed), "renamed_from",
+                            json_text(r->table.renamed_to), "new_snapshot", json_count(r->commit)));
 }
 
 static const char *why_recreated(const lineage *t) {
@@ -122,7 +116,7 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
     console_activity(c, NULL);
     TRY(outcome);
     const char *name = arena_printf(a, "%s.%s", result.table.schema, result.table.name);
-    describe(document, name, &result, s->dry_run);
+    describe(document, name, &result);
     show(c, a, name, &result);
     return OK;
 }

@@ -43,7 +43,7 @@ static const option_spec serve_options[] = {
      .help = "Holds the token that requests must bring. Or set " TOKEN_VARIABLE
              ". Needed on any address but loopback."},
     {.name = "grace",
-     .value_name = "TIME",
+     .value_name = "DURATION",
      .kind = OPT_DURATION,
      OWN_FIELD(serve_flags, grace_us),
      .fallback = "10 minutes",

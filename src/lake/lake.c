@@ -56,7 +56,7 @@ static const char *as_folder(arena *a, const char *path) {
     return arena_printf(a, "%s%s", path, text_ends_with(path, "/") ? "" : "/");
 }
 
-static status find_data_path(lake *l, const char *override, error *err) {
+static status find_data_path(lake *l, const char *override, bool is_copy, error *err) {
     const char *path = override ? override : lake_get_option(l, NULL, "data_path");
     if (!path || !*path)
         return fail(err, CORRUPT, "%s records no data path; give one with --data-path", l->label);
@@ -66,7 +66,7 @@ static status find_data_path(lake *l, const char *override, error *err) {
     if (l->delegated || l->managed) /* the extension spells paths as the catalog does */
         return OK;
     const status result = store_resolve(&l->data_path, l->arena, l->store, l->data_path, err);
-    if (result != UNSUPPORTED)
+    if (result != UNSUPPORTED || is_copy)
         return result;
     return fail(err, UNSUPPORTED, "%s; " SQL_DELEGATION_HINT, arena_strdup(l->arena, err->message));
 }
@@ -91,10 +91,11 @@ static status open_parts(lake *l, arena *work, const lake_config *config, error 
     l->store = store_open(l->arena, &(store_config){.scratch = l->scratch,
                                                     .storage = config->storage,
                                                     .rehearsal = l->mode == LAKE_REHEARSE});
-    TRY(l->db ? lake_read_format(&l->format, l, err) : open_catalog(l, config, err));
+    const bool is_copy = l->db != NULL; /* which no other engine could take over */
+    TRY(is_copy ? lake_read_format(&l->format, l, err) : open_catalog(l, config, err));
     TRY(load_options(l, work, err));
     l->encrypted = text_equal(lake_get_option(l, NULL, "encrypted"), "true");
-    TRY(find_data_path(l, config->data_path, err));
+    TRY(find_data_path(l, config->data_path, is_copy, err));
     TRY(find_mark(l, work, err));
     if (l->mode == LAKE_REHEARSE && !l->delegated)
         TRY(lake_start_rehearsal(l, err));

@@ -94,8 +94,8 @@ static status no_such_table(const naming_list *all, const char *typed, int64_t s
         suggestion_offer(&s, n->full);
     }
     if (s.best)
-        return fail(err, NOT_FOUND, "there is no table \"%s\"; did you mean %s?", typed, s.best);
-    return fail(err, NOT_FOUND,
+        return fail(err, INVALID, "there is no table \"%s\"; did you mean %s?", typed, s.best);
+    return fail(err, INVALID,
                 "there is no table \"%s\", now or at snapshot %" PRId64
                 "; `dredge status` lists the tables",
                 typed, snapshot);

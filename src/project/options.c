@@ -27,6 +27,28 @@ const option_spec lake_options[] = {
     {0},
 };
 
+const option_spec repo_lake_options[] = {
+    {.name = "lake",
+     .value_name = "LAKE",
+     .kind = OPT_TEXT,
+     .field = offsetof(settings, lake),
+     .positional = true,
+     .help = "A lake of the project file, whose `repo` stands for --repo."},
+    PROJECT_OPTION,
+    {0},
+};
+
+const option_spec engine_options[] = {
+    {.name = "engine",
+     .value_name = "NAME",
+     .kind = OPT_TEXT,
+     .field = offsetof(settings, engine),
+     .display = SHOW_IF_SET,
+     .help = "native, or duckdb to go through DuckDB's ducklake extension, which reaches "
+             "more lakes and promises less. Only md:NAME takes duckdb by default."},
+    {0},
+};
+
 const option_spec attach_options[] = {
     {.name = "metadata-schema",
      .value_name = "NAME",
@@ -73,7 +95,7 @@ const option_spec output_options[] = {
      .kind = OPT_SWITCH,
      .field = offsetof(settings, verbose),
      .letter = 'v',
-     .help = "Name each file and snapshot."},
+     .help = "Leave nothing out, such as the names of files and snapshots."},
     {.name = "quiet",
      .kind = OPT_SWITCH,
      .field = offsetof(settings, quiet),

@@ -47,6 +47,13 @@ typedef struct option_spec {
 /* In a row, for a value that only one group of commands has: `settings.own` points at a `type`. */
 #define OWN_FIELD(type, member) .own = true, .field = offsetof(type, member)
 
+/* The row of each command that has a dry run. It needs settings.h. */
+#define DRY_RUN_OPTION(text)                                                                       \
+    {                                                                                              \
+        .name = "dry-run", .kind = OPT_SWITCH, .field = offsetof(settings, dry_run),               \
+        .variable = "DRY_RUN", .display = SHOW_IF_SET, .help = (text)                              \
+    }
+
 enum {
     MOST_OPTION_GROUPS = 8
 };
@@ -63,12 +70,14 @@ typedef LIST(const option_spec *) option_list;
 /* The rows of its groups in order, those that it assumes, and then `output_options`. */
 option_list option_set_rows(arena *a, const option_set *set);
 
-extern const option_spec lake_options[];    /* LAKE, --project */
-extern const option_spec project_options[]; /* --project, for a command without a LAKE */
-extern const option_spec attach_options[];  /* --metadata-schema, --data-path */
-extern const option_spec repo_options[];    /* --repo, --passphrase-file */
-extern const option_spec machine_options[]; /* --threads, --memory-limit */
-extern const option_spec output_options[];  /* --json, -v, -q and so on; every command has them */
+extern const option_spec lake_options[];      /* LAKE, --project */
+extern const option_spec project_options[];   /* --project, for a command without a LAKE */
+extern const option_spec repo_lake_options[]; /* [LAKE] as a name for its repository, --project */
+extern const option_spec engine_options[];    /* --engine */
+extern const option_spec attach_options[];    /* --metadata-schema, --data-path */
+extern const option_spec repo_options[];      /* --repo, --passphrase-file */
+extern const option_spec machine_options[];   /* --threads, --memory-limit */
+extern const option_spec output_options[];    /* --json, -v, -q and so on; every command has them */
 extern const option_spec maintain_options[];
 
 #endif

@@ -38,6 +38,7 @@ typedef struct settings {
     const char *lake_name;  /* if LAKE named a lake of the project; `lake` is then its catalog */
     const node *lake_entry; /* likewise */
     table_rules table_rules;
+    const char *lake_label; /* once the command has opened its lake: the address without secrets */
 
     const char *lake, *metadata_schema, *data_path, *engine;
     const char *repo, *passphrase_file;

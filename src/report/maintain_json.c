@@ -63,7 +63,7 @@ static json_t *describe_failsafe(const failsafe_record *f) {
         set(backup, "bytes_copied", taken->bytes_copied);
         json_array_append_new(backups, backup);
     }
-    json_t *object = json_pack("{sososo}", "repository", json_text(f->repository), "keep_seconds",
+    json_t *object = json_pack("{sososo}", "repo", json_text(f->repository), "keep_seconds",
                                json_seconds(f->keep_us), "backups", backups);
     set(object, "backups_pruned", f->backups_pruned);
     set(object, "bytes_freed", f->bytes_freed);

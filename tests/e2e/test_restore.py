@@ -90,6 +90,9 @@ def test_a_backup_a_snapshot_or_a_time_is_chosen(lake, repo, tmp_path):
         ("--backup", "../x"): "has no backup",
         ("--backup", second, "--snapshot", 2): "not in backup",
         ("--at", "2019-12-31"): "in no backup",
+    }.items():
+        assert message in restore(repo, new, *flags, expect=1).stderr
+    for flags, message in {
         ("--at", "yesterday"): "not a time",
         ("--at", "2020-01-04", "--snapshot", 2): "only one",
         ("--missing-objects", "--snapshot", 2): "leave out",
@@ -110,7 +113,7 @@ def test_a_time_after_one_backup_and_before_the_next(lake, repo, new):
     (first, quiet), (second, unknown), _ = times
     done = report(repo, new, "--at", quiet, "--dry-run")
     assert (done["backup"], done["snapshot"]) == (first, 1)
-    assert f"--backup {second} --snapshot 2" in restore(repo, new, "--at", unknown, expect=2).stderr
+    assert f"--backup {second} --snapshot 2" in restore(repo, new, "--at", unknown, expect=1).stderr
 
 
 def test_a_clone_in_the_same_repository_displaces_nothing(lake, repo, new):
@@ -249,6 +252,15 @@ def test_each_damaged_piece_is_named(lake, new, tmp_path):
             assert str(piece) in restore(repo, new, expect=3).stderr
             assert not Path(new.catalog).exists()
         piece.write_bytes(whole)
+    manifest = repo / "backups" / older / "manifest.json"
+    whole = manifest.read_bytes()
+    manifest.write_bytes(whole.replace(b'"format": 1', b'"format": 3'))
+    assert str(manifest) in dredge("backups", "--repo", repo, expect=3).stderr
+    manifest.write_bytes(whole)
+    azure = dredge(
+        "restore", "--repo", repo, "--to", new.address, "--data-path", "az://a/b", expect=1
+    )
+    assert "cannot reach az://" in azure.stderr and "--engine" not in azure.stderr
     restore(repo, new)
     assert stored(new.data) == new.files()
 

@@ -238,7 +238,7 @@ def test_names(lake):
     lake.sql("CREATE VIEW orders AS SELECT 2", "CREATE TABLE late (k INT)")
     for table, code, message in (
         ('it\'s "odd"', 2, "give --table with its schema"),
-        ("order", 1, "did you mean orders?"),
+        ("order", 2, "did you mean orders?"),
         ("orders", 1, "is now a view"),
         ("late", 1, f"did not exist at snapshot {good}"),
     ):
@@ -261,7 +261,7 @@ def test_choosing_the_snapshot(lake):
         (("--at", times[good + 2]), 1, "may have expired"),
         (("--at", "2001-01-01"), 1, "no snapshot as old as"),
         (("--at", "2999-01-01"), 2, "in the future"),
-        (("--at", "yesterday"), 2, "is no time"),
+        (("--at", "yesterday"), 2, "is not a time"),
         ((), 2, "either --snapshot N or --at TIME"),
     ):
         assert message in lake.run("rollback", "--table", "t", *args, expect=code).stderr
