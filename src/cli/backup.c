@@ -214,7 +214,7 @@ const command backup_command = {
         "Copies one state of the catalog, and each file that it names and the repository\n"
         "lacks. Writers carry on. Exits with 3 if the backup is incomplete.\n",
     .closing = "Examples:\n"
-               "  dredge backup lake.ducklake --repo /mnt/backups/lake\n"
+               "  dredge backup lake.ducklake --repo /backups/lake\n"
                "  dredge backup postgres:dbname=lake --repo s3://backups/lake/\n",
     .answer = answer_backup,
 };
@@ -227,9 +227,8 @@ const command backups_command = {
         "With a --keep option, removes the backups that none of them keeps, and the files\n"
         "that only those held. The last complete backup always stays, and so do those\n"
         "that maintenance took as a failsafe, for seven days by default.\n",
-    .closing =
-        "Examples:\n"
-        "  dredge backups --repo /mnt/backups/lake\n"
-        "  dredge backups --repo /mnt/backups/lake --keep-last 7 --keep-within 30d --dry-run\n",
+    .closing = "Examples:\n"
+               "  dredge backups --repo /backups/lake\n"
+               "  dredge backups --repo /backups/lake --keep-last 7 --keep-within 30d --dry-run\n",
     .answer = answer_backups,
 };

@@ -1,6 +1,11 @@
 /* What commands share: opening the lake, and printing a document. */
 #include "cli/command.h"
 
+#include "base/text.h"
+#include "base/units.h"
+
+#include <stdlib.h>
+
 #define MOST_CATALOG_BYTES (INT64_C(128) << 20)
 
 /* `document` may have its own. */
@@ -28,7 +33,22 @@ status command_run(const command *cmd, settings *s, console *c, bool refused, er
     return outcome;
 }
 
+/* Whoever sets DRY_RUN expects that no lake changes, whatever the command. */
+static status refuse_under_dry_run(const settings *s, error *err) {
+    const char *text = getenv("DRY_RUN");
+    if (settings_slot(s, &s->dry_run) || !text || !*text_trim(s->arena, text))
+        return OK;
+    bool on;
+    if (parse_switch(&on, text, err) != OK)
+        return fail_within(err, "DRY_RUN");
+    return on ? fail(err, INVALID,
+                     "DRY_RUN is set, but this command has no dry run; unset it to go ahead")
+              : OK;
+}
+
 status command_open_lake(lake **out, arena *a, settings *s, lake_mode mode, error *err) {
+    if (mode != LAKE_READ)
+        TRY(refuse_under_dry_run(s, err));
     const lake_config config = {
         .address = s->lake,
         .metadata_schema = s->metadata_schema,

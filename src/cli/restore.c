@@ -165,9 +165,8 @@ const command restore_command = {
         "Creates the catalog --to, with its files in --data-path, and puts it on hold.\n"
         "Verifies each checksum and never overwrites a lake. After an interruption, the\n"
         "same command goes on. Exits with 3 if the repository is damaged.\n",
-    .closing =
-        "Examples:\n"
-        "  dredge restore --repo backups --to copy.ducklake --data-path copy/ --snapshot 12\n"
-        "  dredge restore --repo backups --to lake.ducklake --missing-objects\n",
+    .closing = "Examples:\n"
+               "  dredge restore --repo backups --to old.ducklake --data-path old/ --snapshot 9\n"
+               "  dredge restore --repo backups --to lake.ducklake --missing-objects\n",
     .answer = answer,
 };

@@ -97,7 +97,7 @@ static status read_rule(project *p, arena *a, const node_entry *entry, error *er
 }
 
 static status check_maintain(arena *a, const node *map, error *err) {
-    const option_spec *const groups[] = {maintain_options, machine_options};
+    const option_spec *const groups[] = {maintain_options, machine_options, engine_options};
     text_list known = {0};
     for (size_t i = 0; i < COUNT_OF(groups); i++)
         for (const option_spec *option = groups[i]; option->name; option++)

@@ -75,6 +75,7 @@ static status read_lake(settings *s, const node *entry, error *err) {
         s->repo = project_path(s->arena, &s->project, s->repo);
     TRY(read_group(s, maintain_options, node_get(entry, "maintain"), err));
     TRY(read_group(s, machine_options, node_get(entry, "maintain"), err));
+    TRY(read_group(s, engine_options, node_get(entry, "maintain"), err));
     return read_tables(s, node_get(entry, "tables"), err);
 }
 

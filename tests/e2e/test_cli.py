@@ -6,13 +6,10 @@ import os
 import pty
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 import shapes
 from lake import DREDGE, KEEP_HISTORY, KEEP_NOTHING, dredge, step
-
-MANUAL = Path(__file__).parents[2] / "docs" / "maintain.md"
 
 
 def on_a_terminal(*args, env):
@@ -28,14 +25,11 @@ def on_a_terminal(*args, env):
     return shown.decode()
 
 
-def test_help_fits_a_terminal_and_the_manual_has_every_flag():
+def test_help_and_version():
     assert "maintain" in dredge("--help").stdout
     assert "Usage" in dredge(expect=2).stderr
     text = dredge("maintain", "--help").stdout
     assert text == dredge("help", "maintain").stdout
-    assert max(map(len, text.splitlines())) <= 80
-    manual = MANUAL.read_text()
-    assert [flag for flag in re.findall(r"--[a-z-]+", text) if flag not in manual] == []
 
 
 def test_a_mistyped_command_gets_a_suggestion_and_an_address_is_not_echoed():

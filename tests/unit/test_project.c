@@ -8,8 +8,8 @@
 
 #include <stdlib.h>
 
-static const option_set options = {
-    .groups = {lake_options, maintain_options, repo_options, machine_options, attach_options}};
+static const option_set options = {.groups = {lake_options, maintain_options, repo_options,
+                                              machine_options, attach_options, engine_options}};
 
 static status read_shop(settings *s, arena *a, const char *text, error *err) {
     *s = (settings){0};

@@ -1,0 +1,65 @@
+"""What docs/cli.md promises of every command."""
+
+import json
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+from lake import dredge
+
+ROOT = Path(__file__).parents[2]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
+FLAG = re.compile(r"^  (?:-\w, |    )?(--[a-z-]+)(?: ([A-Z][A-Z:=]*))?(?:  |$)", re.MULTILINE)
+ENVELOPE = ["status", "error", "notices", "notices_omitted"]
+
+
+def test_every_command_follows_the_conventions():
+    listed = dredge("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
+    commands = re.findall(r"^  (\w+)", listed, re.MULTILINE)
+    assert {"maintain", "serve"} <= set(commands)
+    manual = "".join(page.read_text() for page in PAGES)
+    value_names = defaultdict(set)
+    for command in commands:
+        text = dredge(command, "--help").stdout
+        assert max(map(len, text.splitlines())) <= 80, command
+        assert f"dredge {command}" in text.split("Example")[1], command
+        assert f"dredge {command}" in manual
+        flags = dict(FLAG.findall(text))
+        assert {"--json", "--verbose", "--quiet", "--help"} <= set(flags), command
+        assert ("--dry-run" in flags) == ("DRY_RUN" in text), command
+        for flag, value_name in flags.items():
+            assert flag in manual, f"no page has {command} {flag}"
+            value_names[flag].add(value_name)
+
+        refused = dredge(command, "--json", "--jsno", expect=2)
+        assert "did you mean --json?" in refused.stderr
+        document = json.loads(refused.stdout)
+        assert list(document)[:4] == ENVELOPE, command
+        assert (document["status"], document["error"]["code"]) == ("failed", "invalid")
+        assert ("dry_run" in document) == ("--dry-run" in flags), command
+    differing = {flag: names for flag, names in value_names.items() if len(names) > 1}
+    assert differing == {"--table": {"GLOB", "NAME"}}  # rollback takes exactly one table
+
+
+@pytest.mark.sqlite
+def test_no_command_changes_a_lake_under_dry_run(lake, tmp_path):
+    lake.sql("CREATE TABLE t AS SELECT 1 AS k")
+    assert lake.report("pin", "kept")["lake"] == lake.catalog
+    before, env = lake.state(), {"DRY_RUN": "yes"}
+    for command in (("unpin", "kept"), ("queue", "--hold"), ("backup", "--repo", tmp_path / "r")):
+        assert "has no dry run" in lake.run(*command, env=env, expect=2).stderr
+    assert "kept" in lake.run("pin", env=env).stdout
+    assert lake.state() == before and not (tmp_path / "r").exists()
+
+
+def test_links_lead_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name} links to {path}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to #{anchor}"
