@@ -45,19 +45,16 @@ bool backup_id_time(int64_t *time_us, const char *id) {
     return time_parse(time_us, text);
 }
 
-static void release_json(void *value) {
-    json_decref(value);
-}
-
 static status altered(const char *path, error *err) {
     return fail(err, CORRUPT, "%s has been cut or altered", path);
 }
 
 static bool seal_holds(arena *a, const char *text) {
     const char *line_end = strchr(text, '\n');
-    return line_end && text_starts_with(
-                           text, arena_printf(a, SEAL_LINE,
-                                              crypto_sha256_hex(a, line_end + 1, strlen(line_end + 1))));
+    return line_end &&
+           text_starts_with(text,
+                            arena_printf(a, SEAL_LINE,
+                                         crypto_sha256_hex(a, line_end + 1, strlen(line_end + 1))));
 }
 
 status sealed_read(json_t **out, arena *a, repository *r, const store_object *file, error *err) {
@@ -70,7 +67,7 @@ status sealed_read(json_t **out, arena *a, repository *r, const store_object *fi
     if (read != OK)
         return read == INVALID ? altered(file->path, err) : read;
     *out = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
-    arena_defer(a, release_json, *out);
+    json_release_with(a, *out);
     const json_int_t format = json_integer_value(json_object_get(*out, "format"));
     const bool sound = seal_holds(a, text);
     /* A later format may seal in another way. Under a broken seal, the number is damage too. */

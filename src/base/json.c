@@ -23,6 +23,14 @@ json_t *json_count(int64_t count) {
     return count == -1 ? json_null() : json_integer(count);
 }
 
+static void release(void *value) {
+    json_decref(value);
+}
+
+void json_release_with(arena *a, json_t *value) {
+    arena_defer(a, release, value);
+}
+
 void json_set_integer(json_t *object, const char *key, int64_t value) {
     json_object_set_new(object, key, json_integer(value));
 }

@@ -9,7 +9,8 @@
 
 json_t *json_text(const char *text); /* null for NULL; repairs malformed UTF-8 */
 json_t *json_seconds(int64_t duration_us);
-json_t *json_count(int64_t count); /* null for -1, which stands for unknown */
+json_t *json_count(int64_t count);               /* null for -1, which stands for unknown */
+void json_release_with(arena *a, json_t *value); /* takes the reference, which may be NULL */
 void json_set_integer(json_t *object, const char *key, int64_t value);
 
 /* `json_stream s = {.file = f}`. Each member takes a line. A key is NULL for the document itself

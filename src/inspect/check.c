@@ -144,7 +144,7 @@ static void found_violation(void *context, const violation *v) {
     c->found(c, v->code, v->table ? v->table->name : NULL, v->path, v->message);
 }
 
-status check_catalog(checker *c, error *err) {
+static status check_catalog(checker *c, error *err) {
     if (c->lake->data_path_is_relative)
         c->found(c, "relative-data-path", NULL, lake_get_option(c->lake, NULL, "data_path"),
                  "the catalog records a relative data path");

@@ -46,7 +46,6 @@ struct checker {
                   const char *message);
 };
 
-status check_catalog(checker *c, error *err);
 /* Each object's presence and size, and if deep its content. */
 status check_objects(checker *c, error *err);
 

@@ -64,7 +64,8 @@ void series_add(event_series *s, int64_t snapshot, int64_t time_us) {
                             snapshot};
 }
 
-int64_t series_gap_us(const event_series *s) {
+/* The mean; NONE below two events. */
+static int64_t series_gap_us(const event_series *s) {
     return s->count < 2 ? NONE : (s->last_us - s->first_us) / (s->count - 1);
 }
 

@@ -22,7 +22,6 @@ typedef struct event_series {
 
 /* Counts a snapshot once, if its events are added one after another. */
 void series_add(event_series *s, int64_t snapshot, int64_t time_us);
-int64_t series_gap_us(const event_series *s); /* the mean; NONE below two events */
 
 /* Over the snapshots that remain. */
 typedef struct table_activity {

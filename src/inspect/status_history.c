@@ -9,13 +9,9 @@ enum {
     MOST_SHARES = 32 /* snapshots over which a merged file is spread */
 };
 
-static int compare_run_end(const void *run, const void *id) {
-    return COMPARE(((const snapshot_run *)run)->last, *(const int64_t *)id);
-}
-
 static int64_t time_of(const status_work *w, int64_t id) {
     const snapshot_set *ids = &w->timeline.ids;
-    const size_t run = LIST_LOWER_BOUND(ids, &id, compare_run_end);
+    const size_t run = snapshot_set_find(ids, id);
     if (run == ids->count || id < ids->items[run].first)
         return UNKNOWN_TIME;
     return w->timeline.times_us.items[w->run_starts[run] + (size_t)(id - ids->items[run].first)];

@@ -18,10 +18,6 @@ enum {
     MOST_RESULT_BYTES = 32 << 20,
 };
 
-static void release_json(void *value) {
-    json_decref(value);
-}
-
 const json_t *run_results(arena *a, const run_record *run, size_t step) {
     const char *path = run_step_file(a, run, step, ".results.json");
     char *text;
@@ -29,7 +25,7 @@ const json_t *run_results(arena *a, const run_record *run, size_t step) {
     if (file_read_text(&text, a, path, MOST_RESULT_BYTES, &ignored) != OK)
         return NULL;
     json_t *results = json_loads(text, JSON_ALLOW_NUL, NULL);
-    arena_defer(a, release_json, results);
+    json_release_with(a, results);
     return results;
 }
 

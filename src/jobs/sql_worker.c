@@ -176,10 +176,6 @@ static bool answer(worker *w, json_t *request) {
     return outcome == OK;
 }
 
-static void release_json(void *json) {
-    json_decref(json);
-}
-
 status sql_worker_serve(arena *a, error *err) {
     int type;
     FILE *channel =
@@ -198,7 +194,7 @@ status sql_worker_serve(arena *a, error *err) {
         going = request && answer(&w, request);
         json_decref(request);
     }
-    arena_defer(a, release_json, w.setup);
+    json_release_with(a, w.setup);
     free(line);
     fclose(channel);
     return OK;

@@ -12,10 +12,14 @@ static int compare_run_end(const void *run, const void *id) {
     return COMPARE(((const snapshot_run *)run)->last, *(const int64_t *)id);
 }
 
+size_t snapshot_set_find(const snapshot_set *set, int64_t id) {
+    return LIST_LOWER_BOUND(set, &id, compare_run_end);
+}
+
 bool snapshot_set_sees(const snapshot_set *set, int64_t begin, int64_t end) {
     if (end == NONE)
         return true;
-    const size_t at = LIST_LOWER_BOUND(set, &begin, compare_run_end);
+    const size_t at = snapshot_set_find(set, begin);
     const int64_t first_seer = at < set->count ? MAX(begin, set->items[at].first) : begin;
     return first_seer < end;
 }

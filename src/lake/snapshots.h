@@ -12,6 +12,8 @@ typedef LIST(snapshot_run) snapshot_set; /* ascending, and no two runs touch */
 
 /* Ids must be added in ascending order. */
 void snapshot_set_add(snapshot_set *set, arena *a, int64_t id);
+/* The index of the first run that ends at `id` or later; the count of runs if there is none. */
+size_t snapshot_set_find(const snapshot_set *set, int64_t id);
 /* Whether a snapshot of the set lies in [begin, end). A snapshot newer than the set counts as one
  * of it, as it may have been made since; so an `end` of NONE is always seen. */
 bool snapshot_set_sees(const snapshot_set *set, int64_t begin, int64_t end);

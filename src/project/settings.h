@@ -35,8 +35,7 @@ typedef struct settings {
 
     const char *project_file;
     project project;
-    const char *lake_name;  /* if LAKE named a lake of the project; `lake` is then its catalog */
-    const node *lake_entry; /* likewise */
+    const char *lake_name; /* if LAKE named a lake of the project; `lake` is then its catalog */
     table_rules table_rules;
     const char *lake_label; /* once the command has opened its lake: the address without secrets */
 

@@ -63,7 +63,6 @@ static status read_lake(settings *s, const node *entry, error *err) {
     const char *address;
     TRY(node_expand(&address, s->arena, node_get(entry, "catalog"), err));
     s->lake_name = s->lake;
-    s->lake_entry = entry;
     s->lake = project_catalog(s->arena, &s->project, address);
     TRY(read_group(s, attach_options, entry, err));
     const option_slot *data_path = settings_slot(s, (const void *)&s->data_path);

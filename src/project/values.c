@@ -175,10 +175,6 @@ static void describe_value(setting *out, arena *a, option_kind kind, const void 
     }
 }
 
-static void release_json(void *value) {
-    json_decref(value);
-}
-
 setting_list settings_describe(const settings *s) {
     static const char *const source_names[] = {
         [FROM_DEFAULT] = "default",         [FROM_MACHINE] = "machine", [FROM_CATALOG] = "catalog",
@@ -197,7 +193,7 @@ setting_list settings_describe(const settings *s) {
         if (slot->source == FROM_PROJECT)
             one.source_key = slot->place;
         describe_value(&one, s->arena, option->kind, slot->field);
-        arena_defer(s->arena, release_json, one.value);
+        json_release_with(s->arena, one.value);
         if (option->display == SHOW_IF_SET && slot->source == FROM_DEFAULT)
             one.text = NULL;
         LIST_ADD(s->arena, &list, one);

@@ -76,10 +76,6 @@ void child_signal(const child *c, int number) {
         kill(c->pid, number);
 }
 
-static void release_json(void *handle) {
-    json_decref(handle);
-}
-
 const json_t *child_document(const child *c, arena *a) {
     const off_t bytes = lseek(c->output, 0, SEEK_END);
     if (bytes <= 0 || bytes > MOST_DOCUMENT_BYTES)
@@ -88,7 +84,7 @@ const json_t *child_document(const child *c, arena *a) {
     if (pread(c->output, text, (size_t)bytes, 0) != bytes)
         return NULL;
     json_t *document = json_loadb(text, (size_t)bytes, 0, NULL);
-    arena_defer(a, release_json, document);
+    json_release_with(a, document);
     return document;
 }
 

@@ -32,11 +32,6 @@ LONG_AGO = "2020-01-01 00:00:00+00"
 pytestmark = pytest.mark.sqlite
 
 
-@pytest.fixture
-def repo(tmp_path):
-    return tmp_path / "repo"
-
-
 def back_up(lake, repo, *flags, **kwargs):
     return lake.report("backup", "--repo", repo, *flags, **kwargs)
 

@@ -9,7 +9,11 @@ import pytest
 from lake import dredge
 
 ROOT = Path(__file__).parents[2]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
+PAGES = [
+    page
+    for folder in ("", "docs/", "examples/*/", "integrations/*/")
+    for page in ROOT.glob(f"{folder}*.md")
+]
 FLAG = re.compile(r"^  (?:-\w, |    )?(--[a-z-]+)(?: ([A-Z][A-Z:=]*))?(?:  |$)", re.MULTILINE)
 ENVELOPE = ["status", "error", "notices", "notices_omitted"]
 

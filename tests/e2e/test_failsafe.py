@@ -17,11 +17,6 @@ ENGINES = ("native", "duckdb")
 pytestmark = pytest.mark.sqlite
 
 
-@pytest.fixture
-def repo(tmp_path):
-    return tmp_path / "repo"
-
-
 def plant(lake, name="ducklake-orphan.parquet"):
     orphan = lake.files()[0].parent / name
     orphan.write_text(f"the content of {name}")

@@ -17,11 +17,6 @@ pytestmark = pytest.mark.sqlite
 
 
 @pytest.fixture
-def repo(tmp_path):
-    return tmp_path / "repo"
-
-
-@pytest.fixture
 def new(tmp_path):
     return lake_in(tmp_path / "new")
 
