@@ -24,11 +24,7 @@ static const option_spec commit_options[] = {
      .required = true,
      OWN_FIELD(commit_settings, file),
      .help = "The lines that `dredge work` printed, or - for standard input."},
-    {.name = "dry-run",
-     .kind = OPT_SWITCH,
-     .field = offsetof(settings, dry_run),
-     .variable = "DRY_RUN",
-     .help = "Report what would be committed, and change nothing."},
+    DRY_RUN_OPTION("Report what would be committed, and change nothing."),
     {.name = "max-age",
      .value_name = "AGE",
      .kind = OPT_DURATION,
@@ -167,9 +163,10 @@ static status commit_results(commit_report *report, arena *a, settings *s, error
     return intake_run(&request, results, err);
 }
 
-static void write_document(const commit_report *report, bool dry_run, const error *failure) {
+static void write_document(const commit_report *report, const settings *s, const error *failure) {
     json_stream json = console_begin_document(report->console, failure);
-    json_stream_put(&json, "dry_run", json_boolean(dry_run));
+    json_stream_put(&json, "lake", json_text(s->lake_label));
+    json_stream_put(&json, "dry_run", json_boolean(s->dry_run));
     for (size_t i = 0; i < VERDICT_OPEN; i++)
         json_stream_put(&json, verdict_names[i], json_integer(report->verdicts[i]));
     json_stream_put(&json, "files_in", json_integer(report->files_in));
@@ -205,7 +202,7 @@ static status run(settings *s, console *c, bool refused, error *err) {
         refused ? error_code(err) : commit_results(&report, &lake_memory, s, err);
     arena_free(&lake_memory);
     if (console_config_of(c)->json)
-        write_document(&report, s->dry_run, outcome == OK ? NULL : err);
+        write_document(&report, s, outcome == OK ? NULL : err);
     else if (outcome == OK || report.verdicts[VERDICT_COMMITTED])
         print_summary(&report, s->arena, s->dry_run);
     if (report.entries)

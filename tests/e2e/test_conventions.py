@@ -38,6 +38,9 @@ def test_every_command_follows_the_conventions():
 
         refused = dredge(command, "--json", "--jsno", expect=2)
         assert "did you mean --json?" in refused.stderr
+        if command in ("plan", "work"):  # their output is tasks and results, and nothing else
+            assert refused.stdout == ""
+            continue
         document = json.loads(refused.stdout)
         assert list(document)[:4] == ENVELOPE, command
         assert (document["status"], document["error"]["code"]) == ("failed", "invalid")
