@@ -14,6 +14,7 @@
 # make bench       compare with DuckLake's own calls; BENCH_ARGS='--pairs 1 stream' narrows it
 # make bench-scale long histories, many tables and hourly runs
 # make bench-backup backups against `cp -r`, and their memory
+# make bench-workers rates of plan, work and commit
 # make bench-jobs  what the runner adds, and the orders pipeline; BENCH_ARGS='pipeline --profile large'
 #
 # Each target first installs what it lacks. WERROR=1 makes warnings errors, as on CI.
@@ -40,7 +41,7 @@ configure = cmake -S . -B $1 --log-level=WARNING \
 compile = cmake --build $1 --parallel $(JOBS) --target $2
 
 .PHONY: all sanitized test unit e2e faults spark fuzz lint format demo bench bench-scale bench-backup \
-	bench-jobs clean
+	bench-jobs bench-workers clean
 .PHONY: installable install uninstall package test-install
 .NOTPARALLEL:
 
@@ -89,7 +90,7 @@ faults: setup-test all
 	@$(call compile,build,dredge-faulty)
 	ALL_FAULTS=1 DREDGE='$(CURDIR)/build/dredge' $(VENV)/python -m pytest -n $(JOBS) \
 		tests/e2e/test_*faults.py \
-		$(patsubst %,tests/e2e/test_%.py,writers backup restore rollback rewind failsafe) $(PYTEST_ARGS)
+		$(patsubst %,tests/e2e/test_%.py,writers workers backup restore rollback rewind failsafe) $(PYTEST_ARGS)
 
 spark: setup-spark all
 	DREDGE='$(CURDIR)/build/dredge' $(VENV)/python -m pytest tests/spark $(PYTEST_ARGS)
@@ -124,6 +125,9 @@ bench-scale: setup-bench all
 
 bench-backup: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/backup.py $(BENCH_ARGS)
+
+bench-workers: setup-bench all
+	$(WITH_SUPPORT) $(VENV)/python bench/workers.py
 
 bench-jobs: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/jobs.py $(BENCH_ARGS)

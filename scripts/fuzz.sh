@@ -7,12 +7,12 @@ cd "$(dirname "$0")/.."
 
 seconds=${1:-}
 case $seconds in '' | 0* | *[!0-9]*)
-    echo "usage: scripts/fuzz.sh SECONDS [footer|vector|settings]..." >&2
+    echo "usage: scripts/fuzz.sh SECONDS [footer|vector|settings|lines]..." >&2
     exit 2
     ;;
 esac
 shift
-[ $# -gt 0 ] || set -- footer vector settings
+[ $# -gt 0 ] || set -- footer vector settings lines
 
 out=build/fuzz
 compiler="$(command -v ccache || true) clang"
@@ -23,7 +23,9 @@ flags="-std=c11 -D_GNU_SOURCE -Isrc -g -O1 -Wall -Wextra -fno-omit-frame-pointer
 # steps, which no parser calls: those symbols stay unresolved.
 mkdir -p $out
 rm -f $out/parsers.a
-for source in src/base/*.c src/parquet/*.c src/project/*.c src/maintain/maintain.c; do
+for source in src/base/*.c src/parquet/*.c src/project/*.c src/maintain/maintain.c \
+    src/lake/columns.c src/lake/files.c src/compact/job.c src/compact/task_*.c src/compact/vet.c \
+    src/compact/wire.c; do
     object=$out/$(echo "${source%.c}" | tr / _).o
     $compiler $flags -c "$source" -o "$object"
     ar rcs $out/parsers.a "$object"

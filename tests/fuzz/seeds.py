@@ -79,8 +79,27 @@ def settings(folder):
         (folder / name).write_text(words.replace("|", "\n"))
 
 
+def lines(folder):
+    file = {"path": "/t/ducklake-0123abcd.parquet", "bytes": 9, "rows": 2, "begin": 1}
+    file |= {"partial_max": 1, "stats": [{"column_id": 1, "min": "0"}]}
+    column = {"id": 1, "name": "k", "type": "int32"}
+    columns = {"name": "table", "type": "struct", "children": [column]}
+    task = {"dredge_task": 1, "kind": "merge", "table": "t", "table_id": 1, "mark": "0123abcd"}
+    task |= {"data_path": "/", "table_folder": "/t/", "data_folder": "/t/", "snapshots": [0, 2]}
+    task |= {"least_dropped_rows": 0, "earliest_begin": 1, "columns": columns}
+    task |= {"sort": [{"expression": "k"}], "sort_columns": columns}
+    task["options"] = {"target_bytes": 99, "group_rows": 9, "group_bytes": 9}
+    task["mappings"] = [{"id": 0, "children": [{"column_id": 1, "source_name": "k"}]}]
+    task["inputs"] = [{"id": 0, **file, "mapping_id": 0, "inlined_deletes": [0, 2]}]
+    result = {"dredge_result": 1, "status": "done", "table": "t", "replaces": [0], "task": task}
+    result["outputs"] = [{**file, "rows": 1, "data_sha256": ""}]
+    (folder / "task").write_text(json.dumps(task))
+    (folder / "result").write_text(json.dumps(result))
+
+
 if __name__ == "__main__":
-    for target, write in (("footer", footers), ("vector", vectors), ("settings", settings)):
+    writers = {"footer": footers, "vector": vectors, "settings": settings, "lines": lines}
+    for target, write in writers.items():
         corpus = Path(sys.argv[1], target)
         corpus.mkdir(parents=True, exist_ok=True)
         write(corpus)
