@@ -15,8 +15,8 @@ import services
 import shapes
 from lake import DREDGE, Lake
 
-PARTITIONS = 300
-LARGE_FILES = 8
+PARTITIONS = 200
+LARGE_FILES = 4
 
 
 def timed(*args: str, source: Path | None = None, target: Path) -> float:

@@ -33,8 +33,7 @@ status command_run(const command *cmd, settings *s, console *c, bool refused, er
     return outcome;
 }
 
-/* Whoever sets DRY_RUN expects that no lake changes, whatever the command. */
-static status refuse_under_dry_run(const settings *s, error *err) {
+status command_refuse_dry_run(const settings *s, error *err) {
     const char *text = getenv("DRY_RUN");
     if (settings_slot(s, &s->dry_run) || !text || !*text_trim(s->arena, text))
         return OK;
@@ -48,7 +47,7 @@ static status refuse_under_dry_run(const settings *s, error *err) {
 
 status command_open_lake(lake **out, arena *a, settings *s, lake_mode mode, error *err) {
     if (mode != LAKE_READ)
-        TRY(refuse_under_dry_run(s, err));
+        TRY(command_refuse_dry_run(s, err));
     const lake_config config = {
         .address = s->lake,
         .metadata_schema = s->metadata_schema,

@@ -22,6 +22,8 @@ extern const command *const all_commands[]; /* up to a NULL, in the order of the
 
 /* Calls whichever of `answer` and `run` it has. */
 status command_run(const command *cmd, settings *s, console *c, bool refused, error *err);
+/* Whoever sets DRY_RUN expects that no lake changes, even by a command that has no dry run. */
+status command_refuse_dry_run(const settings *s, error *err);
 /* Opens the lake that the settings name, and lets its options replace their defaults. It closes
  * with `a`. */
 status command_open_lake(lake **out, arena *a, settings *s, lake_mode mode, error *err);

@@ -2,11 +2,14 @@
 #include "cli/command.h"
 
 #include "base/clock.h"
+#include "base/spool.h"
 #include "base/units.h"
 #include "compact/intake.h"
 #include "report/relay.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define STOCK_ORPHAN_WINDOW_US (2 * DAY_US)
 
@@ -45,7 +48,7 @@ static const char *const verdict_names[VERDICT_OPEN] = {[VERDICT_COMMITTED] = "c
 
 typedef struct commit_report {
     console *console;
-    FILE *entries; /* for --json: one a line, in a file that has no name */
+    spool *entries; /* of JSON texts, for --json; or NULL */
     int64_t verdicts[VERDICT_OPEN];
     int64_t files_in, files_out, bytes_in, bytes_out;
 } commit_report;
@@ -89,7 +92,16 @@ static void show_details(console *c, arena *a, const judged_result *r, const jso
     }
 }
 
-static void note_result(void *context, const judged_result *r) {
+static status keep_entry(spool *entries, const json_t *entry, error *err) {
+    char *text = json_dumps(entry, JSON_COMPACT);
+    if (!text)
+        abort(); /* out of memory */
+    const status result = spool_add(entries, text, strlen(text), err);
+    free(text);
+    return result;
+}
+
+static status note_result(void *context, const judged_result *r, error *err) {
     commit_report *report = context;
     const task_label *label = &r->result.label;
     arena a = {0};
@@ -106,10 +118,10 @@ static void note_result(void *context, const judged_result *r) {
         json_pack("{sIsososssoso}", "line", (json_int_t)r->line_number, "id", json_text(label->id),
                   "table", json_text(label->table_name), "verdict", verdict_names[r->verdict],
                   "reason", json_text(r->reason), "files", files);
-    if (report->entries)
-        json_dumpf(entry, report->entries, JSON_COMPACT);
+    const status kept = report->entries ? keep_entry(report->entries, entry, err) : OK;
     json_decref(entry);
     arena_free(&a);
+    return kept;
 }
 
 static int64_t most_age_us(const commit_settings *own, const lake *l) {
@@ -144,8 +156,6 @@ static status open_results(line_reader **results, arena *a, settings *s, error *
 
 static status commit_results(commit_report *report, arena *a, settings *s, error *err) {
     const commit_settings *own = s->own;
-    if (s->json && !(report->entries = tmpfile()))
-        return fail_errno(err, "cannot make a temporary file for the report");
     line_reader *results;
     TRY(open_results(&results, a, s, err));
     lake *l;
@@ -174,9 +184,11 @@ static void write_document(const commit_report *report, const settings *s, const
     json_stream_put(&json, "bytes_in", json_integer(report->bytes_in));
     json_stream_put(&json, "bytes_out", json_integer(report->bytes_out));
     json_stream_open(&json, "results", '[');
-    if (report->entries && fseek(report->entries, 0, SEEK_SET) == 0)
-        for (json_t *entry; (entry = json_loadf(report->entries, JSON_DISABLE_EOF_CHECK, NULL));)
-            json_stream_put(&json, NULL, entry);
+    error ignored; /* the counts above would show that entries are missing */
+    size_t bytes;
+    if (spool_rewind(report->entries, &ignored) == OK)
+        for (const char *text; (text = spool_next(report->entries, &bytes));)
+            json_stream_put(&json, NULL, json_loadb(text, bytes, 0, NULL));
     json_stream_close(&json, ']');
     json_stream_close(&json, '}');
 }
@@ -185,28 +197,25 @@ static void print_summary(const commit_report *report, arena *a, bool dry_run) {
     const int64_t *n = report->verdicts;
     console_result(
         report->console, STYLE_GOOD, dry_run ? "Would commit" : "Committed",
-        arena_printf(a, " %s result%s: %s file%s (%s) into %s (%s).",
-                     format_count(a, n[VERDICT_COMMITTED]), n[VERDICT_COMMITTED] == 1 ? "" : "s",
-                     format_count(a, report->files_in), report->files_in == 1 ? "" : "s",
-                     format_size(a, report->bytes_in), format_count(a, report->files_out),
-                     format_size(a, report->bytes_out)),
+        arena_printf(a, " %s: %s (%s) into %s (%s).",
+                     format_noun(a, n[VERDICT_COMMITTED], "result"),
+                     format_noun(a, report->files_in, "file"), format_size(a, report->bytes_in),
+                     format_count(a, report->files_out), format_size(a, report->bytes_out)),
         arena_printf(a, " %s repeated, %s skipped, %s refused.",
                      format_count(a, n[VERDICT_REPEATED]), format_count(a, n[VERDICT_SKIPPED]),
                      format_count(a, n[VERDICT_REFUSED])));
 }
 
 static status run(settings *s, console *c, bool refused, error *err) {
-    commit_report report = {.console = c};
+    commit_report report = {.console = c, .entries = s->json ? spool_open(s->arena) : NULL};
     arena lake_memory = {0}; /* freed first, so that a slow reader of the report holds no lock */
     const status outcome =
         refused ? error_code(err) : commit_results(&report, &lake_memory, s, err);
     arena_free(&lake_memory);
-    if (console_config_of(c)->json)
+    if (report.entries)
         write_document(&report, s, outcome == OK ? NULL : err);
     else if (outcome == OK || report.verdicts[VERDICT_COMMITTED])
         print_summary(&report, s->arena, s->dry_run);
-    if (report.entries)
-        fclose(report.entries);
     return outcome;
 }
 

@@ -63,9 +63,9 @@ typedef struct plan_tally {
 
 static void tell_planned(const plan_tally *tally, const char *name, const compact_totals *t) {
     arena *a = tally->arena;
-    console_log(tally->console, STYLE_PLAIN, "%s: %s task%s for %s file%s (%s)", name,
-                format_count(a, t->tasks), t->tasks == 1 ? "" : "s", format_count(a, t->files_in),
-                t->files_in == 1 ? "" : "s", format_size(a, t->bytes_in));
+    console_log(tally->console, STYLE_PLAIN, "%s: %s for %s (%s)", name,
+                format_noun(a, t->tasks, "task"), format_noun(a, t->files_in, "file"),
+                format_size(a, t->bytes_in));
 }
 
 static void count_table(void *context, const lake_table *table, const compact_totals *totals) {
@@ -105,6 +105,7 @@ static status plan_lake(arena *a, settings *s, console *c, error *err) {
 }
 
 static status work_on_input(arena *a, settings *s, console *c, error *err) {
+    TRY(command_refuse_dry_run(s, err));
     line_reader *tasks;
     TRY(lines_open(&tasks, a, "-", MOST_LINE_BYTES, err));
     workshop w = {
@@ -117,19 +118,19 @@ static status work_on_input(arena *a, settings *s, console *c, error *err) {
 
 /* Standard output is JSON lines with or without --json, so neither command prints a document. */
 static status run_with(status (*body)(arena *, settings *, console *, error *), settings *s,
-                       console *c, error *err) {
+                       console *c, bool refused, error *err) {
     arena a = {0};
-    const status result = body(&a, s, c, err);
+    const status result = refused ? error_code(err) : body(&a, s, c, err);
     arena_free(&a);
     return result;
 }
 
 static status run_plan(settings *s, console *c, bool refused, error *err) {
-    return refused ? error_code(err) : run_with(plan_lake, s, c, err);
+    return run_with(plan_lake, s, c, refused, err);
 }
 
 static status run_work(settings *s, console *c, bool refused, error *err) {
-    return refused ? error_code(err) : run_with(work_on_input, s, c, err);
+    return run_with(work_on_input, s, c, refused, err);
 }
 
 const command plan_command = {

@@ -239,16 +239,22 @@ static status read_batch(bool *ended, intake *in, arena *a, line_reader *results
     return OK;
 }
 
-static void end_batch(intake *in) {
+/* Returns `result`, or else the first failure to report. */
+static status end_batch(intake *in, status result, error *err) {
     for (size_t i = 0; i < in->batch.count; i++) {
         const judged_result *r = &in->batch.items[i];
         in->landed |= r->verdict == VERDICT_COMMITTED || r->verdict == VERDICT_REPEATED;
-        if (r->verdict != VERDICT_OPEN)
-            in->request->judged(in->request->context, r);
+        error later;
+        const status told =
+            r->verdict == VERDICT_OPEN
+                ? OK
+                : in->request->judged(in->request->context, r, result == OK ? err : &later);
+        result = result == OK ? told : result;
         job_clean_up(r->result.job); /* only what catching up wrote here */
         job_free(r->result.job);
     }
     in->batch.count = 0;
+    return result;
 }
 
 status intake_run(const intake_request *request, line_reader *results, error *err) {
@@ -270,7 +276,7 @@ status intake_run(const intake_request *request, line_reader *results, error *er
             result = run_round(&settled, &in, &round_memory, err);
             arena_free(&round_memory);
         }
-        end_batch(&in);
+        result = end_batch(&in, result, err);
     }
     arena_free(&a);
     return result == OK && in.landed ? lake_remove_ownerless_rows(l, err) : result;

@@ -27,7 +27,7 @@ typedef struct intake_request {
     int64_t memory_bytes;
     file_checks checks;
     /* In the order of the lines. After an error, those still open are left out. */
-    void (*judged)(void *context, const judged_result *result);
+    status (*judged)(void *context, const judged_result *result, error *err);
     void *context;
 } intake_request;
 
