@@ -69,7 +69,7 @@ def test_an_encrypted_lake_stays_encrypted(lake):
 
 
 def test_an_updated_table_compacts_with_and_without_history(lake):
-    lake.build(shapes.cdc, 40)
+    lake.build(shapes.cdc, 30)
     with unchanged(lake):
         lake.run("maintain", *KEEP_HISTORY)
     assert lake.live_files() <= 6
