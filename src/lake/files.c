@@ -154,6 +154,8 @@ static void close_scan(void *handle) {
     arena_free(&scan->file_arena);
 }
 
+/* Until it has analysed a table, PostgreSQL expects IS NULL to pass next to no rows, and joins in
+ * nested loops. So live files are chosen by a comparison. */
 static const char *scan_query(arena *a, int64_t key_count, const char *condition) {
     buffer pivot = {.arena = a}, values = {.arena = a};
     for (int64_t i = 0; i < key_count; i++) {
@@ -167,11 +169,11 @@ static const char *scan_query(arena *a, int64_t key_count, const char *condition
         a,
         "SELECT %s, p.value_count%s FROM %s"
         " JOIN (SELECT table_id, count(*) AS files FROM ducklake_data_file"
-        "  WHERE end_snapshot IS NULL GROUP BY table_id) t ON t.table_id = f.table_id"
+        "  WHERE coalesce(end_snapshot, -1) < 0 GROUP BY table_id) t ON t.table_id = f.table_id"
         " LEFT JOIN (SELECT data_file_id, count(*) AS value_count%s"
         "  FROM ducklake_file_partition_value GROUP BY data_file_id) p"
         "  ON p.data_file_id = f.data_file_id"
-        " WHERE f.end_snapshot IS NULL AND %s"
+        " WHERE coalesce(f.end_snapshot, -1) < 0 AND %s"
         " ORDER BY t.files DESC, f.table_id, f.partition_id, p.value_count%s, f.begin_snapshot,"
         " f.row_id_start, f.data_file_id, d.begin_snapshot, d.delete_file_id",
         file_columns, buffer_text(&values), file_tables, buffer_text(&pivot), condition,
