@@ -6,6 +6,7 @@
 #include "compact/copy.h"
 #include "compact/delete_file.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -318,6 +319,7 @@ static status survey_again(job *j, error *err) {
 status job_catch_up(job *j, const file_list *now, error *err) {
     if (j->adopted && !j->survey.inputs)
         TRY(survey_again(j, err));
+    assert(j->survey.inputs || !j->task.inputs.count);
     int64_t more_deletes = 0;
     for (size_t i = 0; i < j->task.inputs.count; i++) {
         surveyed_input *in = &j->survey.inputs[i];
