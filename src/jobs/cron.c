@@ -98,7 +98,7 @@ static status parse_item(uint64_t *allowed, const field *f, char *item, error *e
     if (step < 1 || step > values)
         return fail(err, INVALID, "the step of the %s must be from 1 to %d, not '%s'", f->title,
                     values, step_text ? step_text : "");
-    for (unsigned value = (unsigned)from; value <= (unsigned)to; value += (unsigned)step)
+    for (int value = MAX(from, 0); value <= to; value += step)
         *allowed |= UINT64_C(1) << value;
     return OK;
 }
