@@ -8,7 +8,6 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
@@ -16,8 +15,7 @@ from itertools import islice
 
 from pyspark import SparkConf, SparkContext
 
-DONE, FAILED, PARTLY_DONE, LOCKED = 0, 1, 3, 4  # dredge's exit codes, which are this job's too
-LOCK_TRIES, LOCK_PAUSE_SECONDS = 60, 10
+DONE, FAILED, PARTLY_DONE = 0, 1, 3  # dredge's exit codes, which are this job's too
 LAKE_FLAGS = ("--project", "--metadata-schema", "--data-path")
 
 
@@ -89,23 +87,13 @@ def distribute(
         pool.shutdown(wait=False)  # stopping Spark ends what is left
 
 
-def commit(command: list[str], results: bytes) -> int:
-    """Return the exit code of `dredge commit`, after waiting a while for another dredge."""
-    for _ in range(LOCK_TRIES):
-        code = subprocess.run(command, input=results).returncode
-        if code != LOCKED:
-            break
-        time.sleep(LOCK_PAUSE_SECONDS)
-    return code
-
-
 def commit_all(command: list[str], results: Iterator[bytes | None], batch_size: int) -> int:
     total = failed = 0
     refused = False
     while batch := list(islice(results, batch_size)):
         total, failed = total + len(batch), failed + batch.count(None)
         if lines := b"".join(filter(None, batch)):
-            code = commit(command, lines)
+            code = subprocess.run(command, input=lines).returncode
             if code not in (DONE, PARTLY_DONE):
                 say("stopping, as results cannot be committed; earlier commits stand")
                 return code
@@ -121,7 +109,7 @@ def main() -> int:
     options, plan_flags = parse_arguments()
     lake = [options.lake]
     lake += [f"{flag}={value}" for flag in LAKE_FLAGS if (value := vars(options)[flag])]
-    committer = [options.dredge, "commit", *lake, "-"]
+    committer = [options.dredge, "commit", *lake, "-", "--wait=10m"]
     committer += ["--sizes-only"] if options.sizes_only else []
     committer += [f"--max-age={options.max_age}"] if options.max_age else []
     # A file keeps the plan out of memory, and lets `dredge plan` leave the catalog at once.

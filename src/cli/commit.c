@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/spool.h"
+#include "base/stop.h"
 #include "base/units.h"
 #include "compact/intake.h"
 #include "report/relay.h"
@@ -15,7 +16,7 @@
 
 typedef struct commit_settings {
     const char *file;
-    int64_t most_age_us;
+    int64_t most_age_us, wait_us;
     bool sizes_only;
 } commit_settings;
 
@@ -38,6 +39,12 @@ static const option_spec commit_options[] = {
      .kind = OPT_SWITCH,
      OWN_FIELD(commit_settings, sizes_only),
      .help = "Check only the size of each new file, and do not read it for its hash and footer."},
+    {.name = "wait",
+     .value_name = "AGE",
+     .kind = OPT_DURATION,
+     OWN_FIELD(commit_settings, wait_us),
+     .fallback = "1d",
+     .help = "How long results from a pipe, which cannot be read again, wait for a busy lake."},
     {0},
 };
 
@@ -135,31 +142,63 @@ static int64_t most_age_us(const commit_settings *own, const lake *l) {
     return MAX(window_us, HOUR_US);
 }
 
+/* Another dredge has the lock, or another program has the catalog's file. */
+static bool is_busy(status opened) {
+    return opened == LOCKED || opened == CONFLICT;
+}
+
 /* The lock is taken only when all results are there, since whatever feeds the pipe may hold the
  * catalog's file, or take hours. A wrong LAKE must not cost that work, so it is tried first. */
-static status open_results(line_reader **results, arena *a, settings *s, error *err) {
+static status open_results(line_reader **results, bool *piped, arena *a, settings *s, error *err) {
     const commit_settings *own = s->own;
     if (lines_open(results, a, own->file, MOST_LINE_BYTES, err) != OK)
         return fail(err, INVALID, "%s; give the file that `dredge work` wrote, or - for a pipe",
                     arena_strdup(a, err->message));
-    if (lines_are_stored(*results))
+    *piped = !lines_are_stored(*results);
+    if (!*piped)
         return OK;
     arena trial = {0};
     lake *l;
     const status opened = command_open_lake(&l, &trial, s, LAKE_READ, err);
     arena_free(&trial);
-    TRY(opened);
+    if (!is_busy(opened))
+        TRY(opened);
     scratch *space;
     TRY(scratch_open(&space, a, err));
     return lines_gather(*results, space, err);
 }
 
+static void free_arena(void *a) {
+    arena_free(a);
+}
+
+static status open_when_free(lake **out, arena *a, settings *s, console *c, int64_t wait_us,
+                             error *err) {
+    arena *memory = NEW(a, arena);
+    arena_defer(a, free_arena, memory);
+    const int64_t start_us = clock_steady_us();
+    for (int attempt = 0;; attempt++) {
+        const status opened =
+            command_open_lake(out, memory, s, s->dry_run ? LAKE_REHEARSE : LAKE_MAINTAIN, err);
+        if (!is_busy(opened) || clock_steady_us() - start_us >= wait_us)
+            return opened;
+        arena_free(memory);
+        if (attempt == 0)
+            console_log(c, STYLE_WARNING,
+                        "The lake is busy. Waiting up to %s, as the piped results would be lost.",
+                        format_duration(a, wait_us));
+        clock_back_off(attempt, SECOND_US);
+        TRY(stop_check(err));
+    }
+}
+
 static status commit_results(commit_report *report, arena *a, settings *s, error *err) {
     const commit_settings *own = s->own;
     line_reader *results;
-    TRY(open_results(&results, a, s, err));
+    bool piped = false;
+    TRY(open_results(&results, &piped, a, s, err));
     lake *l;
-    TRY(command_open_lake(&l, a, s, s->dry_run ? LAKE_REHEARSE : LAKE_MAINTAIN, err));
+    TRY(open_when_free(&l, a, s, report->console, piped ? own->wait_us : 0, err));
     if (l->delegated || l->managed)
         return fail(err, UNSUPPORTED, "only DuckDB reaches the files of %s; use `dredge maintain`",
                     l->label);
