@@ -5,6 +5,8 @@
 #include "jobs/cron.h"
 #include "project/project.h"
 
+#define STEP_NAME_CUT " ..." /* ends a name that is only the start of a command line */
+
 typedef enum param_type {
     PARAM_TEXT,
     PARAM_INTEGER,

@@ -103,7 +103,7 @@ static const char *default_name(arena *a, const step_spec *step) {
     while (bytes && (step->target[bytes] & 0xC0) == 0x80) /* not in the middle of a character */
         bytes--;
     return arena_printf(a, "%s %.*s%s", step->key, (int)bytes, step->target,
-                        step->target[bytes] ? " ..." : "");
+                        step->target[bytes] ? STEP_NAME_CUT : "");
 }
 
 /* Sets the step's key and kind, and finds the entry that has them. */
