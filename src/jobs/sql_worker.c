@@ -125,8 +125,11 @@ static json_t *describe(arena *a, const script_statement *statement, const scrip
             json_array_append_new(row, json_text(rows_text(result->shown, i)));
         json_array_append_new(rows, row);
     }
-    const char *text =
-        arena_strndup(a, statement->text, strnlen(statement->text, MOST_QUOTED_BYTES));
+    /* It is cut between words, since the start of a secret would not be masked. */
+    size_t bytes = strnlen(statement->text, MOST_QUOTED_BYTES);
+    while (bytes > 0 && !strchr(" \t\r\n", statement->text[bytes]))
+        bytes--;
+    const char *text = arena_strndup(a, statement->text, bytes);
     return json_pack("{s{sosIsososI}}", "result", "sql", json_text(text), "line",
                      (json_int_t)statement->line, "columns", columns, "rows", rows, "row_count",
                      (json_int_t)result->row_count);
