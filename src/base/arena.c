@@ -105,6 +105,14 @@ void arena_defer(arena *a, void (*release)(void *), void *handle) {
     a->cleanups = cleanup;
 }
 
+static void free_adopted(void *inner) {
+    arena_free(inner);
+}
+
+void arena_adopt(arena *a, arena *inner) {
+    arena_defer(a, free_adopted, inner);
+}
+
 void arena_free(arena *a) {
     for (arena_cleanup *cleanup = a->cleanups; cleanup; cleanup = cleanup->next)
         cleanup->release(cleanup->handle);

@@ -29,6 +29,8 @@ char *arena_printf(arena *a, const char *format, ...) PRINTF_LIKE(2)
     __attribute__((returns_nonnull));
 /* Calls `release(handle)` when the arena is freed, newest first. */
 void arena_defer(arena *a, void (*release)(void *), void *handle);
+/* Frees `inner`, which must not move meanwhile, when `a` is freed. */
+void arena_adopt(arena *a, arena *inner);
 /* Releases everything and leaves the arena ready for use again. */
 void arena_free(arena *a);
 

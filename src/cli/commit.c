@@ -168,14 +168,10 @@ static status open_results(line_reader **results, bool *piped, arena *a, setting
     return lines_gather(*results, space, err);
 }
 
-static void free_arena(void *a) {
-    arena_free(a);
-}
-
 static status open_when_free(lake **out, arena *a, settings *s, console *c, int64_t wait_us,
                              error *err) {
     arena *memory = NEW(a, arena);
-    arena_defer(a, free_arena, memory);
+    arena_adopt(a, memory);
     const int64_t start_us = clock_steady_us();
     for (int attempt = 0;; attempt++) {
         const status opened =

@@ -207,10 +207,6 @@ static bool pieces_agree(const piece_list *pieces) {
     return true;
 }
 
-static void free_piece(void *handle) {
-    arena_free(&((piece *)handle)->arena);
-}
-
 /* Each round leaves fewer segments, or more of them ready. */
 static status join(new_file *out, arena *a, assembler *m, segment_list segments, bool *ready,
                    error *err) {
@@ -224,7 +220,7 @@ static status join(new_file *out, arena *a, assembler *m, segment_list segments,
             return encode(&out->data, &out->stats, a, m->workshop, &e, err);
         }
         for (size_t i = 0; i < m->pieces.count; i++)
-            arena_defer(m->work, free_piece, &m->pieces.items[i]);
+            arena_adopt(m->work, &m->pieces.items[i].arena);
         TRY(pool_for(m->workshop->pool, m->pieces.count, encode_piece, m, err));
         m->splices &= pieces_agree(&m->pieces);
         segments = (segment_list){0};

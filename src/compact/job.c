@@ -266,10 +266,6 @@ status job_work(job *j, error *err) {
     return result;
 }
 
-static void free_arena(void *a) {
-    arena_free(a);
-}
-
 static bool has_all(const deletion_list *now, const deletion_list *before) {
     for (size_t i = 0; i < before->count; i++) {
         const deletion *d = deletion_of(now, before->items[i].position);
@@ -290,7 +286,7 @@ static status catch_up_input(job *j, surveyed_input *in, const data_file *now, e
     const deletion_list planned = j->adopted && !in->caught_up ? in->deletions : (deletion_list){0};
     if (!in->caught_up) {
         in->caught_up = NEW(&j->arena, arena);
-        arena_defer(&j->arena, free_arena, in->caught_up);
+        arena_adopt(&j->arena, in->caught_up);
     }
     arena_free(in->caught_up);
     *in->file = data_file_copy(in->caught_up, now);
@@ -325,6 +321,9 @@ status job_catch_up(job *j, const file_list *now, error *err) {
         surveyed_input *in = &j->survey.inputs[i];
         const data_file *current = file_list_find(now, in->file->file.id);
         in->changed = !in->left_out && (!current || !data_file_same_deletes(in->file, current));
+        /* That may have been a rewrite, whose change feed deletes in a merged file would alter. */
+        if (j->adopted && in->changed && current && current->file.end != NONE)
+            return fail(err, CONFLICT, "an input has been rewritten or deleted whole; plan again");
         if (in->changed && current)
             more_deletes += current->file.end != NONE ? current->file.rows
                                                       : data_file_deleted_rows(current) -

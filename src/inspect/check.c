@@ -166,15 +166,11 @@ static int compare_findings(const void *left, const void *right) {
     return order ? order : compare_texts(x->message, y->message);
 }
 
-static void free_findings(void *memory) {
-    arena_free(memory);
-}
-
 status inspect_check(check_result *out, arena *a, lake *l, const check_settings *settings,
                      observer *o, error *err) {
     /* An arena of their own, as other threads add findings while the lake's arena is in use. */
     arena *memory = NEW(a, arena);
-    arena_defer(a, free_findings, memory);
+    arena_adopt(a, memory);
     *out = (check_result){.missing_paths = {.arena = memory}};
     collector c = {.checker = {l, settings, o, out, collect},
                    .arena = memory,

@@ -105,14 +105,10 @@ static status take_inventory(stocktaking *work, error *err) {
     return inventory_rewind(s, err);
 }
 
-static void close_inventory(void *handle) {
-    arena_free(&((inventory *)handle)->row);
-}
-
 status inventory_open(inventory **out, arena *a, lake *l, error *err) {
     inventory *s = NEW(a, inventory);
     *s = (inventory){.arena = a, .lake = l, .listing = spool_open(a)};
-    arena_defer(a, close_inventory, s);
+    arena_adopt(a, &s->row);
     stocktaking work = {.inventory = s};
     work.record.arena = &work.arena;
     const status result = take_inventory(&work, err);

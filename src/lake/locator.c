@@ -32,15 +32,11 @@ struct locator {
     known_folder slots[CACHE_SLOTS];
 };
 
-static void close_locator(void *handle) {
-    arena_free(&((locator *)handle)->cache);
-}
-
 status locator_open(locator **out, arena *a, lake *l, error *err) {
     locator *loc = NEW(a, locator);
     loc->arena = a;
     loc->lake = l;
-    arena_defer(a, close_locator, loc);
+    arena_adopt(a, &loc->cache);
     *out = loc;
     return store_resolve(&loc->root, a, l->store, l->data_path, err);
 }

@@ -20,10 +20,6 @@
 #define PATIENCE_US (2 * MINUTE_US)
 #define MOST_COPIED_BYTES (INT64_C(256) << 20)
 
-static void release(void *handle) {
-    arena_free(handle);
-}
-
 gauge *gauge_open(arena *a, const project *p, const char *program) {
     gauge *g = NEW(a, gauge);
     *g = (gauge){.project = p, .program = program};
@@ -31,7 +27,7 @@ gauge *gauge_open(arena *a, const project *p, const char *program) {
         LIST_ADD(a, &g->lakes,
                  (lake_reading){.name = p->lakes->entries.items[i].key->text,
                                 .figures = {NONE, NONE, NONE, NONE, NONE, NONE, NONE}});
-    arena_defer(a, release, &g->memory);
+    arena_adopt(a, &g->memory);
     return g;
 }
 
