@@ -2,7 +2,8 @@
 # make install     into PREFIX, by default /usr/local, under DESTDIR; `make uninstall` undoes it
 # make package     a .deb and a tarball in build/
 # make demo        maintain a messy lake that real DuckLake wrote
-# make test        unit and end-to-end tests, under the sanitizers
+# make test        every unit and end-to-end test, under the sanitizers, on a sample of its cases
+# make test-all    the same with every catalog and case
 # make unit        only the unit tests; `make unit-base` runs only tests/unit/test_base.c
 # make e2e         only the end-to-end tests; PYTEST_ARGS='-k dry_run' narrows them
 # make test-install install from a clone, the .deb and the tarball, and use each
@@ -40,7 +41,7 @@ configure = cmake -S . -B $1 --log-level=WARNING \
 	-DDREDGE_SANITIZE=$2 -DDREDGE_WERROR=$(WERROR) -DDUCKDB_DIR='$(abspath $(DUCKDB_DIR))' >/dev/null
 compile = cmake --build $1 --parallel $(JOBS) --target $2
 
-.PHONY: all sanitized test unit e2e faults spark fuzz lint format demo bench bench-scale bench-backup \
+.PHONY: all sanitized test test-all unit e2e faults spark fuzz lint format demo bench bench-scale bench-backup \
 	bench-jobs bench-workers clean
 .PHONY: installable install uninstall package test-install
 .NOTPARALLEL:
@@ -68,7 +69,8 @@ sanitized: setup-build
 	@$(call configure,build/sanitized,ON)
 	@$(call compile,build/sanitized,dredge dredge-faulty)
 
-test: unit e2e
+test: SAMPLE := --sample
+test test-all: unit e2e
 
 unit: setup-test
 	@$(call configure,build/sanitized,ON)
@@ -81,7 +83,7 @@ unit-%: setup-test
 	cd build/sanitized && ./test_$*
 
 e2e: setup-test sanitized
-	DREDGE='$(CURDIR)/build/sanitized/dredge' $(VENV)/python -m pytest -n $(JOBS) $(PYTEST_ARGS)
+	DREDGE='$(CURDIR)/build/sanitized/dredge' $(VENV)/python -m pytest -n $(JOBS) $(SAMPLE) $(PYTEST_ARGS)
 
 test-install: setup-test
 	$(VENV)/python -m pytest tests/install $(PYTEST_ARGS)

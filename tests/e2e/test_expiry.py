@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 import shapes
 from lake import KEEP_NOTHING, Lake, one, rows, step
 from oracle import unchanged
@@ -58,6 +59,7 @@ def test_a_dropped_schema_leaves_no_row_behind(any_lake):
     assert (any_lake.files(), imported.exists()) == ([], False)
 
 
+@pytest.mark.every_catalog
 def test_a_snapshot_in_the_middle_keeps_what_it_sees(any_lake):
     any_lake.sql("CREATE TABLE t (k INT)")
     with any_lake.open() as db:
@@ -150,6 +152,7 @@ def test_a_snapshot_without_a_time_is_kept(lake):
     assert lake.snapshots() == [1, 3]
 
 
+@pytest.mark.every_catalog
 def test_a_long_history_goes_in_batches(any_lake):
     with any_lake.open() as db:
         db.execute("CREATE TABLE t AS FROM range(50)")

@@ -48,6 +48,7 @@ def churn(db, setup):
 
 
 @pytest.mark.parametrize("setup", SETUPS)
+@pytest.mark.sampled(3)
 def test_tables_with_deletes_compact(lake, setup):
     lake.build(churn, SETUPS[setup])
     for policy in (KEEP_HISTORY, KEEP_NOTHING):

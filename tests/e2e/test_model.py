@@ -123,6 +123,7 @@ def maintenance(rng):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.sampled(3)
 def test_a_maintained_lake_reads_like_its_twin(seed, tmp_path, new_database):
     rng = random.Random(seed)
     catalogs = (f"{tmp_path}/ours.ducklake", f"sqlite:{tmp_path}/ours.sqlite", None)

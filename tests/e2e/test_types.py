@@ -1,5 +1,6 @@
 """Every type survives a flush and a merge, whichever way its catalog stores inlined values."""
 
+import pytest
 from lake import KEEP_HISTORY, KEEP_NOTHING, literal, quoted
 from oracle import unchanged
 
@@ -48,6 +49,7 @@ def row(turn):
     return f"({', '.join(values)})"
 
 
+@pytest.mark.every_catalog
 def test_every_type_is_flushed_and_merged(any_lake):
     # On PostgreSQL, DuckLake itself cannot read inlined rows whose column names hold quotes.
     odd = " o.ü" if any_lake.catalog.startswith("postgres:") else ' "o\'dd".ü'

@@ -1,0 +1,45 @@
+"""A pytest plugin: `--sample` runs every test, but not on every catalog or with every parameter.
+
+The choice depends only on a test's name, so it is the same on each run.
+"""
+
+import zlib
+from collections import defaultdict
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sample", action="store_true", help="run a share of each test's cases")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "every_catalog: --sample keeps all catalogs of `any_lake`")
+    config.addinivalue_line("markers", "sampled(n): --sample keeps one case in n")
+
+
+def pytest_report_header(config):
+    if config.getoption("sample"):
+        return "a sample of each test's catalogs and cases; `make test-all` runs them all"
+    return None
+
+
+def kept(name, cases):
+    turn = zlib.crc32(name.encode())
+    if marker := cases[0].get_closest_marker("sampled"):
+        (step,) = marker.args
+        return cases[turn % min(step, len(cases)) :: step]
+    if "any_lake" not in cases[0].fixturenames or cases[0].get_closest_marker("every_catalog"):
+        return cases
+    catalogs = sorted({case.callspec.params["any_lake"] for case in cases})
+    chosen = catalogs[turn % len(catalogs)]
+    return [case for case in cases if case.callspec.params["any_lake"] == chosen]
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("sample"):
+        return
+    tests = defaultdict(list)
+    for item in items:
+        tests[item.nodeid.partition("[")[0]].append(item)
+    keep = {case for name, cases in tests.items() for case in kept(name, cases)}
+    config.hook.pytest_deselected(items=[item for item in items if item not in keep])
+    items[:] = [item for item in items if item in keep]
