@@ -97,7 +97,7 @@ faults: setup-test all
 spark: setup-spark all
 	DREDGE='$(CURDIR)/build/dredge' $(VENV)/python -m pytest tests/spark $(PYTEST_ARGS)
 
-fuzz: setup-fuzz
+fuzz: setup-fuzz all
 	scripts/fuzz.sh $(or $(FUZZ_SECONDS),5)
 
 lint: setup-lint

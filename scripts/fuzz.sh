@@ -1,5 +1,5 @@
 #!/bin/sh
-# usage: scripts/fuzz.sh SECONDS [TARGET...]
+# usage: scripts/fuzz.sh SECONDS [TARGET...], after `make`
 # Runs each libFuzzer target of tests/fuzz for that long, under ASan and UBSan. The corpus grows in
 # build/fuzz/corpus. To repeat a failure: build/fuzz/TARGET build/fuzz/TARGET-crash-*
 set -eu
@@ -19,11 +19,11 @@ compiler="$(command -v ccache || true) clang"
 flags="-std=c11 -D_GNU_SOURCE -Isrc -g -O1 -Wall -Wextra -fno-omit-frame-pointer
        -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all"
 
-# Only the parsers are built, so no target needs DuckDB. The table of step names also points at the
-# steps, which no parser calls: those symbols stay unresolved.
+# Only the parsers are instrumented. What else they refer to comes from the optimised build.
+duckdb=$(sed -n 's/^DUCKDB_LIBRARY:FILEPATH=//p' build/CMakeCache.txt)
 mkdir -p $out
 rm -f $out/parsers.a
-for source in src/base/*.c src/parquet/*.c src/project/*.c src/maintain/maintain.c \
+for source in src/base/*.c src/parquet/*.c src/project/*.c src/jobs/spec*.c src/jobs/cron.c \
     src/lake/columns.c src/lake/files.c src/compact/job.c src/compact/task_*.c src/compact/vet.c \
     src/compact/wire.c; do
     object=$out/$(echo "${source%.c}" | tr / _).o
@@ -36,9 +36,9 @@ TMPDIR=$(mktemp -d)
 export TMPDIR
 trap 'rm -rf "$TMPDIR"' EXIT
 for target; do
-    $compiler $flags "tests/fuzz/fuzz_$target.c" $out/parsers.a -o "$out/$target" \
-        -no-pie -Wl,--unresolved-symbols=ignore-all \
-        $(pkg-config --libs libcrypto jansson zlib yaml-0.1) -lroaring
+    $compiler $flags "tests/fuzz/fuzz_$target.c" $out/parsers.a build/libdredge_core.a \
+        -o "$out/$target" -Wl,--as-needed "$duckdb" -Wl,-rpath,"${duckdb%/*}" -lroaring \
+        $(pkg-config --libs sqlite3 libpq libcrypto jansson zlib libcurl expat yaml-0.1 libmicrohttpd)
     if ! "$out/$target" "$out/corpus/$target" -max_total_time="$seconds" -timeout=25 \
         -artifact_prefix="$out/$target-" >"$out/$target.log" 2>&1; then
         tail -n 60 "$out/$target.log" >&2
