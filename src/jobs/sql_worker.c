@@ -25,6 +25,7 @@ typedef struct worker {
     sql *db;
     const char *lake; /* as it is attached, or NULL */
     int64_t statements;
+    bool entered; /* and nothing has run since that could undo it */
 } worker;
 
 static const char *text_of(const json_t *object, const char *key) {
@@ -155,9 +156,13 @@ static status run_file(worker *w, arena *a, const json_t *request, error *err) {
         TRY(script_parse(w->db, file, &all.items[i], err));
     if (is_set(w->setup, "parse_only"))
         return OK;
-    TRY(enter(w, a, err));
-    for (size_t i = 0; i < all.count; i++)
+    if (!w->entered)
+        TRY(enter(w, a, err));
+    w->entered = true;
+    for (size_t i = 0; i < all.count; i++) {
+        w->entered = w->entered && !script_may_change_session(&all.items[i]);
         TRY(run_statement(w, file, &all.items[i], err));
+    }
     if (script_abandon_transaction(w->db))
         return fail(err, FAILED,
                     "%s leaves a transaction open, so it was rolled back; end it with COMMIT",

@@ -48,4 +48,7 @@ status script_run(script_result *out, arena *a, sql *db, const char *file,
 /* Rolls back a transaction that is open, and tells whether one was. */
 bool script_abandon_transaction(sql *db);
 
+/* False only if it surely leaves the default database and the variables as they are. */
+bool script_may_change_session(const script_statement *statement);
+
 #endif

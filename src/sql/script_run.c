@@ -66,12 +66,14 @@ static void clear_sample(result_sample *sample) {
 
 static status spell_sample(script_result *out, arena *a, sql *db, error *err) {
     const duck_session *session = db->connection;
-    const char *query =
-        arena_printf(a,
-                     "SELECT CASE WHEN length(COLUMNS(*)) > %d THEN left(COLUMNS(*), %d) || '…'"
-                     " ELSE COLUMNS(*) END FROM (SELECT CAST(COLUMNS(*) AS VARCHAR)"
-                     " FROM (FROM " SAMPLE_FUNCTION "() LIMIT %d))",
-                     SCRIPT_SHOWN_CHARACTERS, SCRIPT_SHOWN_CHARACTERS, SCRIPT_SHOWN_ROWS);
+    /* A name without its catalog would be looked for in the lake, which takes a transaction. */
+    const char *query = arena_printf(
+        a,
+        "SELECT CASE WHEN system.main.length(COLUMNS(*)) > %d"
+        " THEN system.main.concat(system.main.left(COLUMNS(*), %d), '…') ELSE COLUMNS(*) END"
+        " FROM (SELECT CAST(COLUMNS(*) AS VARCHAR) FROM (FROM system.main." SAMPLE_FUNCTION
+        "() LIMIT %d))",
+        SCRIPT_SHOWN_CHARACTERS, SCRIPT_SHOWN_CHARACTERS, SCRIPT_SHOWN_ROWS);
     out->shown = rows_open(a);
     duckdb_result answer = {0};
     const status result = duckdb_query(session->link, query, &answer) == DuckDBSuccess
@@ -175,15 +177,25 @@ static status run_whole(const execution *e, error *err) {
     return result;
 }
 
+static bool starts_with_one_of(const char *text, const char *const *starts, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strncasecmp(text, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
+bool script_may_change_session(const script_statement *statement) {
+    static const char *const harmless[] = {"select", "from",  "with", "create", "insert", "update",
+                                           "delete", "merge", "copy", "begin",  "commit"};
+    return !starts_with_one_of(statement->text, harmless, COUNT_OF(harmless));
+}
+
 /* Only a prepared statement can be streamed, and it may be bound twice. That is for queries, then,
  * and not for DuckLake's calls, which do part of their work while they are bound. */
 static bool may_return_many_rows(const char *text) {
     static const char *const starts[] = {"select", "from",  "with",    "values",
                                          "table",  "pivot", "unpivot", "("};
-    for (size_t i = 0; i < COUNT_OF(starts); i++)
-        if (strncasecmp(text, starts[i], strlen(starts[i])) == 0)
-            return true;
-    return false;
+    return starts_with_one_of(text, starts, COUNT_OF(starts));
 }
 
 status script_run(script_result *out, arena *a, sql *db, const char *file,
