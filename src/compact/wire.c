@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/crypto.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "sql/sql.h"
 
@@ -97,12 +98,8 @@ void *wire_array(wire w, const char *key, void *items, size_t *count, size_t ite
     return items;
 }
 
-static void release(void *document) {
-    json_decref(document);
-}
-
 static json_t *owned(arena *a, json_t *document) {
-    arena_defer(a, release, document);
+    json_release_with(a, document);
     return document;
 }
 

@@ -41,15 +41,10 @@ typedef struct lake_sharing {
     bool projected_sorted;
 } lake_sharing;
 
-static void close_sharing(void *handle) {
-    arena_free(&((lake_sharing *)handle)->census.arena);
-}
-
 static lake_sharing *sharing_of(lake *l) {
     if (!l->sharing) {
         l->sharing = NEW(l->arena, lake_sharing);
-
-        arena_defer(l->arena, close_sharing, l->sharing);
+        arena_adopt(l->arena, &l->sharing->census.arena);
     }
     return l->sharing;
 }
