@@ -3,6 +3,8 @@
 
 #include "base/buffer.h"
 
+#include <string.h>
+
 /* The length of the character at `text`, or 0 if it is malformed. */
 static size_t decode(uint32_t *code, const char *text) {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
@@ -61,4 +63,11 @@ size_t utf8_length(const char *text) {
     for (; *text; text++)
         length += ((unsigned char)*text & 0xC0) != 0x80;
     return length;
+}
+
+size_t utf8_fitting_bytes(const char *text, size_t most_bytes) {
+    size_t bytes = strnlen(text, most_bytes);
+    while (bytes && (text[bytes] & 0xC0) == 0x80)
+        bytes--;
+    return bytes;
 }

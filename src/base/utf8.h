@@ -9,5 +9,7 @@ const char *utf8_repair(arena *a, const char *text);
 /* Spells such bytes, control characters and direction overrides as \xNN. */
 const char *utf8_printable(arena *a, const char *text);
 size_t utf8_length(const char *text); /* in characters */
+/* The length of the longest start of `text` that fits and splits no character. */
+size_t utf8_fitting_bytes(const char *text, size_t most_bytes);
 
 #endif

@@ -3,40 +3,29 @@
 #include "jobs/job_run.h"
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "base/units.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #define SHORTEST_LATE_LIMIT_US (30 * SECOND_US)
 
 static const char *const phase_names[] = {
     [PHASE_STEPS] = "steps", [PHASE_ALWAYS] = "always", [PHASE_ON_FAILURE] = "on_failure"};
 
-/* A name that was cut from a command line may end in the middle of a secret. */
-static const char *masked_name(const job_run *r, const char *name) {
-    if (!text_ends_with(name, STEP_NAME_CUT))
-        return mask_text(r->arena, r->secrets, name);
-    buffer out = {.arena = r->arena};
-    mask_copy(&out, r->secrets, name, strlen(name) - strlen(STEP_NAME_CUT), true);
-    buffer_add(&out, STEP_NAME_CUT);
-    return buffer_text(&out);
-}
-
 step_records run_pending_steps(const job_run *r) {
     step_records steps = {0};
     for (size_t i = 0; i < r->job->steps.count; i++) {
         const step_spec *spec = &r->job->steps.items[i];
-        LIST_ADD(r->arena, &steps,
-                 (step_record){.name = masked_name(r, spec->name),
-                               .kind = spec->key,
-                               .phase = phase_names[spec->phase],
-                               .state = RUN_PENDING,
-                               .started_us = NONE,
-                               .duration_us = NONE,
-                               .peak_memory_bytes = NONE,
-                               .offending_rows = NONE});
+        LIST_ADD(
+            r->arena, &steps,
+            (step_record){.name = mask_cut_text(r->arena, r->secrets, spec->name, STEP_NAME_CUT),
+                          .kind = spec->key,
+                          .phase = phase_names[spec->phase],
+                          .state = RUN_PENDING,
+                          .started_us = NONE,
+                          .duration_us = NONE,
+                          .peak_memory_bytes = NONE,
+                          .offending_rows = NONE});
     }
     return steps;
 }

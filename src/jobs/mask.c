@@ -53,3 +53,12 @@ const char *mask_text(arena *a, const mask *m, const char *text) {
     mask_copy(&out, m, text, strlen(text), false);
     return buffer_text(&out);
 }
+
+const char *mask_cut_text(arena *a, const mask *m, const char *text, const char *cut_mark) {
+    if (!text_ends_with(text, cut_mark))
+        return mask_text(a, m, text);
+    buffer out = {.arena = a};
+    mask_copy(&out, m, text, strlen(text) - strlen(cut_mark), true);
+    buffer_add(&out, cut_mark);
+    return buffer_text(&out);
+}

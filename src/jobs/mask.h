@@ -16,5 +16,7 @@ void mask_add(mask *m, const char *secret);
  * `more_follows`, it leaves an end that may be the start of a secret. */
 size_t mask_copy(buffer *out, const mask *m, const char *data, size_t bytes, bool more_follows);
 const char *mask_text(arena *a, const mask *m, const char *text); /* NULL stays NULL */
+/* For a text that ends in `cut_mark` if it was shortened, perhaps in the middle of a secret. */
+const char *mask_cut_text(arena *a, const mask *m, const char *text, const char *cut_mark);
 
 #endif

@@ -2,6 +2,7 @@
 #include "jobs/spec_parts.h"
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "project/settings.h"
 
 #include <string.h>
@@ -99,9 +100,8 @@ static status read_command(step_spec *step, const spec_reader *r, const job_spec
 static const char *default_name(arena *a, const step_spec *step) {
     if (!step->target)
         return step->key;
-    size_t bytes = MIN(strcspn(step->target, "\r\n"), MOST_NAME_BYTES);
-    while (bytes && (step->target[bytes] & 0xC0) == 0x80) /* not in the middle of a character */
-        bytes--;
+    const size_t bytes =
+        utf8_fitting_bytes(step->target, MIN(strcspn(step->target, "\r\n"), MOST_NAME_BYTES));
     return arena_printf(a, "%s %.*s%s", step->key, (int)bytes, step->target,
                         step->target[bytes] ? STEP_NAME_CUT : "");
 }

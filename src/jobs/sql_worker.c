@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/scratch.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "jobs/process.h"
 #include "sql/duckdb_extras.h"
 #include "sql/script.h"
@@ -126,11 +127,9 @@ static json_t *describe(arena *a, const script_statement *statement, const scrip
             json_array_append_new(row, json_text(rows_text(result->shown, i)));
         json_array_append_new(rows, row);
     }
-    /* It is cut between words, since the start of a secret would not be masked. */
-    size_t bytes = strnlen(statement->text, MOST_QUOTED_BYTES);
-    while (bytes > 0 && !strchr(" \t\r\n", statement->text[bytes]))
-        bytes--;
-    const char *text = arena_strndup(a, statement->text, bytes);
+    const size_t bytes = utf8_fitting_bytes(statement->text, MOST_QUOTED_BYTES);
+    const char *text = arena_printf(a, "%.*s%s", (int)bytes, statement->text,
+                                    statement->text[bytes] ? SCRIPT_CUT_MARK : "");
     return json_pack("{s{sosIsososI}}", "result", "sql", json_text(text), "line",
                      (json_int_t)statement->line, "columns", columns, "rows", rows, "row_count",
                      (json_int_t)result->row_count);

@@ -10,6 +10,7 @@
 #include "jobs/result_table.h"
 #include "jobs/sql_worker.h"
 #include "sql/address.h"
+#include "sql/script.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -42,7 +43,8 @@ typedef struct sql_session {
 
 static void mask_strings(arena *a, const mask *secrets, json_t *value) {
     if (json_is_string(value))
-        json_string_set(value, mask_text(a, secrets, json_string_value(value)));
+        json_string_set(value,
+                        mask_cut_text(a, secrets, json_string_value(value), SCRIPT_CUT_MARK));
     for (size_t i = 0; i < json_array_size(value); i++)
         mask_strings(a, secrets, json_array_get(value, i));
     for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))

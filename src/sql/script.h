@@ -31,8 +31,9 @@ status script_attach(const char **name, arena *a, sql *db, const script_lake *la
 enum {
     SCRIPT_SHOWN_ROWS = 50,
     SCRIPT_SHOWN_COLUMNS = 100,
-    SCRIPT_SHOWN_CHARACTERS = 200 /* of a value; a longer one is cut, and ends in an ellipsis */
+    SCRIPT_SHOWN_CHARACTERS = 200 /* of a value; a longer one is cut, and ends in this mark */
 };
+#define SCRIPT_CUT_MARK "…"
 
 typedef struct script_result {
     bool is_query;

@@ -70,7 +70,8 @@ static status spell_sample(script_result *out, arena *a, sql *db, error *err) {
     const char *query = arena_printf(
         a,
         "SELECT CASE WHEN system.main.length(COLUMNS(*)) > %d"
-        " THEN system.main.concat(system.main.left(COLUMNS(*), %d), '…') ELSE COLUMNS(*) END"
+        " THEN system.main.concat(system.main.left(COLUMNS(*), %d), '" SCRIPT_CUT_MARK
+        "') ELSE COLUMNS(*) END"
         " FROM (SELECT CAST(COLUMNS(*) AS VARCHAR) FROM (FROM system.main." SAMPLE_FUNCTION
         "() LIMIT %d))",
         SCRIPT_SHOWN_CHARACTERS, SCRIPT_SHOWN_CHARACTERS, SCRIPT_SHOWN_ROWS);
