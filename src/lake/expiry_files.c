@@ -75,6 +75,7 @@ typedef struct file_batch {
     const file_kind *kind;
     LIST(released_file) files; /* by id */
     LIST(const lake_table *) tables;
+    bool *waits; /* for each of the lake's tables */
 } file_batch;
 
 static void fill_batch(file_batch *batch, arena *a, const lake *l, const lake_remains *remains,
@@ -105,9 +106,29 @@ static status write_batch(lake *l, arena *a, void *context, error *err) {
     return lake_queue_released(l, a, batch->files.items, batch->files.count, err);
 }
 
+static void leave_out_waiting(file_batch *batch, const lake *l, release_visitor visit,
+                              void *context) {
+    size_t kept = 0;
+    for (size_t i = 0; i < batch->files.count; i++) {
+        const lake_table *table = batch->tables.items[i];
+        if (table && batch->files.items[i].out_of_reach) {
+            batch->waits[table - l->tables.items] = true;
+            visit(context, table, &batch->files.items[i]);
+        }
+        if (table && batch->waits[table - l->tables.items])
+            continue;
+        batch->files.items[kept] = batch->files.items[i];
+        batch->tables.items[kept++] = table;
+    }
+    batch->files.count = batch->tables.count = kept;
+}
+
 static status release_batch(lake *l, arena *a, file_batch *batch, release_visitor visit,
                             void *context, error *err) {
     TRY(lake_prepare_release(l, a, batch->files.items, batch->files.count, err));
+    leave_out_waiting(batch, l, visit, context);
+    if (batch->files.count == 0)
+        return OK;
     TRY(lake_write(l, write_batch, batch, err));
     lake_confirm_release(l, batch->files.items, batch->files.count);
     for (size_t i = 0; i < batch->files.count; i++)
@@ -115,7 +136,7 @@ static status release_batch(lake *l, arena *a, file_batch *batch, release_visito
     return OK;
 }
 
-static status remove_kind(lake *l, const lake_remains *remains, const file_kind *kind,
+static status remove_kind(lake *l, const lake_remains *remains, const file_kind *kind, bool *waits,
                           release_visitor visit, void *context, error *err) {
     arena query = {0};
     sql_rows *rows;
@@ -123,6 +144,7 @@ static status remove_kind(lake *l, const lake_remains *remains, const file_kind 
     for (bool more = true; result == OK && more;) {
         arena a = {0};
         file_batch batch = {.kind = kind};
+        batch.waits = waits;
         fill_batch(&batch, &a, l, remains, rows);
         more = batch.files.count == BATCH_FILES;
         if (batch.files.count > 0)
@@ -133,9 +155,18 @@ static status remove_kind(lake *l, const lake_remains *remains, const file_kind 
     return result;
 }
 
-status lake_remove_dead_files(lake *l, const lake_remains *remains, release_visitor visit,
-                              void *context, error *err) {
+status lake_remove_dead_files(lake *l, lake_remains *remains, release_visitor visit, void *context,
+                              error *err) {
+    bool *waits = NEW_ARRAY(l->arena, bool, l->tables.count);
     for (size_t i = 0; i < COUNT_OF(FILE_KINDS); i++)
-        TRY(remove_kind(l, remains, &FILE_KINDS[i], visit, context, err));
+        TRY(remove_kind(l, remains, &FILE_KINDS[i], waits, visit, context, err));
+    int64_list *dead = &remains->dead_tables;
+    size_t kept = 0;
+    for (size_t i = 0; i < dead->count; i++) {
+        const lake_table *table = lake_find_table(l, dead->items[i]);
+        if (!table || !waits[table - l->tables.items])
+            dead->items[kept++] = dead->items[i];
+    }
+    dead->count = kept;
     return OK;
 }

@@ -25,6 +25,7 @@ typedef struct census {
     int64_t first_uncounted_id, first_unseen_id;
     LIST(shared_file) shared; /* by identity */
     place_set uncounted;      /* named by a later import, or by a row that could not be followed */
+    place_set doubted;        /* those that could not be looked at */
     int64_list import_ids;    /* of the later imports, ascending */
 } census;
 
@@ -63,6 +64,8 @@ static void count_reference(void *context, const lake_reference *reference) {
         LIST_ADD(&count->arena, &count->identities, (int64_t)reference->place.identity);
     else
         place_set_add(&c->uncounted, &c->arena, &reference->place);
+    if (reference->place.doubt)
+        place_set_add(&c->doubted, &c->arena, &reference->place);
 }
 
 static void keep_repeated(census *c, int64_list *identities) {
@@ -86,6 +89,7 @@ static status take_census(lake *l, error *err) {
     keep_repeated(c, &count.identities);
     arena_free(&count.arena);
     place_set_seal(&c->uncounted);
+    place_set_seal(&c->doubted);
     c->first_unseen_id = c->first_uncounted_id;
     c->taken = result == OK;
     return result;
@@ -153,7 +157,9 @@ status lake_prepare_release(lake *l, arena *a, released_file *files, size_t coun
                                      ? locator_identify(l->sharing->locator, a, files[i].path)
                                      : (lake_place){0};
         files[i].identity = place.identity;
-        files[i].queue_path = place.identified ? place.inside : NULL;
+        files[i].out_of_reach =
+            place.doubt || (place.inside && place_set_has(&l->sharing->census.doubted, &place));
+        files[i].queue_path = place.identified && !files[i].out_of_reach ? place.inside : NULL;
         files[i].queued = false;
     }
     return OK;

@@ -13,6 +13,7 @@ typedef struct released_file {
     /* Set by lake_prepare_release. */
     uint64_t identity;
     const char *queue_path; /* relative to the data path; NULL unless known to lie inside */
+    bool out_of_reach;      /* it could not be looked at, so only a later run might queue it */
     /* Set by lake_queue_released. */
     bool queued;
 } released_file;

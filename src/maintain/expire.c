@@ -132,7 +132,7 @@ static void note_release(void *context, const lake_table *table, const released_
         work->outside_example = arena_strdup(work->tally.step->arena, file->path);
 }
 
-static status release_files(step_context *step, const lake_remains *remains, error *err) {
+static status release_files(step_context *step, lake_remains *remains, error *err) {
     releasing work = {.tally = tally_open(step)};
     const status result = lake_remove_dead_files(step->lake, remains, note_release, &work, err);
     tally_close(&work.tally);

@@ -97,6 +97,25 @@ def test_the_next_run_finishes_an_expiry_that_was_cut_short(any_lake):
     assert (any_lake.queued(), count(any_lake, "ducklake_table")) == (2, 1)
 
 
+def test_a_dropped_table_that_is_out_of_reach_waits_for_a_later_run(any_lake, tmp_path):
+    any_lake.sql(
+        "CREATE TABLE away AS FROM range(100) r(k)",
+        "DELETE FROM away WHERE k < 50",
+        "CREATE TABLE near AS FROM range(100)",
+        "DROP TABLE away",
+        "DROP TABLE near",
+    )
+    folder = Path(any_lake.data) / "main/away"
+    moved = folder.rename(tmp_path / "moved")
+    folder.symlink_to(folder)
+    any_lake.run("maintain", *EXPIRE, *KEEP_NOTHING)
+    folder.unlink()
+    moved.rename(folder)
+    assert (any_lake.queued(), count(any_lake, "ducklake_table")) == (1, 1)
+    any_lake.run("maintain", *KEEP_NOTHING)
+    assert (any_lake.files(), count(any_lake, "ducklake_table")) == ([], 0)
+
+
 def test_rows_of_changes_outlive_their_snapshots_by_a_day(any_lake):
     any_lake.build(shapes.two_files)
 
