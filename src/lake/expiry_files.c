@@ -147,20 +147,14 @@ static status remove_kind(lake *l, const lake_remains *remains, const file_kind 
         batch.waits = waits;
         fill_batch(&batch, &a, l, remains, rows);
         more = batch.files.count == BATCH_FILES;
-        if (batch.files.count > 0)
-            result = release_batch(l, &a, &batch, visit, context, err);
+        result = release_batch(l, &a, &batch, visit, context, err);
         arena_free(&a);
     }
     arena_free(&query);
     return result;
 }
 
-status lake_remove_dead_files(lake *l, lake_remains *remains, release_visitor visit, void *context,
-                              error *err) {
-    bool *waits = NEW_ARRAY(l->arena, bool, l->tables.count);
-    for (size_t i = 0; i < COUNT_OF(FILE_KINDS); i++)
-        TRY(remove_kind(l, remains, &FILE_KINDS[i], waits, visit, context, err));
-    int64_list *dead = &remains->dead_tables;
+static void spare_waiting_tables(int64_list *dead, const lake *l, const bool *waits) {
     size_t kept = 0;
     for (size_t i = 0; i < dead->count; i++) {
         const lake_table *table = lake_find_table(l, dead->items[i]);
@@ -168,5 +162,13 @@ status lake_remove_dead_files(lake *l, lake_remains *remains, release_visitor vi
             dead->items[kept++] = dead->items[i];
     }
     dead->count = kept;
+}
+
+status lake_remove_dead_files(lake *l, lake_remains *remains, release_visitor visit, void *context,
+                              error *err) {
+    bool *waits = NEW_ARRAY(l->arena, bool, l->tables.count);
+    for (size_t i = 0; i < COUNT_OF(FILE_KINDS); i++)
+        TRY(remove_kind(l, remains, &FILE_KINDS[i], waits, visit, context, err));
+    spare_waiting_tables(&remains->dead_tables, l, waits);
     return OK;
 }

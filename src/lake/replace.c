@@ -359,7 +359,7 @@ static status prepare_release(transaction *t, arena *a, lake *l, error *err) {
     }
     t->prepared = files.items;
     commit->released = NEW_ARRAY(a, released_file, files.count);
-    return files.count ? lake_prepare_release(l, a, files.items, files.count, err) : OK;
+    return lake_prepare_release(l, a, files.items, files.count, err);
 }
 
 /* Change rows outlive their snapshots, but a stock expiry takes them at once. So a commit counts as
