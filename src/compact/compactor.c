@@ -241,6 +241,7 @@ static status start(compactor *c, error *err) {
     c->workshop = (workshop){.store = l->store,
                              .scratch = l->scratch,
                              .observer = request->observer,
+                             .check = request->check,
                              .threads = request->threads,
                              .memory_bytes = request->memory_bytes};
     workshop_open(&c->workshop, c->arena);

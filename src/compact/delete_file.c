@@ -77,6 +77,7 @@ static status read_delete_files(deletion_list *out, arena *a, workshop *w, const
     for (size_t i = 0; i < count; i++) {
         if (i + 1 < count && (files[i].end == NONE || files[i].end > files[i + 1].begin))
             return fail(err, CORRUPT, "%s has two delete files at once", f->file.path);
+        TRY(workshop_check_input(w, files[i].id, &fetched[i], err));
         TRY(read_delete_file(out, a, w, f, &files[i], fetched[i].local, err));
     }
     if (count > 1) {

@@ -227,7 +227,7 @@ static bool needs_survey(const job *j) {
     for (size_t i = 0; i < j->task.inputs.count && j->task.kind != TASK_REWRITE; i++)
         if (data_file_deleted_rows(&j->task.inputs.items[i]))
             return true;
-    return !j->projected;
+    return !j->projected || j->workshop->check;
 }
 
 static status replace_data(job *j, error *err) {

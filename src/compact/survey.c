@@ -64,6 +64,7 @@ static status fetch(surveyor *s, arena *a, error *err) {
                                        .first_row_id = f->row_id_start,
                                        .snapshot = f->file.begin};
         s->delete_files[i] = &files.items[at + 1];
+        TRY(workshop_check_input(s->workshop, f->file.id, &files.items[at], err));
         at += 1 + f->delete_files.count;
     }
     return OK;

@@ -38,6 +38,11 @@ void workshop_open(workshop *w, arena *a) {
     w->pool = pool_open(a, w->threads);
 }
 
+status workshop_check_input(const workshop *w, int64_t file_id, const store_file *file,
+                            error *err) {
+    return w->check ? w->check->judge(w->check->context, file_id, file, err) : OK;
+}
+
 static void give_back(void *handle) {
     engine *e = handle;
     pthread_mutex_lock(&e->owner->mutex);
