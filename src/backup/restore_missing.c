@@ -90,7 +90,7 @@ static status mend_from(mender *m, arena *a, const backup_manifest *backup, erro
         const char *path =
             arena_printf(&row, "%s%s", object.outside ? "" : m->lake->data_path, object.path);
         if (hash_set_has(&m->wanted, version_key(m, path, object.bytes, object.file_id)) &&
-            !hash_set_has(&m->sound, hash_text(path)))
+            !hash_set_has(&m->sound, hash_text(path)) && !lake_path_floats(m->lake, path))
             restore_batch_add(&m->batch, &object, "", path);
         arena_free(&row);
         if (m->batch.items.count == RESTORE_BATCH_OBJECTS)
@@ -107,8 +107,14 @@ static status tell_if_lost(mender *m, const source_file *file, error *err) {
     const status seen = store_stat(&found, m->lake->store, file->path, err);
     if (seen != NOT_FOUND)
         TRY(seen);
-    if (seen != OK || found.bytes != file->bytes ||
-        hash_set_has(&m->damaged, hash_text(file->path)))
+    if (seen != OK && lake_path_floats(m->lake, file->path))
+        observer_tell(
+            m->observer, NOTICE_PROBLEM, NULL,
+            "%s is not put back, as a relative path may mean any folder; run dredge where "
+            "the writers do, or make it absolute in the catalog",
+            file->path);
+    else if (seen != OK || found.bytes != file->bytes ||
+             hash_set_has(&m->damaged, hash_text(file->path)))
         observer_tell(m->observer, NOTICE_PROBLEM, NULL,
                       "%s is %s, and no backup could supply it; `dredge check` says what is lost",
                       file->path, seen == OK ? "damaged" : "missing");
@@ -122,8 +128,7 @@ static bool is_of_lake(const backup_manifest *backup, const lake *l) {
 static status mend(mender *m, arena *a, error *err) {
     manifest_list backups = {0};
     TRY(repository_backups(&backups, a, m->repository, err));
-    if (m->lake->data_path_is_relative)
-        TRY(lake_confirm_data_path(m->lake, err));
+    TRY(lake_require_anchor(m->lake, NULL, err));
     TRY(locator_open(&m->locator, a, m->lake, err));
     TRY(for_recorded_files(m, want, err));
     bool any = false;

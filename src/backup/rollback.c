@@ -222,6 +222,7 @@ status rollback_table(rollback_result *out, arena *a, lake *l, const rollback_se
     int64_t snapshot = NONE;
     TRY(choose_snapshot(&snapshot, a, l, settings, head.snapshot, err));
     TRY(lake_load_tables(l, err));
+    TRY(lake_require_anchor(l, NULL, err));
     TRY(lake_trace_table(&out->table, a, l, settings->table, snapshot, err));
     arena work = {0};
     workshop w = {.store = l->store,

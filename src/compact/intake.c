@@ -9,6 +9,7 @@
 #include "lake/expiry.h"
 #include "lake/references.h"
 #include "lake/task_log.h"
+#include "lake/whereabouts.h"
 
 /* A batch ends at whichever of these it reaches first. */
 enum {
@@ -260,6 +261,7 @@ static status end_batch(intake *in, status result, error *err) {
 status intake_run(const intake_request *request, line_reader *results, error *err) {
     arena a = {0};
     lake *l = request->lake;
+    TRY(lake_require_anchor(l, NULL, err));
     intake in = {.request = request,
                  .lake = l,
                  .workshop = {.store = l->store,

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "lake/whereabouts.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -93,6 +94,7 @@ static const char *hive_folders(arena *a, const table_layout *layout, const part
 status task_describe(task *t, arena *a, lake *l, table_layout *layout, size_t era,
                      const partition *p, error *err) {
     const lake_table *table = layout->table;
+    TRY(lake_require_anchor(l, table, err));
     t->mark = l->mark;
     t->table_folder = t->data_folder = table->folder;
     if (switch_option(!l->encrypted, l, table, "hive_file_pattern"))

@@ -5,6 +5,7 @@
 #include "base/crypto.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "lake/whereabouts.h"
 #include "store/probe.h"
 
 #include <stdio.h>
@@ -234,6 +235,10 @@ static void try_permissions(doctor *d) {
     else
         note_refusal(d, "list", &err, "s3:ListBucket");
 
+    if (lake_require_anchor(d->lake, NULL, &err) != OK) {
+        note(d, "write", TRIAL_FAILED, err.message, NULL);
+        return;
+    }
     store_file probe = {.path = arena_printf(d->arena, "%sdredge-doctor-%s.txt", l->data_path,
                                              crypto_uuid(d->arena)),
                         .bytes = sizeof probe_text - 1};

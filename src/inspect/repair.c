@@ -3,6 +3,7 @@
 
 #include "compact/delete_file.h"
 #include "lake/references.h"
+#include "lake/whereabouts.h"
 
 #include <inttypes.h>
 
@@ -106,6 +107,11 @@ static status plan_losses(repair *r, census *c, error *err) {
     TRY(lake_read_files(&suspects, r->plan.arena, l, &c->missing_ids, err));
     for (size_t i = 0; i < suspects.count; i++) {
         const data_file *f = &suspects.items[i];
+        if (f->file.path && lake_path_floats(l, f->file.path))
+            return fail(err, FAILED,
+                        "%s is a relative path, which may lead to its file from another folder, so "
+                        "nothing was changed; make it absolute in the catalog",
+                        f->file.path);
         store_object object;
         const status result = f->file.path ? store_stat(&object, l->store, f->file.path, err) : OK;
         if (result == NOT_FOUND)
@@ -140,6 +146,7 @@ status repair_prepare(repair *out, arena *a, lake *l, const check_result *found,
     TRY(lake_plan_repairs(&out->plan, err));
     if (!settings->listing)
         return OK;
+    TRY(lake_require_anchor(l, NULL, err));
     arena work = {0};
     census c = {.arena = &work, .missing_paths = &found->missing_paths};
     workshop w = {.store = l->store,

@@ -2,8 +2,11 @@
  * as a catalog in a DuckDB file admits one process. */
 #include "jobs/job_run.h"
 
+#include "base/file.h"
+#include "base/text.h"
 #include "inspect/status.h"
 #include "lake/snapshots.h"
+#include "lake/whereabouts.h"
 #include "report/relay.h"
 
 #include <string.h>
@@ -22,6 +25,28 @@ status job_lake_settings(settings **out, arena *a, const project *p, const char 
     return settings_read(*out, a, options, (int)arguments.count, arguments.items, err);
 }
 
+/* Steps run in the project's folder, which is the working folder by now. */
+static status check_folder(lake *l, error *err) {
+    TRY(lake_require_anchor(l, NULL, err));
+    const char *recorded = lake_get_option(l, NULL, "data_path"), *meant;
+    if (!recorded || !lake_path_floats(l, file_expand_home(l->arena, recorded)))
+        return OK;
+    TRY(store_resolve(&meant, l->arena, l->store, arena_printf(l->arena, "%s/", recorded), err));
+    if (text_equal(meant, l->data_path))
+        return OK;
+    return fail(err, FAILED, "the catalog's data path %s means %s here, but the files are in %s",
+                recorded, meant, l->data_path);
+}
+
+status job_lake_require_anchor(const job_run *r, error *err) {
+    if (!r->lake.misplaced)
+        return OK;
+    return fail(err, FAILED,
+                "%s. Steps run in the project's folder; if the writers do too, give the lake a "
+                "data_path, and otherwise make the catalog's absolute",
+                r->lake.misplaced);
+}
+
 status job_lake_open(lake **out, arena *a, job_run *r, lake_mode mode, error *err) {
     const settings *s = r->lake.settings;
     const lake_config config = {.address = s->lake,
@@ -32,6 +57,8 @@ status job_lake_open(lake **out, arena *a, job_run *r, lake_mode mode, error *er
                                 .memory_bytes = CATALOG_BYTES};
     TRY(lake_open(out, a, &config, err));
     TRY(settings_check_data_path(s, *out, err));
+    error why;
+    r->lake.misplaced = check_folder(*out, &why) == OK ? NULL : arena_strdup(r->arena, why.message);
     r->lake.exists = true;
     r->lake.encrypted = (*out)->encrypted;
     r->lake.data_path = arena_strdup(r->arena, (*out)->data_path);

@@ -169,6 +169,7 @@ status step_notebook(const step_run *step, error *err) {
     const char *python = find_python(a, r->project);
     if (r->request.dry_run)
         return step_skip(step, arena_printf(a, "dry run; would run it with %s", python));
+    TRY(job_lake_require_anchor(r, err));
     const char *notebook = project_path(a, r->project, step->spec->target);
     text_list arguments = {0};
     if (r->job->full_output) {

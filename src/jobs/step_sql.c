@@ -144,7 +144,7 @@ static status prepare_lake(const char **new_data_path, arena *a, job_run *r, err
     if (found == INVALID)
         return found;
     if (found != NOT_FOUND) /* the extension may get further, and otherwise tells why not */
-        return OK;
+        return job_lake_require_anchor(r, err);
     if (!s->data_path)
         return fail(err, FAILED, "%s; to have a job create the lake %s, give it a data_path",
                     arena_strdup(a, err->message), s->lake_name);

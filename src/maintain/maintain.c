@@ -6,6 +6,7 @@
 #include "base/stop.h"
 #include "base/units.h"
 #include "lake/run_log.h"
+#include "lake/whereabouts.h"
 #include "maintain/delegated.h"
 
 #include <inttypes.h>
@@ -153,6 +154,10 @@ status maintain_run(maintain_result *out, lake *l, const maintain_settings *sett
     TRY(policy_check(&settings->policy, l, err));
     TRY(lake_count(&out->before, l, err));
     out->after = out->before;
+    if (lake_require_anchor(l, NULL, err) != OK) {
+        observer_tell(&o->base, NOTICE_PROBLEM, NULL, "nothing was done: %s", err->message);
+        return OK;
+    }
     if (l->delegated && settings->policy.rules.count)
         observer_tell(&o->base, NOTICE_INFO, NULL,
                       "DuckLake's calls take their target size and threshold from the catalog, so "
