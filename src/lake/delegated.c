@@ -50,11 +50,6 @@ status delegated_set_limits(lake *l, int threads, int64_t memory_bytes, error *e
                     SQL_NO_ARGS, err);
 }
 
-static bool is_in_bucket(const char *path) {
-    return text_starts_with(path, "s3://") || text_starts_with(path, "r2://") ||
-           text_starts_with(path, "gs://") || text_starts_with(path, "gcs://");
-}
-
 static status open_bucket(lake *l, error *err) {
     bucket_access *bucket = NEW(l->arena, bucket_access);
     TRY(bucket_access_open(bucket, l->arena, &l->delegated->storage, l->data_path, err));
@@ -75,9 +70,9 @@ const char *delegated_secret_statement(arena *a, const char *name, const char *s
         {"SECRET", keys.secret},
         {"SESSION_TOKEN", keys.session_token},
         {"REGION", bucket->region},
-        {"ENDPOINT", bucket->host},
+        {"ENDPOINT", arena_printf(a, "%s%s", bucket->host, bucket->base_path)},
         {"URL_STYLE", bucket->path_style ? "path" : "vhost"},
-        {"SCOPE", scope},
+        {"KMS_KEY_ID", bucket->kms_key_id},
     };
     buffer text = {.arena = a};
     buffer_printf(&text, "CREATE OR REPLACE TEMPORARY SECRET %s (TYPE s3, USE_SSL %s", name,
@@ -85,7 +80,12 @@ const char *delegated_secret_statement(arena *a, const char *name, const char *s
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         if (fields[i][1])
             buffer_printf(&text, ", %s %s", fields[i][0], sql_quote_text(a, fields[i][1]));
-    buffer_add(&text, ")");
+    if (bucket->requester_pays)
+        buffer_add(&text, ", REQUESTER_PAYS true");
+    const text_list scopes = bucket_path_spellings(a, scope);
+    for (size_t i = 0; i < scopes.count; i++)
+        buffer_printf(&text, "%s%s", i ? ", " : ", SCOPE [", sql_quote_text(a, scopes.items[i]));
+    buffer_add(&text, "])");
     return buffer_text(&text);
 }
 
@@ -101,7 +101,8 @@ static status create_secret(arena *a, lake *l, error *err) {
 status delegated_reach_storage(lake *l, error *err) {
     if (l->managed)
         return OK;
-    if (!is_in_bucket(l->data_path)) /* httpfs also holds the cipher */
+    bucket_service service;
+    if (!bucket_path_split(&service, l->data_path)) /* httpfs also holds the cipher */
         return l->encrypted ? sql_duckdb_load(l->db, "httpfs", err) : OK;
     if (!l->delegated->bucket)
         TRY(open_bucket(l, err));

@@ -152,6 +152,9 @@ status delegated_find_used(const char **used, arena *a, lake *l, const text_list
         const char *path = rows_text(rows, 0);
         /* A name that DuckLake gave holds a UUID, and needs no folder to tell it apart. */
         const char *tail = text_starts_with(path_name(path), "ducklake-") ? path_name(path) : path;
+        bucket_service service;
+        const char *in_bucket = bucket_path_split(&service, tail); /* which has several schemes */
+        tail = in_bucket ? in_bucket : tail;
         for (size_t at = LIST_LOWER_BOUND(&sorted, (const void *)&path, compare_names);
              at < sorted.count && text_equal(path_name(sorted.items[at]), path_name(path)); at++)
             if (text_ends_with(sorted.items[at], tail))

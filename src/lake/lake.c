@@ -63,6 +63,7 @@ static status find_data_path(lake *l, const char *override, bool is_copy, error 
     path = file_expand_home(l->arena, path);
     l->data_path_is_relative = !override && *path != '/' && !strstr(path, "://");
     l->data_path = as_folder(l->arena, path);
+    l->data_path_as_given = l->data_path;
     if (l->delegated || l->managed) /* the extension spells paths as the catalog does */
         return OK;
     const status result = store_resolve(&l->data_path, l->arena, l->store, l->data_path, err);
@@ -135,7 +136,7 @@ static const char *chain(arena *a, const char *above, const char *path, bool rel
     if (!path)
         return above;
     if (!relative)
-        return arena_strdup(a, path);
+        return arena_strdup(a, bucket_path_normalize(a, path));
     return above ? arena_printf(a, "%s%s", above, path) : NULL;
 }
 

@@ -61,7 +61,8 @@ typedef struct lake {
     const char *metadata_schema; /* likewise; NULL for the default */
     lake_format format;
     bool encrypted;
-    const char *data_path;      /* with a final slash; absolute, if local */
+    const char *data_path;          /* with a final slash; absolute, if local */
+    const char *data_path_as_given; /* before store_resolve, so perhaps with s3a:// */
     bool data_path_is_relative; /* as the catalog records it, so it depends on the working folder */
     const char *mark; /* eight hex digits in the name of every file that dredge writes here */
     LIST(lake_option) options;

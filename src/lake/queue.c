@@ -262,7 +262,8 @@ bool lake_next_queued(queue_entry *out, arena *a, const lake *l, sql_rows *queue
                          .stored = arena_strdup(a, rows_text(queue, 1)),
                          .relative = rows_bool(queue, 2),
                          .position = rows_int(queue, 4)};
-    out->path = out->relative ? arena_printf(a, "%s%s", l->data_path, out->stored) : out->stored;
+    out->path = out->relative ? arena_printf(a, "%s%s", l->data_path, out->stored)
+                              : bucket_path_normalize(a, out->stored);
     const char *time = rows_text(queue, 3);
     if (!time || !time_parse(&out->queued_us, time))
         out->queued_us = INT64_MAX;

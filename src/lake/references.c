@@ -20,7 +20,8 @@ static lake_reference read_reference(arena *a, const lake *l, locator *loc, cons
     const char *path;
     if (rows_int(rows, 5) == 1) {
         reference.kind = REFERENCE_QUEUED;
-        path = relative ? arena_printf(a, "%s%s", l->data_path, stored) : stored;
+        path = relative ? arena_printf(a, "%s%s", l->data_path, stored)
+                        : bucket_path_normalize(a, stored);
     } else {
         reference.kind = rows_int(rows, 2) == NONE ? REFERENCE_LIVE : REFERENCE_HISTORY;
         path = lake_file_path(a, lake_find_table(l, rows_int(rows, 1)), stored, relative);

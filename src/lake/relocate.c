@@ -3,6 +3,7 @@
  * the offered files, so a second attempt chooses the same ones. */
 #include "lake/relocate.h"
 
+#include "base/text.h"
 #include "lake/expiry.h"
 #include "lake/id_filter.h"
 
@@ -57,7 +58,7 @@ status relocation_begin(relocation *out, arena *a, lake *l, error *err) {
         ("CREATE TEMP MACRO below(folder, p) AS CASE WHEN starts_with(p, folder)"
          " AND descends(p[length(folder) + 1:]) THEN p[length(folder) + 1:] END"),
         ("CREATE TEMP MACRO chained(folder, p, is_relative) AS CASE WHEN p IS NULL THEN folder"
-         " WHEN is_relative THEN folder || p ELSE p END"),
+         " WHEN is_relative THEN folder || p ELSE regexp_replace(p, '^s3[an]://', 's3://') END"),
     };
     TRY(run_all(l, statements, COUNT_OF(statements), err));
     *out = (relocation){
@@ -145,6 +146,15 @@ static const char *const REWRITE[] = {
      "   OR path IN (SELECT path FROM ducklake_files_scheduled_for_deletion))"),
 };
 
+/* Writers compare it as text with their DATA_PATH, so a bucket keeps the scheme that they use. */
+static const char *data_path_to_record(lake *l) {
+    if (store_is_local(l->data_path))
+        return l->data_path;
+    const char *recorded = lake_get_option(l, NULL, "data_path");
+    const bool stays = text_equal(bucket_path_normalize(l->arena, recorded), l->data_path);
+    return stays ? recorded : l->data_path_as_given;
+}
+
 status relocation_apply(relocation *r, const char *source_data_path, bool whole, error *err) {
     lake *l = r->lake;
     TRY(sql_bulk_finish(r->offered, err));
@@ -155,7 +165,7 @@ status relocation_apply(relocation *r, const char *source_data_path, bool whole,
                  SQL_ARGS(sql_text(source_data_path), sql_bool(whole)), err));
     TRY(run_all(l, PLAN, COUNT_OF(PLAN), err));
     TRY(run_all(l, REWRITE, COUNT_OF(REWRITE), err));
-    TRY(lake_set_option(l, "data_path", l->data_path, err));
+    TRY(lake_set_option(l, "data_path", data_path_to_record(l), err));
     return lake_load_tables(l, err);
 }
 

@@ -76,6 +76,8 @@ static status read_rule(project *p, arena *a, const node_entry *entry, error *er
         {"ca_file", &rule.ca_file},
         {"account_id", &rule.account_id},
         {"jurisdiction", &rule.jurisdiction},
+        {"kms_key_id", &rule.kms_key_id},
+        {"requester_pays", &rule.requester_pays},
     };
     const char *known[COUNT_OF(fields) + 1] = {0};
     for (size_t i = 0; i < COUNT_OF(fields); i++)

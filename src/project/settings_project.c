@@ -115,7 +115,8 @@ status settings_check_data_path(const settings *s, const lake *l, error *err) {
                                   l->catalog_file ? path_folder(a, l->catalog_file) : ""};
     for (size_t i = 0; i < COUNT_OF(starts); i++) {
         const char *path = project_path(a, &(project){.folder = starts[i]}, folder);
-        if (store_resolve(&path, a, l->store, path, err) == OK && text_equal(path, l->data_path))
+        if (store_resolve(&path, a, l->store, path, err) == OK &&
+            text_equal(path, bucket_path_normalize(a, l->data_path)))
             return OK;
     }
     return fail(err, INVALID,
@@ -135,6 +136,8 @@ static status find_secret(storage_rule *out, arena *a, const char *path, error *
                           .region = sql_secret_value(a, &secret, "region"),
                           .endpoint = sql_secret_value(a, &secret, "endpoint"),
                           .url_style = sql_secret_value(a, &secret, "url_style"),
+                          .kms_key_id = sql_secret_value(a, &secret, "kms_key_id"),
+                          .requester_pays = sql_secret_value(a, &secret, "requester_pays"),
                           .use_ssl = sql_secret_value(a, &secret, "use_ssl")};
     return OK;
 }

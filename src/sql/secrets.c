@@ -21,7 +21,8 @@ static bool has_secrets(const char *folder) {
 
 static status query_secrets(sql_rows **rows, arena *work, const char *path, error *err) {
     static const char query[] = "SELECT name, prefix, secret_string FROM"
-                                " (SELECT name, type, unnest(scope) AS prefix, secret_string"
+                                " (SELECT name, type, secret_string,"
+                                "   regexp_replace(unnest(scope), '^s3[an]:', 's3:') AS prefix"
                                 "  FROM duckdb_secrets(redact = false))"
                                 " WHERE type IN ('s3', 'r2', 'gcs') AND starts_with(?, prefix)"
                                 " ORDER BY length(prefix) DESC, name LIMIT 1";

@@ -3,6 +3,7 @@
 #include "store/credentials.h"
 
 #include "base/text.h"
+#include "base/units.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,10 +23,8 @@ const char *bucket_path_split(bucket_service *service, const char *path) {
     static const struct {
         const char *scheme;
         bucket_service service;
-    } schemes[] = {{"s3://", SERVICE_S3},
-                   {"r2://", SERVICE_R2},
-                   {"gs://", SERVICE_GCS},
-                   {"gcs://", SERVICE_GCS}};
+    } schemes[] = {{"s3://", SERVICE_S3}, {"s3a://", SERVICE_S3}, {"s3n://", SERVICE_S3},
+                   {"r2://", SERVICE_R2}, {"gs://", SERVICE_GCS}, {"gcs://", SERVICE_GCS}};
     for (size_t i = 0; i < COUNT_OF(schemes); i++) {
         if (strncasecmp(path, schemes[i].scheme, strlen(schemes[i].scheme)) == 0) {
             *service = schemes[i].service;
@@ -33,6 +32,24 @@ const char *bucket_path_split(bucket_service *service, const char *path) {
         }
     }
     return NULL;
+}
+
+const char *bucket_path_normalize(arena *a, const char *path) {
+    bucket_service service;
+    const char *place = path ? bucket_path_split(&service, path) : NULL;
+    const bool is_hadoop = place && service == SERVICE_S3 && path[strlen("s3")] != ':';
+    return is_hadoop ? arena_printf(a, "s3://%s", place) : path;
+}
+
+text_list bucket_path_spellings(arena *a, const char *path) {
+    text_list spellings = {0};
+    path = bucket_path_normalize(a, path);
+    LIST_ADD(a, &spellings, path);
+    if (text_starts_with(path, "s3://")) {
+        LIST_ADD(a, &spellings, arena_printf(a, "s3a%s", path + strlen("s3")));
+        LIST_ADD(a, &spellings, arena_printf(a, "s3n%s", path + strlen("s3")));
+    }
+    return spellings;
 }
 
 /* A bucket's name must match whole: the keys for "logs" are not for "logs-archive". */
@@ -66,6 +83,7 @@ typedef struct search {
     storage_rule rule; /* empty if none fits */
     aws_profile profile;
     credential_recipe recipe;
+    storage_rule secret; /* DuckDB's for the path; empty if there is none, or it was not needed */
 } search;
 
 static status use_keys(search *s, credentials keys, const char *origin, error *err) {
@@ -142,14 +160,20 @@ static status try_role(search *s, error *err) {
     return use_role(s, access_variable(s->arena, "DREDGE_AWS_ROLE"), "DREDGE_AWS_ROLE", err);
 }
 
+static status read_secret(search *s, error *err) {
+    if (!s->settings->find_secret)
+        return NOT_FOUND;
+    return s->settings->find_secret(&s->secret, s->arena, bucket_path_normalize(s->arena, s->path),
+                                    err);
+}
+
 /* A secret also says where its bucket is, as far as the rule does not. */
 static status try_secret(search *s, error *err) {
-    storage_rule secret = {0}, *rule = &s->rule;
-    const status found = s->settings->find_secret
-                             ? s->settings->find_secret(&secret, s->arena, s->path, err)
-                             : NOT_FOUND;
+    const status found = read_secret(s, err);
     if (found != OK)
         return found == NOT_FOUND ? OK : found;
+    const storage_rule secret = s->secret;
+    storage_rule *rule = &s->rule;
     if (!rule->endpoint && !rule->account_id) {
         rule->endpoint = secret.endpoint;
         rule->account_id = secret.account_id;
@@ -177,16 +201,66 @@ static status find_recipe(search *s, error *err) {
                 s->path, s->profile.name, s->profile.credentials_file, s->profile.config_file);
 }
 
+/* DuckDB's variable names no scheme, and has another variable for that. */
+static const char *duckdb_endpoint(arena *a) {
+    const char *endpoint = access_variable(a, "DUCKDB_S3_ENDPOINT");
+    const char *use_ssl = access_variable(a, "DUCKDB_S3_USE_SSL");
+    bool tls = true;
+    error unclear; /* which leaves TLS on */
+    if (!endpoint || !use_ssl || parse_switch(&tls, use_ssl, &unclear) != OK || tls)
+        return endpoint;
+    return strstr(endpoint, "://") ? endpoint : arena_printf(a, "http://%s", endpoint);
+}
+
 static storage_rule read_ambient(arena *a, const aws_profile *profile) {
     const char *region =
         either(access_variable(a, "AWS_REGION"), access_variable(a, "AWS_DEFAULT_REGION"));
     const char *endpoint =
         either(access_variable(a, "AWS_ENDPOINT_URL_S3"), access_variable(a, "AWS_ENDPOINT_URL"));
-    return (storage_rule){.source = endpoint || !profile->endpoint ? "AWS_ENDPOINT_URL"
-                                                                   : profile->config_file,
+    const char *other_source = profile->endpoint ? profile->config_file : "DUCKDB_S3_ENDPOINT";
+    return (storage_rule){.source = endpoint ? "AWS_ENDPOINT_URL" : other_source,
                           .region = either(region, profile->region),
-                          .endpoint = either(endpoint, profile->endpoint),
+                          .endpoint =
+                              either(endpoint, either(profile->endpoint, duckdb_endpoint(a))),
                           .ca_file = either(access_variable(a, "AWS_CA_BUNDLE"), profile->ca_file)};
+}
+
+/* DuckDB's writers follow their secret, so what it asks of the same service holds for dredge too,
+ * whoever's keys dredge uses. Secrets that cannot be read do not stop one who has other keys. */
+static bool secret_applies(search *s, const bucket_access *access, const storage_rule *ambient) {
+    if (s->secret.source)
+        return true;
+    error ignored;
+    if (read_secret(s, &ignored) != OK)
+        return false;
+    s->secret.region = access->region;
+    bucket_access its;
+    return endpoint_choose(&its, s->arena, s->path, &s->secret, ambient, &ignored) == OK &&
+           bucket_same_endpoint(&its, access);
+}
+
+/* The headers that a bucket may insist on: by the rule, the secret, or DuckDB's variables. */
+static status choose_headers(bucket_access *out, search *s, const storage_rule *ambient,
+                             error *err) {
+    storage_rule sources[3] = {s->rule};
+    if (secret_applies(s, out, ambient))
+        sources[1] = s->secret;
+    if (out->service == SERVICE_S3)
+        sources[2] =
+            (storage_rule){.source = "the DUCKDB_S3_* variables",
+                           .kms_key_id = access_variable(s->arena, "DUCKDB_S3_KMS_KEY_ID"),
+                           .requester_pays = access_variable(s->arena, "DUCKDB_S3_REQUESTER_PAYS")};
+    for (size_t i = COUNT_OF(sources); i-- > 0;) {
+        const storage_rule *from = &sources[i];
+        if (from->kms_key_id && strpbrk(from->kms_key_id, " \t\r\n"))
+            return fail(err, INVALID, "%s: kms_key_id holds a space; give a key's id, ARN or alias",
+                        from->source);
+        out->kms_key_id = either(from->kms_key_id, out->kms_key_id);
+        if (from->requester_pays &&
+            parse_switch(&out->requester_pays, from->requester_pays, err) != OK)
+            return fail_within(err, "%s: requester_pays", from->source);
+    }
+    return OK;
 }
 
 status bucket_access_open(bucket_access *out, arena *a, const storage_settings *settings,
@@ -206,6 +280,7 @@ status bucket_access_open(bucket_access *out, arena *a, const storage_settings *
         ambient.endpoint = either(s.profile.endpoint, ambient.endpoint);
     }
     TRY(endpoint_choose(out, a, path, &s.rule, &ambient, err));
+    TRY(choose_headers(out, &s, &ambient, err));
     s.recipe.region = out->region;
     s.recipe.ca_file = out->ca_file;
     out->origin = s.recipe.origin = either(s.recipe.origin, "the storage settings");

@@ -13,6 +13,7 @@ typedef struct storage_rule {
     const char *role; /* "container" or "instance"; never tried unless asked for */
     const char *region, *endpoint, *url_style, *use_ssl, *ca_file;
     const char *account_id, *jurisdiction;
+    const char *kms_key_id, *requester_pays;
     const char *problem; /* why it cannot be used, which is an error only for a path that it fits */
 } storage_rule;
 
@@ -20,7 +21,7 @@ typedef LIST(storage_rule) storage_rules;
 
 typedef struct storage_settings {
     storage_rules rules; /* the longest prefix wins */
-    /* Asked only when nothing else gives credentials. NOT_FOUND if it has none for the path. */
+    /* Its keys count only if nothing else gives any. NOT_FOUND if it has none for the path. */
     status (*find_secret)(storage_rule *out, arena *a, const char *path, error *err);
 } storage_settings;
 
@@ -32,22 +33,31 @@ typedef enum bucket_service {
 
 typedef struct bucket_access {
     bucket_service service;
-    const char *host; /* of the service, with its port if it has one, and without the bucket */
+    const char *host;      /* of the service, with its port if it has one, and without the bucket */
+    const char *base_path; /* of the endpoint: "", or like "/storage/s3" */
     const char *region;
-    bool tls, path_style;
-    const char *ca_file; /* or NULL */
-    const char *origin;  /* of the credentials, in words: "the AWS_* variables" */
+    bool tls, path_style, requester_pays;
+    const char *kms_key_id; /* that encrypts new objects, or NULL */
+    const char *ca_file;    /* or NULL */
+    const char *origin;     /* of the credentials, in words: "the AWS_* variables" */
     struct credential_source *credentials;
 } bucket_access;
 
 /* What follows the scheme, or NULL if the path is in no bucket. */
 const char *bucket_path_split(bucket_service *service, const char *path);
+/* With s3:// in place of Hadoop's s3a:// or s3n://, so that paths can be compared as text. Any
+ * other path, and NULL, is returned as it is. */
+const char *bucket_path_normalize(arena *a, const char *path);
+/* The path in each scheme that means the same, the normalized one first. */
+text_list bucket_path_spellings(arena *a, const char *path);
 /* Paths for which this gives the same rule (or NULL), in the same bucket, can share an access. */
 const storage_rule *storage_rule_for(const storage_settings *settings, const char *path);
-/* For an s3://, r2://, gs:// or gcs:// path. It ends with the arena. It makes no request. DENIED
+/* For a path in a bucket. It ends with the arena. It makes no request. DENIED
  * if there are no credentials; neither this nor bucket_credentials is ever NOT_FOUND. */
 status bucket_access_open(bucket_access *out, arena *a, const storage_settings *settings,
                           const char *path, error *err);
+
+bool bucket_same_endpoint(const bucket_access *one, const bucket_access *other);
 
 typedef struct credentials {
     const char *key_id, *secret, *session_token; /* the last may be NULL */

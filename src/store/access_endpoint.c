@@ -28,10 +28,15 @@ static status read_endpoint(bucket_access *out, arena *a, const storage_rule *fr
     }
     const size_t host_bytes = strcspn(text, "/");
     out->host = arena_strndup(a, text, host_bytes);
-    if (!consists_of(out->host, ANY_NAME ".:[]") || (text[host_bytes] && text[host_bytes + 1]))
+    char *path = arena_strdup(a, text + host_bytes);
+    if (text_ends_with(path, "/"))
+        path[strlen(path) - 1] = '\0';
+    out->base_path = path;
+    if (!consists_of(out->host, ANY_NAME ".:[]") || path[strspn(path, ANY_NAME "./~")] ||
+        strstr(text, "//") || strstr(path, "/.."))
         return fail(err, INVALID,
-                    "%s: the endpoint must be like https://host or http://host:9000, without a "
-                    "user, a bucket or a path",
+                    "%s: the endpoint must be like https://host, http://host:9000 or "
+                    "https://host/path, without a user, a bucket or a query",
                     from->source);
     return OK;
 }
@@ -91,9 +96,13 @@ static status choose_style(bucket_access *out, const storage_rule *rule, error *
     return OK;
 }
 
+bool bucket_same_endpoint(const bucket_access *one, const bucket_access *other) {
+    return text_equal(one->host, other->host) && text_equal(one->base_path, other->base_path);
+}
+
 status endpoint_choose(bucket_access *out, arena *a, const char *path, const storage_rule *rule,
                        const storage_rule *ambient, error *err) {
-    *out = (bucket_access){.tls = true, .path_style = true};
+    *out = (bucket_access){.base_path = "", .tls = true, .path_style = true};
     const char *place = bucket_path_split(&out->service, path);
     if (!place)
         return fail(err, UNSUPPORTED, "%s is not an s3://, r2:// or gs:// path", path);
@@ -104,12 +113,17 @@ status endpoint_choose(bucket_access *out, arena *a, const char *path, const sto
     if (tls_asked && !out->tls)
         return fail(err, INVALID, "%s: use_ssl is on, but the endpoint starts with http://",
                     rule->source);
+    const char *bucket = arena_strndup(a, place, strcspn(place, "/"));
+    /* Consoles show such addresses, and through one every object would seem to be missing. */
+    if (*out->base_path && text_equal(out->base_path + 1, bucket))
+        return fail(err, INVALID, "%s: the endpoint ends in the bucket's name; leave that out",
+                    rule->endpoint ? rule->source : ambient->source);
     TRY(choose_region(out, rule, ambient, err));
     if (!out->host || text_equal(out->host, AWS_HOST)) {
         out->host = arena_printf(a, "s3.%s.amazonaws.com%s", out->region,
                                  text_starts_with(out->region, "cn-") ? ".cn" : "");
         /* AWS's certificate covers no bucket with a dot in its name. */
-        out->path_style = !consists_of(arena_strndup(a, place, strcspn(place, "/")), LOWER_NAME);
+        out->path_style = !consists_of(bucket, LOWER_NAME);
     }
     out->ca_file = rule->ca_file ? rule->ca_file : ambient->ca_file;
     if (out->tls && out->ca_file && access(out->ca_file, R_OK) != 0)

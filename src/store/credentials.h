@@ -59,7 +59,7 @@ status aws_profile_read(aws_profile *out, arena *a, const char *name, error *err
 /* Leaves `fetch` NULL if the profile has no credentials. */
 status aws_profile_recipe(credential_recipe *out, arena *a, const aws_profile *profile, error *err);
 
-/* Sets all but `origin` and `credentials`. `ambient` is what the environment and the profile say,
+/* Sets where the bucket is. `ambient` is what the environment and the profile say,
  * and yields to `rule`. */
 status endpoint_choose(bucket_access *out, arena *a, const char *path, const storage_rule *rule,
                        const storage_rule *ambient, error *err);

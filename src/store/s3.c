@@ -66,7 +66,7 @@ static status s3_resolve(const char **resolved, arena *a, store_driver *d, const
     (void)d;
     const char *key;
     TRY(find_key(&key, path, err));
-    *resolved = arena_strdup(a, path);
+    *resolved = arena_strdup(a, bucket_path_normalize(a, path));
     return OK;
 }
 

@@ -60,7 +60,8 @@ typedef struct s3_request {
     const char *method;
     const char *verb; /* for "cannot <verb> <path>" */
     s3_place place;
-    bool of_bucket; /* the key is only for messages */
+    bool of_bucket;       /* the key is only for messages */
+    bool pays_for_source; /* of a copy, whose bucket charges the requester */
     s3_fields query, headers;
     const char *body;
     /* The part of a local file that a PUT sends or a GET fills. */

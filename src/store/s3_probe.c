@@ -49,8 +49,8 @@ status s3_probe(bucket_probe *out, arena *a, store_driver *d, const char *folder
     const status result = s3_call(&r, self, true, err);
     const char *region = place.bucket->region;
     *out = (bucket_probe){
-        .endpoint = arena_printf(a, "%s://%s", access->tls ? "https" : "http",
-                                 s3_host(a, place.bucket, region)),
+        .endpoint = arena_printf(a, "%s://%s%s", access->tls ? "https" : "http",
+                                 s3_host(a, place.bucket, region), access->base_path),
         .region = arena_strdup(a, access->region),
         .credentials_origin = arena_strdup(a, access->origin),
         .actual_region = text_equal(region, access->region) ? NULL : arena_strdup(a, region),

@@ -169,14 +169,14 @@ static void address_request(s3_signing *out, s3_request *r) {
     arena *a = &r->arena;
     const s3_bucket *bucket = r->place.bucket;
     const char *key = r->of_bucket ? "" : s3_encode_key(a, r->place.key);
-    const char *host = s3_host(a, bucket, out->region);
+    const char *host = s3_host(a, bucket, out->region), *base = bucket->access.base_path;
     /* A wildcard certificate does not cover a name with dots. */
     if (bucket->access.path_style || (bucket->access.tls && strchr(bucket->name, '.'))) {
         out->host = host;
-        out->path = arena_printf(a, "/%s%s%s", bucket->name, *key ? "/" : "", key);
+        out->path = arena_printf(a, "%s/%s%s%s", base, bucket->name, *key ? "/" : "", key);
     } else {
         out->host = arena_printf(a, "%s.%s", bucket->name, host);
-        out->path = arena_printf(a, "/%s", key);
+        out->path = arena_printf(a, "%s/%s", base, key);
     }
     out->query = s3_encode_query(a, &r->query);
 }
@@ -192,6 +192,8 @@ static status make_headers(s3_transfer *t, const s3_signing *signing, error *err
     s3_fields headers = {0};
     for (size_t i = 0; i < r->headers.count; i++)
         LIST_ADD(&r->arena, &headers, r->headers.items[i]);
+    if (r->place.bucket->access.requester_pays || r->pays_for_source)
+        LIST_ADD(&r->arena, &headers, (s3_field){"x-amz-request-payer", "requester"});
     if (has_payload(r) && (r->body || r->file))
         TRY(add_digest(&headers, t, err));
     s3_sign(&headers, &r->arena, signing);

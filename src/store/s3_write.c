@@ -19,6 +19,7 @@ enum {
 typedef struct new_object {
     s3_place place;
     const char *file, *source; /* one of them; the source is "/bucket/key", encoded */
+    bool source_charges;       /* the requester */
     int64_t bytes;
     int64_t part_bytes;    /* fixed first: R2 rejects unequal parts, and only at completion */
     size_t parts;          /* 0 if one request does it all */
@@ -43,6 +44,7 @@ static void begin_request(s3_request *r, const char *method, new_object *o) {
     *r = (s3_request){.method = method, .verb = "write", .place = o->place, .subject = o};
     if (o->source)
         r->verb = "copy to";
+    r->pays_for_source = o->source_charges;
     if (o->upload_id)
         s3_add_query(r, "uploadId", o->upload_id);
 }
@@ -62,12 +64,22 @@ static void add_content(s3_request *r, const new_object *o, int64_t offset, int6
             arena_printf(&r->arena, "bytes=%" PRId64 "-%" PRId64, offset, offset + bytes - 1));
 }
 
+/* Only for the request that starts an object: S3 refuses these headers on its parts. */
+static void add_encryption(s3_request *r) {
+    const char *key = r->place.bucket->access.kms_key_id;
+    if (!key)
+        return;
+    s3_add_header(r, "x-amz-server-side-encryption", "aws:kms");
+    s3_add_header(r, "x-amz-server-side-encryption-aws-kms-key-id", key);
+}
+
 static bool next_start(s3_request *r, void *context) {
     writing *w = context;
     if (w->at == w->count)
         return false;
     new_object *o = &w->objects[w->at++];
     begin_request(r, o->parts ? "POST" : "PUT", o);
+    add_encryption(r);
     if (o->parts) {
         s3_add_query(r, "uploads", "");
         r->expected_root = "InitiateMultipartUploadResult";
@@ -218,7 +230,8 @@ static status check_one_account(arena *a, const s3_bucket *from, const s3_bucket
     credentials reader, writer;
     TRY(bucket_credentials(&reader, a, &from->access, false, err));
     TRY(bucket_credentials(&writer, a, &to->access, false, err));
-    if (text_equal(from->access.host, to->access.host) && text_equal(reader.key_id, writer.key_id))
+    if (bucket_same_endpoint(&from->access, &to->access) &&
+        text_equal(reader.key_id, writer.key_id))
         return OK;
     return fail(err, UNSUPPORTED, "%s and %s are not of one service and account", from->root,
                 to->root);
@@ -231,6 +244,7 @@ static status plan_copy(new_object *o, arena *a, s3_driver *self, const store_pa
     TRY(s3_locate(&o->place, self, pair->target, err));
     TRY(check_one_account(a, from.bucket, o->place.bucket, err));
     o->source = arena_printf(a, "/%s/%s", from.bucket->name, s3_encode_key(a, from.key));
+    o->source_charges = from.bucket->access.requester_pays;
     o->bytes = pair->bytes;
     /* GCS copies any size at once, and cannot copy parts. */
     if (o->bytes <= COPY_PART_BYTES || from.bucket->access.service == SERVICE_GCS)

@@ -38,10 +38,9 @@ bool store_is_local(const char *path) {
 }
 
 static store_driver *driver_of(const store *s, const char *path) {
-    static const char *const schemes[] = {"s3://", "r2://", "gs://", "gcs://"};
-    for (size_t i = 0; i < COUNT_OF(schemes); i++)
-        if (strncasecmp(path, schemes[i], strlen(schemes[i])) == 0)
-            return s->buckets;
+    bucket_service service;
+    if (bucket_path_split(&service, path))
+        return s->buckets;
     return store_is_local(path) ? s->local : NULL;
 }
 

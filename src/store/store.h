@@ -22,7 +22,8 @@ store *store_open(arena *a, const store_config *config); /* ends with the arena 
 bool store_is_local(const char *path);
 
 /* One spelling for each place. A local path becomes absolute, and the folders above its last name
- * are resolved as far as they exist; a final slash stays. An object's key is left exactly as is. */
+ * are resolved as far as they exist; a final slash stays. An object's key is left exactly as is,
+ * and its scheme is that of bucket_path_normalize. */
 status store_resolve(const char **resolved, arena *a, store *s, const char *path, error *err);
 
 typedef struct store_object {
