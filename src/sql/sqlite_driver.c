@@ -1,7 +1,9 @@
 /* The SQLite driver. It sets no busy timeout: a connection that waits inside SQLite keeps a pending
  * lock, which makes DuckLake's writers fail. Waiting happens outside, with no lock held. */
 #include "base/buffer.h"
+#include "base/text.h"
 #include "sql/driver.h"
+#include "sql/sqlite_wal.h"
 
 #include <errno.h>
 #include <sqlite3.h>
@@ -9,8 +11,17 @@
 
 static const char touch_query[] = "SELECT 1 FROM sqlite_master LIMIT 1";
 
+typedef struct sqlite_session {
+    sqlite3 *handle;
+    wal_gate *gate; /* NULL unless the file is in WAL mode and may be written */
+} sqlite_session;
+
+static sqlite3 *handle_of(const sql *db) {
+    return ((const sqlite_session *)db->connection)->handle;
+}
+
 static status fail_sqlite(sql *db, error *err) {
-    sqlite3 *connection = db->connection;
+    sqlite3 *connection = handle_of(db);
     const char *path = db->config.target ? db->config.target : "SQLite";
     const char *message = sqlite3_errmsg(connection);
     const int code = sqlite3_extended_errcode(connection);
@@ -82,7 +93,7 @@ static sql_value column_value(char real[REAL_TEXT_BYTES], sqlite3_stmt *statemen
 
 static status prepare(sqlite3_stmt **out, sql *db, const char *text, error *err) {
     const char *rest = NULL;
-    if (sqlite3_prepare_v2(db->connection, text, -1, out, &rest) != SQLITE_OK)
+    if (sqlite3_prepare_v2(handle_of(db), text, -1, out, &rest) != SQLITE_OK)
         return fail_sqlite(db, err);
     while (*rest == ';' || *rest == ' ' || *rest == '\n')
         rest++;
@@ -108,16 +119,22 @@ static status execute(sql *db, sqlite3_stmt *statement, sql_args args, sql_rows 
     }
     if (step != SQLITE_DONE)
         return fail_sqlite(db, err);
-    db->changed_rows = sqlite3_changes(db->connection);
+    db->changed_rows = sqlite3_changes(handle_of(db));
     return OK;
 }
 
 static status run(sql *db, const char *text, sql_args args, sql_rows *rows, error *err) {
+    const sqlite_session *session = db->connection;
     sqlite3_stmt *statement = NULL;
     status result = prepare(&statement, db, text, err);
+    if (result == OK && session->gate && sqlite3_get_autocommit(session->handle) &&
+        !sqlite3_stmt_readonly(statement))
+        wal_gate_close(session->gate);
     if (result == OK)
         result = execute(db, statement, args, rows, err);
     sqlite3_finalize(statement);
+    if (session->gate && sqlite3_get_autocommit(session->handle))
+        wal_gate_open(session->gate);
     return result;
 }
 
@@ -135,7 +152,7 @@ static status insert_each(sql *db, sqlite3_stmt *statement, sql_rows *rows, erro
 
 static status insert(sql *db, const char *into, sql_rows *rows, error *err) {
     if (!db->in_transaction)
-        TRY(run(db, "BEGIN", SQL_NO_ARGS, NULL, err));
+        TRY(run(db, "BEGIN EXCLUSIVE", SQL_NO_ARGS, NULL, err));
     arena a = {0};
     buffer text = {.arena = &a};
     buffer_printf(&text, "INSERT INTO %s VALUES (?", into);
@@ -151,7 +168,7 @@ static status insert(sql *db, const char *into, sql_rows *rows, error *err) {
     if (result == OK && !db->in_transaction)
         result = run(db, "COMMIT", SQL_NO_ARGS, NULL, err);
     if (result != OK && !db->in_transaction)
-        sqlite3_exec(db->connection, "ROLLBACK", NULL, NULL, NULL);
+        (void)run(db, "ROLLBACK", SQL_NO_ARGS, NULL, &(error){0});
     return result;
 }
 
@@ -170,7 +187,7 @@ static status begin(sql *db, sql_access access, error *err) {
 
 static status commit(sql *db, error *err) {
     const status result = driver_exec(db, "COMMIT", err);
-    if (result != OK && sqlite3_errcode(db->connection) == SQLITE_IOERR)
+    if (result != OK && sqlite3_errcode(handle_of(db)) == SQLITE_IOERR)
         return fail(err, IN_DOUBT, "a commit may not have been saved: %s", err->message);
     return result;
 }
@@ -189,6 +206,15 @@ static status slice_start(int64_t *start, sql *db, const char *table, int64_t en
     return result;
 }
 
+static status make_gate(sql *db, error *err) {
+    sqlite_session *session = db->connection;
+    sql_rows *mode = NULL;
+    TRY(driver_query(&mode, &db->memory, db, "PRAGMA journal_mode", SQL_NO_ARGS, err));
+    if (rows_next(mode) && text_equal(rows_text(mode, 0), "wal"))
+        session->gate = wal_gate_of(&db->memory, session->handle);
+    return OK;
+}
+
 static status open_file(sql *db, error *err) {
     const sql_config *config = &db->config;
     if (config->schema && strcasecmp(config->schema, "main") != 0)
@@ -200,21 +226,30 @@ static status open_file(sql *db, error *err) {
     sqlite3 *connection = NULL;
     const int opened = sqlite3_open_v2(config->target ? config->target : "", &connection,
                                        flags | SQLITE_OPEN_NOMUTEX, NULL);
-    db->connection = connection;
+    sqlite_session *session = NEW(&db->memory, sqlite_session);
+    session->handle = connection;
+    db->connection = session;
     if (opened != SQLITE_OK)
         return fail_sqlite(db, err);
     /* Otherwise the quoted name of a missing column would pass for text. */
     sqlite3_db_config(connection, SQLITE_DBCONFIG_DQS_DML, 0, NULL);
     sqlite3_db_config(connection, SQLITE_DBCONFIG_DQS_DDL, 0, NULL);
     TRY(driver_exec(db, touch_query, err));
-    if (!config->disposable)
-        return driver_exec(db, "PRAGMA synchronous = FULL", err);
+    if (!config->disposable) {
+        TRY(driver_exec(db, "PRAGMA synchronous = FULL", err));
+        return config->read_only ? OK : make_gate(db, err);
+    }
     TRY(driver_exec(db, "PRAGMA journal_mode = MEMORY", err));
     return driver_exec(db, "PRAGMA synchronous = OFF", err);
 }
 
 static void close_file(sql *db) {
-    sqlite3_close(db->connection);
+    const sqlite_session *session = db->connection;
+    if (!session)
+        return;
+    if (session->gate) /* a transaction may have been left to end with the connection */
+        (void)run(db, "ROLLBACK", SQL_NO_ARGS, NULL, &(error){0});
+    sqlite3_close(session->handle);
     db->connection = NULL;
 }
 
