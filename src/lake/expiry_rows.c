@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "lake/inlined.h"
+#include "lake/ownership.h"
 #include "lake/transaction.h"
 
 #include <inttypes.h>
@@ -105,9 +106,7 @@ static status write_table_removal(lake *l, arena *a, void *context, error *err) 
         const inlined_table *table = &batch->inlined->items[i];
         if (table->table_id >= batch->ids[0] && table->table_id <= batch->ids[batch->count - 1] &&
             lake_table_is_dead(batch->remains, table->table_id))
-            TRY(sql_exec(l->db,
-                         arena_printf(a, "DROP TABLE IF EXISTS %s", sql_quote_name(a, table->name)),
-                         SQL_NO_ARGS, err));
+            TRY(lake_drop_table(l, a, table->name, err));
     }
     return OK;
 }

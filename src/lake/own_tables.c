@@ -2,6 +2,7 @@
 #include "lake/own_tables.h"
 
 #include "base/text.h"
+#include "lake/ownership.h"
 #include "lake/transaction.h"
 
 #include <inttypes.h>
@@ -37,15 +38,12 @@ status lake_find_own_table(bool *exists, lake *l, const own_table *table, error 
 
 static status write_table(lake *l, arena *a, void *context, error *err) {
     const own_table *table = context;
-    TRY(sql_exec(l->db, "CREATE TABLE IF NOT EXISTS dredge_format (version BIGINT)", SQL_NO_ARGS,
-                 err));
+    TRY(lake_create_table(l, a, "dredge_format", "version BIGINT", err));
     TRY(sql_exec(l->db,
                  "INSERT INTO dredge_format (version) SELECT CAST(? AS BIGINT)"
                  " WHERE NOT EXISTS (SELECT 1 FROM dredge_format)",
                  SQL_ARGS(sql_int(OWN_FORMAT_VERSION)), err));
-    return sql_exec(
-        l->db, arena_printf(a, "CREATE TABLE IF NOT EXISTS %s (%s)", table->name, table->columns),
-        SQL_NO_ARGS, err);
+    return lake_create_table(l, a, table->name, table->columns, err);
 }
 
 status lake_create_own_table(lake *l, const own_table *table, error *err) {

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "lake/transaction.h"
+#include "sql/postgres_extras.h"
 
 #include <inttypes.h>
 
@@ -245,32 +246,12 @@ static status write_repairs(lake *l, arena *a, void *context, error *err) {
     return OK;
 }
 
-/* An interrupted build leaves an invalid index under the name. */
-static status build_index(sql *db, arena *a, const stats_index *index, error *err) {
-    TRY(sql_exec(db, arena_printf(a, "DROP INDEX CONCURRENTLY IF EXISTS %s", index->name),
-                 SQL_NO_ARGS, err));
-    return sql_exec(db,
-                    arena_printf(a,
-                                 "CREATE INDEX CONCURRENTLY %s ON ducklake_file_column_stats (%s)",
-                                 index->name, index->columns),
-                    SQL_NO_ARGS, err);
-}
-
-/* A concurrent build waits for open transactions, far beyond the session's lock timeout. */
-static status build_indexes(repair_plan *p, error *err) {
-    static const char set_timeout[] = "SELECT set_config('lock_timeout', ?, false)";
-    sql *db = p->lake->db;
-    sql_rows *usual;
-    TRY(sql_query(&usual, p->arena, db, "SELECT current_setting('lock_timeout')", SQL_NO_ARGS,
-                  err));
-    TRY(sql_exec(db, set_timeout, SQL_ARGS(sql_text("10min")), err));
-    for (size_t i = 0; i < p->indexes.count; i++)
-        TRY(build_index(db, p->arena, &p->indexes.items[i], err));
-    return rows_next(usual) ? sql_exec(db, set_timeout, SQL_ARGS(rows_value(usual, 0)), err) : OK;
-}
-
 status lake_apply_repairs(repair_plan *p, error *err) {
     if (p->commits || p->edits.count > 0)
         TRY(lake_write(p->lake, write_repairs, p, err));
-    return p->indexes.count > 0 ? build_indexes(p, err) : OK;
+    for (size_t i = 0; i < p->indexes.count; i++)
+        TRY(sql_postgres_build_index(p->lake->db, p->arena, p->indexes.items[i].name,
+                                     "ducklake_file_column_stats", p->indexes.items[i].columns,
+                                     err));
+    return OK;
 }

@@ -120,7 +120,7 @@ static status import_table(sql *db, arena *a, sql *duckdb, const char *name, err
 static status create_schema(sql *db, arena *a, const char *schema, error *err) {
     const char *name = sql_quote_name(a, schema);
     TRY(sql_exec(db, arena_printf(a, "CREATE SCHEMA %s", name), SQL_NO_ARGS, err));
-    const char *enter = sql_dialect_of(db) == SQL_POSTGRES ? "SET search_path =" : "USE";
+    const char *enter = sql_dialect_of(db) == SQL_POSTGRES ? "SET LOCAL search_path =" : "USE";
     return sql_exec(db, arena_printf(a, "%s %s", enter, name), SQL_NO_ARGS, err);
 }
 

@@ -1,19 +1,16 @@
-/* The PostgreSQL driver's sessions, transactions and lock. No error quotes the connection string.
- */
+/* The PostgreSQL driver's connection, settings and transactions. */
 #include "base/clock.h"
 #include "base/crypto.h"
 #include "base/text.h"
 #include "sql/postgres.h"
+#include "sql/postgres_extras.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* A quarter of the time after which the server looks for a deadlock and picks a victim, so that
- * dredge has given way before a writer can be picked. */
-#define SHORT_LOCK_TIMEOUT                                                                         \
-    "(SELECT greatest(1, least(250, setting::int / 4))::text FROM pg_catalog.pg_settings "         \
-    "WHERE name = 'deadlock_timeout')"
-#define STARTED_US "(extract(epoch FROM backend_start) * 1000000)::bigint"
+/* A session that has been idle for longer may have been ended by the server. */
+static const int64_t surely_awake_us = 100 * MILLISECOND_US;
 
 static void ignore_notice(void *context, const char *message) {
     (void)context;
@@ -32,7 +29,9 @@ static bool may_misplace_password(const char *target, const PQconninfoOption *op
     return false;
 }
 
-static status connect_link(postgres_session *session, const char *target, error *err) {
+status postgres_connect(PGconn **link, const char *target, error *err) {
+    *link = NULL;
+    target = target ? target : "";
     PQconninfoOption *options = PQconninfoParse(target, NULL);
     if (!options)
         return fail(err, INVALID,
@@ -51,40 +50,69 @@ static status connect_link(postgres_session *session, const char *target, error 
                                 NULL};
     const char *const values[] = {
         timeout ? timeout : "10", "60", "10", target, "dredge", "UTF8", NULL};
-    session->link = PQconnectdbParams(keys, values, 1);
-    if (PQstatus(session->link) != CONNECTION_OK)
+    *link = PQconnectdbParams(keys, values, 1);
+    if (PQstatus(*link) != CONNECTION_OK)
         return driver_fail(err, FAILED, "cannot connect to PostgreSQL",
                            discreet ? "check the connection string; in a URL, write a password's "
                                       "@ as %40 and its / as %2F"
-                                    : PQerrorMessage(session->link));
-    PQsetNoticeProcessor(session->link, ignore_notice, NULL);
+                                    : PQerrorMessage(*link));
+    PQsetNoticeProcessor(*link, ignore_notice, NULL);
     return OK;
 }
 
-static status configure(sql *db, error *err) {
-    return driver_run(
-        db,
-        "SELECT set_config('TimeZone', 'UTC', false), "
-        "set_config('DateStyle', 'ISO, YMD', false), "
-        "set_config('IntervalStyle', 'postgres', false), "
-        "set_config('extra_float_digits', '3', false), "
-        "set_config('standard_conforming_strings', 'on', false), "
-        "set_config('jit', 'off', false), "
-        "set_config('lock_timeout', " SHORT_LOCK_TIMEOUT ", false), "
-        "CASE current_setting('synchronous_commit') WHEN 'off' "
-        "THEN set_config('synchronous_commit', 'on', false) END, "
-        "CASE WHEN ? THEN set_config('default_transaction_read_only', 'on', false) END",
-        SQL_ARGS(sql_bool(db->config.read_only)), NULL, err);
+static status reconnect(sql *db, int64_t patience_us, error *err) {
+    postgres_session *session = db->connection;
+    for (lock_wait wait = {.limit_us = patience_us};;) {
+        PQfinish(session->link);
+        if (postgres_connect(&session->link, db->config.target, err) == OK)
+            return OK;
+        TRY(lock_wait_pause(&wait, err));
+    }
 }
 
-/* Letter case matters only between schemas that differ in nothing else. */
-static status enter_schema(arena *a, sql *db, error *err) {
+status postgres_wake(sql *db, error *err) {
+    const postgres_session *session = db->connection;
+    if (PQtransactionStatus(session->link) == PQTRANS_IDLE &&
+        PQpipelineStatus(session->link) == PQ_PIPELINE_OFF &&
+        (clock_steady_us() - session->last_used_us < surely_awake_us ||
+         postgres_send(db, session->link, "SELECT 1", NULL, err) == OK))
+        return OK;
+    return reconnect(db, 10 * SECOND_US, err);
+}
+
+/* A stranger's temporary table would come first in a search path that did not name pg_temp. */
+static const char *settings_query(sql *db, const char *schema, int64_t lock_timeout_ms) {
+    arena *a = &db->memory;
+    const char *path = arena_printf(a, "%s, pg_temp", sql_quote_name(a, schema));
+    return arena_printf(a,
+                        "SELECT set_config('search_path', convert_from(decode('%s', 'hex'),"
+                        " 'UTF8'), true), set_config('TimeZone', 'UTC', true),"
+                        " set_config('DateStyle', 'ISO, YMD', true),"
+                        " set_config('IntervalStyle', 'postgres', true),"
+                        " set_config('extra_float_digits', '3', true),"
+                        " set_config('standard_conforming_strings', 'on', true),"
+                        " set_config('jit', 'off', true),"
+                        " set_config('lock_timeout', '%" PRId64 "', true),"
+                        " CASE current_setting('synchronous_commit') WHEN 'off'"
+                        " THEN set_config('synchronous_commit', 'on', true) END%s",
+                        hex_encode(a, path, strlen(path)), lock_timeout_ms,
+                        db->config.read_only ? ", set_config('transaction_read_only', 'on', true)"
+                                             : "");
+}
+
+/* Letter case matters only between schemas that differ in nothing else. The lock timeout is a
+ * quarter of the time after which the server looks for a deadlock and picks a victim, so that
+ * dredge has given way before a writer can be picked. */
+static status choose_settings(arena *a, sql *db, error *err) {
     postgres_session *session = db->connection;
-    const char *wanted = session->schema;
+    const char *wanted = db->config.schema ? db->config.schema : "public";
+    session->settings = settings_query(db, "pg_catalog", 0);
     sql_rows *rows = NULL;
     TRY(driver_query(&rows, a, db,
-                     "SELECT nspname, has_schema_privilege(oid, 'USAGE') FROM pg_namespace "
-                     "WHERE lower(nspname) = lower(?) ORDER BY nspname = ? DESC",
+                     "SELECT nspname, has_schema_privilege(oid, 'USAGE'),"
+                     " (SELECT greatest(1, least(250, setting::int / 4)) FROM pg_settings"
+                     " WHERE name = 'deadlock_timeout') FROM pg_namespace"
+                     " WHERE lower(nspname) = lower(?) ORDER BY nspname = ? DESC",
                      SQL_ARGS(sql_text(wanted), sql_text(wanted)), err));
     if (!rows_next(rows) || (rows_count(rows) > 1 && !text_equal(rows_text(rows, 0), wanted)))
         return fail(err, NOT_FOUND, "the database has no schema \"%s\"; check the metadata schema",
@@ -92,59 +120,20 @@ static status enter_schema(arena *a, sql *db, error *err) {
     if (!rows_bool(rows, 1))
         return fail(err, DENIED, "this user may not use the schema \"%s\"; grant it USAGE", wanted);
     session->schema = arena_strdup(&db->memory, rows_text(rows, 0));
-    return driver_run(db, "SELECT set_config('search_path', ?, false)",
-                      SQL_ARGS(sql_text(sql_quote_name(a, session->schema))), NULL, err);
-}
-
-static status identify(arena *a, sql *db, error *err) {
-    postgres_session *session = db->connection;
-    sql_rows *rows = NULL;
-    TRY(driver_query(&rows, a, db,
-                     "SELECT pid, " STARTED_US " FROM pg_stat_get_activity(pg_backend_pid())",
-                     SQL_NO_ARGS, err));
-    rows_next(rows);
-    session->process_id = rows_int(rows, 0);
-    session->started_us = rows_int(rows, 1);
+    session->settings = settings_query(db, session->schema, rows_int(rows, 2));
     return OK;
 }
 
-/* Ends the session that this one replaces, whose COMMIT might otherwise still be on its way. */
-static status end_old_session(sql *db, error *err) {
-    const postgres_session *session = db->connection;
-    for (lock_wait wait = {0}; session->process_id > 0;) {
-        int64_t found = NONE;
-        TRY(driver_query_int(
-            &found, db,
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity(?::int) "
-            "WHERE pid <> pg_backend_pid() AND application_name = 'dredge' "
-            "AND coalesce(" STARTED_US " = ?, true)",
-            SQL_ARGS(sql_int(session->process_id), sql_optional(session->started_us)), err));
-        if (found == NONE)
-            break;
-        error_set(err, IN_DOUBT,
-                  "dredge's lost PostgreSQL session has not ended; run dredge again");
-        TRY(lock_wait_pause(&wait, err));
-    }
-    return OK;
-}
-
-static status lock(sql *db, error *err) {
-    postgres_session *session = db->connection;
-    const char *name = arena_printf(&db->memory, "dredge:%s", session->schema);
-    const int64_t key = (int64_t)crypto_hash64(name, strlen(name));
-    /* The session of a holder that was just killed can outlive it for a moment. */
-    for (lock_wait wait = {.limit_us = SECOND_US};;) {
-        int64_t taken = 0;
-        TRY(driver_query_int(&taken, db, "SELECT pg_try_advisory_lock(?)", SQL_ARGS(sql_int(key)),
-                             err));
-        if (taken == 1) {
-            session->locked = true;
-            return OK;
-        }
-        error_set(err, LOCKED,
-                  "another dredge is running on this lake; try again when it has finished");
-        TRY(lock_wait_pause(&wait, err));
-    }
+static status open_session(sql *db, error *err) {
+    postgres_session *session = NEW(&db->memory, postgres_session);
+    db->connection = session;
+    session->write_token = postgres_new_token();
+    TRY(postgres_connect(&session->link, db->config.target, err));
+    session->last_used_us = clock_steady_us();
+    arena a = {0};
+    const status result = choose_settings(&a, db, err);
+    arena_free(&a);
+    return result;
 }
 
 static void close_session(sql *db) {
@@ -152,63 +141,85 @@ static void close_session(sql *db) {
     if (!session)
         return;
     PQfinish(session->link);
-    session->link = NULL;
+    postgres_lock_release(session->lock);
+    db->connection = NULL;
 }
 
-static status prepare_session(arena *a, sql *db, error *err) {
-    const postgres_session *session = db->connection;
-    TRY(configure(db, err));
-    TRY(enter_schema(a, db, err));
-    TRY(end_old_session(db, err));
-    TRY(identify(a, db, err));
-    return session->locked ? lock(db, err) : OK;
+int64_t postgres_new_token(void) {
+    uint64_t token;
+    crypto_random(&token, sizeof token);
+    return (int64_t)(token >> 1);
 }
 
-/* A session that is half set up, or lacks the lock that it had, is closed rather than used. */
-static status start_session(sql *db, int64_t patience_us, error *err) {
-    const char *target = db->config.target ? db->config.target : "";
-    status result = OK;
-    for (lock_wait wait = {.limit_us = patience_us};;) {
-        close_session(db);
-        result = connect_link(db->connection, target, err);
-        if (result == OK || patience_us == 0 || lock_wait_pause(&wait, err) != OK)
-            break;
+status postgres_end_holder(sql *db, int64_t token, error *err) {
+    for (lock_wait wait = {0};;) {
+        int64_t found = NONE;
+        TRY(driver_query_int(&found, db,
+                             "SELECT pg_terminate_backend(pid) FROM pg_locks"
+                             " WHERE locktype = 'advisory' AND objsubid = 1"
+                             " AND (classid::bigint << 32 | objid::bigint) = ?",
+                             SQL_ARGS(sql_int(token)), err));
+        if (found == NONE)
+            return OK;
+        error_set(err, IN_DOUBT,
+                  "dredge's lost PostgreSQL session has not ended; run dredge again");
+        TRY(lock_wait_pause(&wait, err));
     }
-    arena a = {0};
-    if (result == OK)
-        result = prepare_session(&a, db, err);
-    arena_free(&a);
-    if (result != OK)
-        close_session(db);
-    return result == OK ? OK : error_code(err);
 }
 
-static status open_session(sql *db, error *err) {
-    postgres_session *session = NEW(&db->memory, postgres_session);
-    session->schema = db->config.schema ? db->config.schema : "public";
-    db->connection = session;
-    return start_session(db, 0, err);
-}
-
+/* The COMMIT of a lost connection might otherwise still be on its way. */
 static status recover(sql *db, error *err) {
-    return driver_exec(db, "SELECT 1", err) == OK ? OK : start_session(db, 10 * SECOND_US, err);
+    const postgres_session *session = db->connection;
+    if (session->lock)
+        TRY(postgres_lock_take(db, err));
+    return postgres_end_holder(db, session->write_token, err);
 }
 
+/* A reader holds up nobody, so it may wait for locks, and take its time between statements. */
 static status begin(sql *db, sql_access access, error *err) {
-    if (access == SQL_WRITE) /* with the session's short lock timeout */
-        return driver_exec(db, "BEGIN ISOLATION LEVEL READ COMMITTED", err);
-    TRY(driver_exec(db, "BEGIN ISOLATION LEVEL REPEATABLE READ", err));
-    return driver_exec(db, "SELECT set_config('lock_timeout', '60s', true)", err);
+    const postgres_session *session = db->connection;
+    TRY(postgres_wake(db, err));
+    arena a = {0};
+    const char *statements =
+        access == SQL_WRITE ? arena_printf(&a,
+                                           "BEGIN ISOLATION LEVEL READ COMMITTED; %s,"
+                                           " pg_advisory_xact_lock(%" PRId64 ")",
+                                           session->settings, session->write_token)
+                            : arena_printf(&a,
+                                           "BEGIN ISOLATION LEVEL REPEATABLE READ; %s;"
+                                           " SET LOCAL lock_timeout = '60s';"
+                                           " SET LOCAL idle_in_transaction_session_timeout = 0",
+                                           session->settings);
+    const status result = postgres_send(db, session->link, statements, NULL, err);
+    arena_free(&a);
+    return result;
 }
 
 static status commit(sql *db, error *err) {
     const postgres_session *session = db->connection;
     if (PQtransactionStatus(session->link) != PQTRANS_INTRANS)
         return fail(err, FAILED, "PostgreSQL ended the transaction before it could commit");
+    TRY(postgres_lock_check(db, true, err));
     const status result = driver_exec(db, "COMMIT", err);
     if (result != OK && PQtransactionStatus(session->link) != PQTRANS_IDLE)
         return fail(err, IN_DOUBT, "the connection was lost during a commit: %s", err->message);
     return result;
+}
+
+/* A concurrent build runs in no transaction, and so without the search path. One that was
+ * interrupted leaves an invalid index under the name. */
+status sql_postgres_build_index(sql *db, arena *a, const char *name, const char *table,
+                                const char *columns, error *err) {
+    const postgres_session *session = db->connection;
+    const char *schema = sql_quote_name(a, session->schema), *index = sql_quote_name(a, name);
+    TRY(postgres_wake(db, err));
+    TRY(postgres_send(db, session->link,
+                      arena_printf(a, "DROP INDEX CONCURRENTLY IF EXISTS %s.%s", schema, index),
+                      NULL, err));
+    return postgres_send(db, session->link,
+                         arena_printf(a, "CREATE INDEX CONCURRENTLY %s ON %s.%s (%s)", index,
+                                      schema, sql_quote_name(a, table), columns),
+                         NULL, err);
 }
 
 static status slice_start(int64_t *start, sql *db, const char *table, int64_t end, error *err) {
@@ -231,7 +242,7 @@ const sql_driver sql_postgres_driver = {
     .insert = postgres_insert,
     .begin = begin,
     .commit = commit,
-    .lock = lock,
+    .lock = postgres_lock_take,
     .recover = recover,
     .slice_start = slice_start,
     .position_column = "ctid",

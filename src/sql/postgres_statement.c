@@ -1,5 +1,6 @@
 /* Sends statements and rows to PostgreSQL, and reads its results a row at a time. */
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "base/crypto.h"
 #include "base/text.h"
 #include "sql/postgres.h"
@@ -35,12 +36,12 @@ static status status_of_state(const char *state) {
 }
 
 /* Only the primary message is shown: the others quote statements and rows. `reply` may be NULL. */
-static status fail_postgres(sql *db, const PGresult *reply, error *err) {
+static status fail_postgres(sql *db, const PGconn *link, const PGresult *reply, error *err) {
     const char *state = PQresultErrorField(reply, PG_DIAG_SQLSTATE);
     const char *message = PQresultErrorField(reply, PG_DIAG_MESSAGE_PRIMARY);
     db->met_lock = text_equal(state, "55P03") || text_equal(state, "40P01");
     return driver_fail(err, status_of_state(state), "PostgreSQL",
-                       message ? message : PQerrorMessage(link_of(db)));
+                       message ? message : PQerrorMessage(link));
 }
 
 static status fail_on_nul(error *err) {
@@ -96,7 +97,7 @@ static status send_statement(arena *a, sql *db, const char *statement, sql_args 
     }
     const char *text = args.count ? number_placeholders(a, statement) : statement;
     if (!PQsendQueryParams(link_of(db), text, (int)args.count, types, values, lengths, binary, 0))
-        return fail_postgres(db, NULL, err);
+        return fail_postgres(db, link_of(db), NULL, err);
     return OK;
 }
 
@@ -122,10 +123,10 @@ static status add_value(sql_rows *rows, const PGresult *reply, int row, int colu
     return OK;
 }
 
-static status take_reply(sql *db, PGresult *reply, sql_rows *rows, error *err) {
+static status take_reply(sql *db, const PGconn *link, PGresult *reply, sql_rows *rows, error *err) {
     const ExecStatusType kind = PQresultStatus(reply);
     if (kind != PGRES_SINGLE_TUPLE && kind != PGRES_TUPLES_OK && kind != PGRES_COMMAND_OK)
-        return fail_postgres(db, reply, err);
+        return fail_postgres(db, link, reply, err);
     if (kind != PGRES_SINGLE_TUPLE) {
         const char *tag = PQcmdStatus(reply);
         if (text_starts_with(tag, "INSERT") || text_starts_with(tag, "UPDATE") ||
@@ -145,25 +146,61 @@ static status take_reply(sql *db, PGresult *reply, sql_rows *rows, error *err) {
 }
 
 /* Reads to the end even after a failure, which leaves the connection usable. */
-static status take_replies(sql *db, status result, sql_rows *rows, error *err) {
-    for (PGresult *reply; (reply = PQgetResult(link_of(db))) != NULL;) {
-        if (result == OK)
-            result = take_reply(db, reply, rows, err);
+static status take_replies(sql *db, PGconn *link, status result, sql_rows *rows, error *err) {
+    for (PGresult *reply; (reply = PQgetResult(link)) != NULL;) {
         const ExecStatusType kind = PQresultStatus(reply);
+        if (result == OK && kind != PGRES_PIPELINE_SYNC)
+            result = take_reply(db, link, reply, rows, err);
         PQclear(reply);
         if (kind == PGRES_COPY_IN || kind == PGRES_COPY_OUT) /* repeats for as long as it is read */
             break;
     }
+    postgres_session *session = db->connection;
+    if (link == session->link)
+        session->last_used_us = clock_steady_us();
+    return result;
+}
+
+status postgres_send(sql *db, PGconn *link, const char *statements, sql_rows *rows, error *err) {
+    if (!PQsendQuery(link, statements))
+        return fail_postgres(db, link, NULL, err);
+    return take_replies(db, link, OK, rows, err);
+}
+
+static status run_in_transaction(arena *a, sql *db, const char *statement, sql_args args,
+                                 sql_rows *rows, error *err) {
+    TRY(send_statement(a, db, statement, args, err));
+    PQsetSingleRowMode(link_of(db));
+    return take_replies(db, link_of(db), OK, rows, err);
+}
+
+/* A pipeline is one transaction, so the settings and the statement take a single round trip. A
+ * connection that cannot leave the pipeline is replaced when it is next needed. */
+static status run_alone(arena *a, sql *db, const char *statement, sql_args args, sql_rows *rows,
+                        error *err) {
+    TRY(postgres_lock_check(db, false, err));
+    TRY(postgres_wake(db, err));
+    const postgres_session *session = db->connection;
+    PGconn *link = session->link;
+    PQenterPipelineMode(link);
+    TRY(send_statement(a, db, session->settings, SQL_NO_ARGS, err));
+    TRY(send_statement(a, db, statement, args, err));
+    if (!PQpipelineSync(link))
+        return fail_postgres(db, link, NULL, err);
+    status result = take_replies(db, link, OK, NULL, err);
+    PQsetSingleRowMode(link);
+    result = take_replies(db, link, result, rows, err);
+    result = take_replies(db, link, result, NULL, err); /* of the commit */
+    PQexitPipelineMode(link);
     return result;
 }
 
 status postgres_run(sql *db, const char *statement, sql_args args, sql_rows *rows, error *err) {
     arena a = {0};
-    const status sent = send_statement(&a, db, statement, args, err);
+    const status result =
+        (db->in_transaction ? run_in_transaction : run_alone)(&a, db, statement, args, rows, err);
     arena_free(&a);
-    TRY(sent);
-    PQsetSingleRowMode(link_of(db));
-    return take_replies(db, OK, rows, err);
+    return result;
 }
 
 static status add_copy_value(buffer *b, const sql_rows *rows, int column, error *err) {
@@ -200,13 +237,13 @@ static status send_rows(arena *a, sql *db, sql_rows *rows, error *err) {
         if (lines.bytes > INT32_MAX)
             return fail(err, UNSUPPORTED, "a row is too large for PostgreSQL");
         if (PQputCopyData(link_of(db), lines.data, (int)lines.bytes) != 1)
-            return fail_postgres(db, NULL, err);
+            return fail_postgres(db, link_of(db), NULL, err);
         buffer_clear(&lines);
     }
     return OK;
 }
 
-status postgres_insert(sql *db, const char *into, sql_rows *rows, error *err) {
+static status copy_in(sql *db, const char *into, sql_rows *rows, error *err) {
     arena a = {0};
     PGresult *reply = PQexecParams(link_of(db), arena_printf(&a, "COPY %s FROM STDIN", into), 0,
                                    NULL, NULL, NULL, NULL, 0);
@@ -214,12 +251,30 @@ status postgres_insert(sql *db, const char *into, sql_rows *rows, error *err) {
     if (PQresultStatus(reply) == PGRES_COPY_IN) {
         result = send_rows(&a, db, rows, err);
         if (PQputCopyEnd(link_of(db), result == OK ? NULL : "abandoned") != 1 && result == OK)
-            result = fail_postgres(db, NULL, err);
-        result = take_replies(db, result, NULL, err);
+            result = fail_postgres(db, link_of(db), NULL, err);
+        result = take_replies(db, link_of(db), result, NULL, err);
     } else {
-        result = fail_postgres(db, reply, err);
+        result = fail_postgres(db, link_of(db), reply, err);
     }
     PQclear(reply);
     arena_free(&a);
+    return result;
+}
+
+/* A pipeline takes no COPY. */
+status postgres_insert(sql *db, const char *into, sql_rows *rows, error *err) {
+    if (db->in_transaction)
+        return copy_in(db, into, rows, err);
+    db->in_transaction = true;
+    status result = db->driver->begin(db, SQL_WRITE, err);
+    if (result == OK)
+        result = copy_in(db, into, rows, err);
+    if (result == OK)
+        result = db->driver->commit(db, err);
+    const bool met_lock = db->met_lock;
+    if (result != OK)
+        driver_rollback(db);
+    db->met_lock = met_lock;
+    db->in_transaction = false;
     return result;
 }

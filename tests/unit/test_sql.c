@@ -293,10 +293,11 @@ static void a_writer_gives_way(void **state) {
 
 static void a_reader_sees_one_state(void **state) {
     (void)state;
+    sql *other = open_another(); /* now, as it would wait for readers if it found WAL mode */
     if (config.dialect == SQL_SQLITE)
         assert_exec(db, "PRAGMA journal_mode = WAL");
     assert_ok(sql_begin(db, SQL_READ, &err));
-    assert_exec(open_another(), "INSERT INTO t (id) VALUES (1)");
+    assert_exec(other, "INSERT INTO t (id) VALUES (1)");
     assert_int_equal(int_of(db, "SELECT count(*) FROM t"), 0);
     assert_ok(sql_commit(db, &err));
     assert_int_equal(int_of(db, "SELECT count(*) FROM t"), 1);
@@ -314,6 +315,43 @@ static void a_lost_commit_is_in_doubt_and_recovery_takes_the_lock(void **state) 
     assert_status(sql_commit(db, &err), IN_DOUBT);
     assert_ok(sql_recover(db, &err));
     assert_int_equal(int_of(db, "SELECT count(*) FROM t"), 0);
+    assert_status(sql_open_locked(&other, &memory, &config, &err), LOCKED);
+}
+
+static void nothing_is_written_once_the_lock_is_lost(void **state) {
+    (void)state;
+    assert_ok(sql_open_locked(&db, &connection, &config, &err));
+    sql *other = open_another();
+    assert_exec(other, "SELECT pg_terminate_backend(pid, 10000) FROM pg_locks"
+                       " WHERE locktype = 'advisory' AND database ="
+                       " (SELECT oid FROM pg_database WHERE datname = current_database())");
+    assert_ok(sql_begin(db, SQL_WRITE, &err));
+    fill("t", 1, 1);
+    assert_status(sql_commit(db, &err), FAILED);
+    assert_mentions("lock");
+    assert_status(sql_exec(db, "INSERT INTO t (id) VALUES (1)", SQL_NO_ARGS, &err), FAILED);
+    assert_ok(sql_recover(db, &err));
+    assert_int_equal(int_of(db, "SELECT count(*) FROM t"), 0);
+    assert_status(sql_open_locked(&other, &memory, &config, &err), LOCKED);
+}
+
+static void a_session_outlives_the_idle_timeouts(void **state) {
+    (void)state;
+    const char *usual = config.target;
+    config.target = arena_printf(&memory,
+                                 "%s options='-c idle_session_timeout=300"
+                                 " -c idle_in_transaction_session_timeout=300'",
+                                 usual);
+    assert_ok(sql_open_locked(&db, &connection, &config, &err));
+    config.target = usual;
+    const int64_t process = int_of(db, "SELECT pg_backend_pid()");
+    sql *other = open_another();
+    const char *alive =
+        arena_printf(&memory, "SELECT count(*) FROM pg_stat_activity WHERE pid = %d", (int)process);
+    while (int_of(other, alive) > 0)
+        assert_exec(other, "SELECT pg_sleep(0.4)");
+    fill("t", 1, 1);
+    assert_int_equal(int_of(db, "SELECT count(*) FROM t"), 1);
     assert_status(sql_open_locked(&other, &memory, &config, &err), LOCKED);
 }
 
@@ -354,6 +392,8 @@ static int run_contract(sql_dialect dialect, const char *name) {
                                        TEST(another_kind_of_file_is_refused)};
     const struct CMUnitTest shared[] = {TEST(a_writer_gives_way), TEST(a_reader_sees_one_state)};
     const struct CMUnitTest server[] = {TEST(a_lost_commit_is_in_doubt_and_recovery_takes_the_lock),
+                                        TEST(nothing_is_written_once_the_lock_is_lost),
+                                        TEST(a_session_outlives_the_idle_timeouts),
                                         TEST(errors_hide_the_password)};
     print_message("%s\n", name);
     config.dialect = dialect;
