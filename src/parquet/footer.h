@@ -33,6 +33,7 @@ typedef struct parquet_field {
     parquet_shape shape;
     const struct parquet_field *children;
     size_t child_count;
+    const char *type; /* of a value, as DuckLake names what DuckDB reads; NULL if unknown */
 } parquet_field;
 
 typedef struct parquet_footer {

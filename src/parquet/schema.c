@@ -3,6 +3,7 @@
 #include "parquet/schema.h"
 
 #include "parquet/format.h"
+#include "parquet/value_type.h"
 
 const char *internal_column_name(internal_column column) {
     return column == INTERNAL_ROW_ID ? "_ducklake_internal_row_id"
@@ -128,8 +129,10 @@ static status build_plain(parquet_field *out, arena *a, const schema_element **n
     *out = (parquet_field){
         .name = arena_strndup(a, (const char *)element->name.data, element->name.bytes),
         .id = element->id};
-    if (element->child_count == 0)
+    if (element->child_count == 0) {
+        out->type = parquet_value_type(a, element->encoded);
         return OK;
+    }
     parquet_field *children = NEW_ARRAY(a, parquet_field, element->child_count);
     for (size_t i = 0; i < element->child_count; i++)
         TRY(build_field(&children[i], a, next, element, err));
@@ -158,7 +161,7 @@ static status build_field(parquet_field *out, arena *a, const schema_element **n
         if (!repeated && element->id >= 0)
             out->id = element->id;
     } else if (element->is_variant) {
-        *out = (parquet_field){.name = out->name, .id = out->id, .shape = PARQUET_VALUE};
+        *out = (parquet_field){.name = out->name, .id = out->id, .type = "variant"};
     }
     if (repeated) {
         *out = list_of(a, *out);
