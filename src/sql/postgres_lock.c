@@ -85,14 +85,13 @@ static status acquire(arena *a, sql *db, error *err) {
     }
 }
 
-static status start(sql *db, error *err) {
-    postgres_lock *lock = NEW(&db->memory, postgres_lock);
+static status start(postgres_session *session, postgres_lock *lock, error *err) {
     lock->token = postgres_new_token();
     pthread_mutex_init(&lock->mutex, NULL);
     pthread_cond_init(&lock->closed, NULL);
     if (pthread_create(&lock->thread, NULL, keep_pulsing, lock) != 0)
         return fail(err, FAILED, "cannot start a thread to keep the lake's lock");
-    ((postgres_session *)db->connection)->lock = lock;
+    session->lock = lock;
     return OK;
 }
 
@@ -107,14 +106,15 @@ static status end_lost_lock(sql *db, error *err) {
 }
 
 status postgres_lock_take(sql *db, error *err) {
-    const postgres_session *session = db->connection;
+    postgres_session *session = db->connection;
     if (session->lock && postgres_lock_check(db, true, err) == OK)
         return OK;
-    TRY(session->lock ? end_lost_lock(db, err) : start(db, err));
+    postgres_lock *lock = session->lock ? session->lock : NEW(&db->memory, postgres_lock);
+    TRY(session->lock ? end_lost_lock(db, err) : start(session, lock, err));
     arena a = {0};
-    pthread_mutex_lock(&session->lock->mutex);
+    pthread_mutex_lock(&lock->mutex);
     const status result = acquire(&a, db, err);
-    pthread_mutex_unlock(&session->lock->mutex);
+    pthread_mutex_unlock(&lock->mutex);
     arena_free(&a);
     TRY(result);
     if (driver_exec(db, "SELECT 1", err) != OK)
