@@ -5,7 +5,8 @@ project(dredge VERSION 0.1.0 LANGUAGES C)
 
 option(DREDGE_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 option(DREDGE_WERROR "Treat warnings as errors" OFF)
-set(DUCKDB_DIR "" CACHE PATH "Folder that holds libduckdb and duckdb.h, or their lib/ and include/")
+set(DUCKDB_DIR "" CACHE PATH "Folder with libduckdb 1.5 and duckdb.h, or their lib/ and include/")
+set(DUCKDB2_DIR "" CACHE PATH "Folder with libduckdb 2.0, or its lib/")
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
@@ -21,7 +22,8 @@ endif()
 if(DREDGE_SANITIZE)
     add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
-    add_link_options(-fsanitize=address,undefined)
+    # ASan calls dlopen for the program, and so sees an RPATH of the program's but no RUNPATH.
+    add_link_options(-fsanitize=address,undefined LINKER:--disable-new-dtags)
 elseif(NOT CMAKE_BUILD_TYPE)
     add_compile_options(-O2 -fstack-protector-strong)
 endif()
@@ -37,16 +39,24 @@ pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
                   sqlite3 libpq libcrypto jansson zlib libcurl expat yaml-0.1 libmicrohttpd)
 find_library(ROARING roaring REQUIRED)
 
-# Searched for on every configure, so that a new DUCKDB_DIR takes effect. The header may come from
-# set-up when DUCKDB_DIR holds only a library: DuckDB's C API is stable.
-unset(DUCKDB_LIBRARY CACHE)
-unset(DUCKDB_INCLUDE CACHE)
+# Searched for on every configure, so that a new folder takes effect. dredge loads the libraries by
+# the names of these links, at need. One header serves both: DuckDB's C API is stable.
 get_filename_component(SET_UP_DUCKDB .deps/duckdb REALPATH)
-if(DUCKDB_DIR)
-    find_library(DUCKDB_LIBRARY duckdb PATHS ${DUCKDB_DIR} PATH_SUFFIXES lib NO_DEFAULT_PATH REQUIRED)
-else()
-    find_library(DUCKDB_LIBRARY duckdb HINTS ${SET_UP_DUCKDB} REQUIRED)
-endif()
+set(CMAKE_BUILD_RPATH ${CMAKE_BINARY_DIR}/duckdb)
+file(MAKE_DIRECTORY ${CMAKE_BUILD_RPATH})
+function(carry_duckdb release named set_up)
+    if(NOT named)
+        set(named ${set_up})
+    endif()
+    unset(DUCKDB_LIBRARY CACHE)
+    find_library(DUCKDB_LIBRARY duckdb PATHS ${named} PATH_SUFFIXES lib NO_DEFAULT_PATH REQUIRED)
+    get_filename_component(library ${DUCKDB_LIBRARY} REALPATH)
+    file(CREATE_LINK ${library} ${CMAKE_BUILD_RPATH}/libduckdb-${release}.so SYMBOLIC)
+    install(FILES ${library} DESTINATION lib/dredge RENAME libduckdb-${release}.so)
+endfunction()
+carry_duckdb(1.5 "${DUCKDB_DIR}" ${SET_UP_DUCKDB})
+carry_duckdb(2.0 "${DUCKDB2_DIR}" ${SET_UP_DUCKDB}/2.0)
+unset(DUCKDB_INCLUDE CACHE)
 find_path(DUCKDB_INCLUDE duckdb.h HINTS ${DUCKDB_DIR} ${SET_UP_DUCKDB} PATH_SUFFIXES include REQUIRED)
 
 file(GLOB SOURCES CONFIGURE_DEPENDS src/*/*.c)
@@ -54,8 +64,8 @@ list(FILTER SOURCES EXCLUDE REGEX "src/cli/main\\.c$")
 add_library(dredge_core STATIC ${SOURCES})
 target_include_directories(dredge_core PUBLIC src)
 target_include_directories(dredge_core SYSTEM PUBLIC ${DUCKDB_INCLUDE})
-target_link_libraries(dredge_core PUBLIC ${DUCKDB_LIBRARY} PkgConfig::LIBRARIES ${ROARING}
-                                         Threads::Threads m)
+target_link_libraries(dredge_core PUBLIC PkgConfig::LIBRARIES ${ROARING} Threads::Threads
+                                         ${CMAKE_DL_LIBS} m)
 
 add_executable(dredge src/cli/main.c)
 target_link_libraries(dredge PRIVATE dredge_core)

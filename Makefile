@@ -19,7 +19,7 @@
 # make bench-jobs  what the runner adds, and the orders pipeline; BENCH_ARGS='pipeline --profile large'
 #
 # Each target first installs what it lacks. WERROR=1 makes warnings errors, as on CI.
-# DUCKDB_DIR=folder names another libduckdb.
+# DUCKDB_DIR=folder names another libduckdb 1.5, and DUCKDB2_DIR=folder another 2.0.
 
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 WERROR ?= $(if $(CI),1,0)
@@ -29,7 +29,7 @@ INSTALL_PREFIX = $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 VENV := .deps/venv/bin
 C_FILES ?= $(wildcard src/*/*.[ch] tests/unit/*.[ch] tests/faults/*.[ch] tests/fuzz/*.[ch])
 
-export DUCKDB_DIR
+export DUCKDB_DIR DUCKDB2_DIR
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 export UBSAN_OPTIONS ?= print_stacktrace=1
@@ -38,7 +38,8 @@ WITH_SUPPORT := PYTHONPATH=tests/support DREDGE='$(CURDIR)/build/dredge'
 # $(call configure,folder,sanitize) and $(call compile,folder,target)
 configure = cmake -S . -B $1 --log-level=WARNING \
 	$$(test ! -f $1/CMakeCache.txt && command -v ninja >/dev/null && echo -GNinja) \
-	-DDREDGE_SANITIZE=$2 -DDREDGE_WERROR=$(WERROR) -DDUCKDB_DIR='$(abspath $(DUCKDB_DIR))' >/dev/null
+	-DDREDGE_SANITIZE=$2 -DDREDGE_WERROR=$(WERROR) -DDUCKDB_DIR='$(abspath $(DUCKDB_DIR))' \
+	-DDUCKDB2_DIR='$(abspath $(DUCKDB2_DIR))' >/dev/null
 compile = cmake --build $1 --parallel $(JOBS) --target $2
 
 .PHONY: all sanitized test test-all unit e2e faults spark fuzz lint format demo bench bench-scale bench-backup \

@@ -1,17 +1,9 @@
 # What `cmake --install` puts under the prefix. `make uninstall` names the same paths.
 # The layout is fixed, so that an installed tree can be moved as a whole.
 
+# CMakeLists.txt puts the DuckDB libraries there.
 set_target_properties(dredge PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/dredge")
 install(TARGETS dredge DESTINATION bin)
-
-# Under the name that the loader asks for, which in some builds of DuckDB has a version.
-get_filename_component(DUCKDB_FILE ${DUCKDB_LIBRARY} REALPATH)
-execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${DUCKDB_FILE} OUTPUT_VARIABLE DUCKDB_HEADERS)
-set(DUCKDB_SONAME libduckdb.so)
-if(DUCKDB_HEADERS MATCHES "SONAME +([^\n]+)")
-    set(DUCKDB_SONAME ${CMAKE_MATCH_1})
-endif()
-install(FILES ${DUCKDB_FILE} DESTINATION lib/dredge RENAME ${DUCKDB_SONAME})
 
 # Installs as `folder`/`name` what dredge prints when given the remaining arguments.
 add_custom_target(installable ALL)

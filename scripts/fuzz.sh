@@ -20,7 +20,6 @@ flags="-std=c11 -D_GNU_SOURCE -Isrc -g -O1 -Wall -Wextra -fno-omit-frame-pointer
        -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all"
 
 # Only the parsers are instrumented. What else they refer to comes from the optimised build.
-duckdb=$(sed -n 's/^DUCKDB_LIBRARY:FILEPATH=//p' build/CMakeCache.txt)
 mkdir -p $out
 rm -f $out/parsers.a
 for source in src/base/*.c src/parquet/*.c src/project/*.c src/jobs/spec*.c src/jobs/cron.c \
@@ -37,7 +36,7 @@ export TMPDIR
 trap 'rm -rf "$TMPDIR"' EXIT
 for target; do
     $compiler $flags "tests/fuzz/fuzz_$target.c" $out/parsers.a build/libdredge_core.a \
-        -o "$out/$target" -Wl,--as-needed "$duckdb" -Wl,-rpath,"${duckdb%/*}" -lroaring \
+        -o "$out/$target" -Wl,--as-needed -Wl,--disable-new-dtags,-rpath,"$PWD/build/duckdb" -lroaring \
         $(pkg-config --libs sqlite3 libpq libcrypto jansson zlib libcurl expat yaml-0.1 libmicrohttpd)
     if ! "$out/$target" "$out/corpus/$target" -max_total_time="$seconds" -timeout=25 \
         -artifact_prefix="$out/$target-" >"$out/$target.log" 2>&1; then

@@ -43,12 +43,12 @@ cat >"$name/INSTALL" <<TEXT
 dredge $version runs from this folder, wherever it is: bin/dredge finds lib/dredge beside it.
 To put it on PATH, link to bin/dredge; do not copy that file alone.
 
-DuckDB is included. These Debian packages, or your system's builds of the same shared libraries,
-are not:
+DuckDB 1.5 and 2.0 are included. These Debian packages, or your system's builds of the same shared
+libraries, are not:
 
 $(echo "$depends" | sed 's/, /\n/g' | sed 's/^/    /')
 
-\`ldd bin/dredge\` shows any that are missing. See share/doc/dredge/docs/install.md.
+\`ldd bin/dredge lib/dredge/*\` shows any that are missing. See share/doc/dredge/docs/install.md.
 TEXT
 tar --create --sort=name --owner=0 --group=0 --use-compress-program="gzip -n -$level" \
     --file "$name.tar.gz" "$name"
@@ -74,7 +74,7 @@ Section: database
 Priority: optional
 Description: keep a DuckLake fast, small and recoverable
  dredge maintains, explains, checks, backs up and restores a DuckLake, and runs
- scheduled jobs on it. It carries its own copy of the DuckDB library.
+ scheduled jobs on it. It carries its own copies of DuckDB 1.5 and 2.0.
 TEXT
 (cd $root && find usr -type f -exec md5sum {} + | sort -k2 >DEBIAN/md5sums)
 dpkg-deb --root-owner-group -Zgzip -z"$level" --build $root dredge.deb >/dev/null

@@ -7,10 +7,12 @@
 # to a folder that several clones share.
 set -eu
 
-DUCKDB_OLDEST=1.5.2
 DUCKDB_RELEASE=1.5.5-r.5
 DUCKDB_SHA256_X64=86d2bda909785550e8a14a57a8a4584827aff0e268d8f1a58c3fd48559f7020e
 DUCKDB_SHA256_ARM64=3b85f3ea438f7dc3691d7b5e6e4222ffe9127fd17885f96ca72e0c99925c348e
+DUCKDB2_RELEASE=2.0.0-r.1
+DUCKDB2_SHA256_X64=2f9b6e86ad150db10be37ba9488840ef80d13e5bc19cc9c38a67f0969ef3e556
+DUCKDB2_SHA256_ARM64=7beb1a3497a24a5ae4de0fbd530d369ef32c557e64fef2ccf332ae4e1308a2d5
 # The library's package has no header. The C API is stable, so an older one serves.
 HEADER_PACKAGE=duckdb@1.4.4
 HEADER_SHA256=5bb967dcbcd517670ba5f169f238fb9d6787e53752c60ebe24386169d76941ed
@@ -77,62 +79,68 @@ need_postgres() {
     as_root rm "$no_cluster"
 }
 
-# unpack PACKAGE SHA256 MEMBER: puts one file of an npm package in .deps/duckdb. Runs none of it.
+# unpack PACKAGE SHA256 MEMBER FOLDER: puts one file of an npm package there. Runs none of it.
 unpack() {
     need_program npm npm
     say "downloading ${3##*/} from the npm package $1"
     archive=$work/$(cd "$work" && npm pack --silent --ignore-scripts "$1") ||
-        die "npm could not download $1; check the network, or set DUCKDB_DIR to your own libduckdb"
+        die "npm could not download $1; check the network, or set DUCKDB_DIR and DUCKDB2_DIR"
     echo "$2  $archive" | sha256sum --check --status ||
         die "$1 does not have the expected SHA-256, so it was not used"
     tar -xzf "$archive" -C "$work" "package/$3"
-    mv "$work/package/$3" "$deps/duckdb/"
+    mkdir -p "$4"
+    mv "$work/package/$3" "$4/"
 }
 
-# Succeeds if the compiler finds, unaided, a DuckDB that is new enough.
-duckdb_is_installed() {
-    cat >"$work/version.c" <<'PROGRAM'
-#include <duckdb.h>
-#include <stdio.h>
-int main(void) { return puts(duckdb_library_version()) < 0; }
-PROGRAM
-    "${CC:-cc}" "$work/version.c" -o "$work/version" -lduckdb 2>/dev/null || return 1
-    version=$("$work/version" 2>/dev/null) || return 1
-    printf '%s\n' "$DUCKDB_OLDEST" "${version#v}" | sort --version-sort --check=quiet
+# need_library NAMED FOLDER RELEASE SHA256_X64 SHA256_ARM64: unless the user has named a folder.
+need_library() {
+    if [ -n "$1" ]; then
+        [ -f "$1/libduckdb.so" ] || [ -f "$1/lib/libduckdb.so" ] || die "$1 holds no libduckdb.so"
+    elif [ "$(cat "$2/release" 2>/dev/null)" != "$3" ]; then
+        case $(uname -sm) in
+        "Linux x86_64") platform=linux-x64 sha256=$4 ;;
+        "Linux aarch64") platform=linux-arm64 sha256=$5 ;;
+        *) die "install DuckDB 1.5 and 2.0 for $(uname -sm), and set DUCKDB_DIR and DUCKDB2_DIR" ;;
+        esac
+        unpack "@duckdb/node-bindings-$platform@$3" "$sha256" libduckdb.so "$2"
+        echo "$3" >"$2/release"
+    fi
 }
 
 need_duckdb() {
-    mkdir -p "$deps/duckdb"
-    if [ -n "${DUCKDB_DIR:-}" ]; then
-        [ -f "$DUCKDB_DIR/libduckdb.so" ] || [ -f "$DUCKDB_DIR/lib/libduckdb.so" ] ||
-            die "DUCKDB_DIR is $DUCKDB_DIR, which holds no libduckdb.so"
-        if [ -f "$DUCKDB_DIR/duckdb.h" ] || [ -f "$DUCKDB_DIR/include/duckdb.h" ]; then
-            return
-        fi
-    elif [ "$(cat "$deps/duckdb/release" 2>/dev/null)" != "$DUCKDB_RELEASE" ]; then
-        if [ ! -f "$deps/duckdb/libduckdb.so" ] && duckdb_is_installed; then
-            return
-        fi
-        case $(uname -sm) in
-        "Linux x86_64") platform=linux-x64 sha256=$DUCKDB_SHA256_X64 ;;
-        "Linux aarch64") platform=linux-arm64 sha256=$DUCKDB_SHA256_ARM64 ;;
-        *) die "install DuckDB $DUCKDB_OLDEST or later for $(uname -sm), and set DUCKDB_DIR to it" ;;
-        esac
-        unpack "@duckdb/node-bindings-$platform@$DUCKDB_RELEASE" "$sha256" libduckdb.so
-        echo "$DUCKDB_RELEASE" >"$deps/duckdb/release"
-    fi
-    [ -f "$deps/duckdb/duckdb.h" ] ||
-        unpack "$HEADER_PACKAGE" "$HEADER_SHA256" src/duckdb/src/include/duckdb.h
+    need_library "${DUCKDB_DIR:-}" "$deps/duckdb" \
+        "$DUCKDB_RELEASE" "$DUCKDB_SHA256_X64" "$DUCKDB_SHA256_ARM64"
+    need_library "${DUCKDB2_DIR:-}" "$deps/duckdb/2.0" \
+        "$DUCKDB2_RELEASE" "$DUCKDB2_SHA256_X64" "$DUCKDB2_SHA256_ARM64"
+    for folder in "$deps/duckdb" ${DUCKDB_DIR:+"$DUCKDB_DIR" "$DUCKDB_DIR/include"}; do
+        [ ! -f "$folder/duckdb.h" ] || return 0
+    done
+    unpack "$HEADER_PACKAGE" "$HEADER_SHA256" src/duckdb/src/include/duckdb.h "$deps/duckdb"
+}
+
+# need_venv NAME REQUIREMENTS
+need_venv() {
+    cmp -s "$2" "$deps/$1/requirements.txt" && return
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+    say "installing $2 into .deps/$1"
+    python3 -m venv "$deps/$1"
+    "$deps/$1/bin/python" -m pip install --quiet --disable-pip-version-check -r "$2"
+    cp "$2" "$deps/$1/requirements.txt"
 }
 
 need_python() {
-    cmp -s tests/requirements.txt "$deps/venv/requirements.txt" && return
-    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
-    say "installing tests/requirements.txt into .deps/venv"
-    python3 -m venv "$deps/venv"
-    "$deps/venv/bin/python" -m pip install --quiet --disable-pip-version-check \
-        -r tests/requirements.txt
-    cp tests/requirements.txt "$deps/venv/requirements.txt"
+    need_venv venv tests/requirements.txt
+}
+
+# Tests start a pooler of their own, so Debian's service is not left running by this install.
+need_pgbouncer() {
+    if command -v pgbouncer >/dev/null || [ -x /usr/sbin/pgbouncer ]; then
+        return
+    fi
+    need_packages pgbouncer
+    if [ -d /run/systemd/system ]; then
+        as_root systemctl disable --quiet --now pgbouncer || say "pgbouncer's service may be running"
+    fi
 }
 
 # Debian has no MinIO. Without a conda to get it, moto stands in.
@@ -214,7 +222,9 @@ test)
     need_program openssl openssl
     need_program chromium chromium
     need_postgres
+    need_pgbouncer
     need_python
+    need_venv venv-duckdb2 tests/requirements-duckdb2.txt
     need_object_store
     ;;
 bench)

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "sql/duckdb_extras.h"
 
 #include <stdlib.h>
 
@@ -17,6 +18,7 @@ static void put_shared_members(json_stream *json, const json_t *document, const 
 }
 
 status command_run(const command *cmd, settings *s, console *c, bool refused, error *err) {
+    sql_duckdb_choose(s->duckdb);
     if (cmd->run)
         return cmd->run(s, c, refused, err);
     json_t *document = json_object();

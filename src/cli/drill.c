@@ -96,7 +96,7 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
 
 const command drill_command = {
     .name = "drill",
-    .options = {{repo_lake_options, repo_options, drill_options, machine_options},
+    .options = {{repo_lake_options, repo_options, drill_options, machine_options, duckdb_options},
                 sizeof(drill_flags)},
     .summary = "Prove that a backup can be restored",
     .description =

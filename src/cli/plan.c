@@ -148,7 +148,7 @@ const command plan_command = {
 
 const command work_command = {
     .name = "work",
-    .options = {.groups = {project_options, machine_options}},
+    .options = {.groups = {project_options, machine_options, duckdb_options}},
     .summary = "Do the tasks on standard input, and print their results",
     .description = "Writes the new files of each task, and prints one JSON result a line, for\n"
                    "`dredge commit`. It needs the lake's storage, by the AWS_* variables or the\n"

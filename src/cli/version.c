@@ -6,9 +6,12 @@
 #include "sql/duckdb_extras.h"
 
 static status answer(json_t *document, arena *a, settings *s, console *c, error *err) {
-    (void)c, (void)err;
-    const char *duckdb = sql_duckdb_version();
-    duckdb += *duckdb == 'v';
+    (void)c;
+    const char *older, *newer;
+    TRY(sql_duckdb_version(&older, SQL_DUCKDB_OLDER, err));
+    TRY(sql_duckdb_version(&newer, SQL_DUCKDB_NEWER, err));
+    older += *older == 'v';
+    newer += *newer == 'v';
     json_t *formats = json_array();
     buffer names = {.arena = a};
     for (const char *const *name = lake_format_names; *name; name++) {
@@ -17,17 +20,18 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
         buffer_add(&names, *name);
     }
     json_object_set_new(document, "version", json_text(DREDGE_VERSION));
-    json_object_set_new(document, "duckdb_version", json_text(duckdb));
+    json_object_set_new(document, "duckdb_version", json_text(older));
+    json_object_set_new(document, "duckdb_versions", json_pack("[ss]", older, newer));
     json_object_set_new(document, "ducklake_formats", formats);
     if (!s->json)
-        printf("dredge " DREDGE_VERSION "\nDuckDB library %s\nDuckLake formats %s\n", duckdb,
-               buffer_text(&names));
+        printf("dredge " DREDGE_VERSION "\nDuckDB libraries %s, %s\nDuckLake formats %s\n", older,
+               newer, buffer_text(&names));
     return OK;
 }
 
 const command version_command = {
     .name = "--version",
-    .description = "Names this release, the DuckDB library in use and the DuckLake formats.\n",
+    .description = "Names this release, the DuckDB libraries and the DuckLake formats.\n",
     .closing = "Example:\n"
                "  dredge --version --json\n",
     .answer = answer,

@@ -74,7 +74,9 @@ static void fill_record(job_run *r) {
     record->duration_us = record->peak_memory_bytes = NONE;
     record->attempts = 1;
     record->dredge_version = DREDGE_VERSION;
-    record->duckdb_version = sql_duckdb_version();
+    error missing; /* the step that needs the library reports that */
+    if (sql_duckdb_version(&record->duckdb_version, SQL_DUCKDB_OLDER, &missing) != OK)
+        record->duckdb_version = "";
     record->lake = r->job->lake;
     record->snapshot = record->lake_bytes = record->project_bytes = (before_after){NONE, NONE};
     record->steps = run_pending_steps(r);

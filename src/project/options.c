@@ -8,6 +8,18 @@
         .help = "The project file. Default: " PROJECT_FILE ", if the working folder has one."      \
     }
 
+#define DUCKDB_OPTION                                                                              \
+    {                                                                                              \
+        .name = "duckdb", .value_name = "RELEASE", .kind = OPT_TEXT,                               \
+        .field = offsetof(settings, duckdb), .display = SHOW_IF_SET,                               \
+        .help = "Work with DuckDB 1.5 or 2.0. Default: 1.5, unless the lake needs 2.0."            \
+    }
+
+const option_spec duckdb_options[] = {
+    DUCKDB_OPTION,
+    {0},
+};
+
 const option_spec project_options[] = {
     PROJECT_OPTION,
     {0},
@@ -62,6 +74,7 @@ const option_spec attach_options[] = {
      .field = offsetof(settings, data_path),
      .display = SHOW_IF_SET,
      .help = "Where the data files are, if not where the catalog says."},
+    DUCKDB_OPTION,
     {0},
 };
 

@@ -74,7 +74,8 @@ extern const option_spec lake_options[];      /* LAKE, --project */
 extern const option_spec project_options[];   /* --project, for a command without a LAKE */
 extern const option_spec repo_lake_options[]; /* [LAKE] as a name for its repository, --project */
 extern const option_spec engine_options[];    /* --engine */
-extern const option_spec attach_options[];    /* --metadata-schema, --data-path */
+extern const option_spec attach_options[];    /* --metadata-schema, --data-path, --duckdb */
+extern const option_spec duckdb_options[];    /* --duckdb, for a command that attaches no lake */
 extern const option_spec repo_options[];      /* --repo, --passphrase-file */
 extern const option_spec machine_options[];   /* --threads, --memory-limit */
 extern const option_spec output_options[];    /* --json, -v, -q and so on; every command has them */

@@ -5,6 +5,7 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "project/arguments.h"
+#include "sql/duckdb_extras.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -91,6 +92,15 @@ static status check_windows(const settings *s, error *err) {
     return OK;
 }
 
+static status check_duckdb(const settings *s, error *err) {
+    if (!s->duckdb || sql_duckdb_is_release(s->duckdb))
+        return OK;
+    return fail(err, INVALID,
+                "%s: dredge does not carry DuckDB \"%.100s\"; give " SQL_DUCKDB_OLDER
+                " or " SQL_DUCKDB_NEWER,
+                settings_origin(s, settings_slot(s, (const void *)&s->duckdb)), s->duckdb);
+}
+
 static void make_slots(settings *s, const option_set *options) {
     const option_list rows = option_set_rows(s->arena, options);
     s->own = options->own_bytes ? arena_alloc(s->arena, 1, options->own_bytes) : NULL;
@@ -124,6 +134,7 @@ status settings_read(settings *out, arena *a, const option_set *options, int cou
     fit(out, &out->threads, machine.cpus);
     fit(out, &out->memory_bytes, machine.memory_bytes / 2);
     complete_motherduck_name(out);
+    TRY(check_duckdb(out, err));
     return check_windows(out, err);
 }
 

@@ -39,7 +39,7 @@ typedef struct settings {
     table_rules table_rules;
     const char *lake_label; /* once the command has opened its lake: the address without secrets */
 
-    const char *lake, *metadata_schema, *data_path, *engine;
+    const char *lake, *metadata_schema, *data_path, *engine, *duckdb;
     const char *repo, *passphrase_file;
     unsigned steps;
     text_list tables;

@@ -15,6 +15,9 @@ typedef struct sql_driver {
     status (*insert)(sql *db, const char *into, sql_rows *rows, error *err);
     status (*begin)(sql *db, sql_access access, error *err);
     status (*commit)(sql *db, error *err);
+    /* NULL unless the driver holds back the writes of a transaction. */
+    status (*count_changes)(sql *db, error *err); /* sets db->changed_rows */
+    bool (*is_outdated)(sql *db);
     /* NULL for a database in a file, which is locked from outside. */
     status (*lock)(sql *db, error *err);
     /* NULL when a rollback is all that it takes. */

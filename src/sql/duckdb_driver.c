@@ -27,19 +27,19 @@ static status start_instance(arena *a, sql *db, error *err) {
          config->memory_bytes > 0 ? arena_printf(a, "%" PRId64 "B", config->memory_bytes) : NULL},
     };
     duckdb_config options = NULL;
-    status result = duckdb_create_config(&options) == DuckDBSuccess ? OK : duck_fail(NULL, err);
+    status result = duck.create_config(&options) == DuckDBSuccess ? OK : duck_fail(NULL, err);
     for (size_t i = 0; result == OK && i < COUNT_OF(settings); i++)
         if (settings[i][1] &&
-            duckdb_set_config(options, settings[i][0], settings[i][1]) != DuckDBSuccess)
-            result = fail(err, FAILED, "DuckDB %s refuses the setting %s", duckdb_library_version(),
+            duck.set_config(options, settings[i][0], settings[i][1]) != DuckDBSuccess)
+            result = fail(err, FAILED, "DuckDB %s refuses the setting %s", duck.library_version(),
                           settings[i][0]);
     char *message = NULL;
     if (result == OK &&
-        (duckdb_open_ext(NULL, &session->instance, options, &message) != DuckDBSuccess ||
-         duckdb_connect(session->instance, &session->link) != DuckDBSuccess))
+        (duck.open_ext(NULL, &session->instance, options, &message) != DuckDBSuccess ||
+         duck.connect(session->instance, &session->link) != DuckDBSuccess))
         result = duck_fail(message, err);
-    duckdb_free(message);
-    duckdb_destroy_config(&options);
+    duck.free(message);
+    duck.destroy_config(&options);
     return result;
 }
 
@@ -66,8 +66,12 @@ static status explain_failure(const char *path, error *err) {
 static status attach_file(arena *a, sql *db, error *err) {
     const sql_config *config = &db->config;
     const char *mode = config->disposable ? ", RECOVERY_MODE no_wal_writes" : "";
-    /* As DuckLake creates its catalogs: older storage cannot hold an inlined VARIANT. */
-    const char *version = access(config->target, F_OK) == 0 ? "" : ", STORAGE_VERSION 'latest'";
+    /* Naming a version would raise that of an existing file. The default is the newest that 1.5
+     * opens: older storage cannot hold an inlined VARIANT. */
+    const char *storage = config->storage_version ? config->storage_version : "v1.5.0";
+    const char *version = access(config->target, F_OK) == 0
+                              ? ""
+                              : arena_printf(a, ", STORAGE_VERSION %s", sql_quote_text(a, storage));
     const char *statement =
         arena_printf(a, "ATTACH %s AS " CATALOG_NAME " (TYPE duckdb%s%s%s%s%s)",
                      sql_quote_text(a, config->target), config->read_only ? ", READ_ONLY" : mode,
@@ -132,12 +136,14 @@ static void close_session(sql *db) {
             driver_rollback(db);
         (void)driver_exec(db, "PRAGMA enable_checkpoint_on_shutdown", &ignored);
     }
-    duckdb_disconnect(&session->link);
-    duckdb_close(&session->instance);
+    duck.disconnect(&session->link);
+    duck.close(&session->instance);
+    duck_library_release();
     db->connection = NULL;
 }
 
 static status open_session(sql *db, error *err) {
+    TRY(duck_library_acquire(&db->config, err));
     duck_session *session = NEW(&db->memory, duck_session);
     db->connection = session;
     arena a = {0};

@@ -5,11 +5,22 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-const char *sql_duckdb_version(void) {
-    return duckdb_library_version();
+status sql_duckdb_storage_version(const char **out, arena *a, sql *db, error *err) {
+    *out = NULL;
+    if (db->config.dialect != SQL_DUCKDB || db->config.remote)
+        return OK;
+    sql_rows *rows;
+    TRY(driver_query(&rows, a, db,
+                     "SELECT rtrim(tags['storage_version'], '+') FROM duckdb_databases()"
+                     " WHERE database_name = current_database()",
+                     SQL_NO_ARGS, err));
+    if (rows_next(rows))
+        *out = arena_strdup(a, rows_text(rows, 0));
+    return OK;
 }
 
-/* The folder may hold the file itself, or be laid out like DuckDB's own. NULL if it has neither. */
+/* The folder may be laid out like DuckDB's own, and then serves both releases, or hold the file
+ * itself. NULL if it has neither. */
 static status find_extension(const char **out, arena *a, sql *db, const char *name, error *err) {
     const char *folder = getenv("DREDGE_EXTENSION_DIR");
     *out = NULL;
@@ -19,7 +30,8 @@ static status find_extension(const char **out, arena *a, sql *db, const char *na
     TRY(driver_query(&platform, a, db, "SELECT platform FROM pragma_platform()", SQL_NO_ARGS, err));
     rows_next(platform);
     const char *folders[] = {
-        folder, arena_printf(a, "%s/%s/%s", folder, sql_duckdb_version(), rows_text(platform, 0))};
+        arena_printf(a, "%s/%s/%s", folder, duck.library_version(), rows_text(platform, 0)),
+        folder};
     for (size_t i = 0; i < COUNT_OF(folders) && !*out; i++) {
         const char *path = arena_printf(a, "%s/%s.duckdb_extension", folders[i], name);
         if (access(path, F_OK) == 0)
@@ -49,7 +61,7 @@ status sql_duckdb_load(sql *db, const char *extension, error *err) {
         err,
         "cannot load the %s extension; where DuckDB cannot download it, put %s.duckdb_extension "
         "for DuckDB %s in the folder that DREDGE_EXTENSION_DIR names",
-        extension, extension, sql_duckdb_version());
+        extension, extension, duck.library_version());
 }
 
 typedef struct function_spec {
@@ -60,29 +72,29 @@ typedef struct function_spec {
 } function_spec;
 
 static status register_function(duck_session *session, const function_spec *spec, error *err) {
-    duckdb_scalar_function function = duckdb_create_scalar_function();
-    duckdb_scalar_function_set_name(function, spec->name);
+    duckdb_scalar_function function = duck.create_scalar_function();
+    duck.scalar_function_set_name(function, spec->name);
     for (size_t i = 0; i < COUNT_OF(spec->parameters); i++) {
-        duckdb_logical_type type = duckdb_create_logical_type(spec->parameters[i]);
-        duckdb_scalar_function_add_parameter(function, type);
-        duckdb_destroy_logical_type(&type);
+        duckdb_logical_type type = duck.create_logical_type(spec->parameters[i]);
+        duck.scalar_function_add_parameter(function, type);
+        duck.destroy_logical_type(&type);
     }
-    duckdb_logical_type result = duckdb_create_logical_type(spec->result);
-    duckdb_scalar_function_set_return_type(function, result);
-    duckdb_destroy_logical_type(&result);
-    duckdb_scalar_function_set_special_handling(function);
+    duckdb_logical_type result = duck.create_logical_type(spec->result);
+    duck.scalar_function_set_return_type(function, result);
+    duck.destroy_logical_type(&result);
+    duck.scalar_function_set_special_handling(function);
     if (spec->is_volatile)
-        duckdb_scalar_function_set_volatile(function);
-    duckdb_scalar_function_set_extra_info(function, session, NULL);
-    duckdb_scalar_function_set_function(function, spec->call);
-    const duckdb_state state = duckdb_register_scalar_function(session->link, function);
-    duckdb_destroy_scalar_function(&function);
+        duck.scalar_function_set_volatile(function);
+    duck.scalar_function_set_extra_info(function, session, NULL);
+    duck.scalar_function_set_function(function, spec->call);
+    const duckdb_state state = duck.register_scalar_function(session->link, function);
+    duck.destroy_scalar_function(&function);
     return state == DuckDBSuccess ? OK
                                   : fail(err, FAILED, "DuckDB refuses the function %s", spec->name);
 }
 
 static bool has_null(duckdb_vector vector, idx_t count) {
-    const uint64_t *validity = duckdb_vector_get_validity(vector);
+    const uint64_t *validity = duck.vector_get_validity(vector);
     for (idx_t row = 0; validity && row < count; row++)
         if (duck_is_null(validity, row))
             return true;
@@ -90,15 +102,15 @@ static bool has_null(duckdb_vector vector, idx_t count) {
 }
 
 static void call_filter(duckdb_function_info info, duckdb_data_chunk input, duckdb_vector output) {
-    const duck_session *session = duckdb_scalar_function_get_extra_info(info);
-    const idx_t count = duckdb_data_chunk_get_size(input);
-    duckdb_vector files = duckdb_data_chunk_get_vector(input, 0);
-    duckdb_vector positions = duckdb_data_chunk_get_vector(input, 1);
+    const duck_session *session = duck.scalar_function_get_extra_info(info);
+    const idx_t count = duck.data_chunk_get_size(input);
+    duckdb_vector files = duck.data_chunk_get_vector(input, 0);
+    duckdb_vector positions = duck.data_chunk_get_vector(input, 1);
     if (!session->filter || has_null(files, count) || has_null(positions, count))
-        duckdb_scalar_function_set_error(info, "dredge_keep needs a filter, a file and a position");
+        duck.scalar_function_set_error(info, "dredge_keep needs a filter, a file and a position");
     else
-        session->filter(session->filter_context, duckdb_vector_get_data(files),
-                        duckdb_vector_get_data(positions), count, duckdb_vector_get_data(output));
+        session->filter(session->filter_context, duck.vector_get_data(files),
+                        duck.vector_get_data(positions), count, duck.vector_get_data(output));
 }
 
 status sql_duckdb_set_filter(sql *db, sql_row_filter filter, void *context, error *err) {
@@ -148,7 +160,7 @@ static uint32_t hash_real(double real) {
 }
 
 static uint32_t hash_string(duckdb_string_t *string) {
-    return murmur3(duckdb_string_t_data(string), duckdb_string_t_length(*string));
+    return murmur3(duck.string_t_data(string), duck.string_t_length(*string));
 }
 
 /* DuckLake goes by how DuckDB stores a value: a signed integer of up to 64 bits is widened, a float
@@ -193,18 +205,18 @@ static uint32_t hash_value(duckdb_type storage, void *values, duckdb_string_t *t
 
 static void call_hash(duckdb_function_info info, duckdb_data_chunk input, duckdb_vector output) {
     (void)info;
-    duckdb_vector vector = duckdb_data_chunk_get_vector(input, 0);
-    duckdb_logical_type type = duckdb_vector_get_column_type(vector);
+    duckdb_vector vector = duck.data_chunk_get_vector(input, 0);
+    duckdb_logical_type type = duck.vector_get_column_type(vector);
     const duckdb_type storage = duck_storage_type(type);
-    duckdb_destroy_logical_type(&type);
-    void *values = duckdb_vector_get_data(vector);
-    const uint64_t *validity = duckdb_vector_get_validity(vector);
-    duckdb_string_t *texts = duckdb_vector_get_data(duckdb_data_chunk_get_vector(input, 1));
-    int32_t *hashes = duckdb_vector_get_data(output);
-    duckdb_vector_ensure_validity_writable(output);
-    for (idx_t row = 0, count = duckdb_data_chunk_get_size(input); row < count; row++) {
+    duck.destroy_logical_type(&type);
+    void *values = duck.vector_get_data(vector);
+    const uint64_t *validity = duck.vector_get_validity(vector);
+    duckdb_string_t *texts = duck.vector_get_data(duck.data_chunk_get_vector(input, 1));
+    int32_t *hashes = duck.vector_get_data(output);
+    duck.vector_ensure_validity_writable(output);
+    for (idx_t row = 0, count = duck.data_chunk_get_size(input); row < count; row++) {
         if (duck_is_null(validity, row))
-            duckdb_validity_set_row_invalid(duckdb_vector_get_validity(output), row);
+            duck.validity_set_row_invalid(duck.vector_get_validity(output), row);
         else
             hashes[row] = (int32_t)(hash_value(storage, values, texts, row) & INT32_MAX);
     }

@@ -5,7 +5,25 @@
 
 #include "sql/sql.h"
 
-const char *sql_duckdb_version(void);
+/* The releases that dredge carries, as users name them. */
+#define SQL_DUCKDB_OLDER "1.5"
+#define SQL_DUCKDB_NEWER "2.0"
+
+bool sql_duckdb_is_release(const char *text);
+/* Sets the release for the databases that this process opens from now on. With NULL, it is the one
+ * last used, at first the older, unless a file needs the newer. */
+void sql_duckdb_choose(const char *release);
+/* The oldest release that opens a file. This process must not have it open: it would lose its lock.
+ */
+const char *sql_duckdb_release_of_file(const char *path);
+const char *sql_duckdb_release_of_storage(const char *version); /* which may be NULL */
+/* The full version of a release's library, like "v1.5.5". */
+status sql_duckdb_version(const char **out, const char *release, error *err);
+/* As sql_config takes it, or NULL if the catalog is no DuckDB file. */
+status sql_duckdb_storage_version(const char **out, arena *a, sql *db, error *err);
+/* The DuckDB in this process that stands behind `db`, for statements that touch local files or make
+ * temporary tables. Rewrites `*query`, which is on `db`'s tables, so that it runs there. */
+sql *sql_duckdb_local(const char **query, arena *a, sql *db);
 
 /* Loads a signed extension from DREDGE_EXTENSION_DIR or DuckDB's own folder, or installs it. */
 status sql_duckdb_load(sql *db, const char *extension, error *err);

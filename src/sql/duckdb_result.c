@@ -21,15 +21,15 @@ typedef struct reader {
 } reader;
 
 duckdb_type duck_storage_type(duckdb_logical_type type) {
-    const duckdb_type id = duckdb_get_type_id(type);
+    const duckdb_type id = duck.get_type_id(type);
     if (id == DUCKDB_TYPE_DECIMAL)
-        return duckdb_decimal_internal_type(type);
-    return id == DUCKDB_TYPE_ENUM ? duckdb_enum_internal_type(type) : id;
+        return duck.decimal_internal_type(type);
+    return id == DUCKDB_TYPE_ENUM ? duck.enum_internal_type(type) : id;
 }
 
 static const char *adopt_text(arena *a, char *text) {
     const char *copy = arena_strdup(a, text);
-    duckdb_free(text);
+    duck.free(text);
     return copy;
 }
 
@@ -55,16 +55,16 @@ static bool is_readable(duckdb_type type) {
 
 /* Takes ownership of `type`. False if some part of it cannot be read. */
 static bool reader_open(reader *r, arena *a, duckdb_logical_type type) {
-    r->type = duckdb_get_type_id(type);
+    r->type = duck.get_type_id(type);
     r->storage = duck_storage_type(type);
     if (r->type == DUCKDB_TYPE_DECIMAL) {
-        r->scale = duckdb_decimal_scale(type);
+        r->scale = duck.decimal_scale(type);
     } else if (r->type == DUCKDB_TYPE_ENUM) {
-        r->labels = NEW_ARRAY(a, const char *, duckdb_enum_dictionary_size(type));
-        for (idx_t i = 0; i < duckdb_enum_dictionary_size(type); i++)
-            r->labels[i] = adopt_text(a, duckdb_enum_dictionary_value(type, i));
+        r->labels = NEW_ARRAY(a, const char *, duck.enum_dictionary_size(type));
+        for (idx_t i = 0; i < duck.enum_dictionary_size(type); i++)
+            r->labels[i] = adopt_text(a, duck.enum_dictionary_value(type, i));
     } else if (r->type == DUCKDB_TYPE_STRUCT) {
-        r->child_count = duckdb_struct_type_child_count(type);
+        r->child_count = duck.struct_type_child_count(type);
     } else if (r->type == DUCKDB_TYPE_LIST || r->type == DUCKDB_TYPE_MAP) {
         r->child_count = 1; /* for a map, a struct of the key and the value */
     }
@@ -73,24 +73,24 @@ static bool reader_open(reader *r, arena *a, duckdb_logical_type type) {
     for (size_t i = 0; readable && i < r->child_count; i++) {
         reader *child = &r->children[i];
         const bool member = r->type == DUCKDB_TYPE_STRUCT;
-        child->name = member ? adopt_text(a, duckdb_struct_type_child_name(type, i)) : NULL;
+        child->name = member ? adopt_text(a, duck.struct_type_child_name(type, i)) : NULL;
         readable = reader_open(child, a,
-                               member ? duckdb_struct_type_child_type(type, i)
-                                      : duckdb_list_type_child_type(type)) &&
+                               member ? duck.struct_type_child_type(type, i)
+                                      : duck.list_type_child_type(type)) &&
                    child->type != DUCKDB_TYPE_BLOB &&
                    (r->type != DUCKDB_TYPE_MAP || !is_nested(&child->children[0]));
     }
-    duckdb_destroy_logical_type(&type);
+    duck.destroy_logical_type(&type);
     return readable;
 }
 
 static void reader_attach(reader *r, duckdb_vector vector) {
-    r->data = duckdb_vector_get_data(vector);
-    r->validity = duckdb_vector_get_validity(vector);
+    r->data = duck.vector_get_data(vector);
+    r->validity = duck.vector_get_validity(vector);
     for (size_t i = 0; i < r->child_count; i++)
         reader_attach(&r->children[i], r->type == DUCKDB_TYPE_STRUCT
-                                           ? duckdb_struct_vector_get_child(vector, i)
-                                           : duckdb_list_vector_get_child(vector));
+                                           ? duck.struct_vector_get_child(vector, i)
+                                           : duck.list_vector_get_child(vector));
 }
 
 static int128 integer_at(const reader *r, idx_t row) {
@@ -143,11 +143,11 @@ static void add_uuid(buffer *text, uint128 stored) {
 }
 
 static void add_timestamp(buffer *text, duckdb_timestamp timestamp, bool zoned) {
-    if (!duckdb_is_finite_timestamp(timestamp)) {
+    if (!duck.is_finite_timestamp(timestamp)) {
         buffer_add(text, timestamp.micros < 0 ? "-infinity" : "infinity");
         return;
     }
-    const duckdb_timestamp_struct t = duckdb_from_timestamp(timestamp);
+    const duckdb_timestamp_struct t = duck.from_timestamp(timestamp);
     buffer_printf(text, "%04d-%02d-%02d %02d:%02d:%02d", t.date.year, t.date.month, t.date.day,
                   t.time.hour, t.time.min, t.time.sec);
     if (t.time.micros)
@@ -171,8 +171,8 @@ static sql_value scalar_at(buffer *text, const reader *r, idx_t row) {
     case DUCKDB_TYPE_VARCHAR:
     case DUCKDB_TYPE_BLOB: {
         duckdb_string_t *string = (duckdb_string_t *)r->data + row;
-        const char *data = duckdb_string_t_data(string);
-        const size_t bytes = duckdb_string_t_length(*string);
+        const char *data = duck.string_t_data(string);
+        const size_t bytes = duck.string_t_length(*string);
         return r->type == DUCKDB_TYPE_BLOB ? sql_blob(data, bytes) : sql_sized_text(data, bytes);
     }
     case DUCKDB_TYPE_ENUM:
@@ -275,8 +275,8 @@ typedef struct result_reader {
 static status read_chunk(result_reader *in, duckdb_data_chunk chunk, sql_rows *rows, error *err) {
     const int columns = rows_columns(rows);
     for (int i = 0; i < columns; i++)
-        reader_attach(&in->columns[i], duckdb_data_chunk_get_vector(chunk, (idx_t)i));
-    const idx_t count = duckdb_data_chunk_get_size(chunk);
+        reader_attach(&in->columns[i], duck.data_chunk_get_vector(chunk, (idx_t)i));
+    const idx_t count = duck.data_chunk_get_size(chunk);
     for (idx_t row = 0; row < count; row++) {
         for (int i = 0; i < columns; i++) {
             const reader *r = &in->columns[i];
@@ -294,35 +294,35 @@ static status read_chunk(result_reader *in, duckdb_data_chunk chunk, sql_rows *r
 }
 
 static status read_chunks(arena *a, sql *db, duckdb_result *result, sql_rows *rows, error *err) {
-    idx_t columns = rows ? duckdb_column_count(result) : 0;
+    idx_t columns = rows ? duck.column_count(result) : 0;
     /* DuckDB 2.0 ends the statistics of a COPY with a column of variants, which nothing needs. */
     if (columns > COPY_STATS_COLUMNS &&
-        duckdb_column_type(result, COPY_STATS_COLUMNS) == DUCKDB_TYPE_MAP &&
-        strcmp(duckdb_column_name(result, COPY_STATS_COLUMNS), "extra_info") == 0)
+        duck.column_type(result, COPY_STATS_COLUMNS) == DUCKDB_TYPE_MAP &&
+        strcmp(duck.column_name(result, COPY_STATS_COLUMNS), "extra_info") == 0)
         columns = COPY_STATS_COLUMNS;
     result_reader in = {NEW_ARRAY(a, reader, columns), {.arena = a}, {.arena = a}};
     for (idx_t i = 0; i < columns; i++) {
-        rows_add_column(rows, duckdb_column_name(result, i));
-        if (!reader_open(&in.columns[i], a, duckdb_column_logical_type(result, i)))
+        rows_add_column(rows, duck.column_name(result, i));
+        if (!reader_open(&in.columns[i], a, duck.column_logical_type(result, i)))
             return fail(err, UNSUPPORTED,
                         "dredge cannot read the type of result column %d; "
                         "cast it to VARCHAR",
                         (int)i + 1);
     }
-    for (duckdb_data_chunk chunk; (chunk = duckdb_fetch_chunk(*result)) != NULL;) {
+    for (duckdb_data_chunk chunk; (chunk = duck.fetch_chunk(*result)) != NULL;) {
         const status read = rows ? read_chunk(&in, chunk, rows, err) : OK;
-        duckdb_destroy_data_chunk(&chunk);
+        duck.destroy_data_chunk(&chunk);
         TRY(read);
-        if (duckdb_result_is_streaming(*result))
+        if (duck.result_is_streaming(*result))
             TRY(duck_check_stop(db, err));
     }
     /* A stream that fails ends like one that is complete. */
-    const char *problem = duckdb_result_error(result);
+    const char *problem = duck.result_error(result);
     return problem ? duck_fail(problem, err) : OK;
 }
 
 status duck_read_result(sql *db, duckdb_result *result, sql_rows *rows, error *err) {
-    if (!rows && !duckdb_result_is_streaming(*result))
+    if (!rows && !duck.result_is_streaming(*result))
         return OK;
     arena a = {0};
     const status read = read_chunks(&a, db, result, rows, err);

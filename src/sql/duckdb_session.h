@@ -3,9 +3,7 @@
 #define DREDGE_SQL_DUCKDB_SESSION_H
 
 #include "sql/driver.h"
-#include "sql/duckdb_extras.h"
-
-#include <duckdb.h>
+#include "sql/duckdb_library.h"
 
 #define CATALOG_NAME "__dredge_catalog"
 

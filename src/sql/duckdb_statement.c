@@ -37,15 +37,15 @@ status duck_check_stop(const sql *db, error *err) {
 static duckdb_state bind_value(duckdb_prepared_statement statement, idx_t index, sql_value value) {
     switch (value.kind) {
     case SQL_INT:
-        return duckdb_bind_int64(statement, index, value.number);
+        return duck.bind_int64(statement, index, value.number);
     case SQL_BOOL:
-        return duckdb_bind_boolean(statement, index, value.number != 0);
+        return duck.bind_boolean(statement, index, value.number != 0);
     case SQL_TEXT:
-        return duckdb_bind_varchar_length(statement, index, value.data, (idx_t)value.number);
+        return duck.bind_varchar_length(statement, index, value.data, (idx_t)value.number);
     case SQL_BLOB:
-        return duckdb_bind_blob(statement, index, value.data, (idx_t)value.number);
+        return duck.bind_blob(statement, index, value.data, (idx_t)value.number);
     default:
-        return duckdb_bind_null(statement, index);
+        return duck.bind_null(statement, index);
     }
 }
 
@@ -58,53 +58,53 @@ static status run_tasks(sql *db, duckdb_pending_result pending, bool may_stop, e
     for (bool stopping = false;;) {
         if (may_stop && !stopping && duck_check_stop(db, err) != OK) {
             /* Running on until the interrupt is noticed lets DuckDB undo the statement. */
-            duckdb_interrupt(session->link);
+            duck.interrupt(session->link);
             stopping = true;
         }
-        const duckdb_pending_state state = duckdb_pending_execute_task(pending);
+        const duckdb_pending_state state = duck.pending_execute_task(pending);
         if (state == DUCKDB_PENDING_RESULT_READY)
             return OK;
         if (state == DUCKDB_PENDING_ERROR)
-            return stopping ? INTERRUPTED : duck_fail(duckdb_pending_error(pending), err);
+            return stopping ? INTERRUPTED : duck_fail(duck.pending_error(pending), err);
     }
 }
 
 static status take_result(sql *db, duckdb_pending_result pending, sql_rows *rows, error *err) {
     duckdb_result answer = {0};
     status result = OK;
-    if (duckdb_execute_pending(pending, &answer) != DuckDBSuccess) {
-        result = duck_fail(duckdb_result_error(&answer), err);
+    if (duck.execute_pending(pending, &answer) != DuckDBSuccess) {
+        result = duck_fail(duck.result_error(&answer), err);
     } else {
-        if (duckdb_result_return_type(answer) == DUCKDB_RESULT_TYPE_CHANGED_ROWS)
-            db->changed_rows = (int64_t)duckdb_rows_changed(&answer);
+        if (duck.result_return_type(answer) == DUCKDB_RESULT_TYPE_CHANGED_ROWS)
+            db->changed_rows = (int64_t)duck.rows_changed(&answer);
         result = duck_read_result(db, &answer, rows, err);
     }
-    duckdb_destroy_result(&answer);
+    duck.destroy_result(&answer);
     return result;
 }
 
 static status execute(sql *db, duckdb_prepared_statement statement, sql_args args, sql_rows *rows,
                       error *err) {
     duck_session *session = db->connection;
-    if (duckdb_nparams(statement) != args.count)
+    if (duck.nparams(statement) != args.count)
         return fail(err, FAILED, "a statement was given the wrong number of values");
     for (size_t i = 0; i < args.count; i++)
         if (bind_value(statement, i + 1, args.values[i]) != DuckDBSuccess)
             return fail_on_encoding(err);
-    const duckdb_statement_type type = duckdb_prepared_statement_type(statement);
+    const duckdb_statement_type type = duck.prepared_statement_type(statement);
     const bool reads = type == DUCKDB_STATEMENT_TYPE_SELECT;
     const bool may_stop = type != DUCKDB_STATEMENT_TYPE_TRANSACTION;
     if (may_stop)
         TRY(duck_check_stop(db, err));
     session->wrote |= may_stop && !reads;
     duckdb_pending_result pending = NULL;
-    const duckdb_state started = reads ? duckdb_pending_prepared_streaming(statement, &pending)
-                                       : duckdb_pending_prepared(statement, &pending);
+    const duckdb_state started = reads ? duck.pending_prepared_streaming(statement, &pending)
+                                       : duck.pending_prepared(statement, &pending);
     status result = started == DuckDBSuccess ? run_tasks(db, pending, may_stop, err)
-                                             : duck_fail(duckdb_pending_error(pending), err);
+                                             : duck_fail(duck.pending_error(pending), err);
     if (result == OK)
         result = take_result(db, pending, rows, err);
-    duckdb_destroy_pending(&pending);
+    duck.destroy_pending(&pending);
     return result;
 }
 
@@ -114,10 +114,10 @@ static status run_unprepared(sql *db, const char *statement, sql_rows *rows, err
     duck_session *session = db->connection;
     session->wrote = true;
     duckdb_result answer = {0};
-    const status result = duckdb_query(session->link, statement, &answer) == DuckDBSuccess
+    const status result = duck.query(session->link, statement, &answer) == DuckDBSuccess
                               ? duck_read_result(db, &answer, rows, err)
-                              : duck_fail(duckdb_result_error(&answer), err);
-    duckdb_destroy_result(&answer);
+                              : duck_fail(duck.result_error(&answer), err);
+    duck.destroy_result(&answer);
     return result;
 }
 
@@ -125,10 +125,10 @@ static status run_prepared(sql *db, const char *statement, sql_args args, sql_ro
                            error *err) {
     const duck_session *session = db->connection;
     duckdb_prepared_statement prepared = NULL;
-    const status result = duckdb_prepare(session->link, statement, &prepared) == DuckDBSuccess
+    const status result = duck.prepare(session->link, statement, &prepared) == DuckDBSuccess
                               ? execute(db, prepared, args, rows, err)
-                              : duck_fail(duckdb_prepare_error(prepared), err);
-    duckdb_destroy_prepare(&prepared);
+                              : duck_fail(duck.prepare_error(prepared), err);
+    duck.destroy_prepare(&prepared);
     return result;
 }
 
@@ -146,32 +146,32 @@ static status set_cell(duckdb_vector vector, idx_t row, const sql_rows *rows, in
     const sql_value value = rows_value(rows, column);
     const int kind = rows_column_kind(rows, column);
     if (value.kind == SQL_NULL) {
-        duckdb_vector_ensure_validity_writable(vector);
-        duckdb_validity_set_row_invalid(duckdb_vector_get_validity(vector), row);
+        duck.vector_ensure_validity_writable(vector);
+        duck.validity_set_row_invalid(duck.vector_get_validity(vector), row);
     } else if (kind == SQL_INT) {
-        ((int64_t *)duckdb_vector_get_data(vector))[row] = value.number;
+        ((int64_t *)duck.vector_get_data(vector))[row] = value.number;
     } else if (kind == SQL_BOOL) {
-        ((bool *)duckdb_vector_get_data(vector))[row] = value.number != 0;
+        ((bool *)duck.vector_get_data(vector))[row] = value.number != 0;
     } else {
-        duckdb_vector_assign_string_element_len(vector, row, rows_text(rows, column),
-                                                rows_bytes(rows, column));
+        duck.vector_assign_string_element_len(vector, row, rows_text(rows, column),
+                                              rows_bytes(rows, column));
         /* That is how DuckDB reports bad text. */
-        if (duck_is_null(duckdb_vector_get_validity(vector), row))
+        if (duck_is_null(duck.vector_get_validity(vector), row))
             return fail_on_encoding(err);
     }
     return OK;
 }
 
 static status fail_to_append(duckdb_appender appender, error *err) {
-    duckdb_error_data problem = duckdb_appender_error_data(appender);
-    const char *message = duckdb_error_data_message(problem);
-    const bool constraint = duckdb_error_data_error_type(problem) == DUCKDB_ERROR_CONSTRAINT;
+    duckdb_error_data problem = duck.appender_error_data(appender);
+    const char *message = duck.error_data_message(problem);
+    const bool constraint = duck.error_data_error_type(problem) == DUCKDB_ERROR_CONSTRAINT;
     arena a = {0};
     const status result = duck_fail(
         arena_printf(&a, "%s%s", constraint ? "Constraint Error: " : "", message ? message : ""),
         err);
     arena_free(&a);
-    duckdb_destroy_error_data(&problem);
+    duck.destroy_error_data(&problem);
     return result;
 }
 
@@ -183,17 +183,17 @@ static status append_chunks(sql *db, duckdb_appender appender, duckdb_data_chunk
     int chunks = 0;
     for (int64_t left = rows_count(rows); left > 0;) {
         TRY(duck_check_stop(db, err));
-        const idx_t count = MIN((idx_t)left, duckdb_vector_size());
-        duckdb_data_chunk_reset(chunk);
+        const idx_t count = MIN((idx_t)left, duck.vector_size());
+        duck.data_chunk_reset(chunk);
         for (idx_t row = 0; row < count && rows_next(rows); row++)
             for (int column = 0; column < rows_columns(rows); column++)
-                TRY(set_cell(duckdb_data_chunk_get_vector(chunk, (idx_t)column), row, rows, column,
+                TRY(set_cell(duck.data_chunk_get_vector(chunk, (idx_t)column), row, rows, column,
                              err));
-        duckdb_data_chunk_set_size(chunk, count);
+        duck.data_chunk_set_size(chunk, count);
         left -= (int64_t)count;
         const bool flush = left == 0 || ++chunks % CHUNKS_PER_FLUSH == 0;
-        if (duckdb_append_data_chunk(appender, chunk) != DuckDBSuccess ||
-            (flush && duckdb_appender_flush(appender) != DuckDBSuccess))
+        if (duck.append_data_chunk(appender, chunk) != DuckDBSuccess ||
+            (flush && duck.appender_flush(appender) != DuckDBSuccess))
             return fail_to_append(appender, err);
     }
     return OK;
@@ -211,19 +211,19 @@ static status append_rows(sql *db, const char *into, sql_rows *rows, error *err)
     arena a = {0};
     duckdb_logical_type *types = NEW_ARRAY(&a, duckdb_logical_type, columns);
     for (idx_t i = 0; i < columns; i++)
-        types[i] = duckdb_create_logical_type(type_of_kind[rows_column_kind(rows, (int)i)]);
-    duckdb_data_chunk chunk = duckdb_create_data_chunk(types, columns);
+        types[i] = duck.create_logical_type(type_of_kind[rows_column_kind(rows, (int)i)]);
+    duckdb_data_chunk chunk = duck.create_data_chunk(types, columns);
     duckdb_appender appender = NULL;
     const char *statement = arena_printf(&a, "INSERT INTO %s SELECT * FROM dredge_appended", into);
     const status result =
-        duckdb_appender_create_query(session->link, statement, columns, types, "dredge_appended",
-                                     NULL, &appender) == DuckDBSuccess
+        duck.appender_create_query(session->link, statement, columns, types, "dredge_appended",
+                                   NULL, &appender) == DuckDBSuccess
             ? append_chunks(db, appender, chunk, rows, err)
             : fail_to_append(appender, err);
-    duckdb_appender_destroy(&appender);
-    duckdb_destroy_data_chunk(&chunk);
+    duck.appender_destroy(&appender);
+    duck.destroy_data_chunk(&chunk);
     for (idx_t i = 0; i < columns; i++)
-        duckdb_destroy_logical_type(&types[i]);
+        duck.destroy_logical_type(&types[i]);
     arena_free(&a);
     return result;
 }

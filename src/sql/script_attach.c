@@ -59,7 +59,7 @@ static const char *attach_statement(arena *a, const sql_config *catalog, const s
     if (lake->new_data_path)
         buffer_printf(&text, "DATA_PATH %s)", sql_quote_text(a, lake->new_data_path));
     else
-        buffer_add(&text, "CREATE_IF_NOT_EXISTS false)");
+        buffer_add(&text, "CREATE_IF_NOT_EXISTS false, AUTOMATIC_MIGRATION false)");
     return buffer_text(&text);
 }
 

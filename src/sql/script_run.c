@@ -20,48 +20,48 @@ typedef struct result_sample {
 } result_sample;
 
 static void bind_sample(duckdb_bind_info info) {
-    const result_sample *sample = duckdb_bind_get_extra_info(info);
+    const result_sample *sample = duck.bind_get_extra_info(info);
     for (size_t i = 0; i < sample->column_count; i++) {
         char name[32];
         snprintf(name, sizeof name, "c%zu", i);
-        duckdb_bind_add_result_column(info, name, sample->types[i]);
+        duck.bind_add_result_column(info, name, sample->types[i]);
     }
 }
 
 static void start_sample(duckdb_init_info info) {
-    ((result_sample *)duckdb_init_get_extra_info(info))->next_chunk = 0;
+    ((result_sample *)duck.init_get_extra_info(info))->next_chunk = 0;
 }
 
 static void scan_sample(duckdb_function_info info, duckdb_data_chunk out) {
-    result_sample *sample = duckdb_function_get_extra_info(info);
+    result_sample *sample = duck.function_get_extra_info(info);
     if (sample->next_chunk == sample->chunk_count)
         return;
     duckdb_data_chunk chunk = sample->chunks[sample->next_chunk++];
     for (size_t i = 0; i < sample->column_count; i++)
-        duckdb_vector_reference_vector(duckdb_data_chunk_get_vector(out, i),
-                                       duckdb_data_chunk_get_vector(chunk, i));
-    duckdb_data_chunk_set_size(out, duckdb_data_chunk_get_size(chunk));
+        duck.vector_reference_vector(duck.data_chunk_get_vector(out, i),
+                                     duck.data_chunk_get_vector(chunk, i));
+    duck.data_chunk_set_size(out, duck.data_chunk_get_size(chunk));
 }
 
 static status register_sample(sql *db, error *err) {
     duck_session *session = db->connection;
     session->sample = NEW(&db->memory, result_sample);
-    duckdb_table_function function = duckdb_create_table_function();
-    duckdb_table_function_set_name(function, SAMPLE_FUNCTION);
-    duckdb_table_function_set_extra_info(function, session->sample, NULL);
-    duckdb_table_function_set_bind(function, bind_sample);
-    duckdb_table_function_set_init(function, start_sample);
-    duckdb_table_function_set_function(function, scan_sample);
-    const duckdb_state state = duckdb_register_table_function(session->link, function);
-    duckdb_destroy_table_function(&function);
+    duckdb_table_function function = duck.create_table_function();
+    duck.table_function_set_name(function, SAMPLE_FUNCTION);
+    duck.table_function_set_extra_info(function, session->sample, NULL);
+    duck.table_function_set_bind(function, bind_sample);
+    duck.table_function_set_init(function, start_sample);
+    duck.table_function_set_function(function, scan_sample);
+    const duckdb_state state = duck.register_table_function(session->link, function);
+    duck.destroy_table_function(&function);
     return state == DuckDBSuccess ? OK : fail(err, FAILED, "DuckDB refuses " SAMPLE_FUNCTION);
 }
 
 static void clear_sample(result_sample *sample) {
     while (sample->column_count)
-        duckdb_destroy_logical_type(&sample->types[--sample->column_count]);
+        duck.destroy_logical_type(&sample->types[--sample->column_count]);
     while (sample->chunk_count)
-        duckdb_destroy_data_chunk(&sample->chunks[--sample->chunk_count]);
+        duck.destroy_data_chunk(&sample->chunks[--sample->chunk_count]);
 }
 
 static status spell_sample(script_result *out, arena *a, sql *db, error *err) {
@@ -77,10 +77,10 @@ static status spell_sample(script_result *out, arena *a, sql *db, error *err) {
         SCRIPT_SHOWN_CHARACTERS, SCRIPT_SHOWN_CHARACTERS, SCRIPT_SHOWN_ROWS);
     out->shown = rows_open(a);
     duckdb_result answer = {0};
-    const status result = duckdb_query(session->link, query, &answer) == DuckDBSuccess
+    const status result = duck.query(session->link, query, &answer) == DuckDBSuccess
                               ? duck_read_result(db, &answer, out->shown, err)
-                              : duck_fail(duckdb_result_error(&answer), err);
-    duckdb_destroy_result(&answer);
+                              : duck_fail(duck.result_error(&answer), err);
+    duck.destroy_result(&answer);
     return result == OK ? rows_rewind(out->shown, err) : result;
 }
 
@@ -107,30 +107,30 @@ typedef struct execution {
 } execution;
 
 static status read_answer(const execution *e, duckdb_result *answer, error *err) {
-    if (duckdb_result_error(answer))
-        return fail_at(e->file, e->statement, duckdb_result_error(answer), err);
-    if (duckdb_result_return_type(*answer) != DUCKDB_RESULT_TYPE_QUERY_RESULT)
+    if (duck.result_error(answer))
+        return fail_at(e->file, e->statement, duck.result_error(answer), err);
+    if (duck.result_return_type(*answer) != DUCKDB_RESULT_TYPE_QUERY_RESULT)
         return OK;
     script_result *out = e->out;
     result_sample *sample = e->sample;
     clear_sample(sample);
     *out = (script_result){0};
-    for (idx_t i = 0; i < MIN(duckdb_column_count(answer), SCRIPT_SHOWN_COLUMNS); i++) {
-        LIST_ADD(e->arena, &out->columns, arena_strdup(e->arena, duckdb_column_name(answer, i)));
-        sample->types[sample->column_count++] = duckdb_column_logical_type(answer, i);
+    for (idx_t i = 0; i < MIN(duck.column_count(answer), SCRIPT_SHOWN_COLUMNS); i++) {
+        LIST_ADD(e->arena, &out->columns, arena_strdup(e->arena, duck.column_name(answer, i)));
+        sample->types[sample->column_count++] = duck.column_logical_type(answer, i);
     }
-    for (duckdb_data_chunk chunk; (chunk = duckdb_fetch_chunk(*answer));) {
-        const int64_t rows = (int64_t)duckdb_data_chunk_get_size(chunk);
+    for (duckdb_data_chunk chunk; (chunk = duck.fetch_chunk(*answer));) {
+        const int64_t rows = (int64_t)duck.data_chunk_get_size(chunk);
         if (rows > 0 && out->row_count < SCRIPT_SHOWN_ROWS)
             sample->chunks[sample->chunk_count++] = chunk;
         else
-            duckdb_destroy_data_chunk(&chunk);
+            duck.destroy_data_chunk(&chunk);
         out->row_count += rows;
     }
     /* CHECKPOINT and calls like it answer with an empty column of this name. */
     out->is_query = out->row_count > 0 || out->columns.count != 1 ||
                     !text_equal(out->columns.items[0], "Success");
-    const char *failure = duckdb_result_error(answer);
+    const char *failure = duck.result_error(answer);
     return failure ? fail_at(e->file, e->statement, failure, err) : OK;
 }
 
@@ -141,17 +141,17 @@ static status stream_part(const execution *e, duckdb_extracted_statements parts,
     duckdb_pending_result pending = NULL;
     duckdb_result answer = {0};
     status result;
-    if (duckdb_prepare_extracted_statement(session->link, parts, index, &prepared) != DuckDBSuccess)
-        result = fail_at(e->file, e->statement, duckdb_prepare_error(prepared), err);
-    else if (duckdb_pending_prepared_streaming(prepared, &pending) != DuckDBSuccess)
-        result = fail_at(e->file, e->statement, duckdb_pending_error(pending), err);
-    else if (duckdb_execute_pending(pending, &answer) != DuckDBSuccess)
-        result = fail_at(e->file, e->statement, duckdb_result_error(&answer), err);
+    if (duck.prepare_extracted_statement(session->link, parts, index, &prepared) != DuckDBSuccess)
+        result = fail_at(e->file, e->statement, duck.prepare_error(prepared), err);
+    else if (duck.pending_prepared_streaming(prepared, &pending) != DuckDBSuccess)
+        result = fail_at(e->file, e->statement, duck.pending_error(pending), err);
+    else if (duck.execute_pending(pending, &answer) != DuckDBSuccess)
+        result = fail_at(e->file, e->statement, duck.result_error(&answer), err);
     else
         result = read_answer(e, &answer, err);
-    duckdb_destroy_result(&answer);
-    duckdb_destroy_pending(&pending);
-    duckdb_destroy_prepare(&prepared);
+    duck.destroy_result(&answer);
+    duck.destroy_pending(&pending);
+    duck.destroy_prepare(&prepared);
     return result;
 }
 
@@ -159,22 +159,22 @@ static status stream_part(const execution *e, duckdb_extracted_statements parts,
 static status stream(const execution *e, error *err) {
     const duck_session *session = e->db->connection;
     duckdb_extracted_statements parts = NULL;
-    const idx_t count = duckdb_extract_statements(session->link, e->statement->text, &parts);
+    const idx_t count = duck.extract_statements(session->link, e->statement->text, &parts);
     status result =
-        count ? OK : fail_at(e->file, e->statement, duckdb_extract_statements_error(parts), err);
+        count ? OK : fail_at(e->file, e->statement, duck.extract_statements_error(parts), err);
     for (idx_t i = 0; result == OK && i < count; i++)
         result = stream_part(e, parts, i, err);
-    duckdb_destroy_extracted(&parts);
+    duck.destroy_extracted(&parts);
     return result;
 }
 
 static status run_whole(const execution *e, error *err) {
     const duck_session *session = e->db->connection;
     duckdb_result answer = {0};
-    const status result = duckdb_query(session->link, e->statement->text, &answer) == DuckDBSuccess
+    const status result = duck.query(session->link, e->statement->text, &answer) == DuckDBSuccess
                               ? read_answer(e, &answer, err)
-                              : fail_at(e->file, e->statement, duckdb_result_error(&answer), err);
-    duckdb_destroy_result(&answer);
+                              : fail_at(e->file, e->statement, duck.result_error(&answer), err);
+    duck.destroy_result(&answer);
     return result;
 }
 
@@ -216,14 +216,14 @@ status script_run(script_result *out, arena *a, sql *db, const char *file,
 status script_parse(sql *db, const char *file, const script_statement *statement, error *err) {
     const duck_session *session = db->connection;
     duckdb_extracted_statements parts = NULL;
-    const char *message = duckdb_extract_statements(session->link, statement->text, &parts)
+    const char *message = duck.extract_statements(session->link, statement->text, &parts)
                               ? NULL
-                              : duckdb_extract_statements_error(parts);
+                              : duck.extract_statements_error(parts);
     /* A PRAGMA is also expanded, which may fail for want of what an earlier statement makes. */
     const status result = message && text_starts_with(message, "Parser Error")
                               ? fail_at(file, statement, message, err)
                               : OK;
-    duckdb_destroy_extracted(&parts);
+    duck.destroy_extracted(&parts);
     return result;
 }
 

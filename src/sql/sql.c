@@ -84,6 +84,7 @@ static status open_database(sql **out, arena *a, const sql_config *config, bool 
     db->config.temp_folder = arena_strdup(a, config->temp_folder);
     db->config.managed = arena_strdup(a, config->managed);
     db->config.secret = arena_strdup(a, config->secret);
+    db->config.storage_version = arena_strdup(a, config->storage_version);
     db->config.passphrase = arena_strdup(a, config->passphrase);
     db->config.data_path = arena_strdup(a, config->data_path);
     const status result = connect_database(db, locked, err);
@@ -107,8 +108,15 @@ sql_dialect sql_dialect_of(const sql *db) {
     return db->config.delegated ? SQL_DUCKDB : db->config.dialect;
 }
 
-int64_t sql_changed_rows(const sql *db) {
+int64_t sql_changed_rows(sql *db) {
+    error ignored; /* the transaction cannot commit then */
+    if (db->driver->count_changes && db->in_transaction && db->transaction_failure == OK)
+        db->transaction_failure = db->driver->count_changes(db, &ignored);
     return db->changed_rows;
+}
+
+bool sql_is_outdated(sql *db) {
+    return db->driver->is_outdated && db->in_transaction && db->driver->is_outdated(db);
 }
 
 static status check_transaction(const sql *db, error *err) {

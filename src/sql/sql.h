@@ -11,11 +11,12 @@ typedef enum sql_dialect {
     SQL_POSTGRES,
 } sql_dialect;
 
-/* Catalogs that only one of DuckDB's extensions can reach. They have no maintainer's lock. */
+/* Catalogs that only one of DuckDB's extensions can reach. Only Quack has a maintainer's lock. */
 typedef enum sql_remote {
     REMOTE_NONE,
     REMOTE_MOTHERDUCK, /* the target is the name of the metadata database */
     REMOTE_MYSQL,
+    REMOTE_QUACK, /* the target is what follows "quack:" */
 } sql_remote;
 
 typedef struct sql_config {
@@ -26,10 +27,11 @@ typedef struct sql_config {
     bool create;        /* otherwise a missing file is NOT_FOUND */
     bool disposable;    /* a scratch database, which needs no journal and no syncing */
     bool small_blocks;  /* for a new DuckDB file that is kept: each table then takes less room */
-    const char *passphrase;  /* encrypts a DuckDB file; a wrong one is DENIED */
-    bool reveals_secrets;    /* lets duckdb_secrets() show them unredacted */
-    int64_t memory_bytes;    /* DuckDB's limit; it spills beyond that */
-    const char *temp_folder; /* where it spills; each database takes a subfolder of its own */
+    const char *storage_version; /* of a new DuckDB file, like "v2.0.0"; NULL for that of 1.5 */
+    const char *passphrase;      /* encrypts a DuckDB file; a wrong one is DENIED */
+    bool reveals_secrets;        /* lets duckdb_secrets() show them unredacted */
+    int64_t memory_bytes;        /* DuckDB's limit; it spills beyond that */
+    const char *temp_folder;     /* where it spills; each database takes a subfolder of its own */
     sql_remote remote;
     const char *managed; /* the lake's name on MotherDuck, if its compute is MotherDuck's too */
     const char *secret;  /* the token or password in the address, to keep out of messages */
@@ -38,6 +40,11 @@ typedef struct sql_config {
     bool delegated;
     const char *data_path; /* for that extension: overrides the catalog's, or NULL */
 } sql_config;
+
+/* Whether the target is the path of a database on this machine. */
+static inline bool sql_is_file(const sql_config *config) {
+    return config->dialect != SQL_POSTGRES && !config->remote;
+}
 
 /* What a delegated connection calls a lake that is not managed. */
 #define SQL_DELEGATED_LAKE "__dredge_lake"
@@ -89,7 +96,8 @@ char *sql_quote_text(arena *a, const char *text);
  * serialisation failure is CONFLICT: roll back and try again. After any failure, the transaction
  * refuses further statements and cannot commit. */
 status sql_exec(sql *db, const char *statement, sql_args args, error *err);
-int64_t sql_changed_rows(const sql *db); /* by the last INSERT, UPDATE or DELETE */
+/* By the last INSERT, UPDATE or DELETE. In a transaction, ask before the next statement. */
+int64_t sql_changed_rows(sql *db);
 
 /* A whole result, spooled: the connection is free again at once, no lock is held while the rows
  * are read, and their number does not count against memory. It ends with the arena. */
@@ -132,6 +140,9 @@ status sql_begin(sql *db, sql_access access, error *err);
 /* Ends the transaction whatever it returns. IN_DOUBT when the outcome is unknown. */
 status sql_commit(sql *db, error *err);
 void sql_rollback(sql *db);
+/* Whether another writer has changed what this write transaction read. Only on Quack can it have
+ * seen parts of two states, which may look like damage; such a transaction never commits. */
+bool sql_is_outdated(sql *db);
 
 /* Takes the maintainer's lock, which lasts until the connection closes or its process dies. LOCKED
  * if another has it. A file is locked before it is opened, hence the config. */

@@ -34,9 +34,10 @@ def test_the_version_names_duckdb_and_the_formats():
     assert re.fullmatch(r"\d+\.\d+\.\d+", version["version"])
     assert version["ducklake_formats"] == ["1.0", "1.1"]
     assert version["duckdb_version"] == duckdb.__version__ or os.environ.get("DUCKDB_DIR")
+    assert [v[:4] for v in version["duckdb_versions"]] == ["1.5.", "2.0."]
     assert dredge("maintain", "--version").stdout.splitlines() == [
         f"dredge {version['version']}",
-        f"DuckDB library {version['duckdb_version']}",
+        f"DuckDB libraries {', '.join(version['duckdb_versions'])}",
         "DuckLake formats 1.0, 1.1",
     ]
 
