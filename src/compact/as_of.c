@@ -55,7 +55,10 @@ static status describe(job *j, const as_of *at, const data_file *f, const partit
     const size_t era = l->format != FORMAT_1_0 ? layout_era_at(at->layout, at->snapshot) : own_era;
     TRY(task_describe(t, &j->arena, l, at->layout, era, p, err));
     if (t->kind == TASK_REWIND && era != own_era)
-        t->mark = "00000000"; /* with the lake's own, a merge would trust its beginning */
+        t->mark = "00000000";   /* with the lake's own, a merge would trust its beginning */
+    if (t->kind == TASK_REWIND) /* earlier snapshots still read the columns dropped since */
+        TRY(layout_columns_between(&t->columns, at->layout, own_era, era, err));
+    t->all_or_nothing = true;
     t->earliest_begin = 0;
     t->later_columns.count = 0;
     t->sort.count = 0; /* the rows keep the order that they have */
@@ -67,7 +70,8 @@ static status run(replacement *out, arena *a, job *j, const as_of *at, const dat
     TRY(stop_check(err));
     if (!at->layout->table->folder)
         return fail(err, CORRUPT, "the catalog lacks its schema, so its files cannot be found");
-    TRY(lake_read_partition(&out->partition, a, at->lake, f->file.id, err));
+    if (j->task.kind == TASK_REWIND)
+        TRY(lake_read_partition(&out->partition, a, at->lake, f->file.id, err));
     TRY(describe(j, at, f, &out->partition, err));
     TRY(job_work(j, err));
     if (j->written.count)

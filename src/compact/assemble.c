@@ -247,7 +247,9 @@ static status assemble_in(new_file *out, arena *a, assembler *m, error *err) {
 }
 
 status assemble(new_file *out, arena *a, workshop *w, const assembly *request, error *err) {
-    const task *t = request->task;
+    task written = *request->task;
+    written.columns = request->plan->columns;
+    const task *t = &written;
     arena work = {0};
     assembler m = {
         .request = request,
@@ -263,7 +265,9 @@ status assemble(new_file *out, arena *a, workshop *w, const assembly *request, e
     };
     const status result = assemble_in(out, a, &m, err);
     arena_free(&work);
-    if (result == OK && t->options.skip_stats_columns)
+    TRY(result);
+    stats_drop_foreign_bounds(&out->stats, t->columns, request->task->columns);
+    if (t->options.skip_stats_columns)
         stats_drop_bounds(&out->stats, t->columns, t->options.skip_stats_columns);
-    return result;
+    return OK;
 }

@@ -160,6 +160,7 @@ static status run_batch(compactor *c, error *err) {
     status result = commit_jobs(&to, c->batch.items, c->batch.count, err);
     for (size_t i = 0; i < c->batch.count; i++) {
         job *j = c->batch.items[i];
+        job_tell_left_out(j, j->change.table->name, c->verb, &c->told);
         if (j->state == JOB_COMMITTED)
             account(c, j);
         else if (result == OK)
@@ -263,7 +264,11 @@ static status plan_and_finish(compactor *c, planner plan, error *err) {
 
 status compactor_run(const compact_request *request, const char *verb, planner plan, error *err) {
     arena a = {0};
-    compactor c = {.arena = &a, .request = request, .lake = request->lake, .verb = verb};
+    compactor c = {.arena = &a,
+                   .request = request,
+                   .lake = request->lake,
+                   .verb = verb,
+                   .told = {.arena = &a}};
     status result = start(&c, err);
     if (result == OK) {
         result = plan_and_finish(&c, plan, err);

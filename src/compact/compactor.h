@@ -27,6 +27,7 @@ typedef struct compactor {
     int64_t committed; /* jobs */
     bool must_replan;  /* a writer made a task void since this was last cleared */
     bool out_of_time;
+    hash_set told; /* the files that were left out with a reason */
 } compactor;
 
 /* Takes the jobs in place of the work and the commit. */

@@ -141,15 +141,17 @@ status read_deletions(deletion_list *out, arena *a, workshop *w, const data_file
     return OK;
 }
 
-stored_file plan_delete_file(arena *a, const task *t, const deletion_list *deletions) {
+stored_file plan_delete_file(arena *a, const task *t, const stored_file *data,
+                             const deletion_list *deletions) {
     stored_file file = {.rows = (int64_t)deletions->count, .begin = INT64_MAX, .end = NONE};
     for (size_t i = 0; i < deletions->count; i++) {
         file.begin = MIN(file.begin, deletions->items[i].snapshot);
         file.partial_max = MAX(file.partial_max, deletions->items[i].snapshot);
     }
-    /* A vector cannot be encrypted, and cannot say which snapshot deleted which row. */
-    file.is_vector =
-        t->options.deletion_vectors && !t->options.encrypted && file.begin == file.partial_max;
+    /* A vector cannot be encrypted, and cannot say which snapshot deleted which row. The change
+     * feed needs that if the data file says which inserted it. */
+    file.is_vector = t->options.deletion_vectors && !t->options.encrypted &&
+                     file.begin == file.partial_max && data->partial_max == NONE;
     if (file.is_vector)
         file.partial_max = NONE;
     file.path = new_file_path(a, t->table_folder, t->mark,

@@ -14,7 +14,8 @@ const deletion *deletion_of(const deletion_list *by_position, int64_t position);
 void forget_later_deletions(deletion_list *deletions, int64_t snapshot);
 
 /* Describes a delete file for `deletions`, which are sorted and not empty, without writing it. */
-stored_file plan_delete_file(arena *a, const task *t, const deletion_list *deletions);
+stored_file plan_delete_file(arena *a, const task *t, const stored_file *data,
+                             const deletion_list *deletions);
 /* Writes what plan_delete_file described to `local`, and sets its sizes. */
 status write_delete_file(stored_file *file, workshop *w, const char *local, const char *data_path,
                          const deletion_list *deletions, error *err);

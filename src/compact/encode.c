@@ -175,7 +175,26 @@ static status all_rows(const char **out, arena *a, encoder *coder, const column 
     return OK;
 }
 
-/* The sort expressions use today's column names, which may not be those of the output. */
+static const char *sort_value(arena *a, const task *t, const column *c) {
+    if (column_find(t->columns, c->id) < 0)
+        return project_default(a, c);
+    return c->child_count
+               ? inner_name(a, c)
+               : arena_printf(a, "TRY_CAST(%s AS %s)", inner_name(a, c), column_sql_type(a, c));
+}
+
+static status create_macros(sql *db, arena *a, const macro_list *macros, error *err) {
+    for (size_t i = 0; i < macros->count; i++)
+        if (sql_exec(db,
+                     arena_printf(a, "CREATE OR REPLACE TEMP MACRO %s%s",
+                                  macro_sql_name(a, macros->items[i].id),
+                                  macros->items[i].definition),
+                     SQL_NO_ARGS, err) != OK)
+            return fail_within(err, "cannot use a macro of its sort order");
+    return OK;
+}
+
+/* The sort expressions use today's columns, which may not be those of the output. */
 static void add_sorted_rows(buffer *query, const task *t, const char *rows) {
     arena *a = query->arena;
     buffer_add(query, "(SELECT *");
@@ -184,10 +203,7 @@ static void add_sorted_rows(buffer *query, const task *t, const char *rows) {
     buffer_add(query, " FROM (SELECT *");
     for (size_t i = 0; i < t->sort_columns->child_count; i++) {
         const column *c = &t->sort_columns->children[i];
-        buffer_printf(query, ", %s AS %s",
-                      column_find(t->columns, c->id) >= 0 ? inner_name(a, c)
-                                                          : project_default(a, c),
-                      sql_quote_name(a, c->name));
+        buffer_printf(query, ", %s AS %s", sort_value(a, t, c), sql_quote_name(a, c->name));
     }
     buffer_printf(query, " FROM (%s))) ORDER BY ", rows);
     for (size_t i = 0; i < t->sort.count; i++)
@@ -237,6 +253,8 @@ static status run(stored_file *file, stats_list *stats, arena *a, arena *work, w
                                   .key = e->key};
     sql *db;
     TRY(workshop_engine(&db, work, w, e->key != NULL, err));
+    if (e->sorted)
+        TRY(create_macros(db, work, &t->macros, err));
     TRY(sql_duckdb_set_filter(db, keep_rows, &coder, err));
     TRY(copy_to_parquet(file, stats, a, db, &request, err));
     if (file->rows != rows)
@@ -245,23 +263,30 @@ static status run(stored_file *file, stats_list *stats, arena *a, arena *work, w
     return OK;
 }
 
+static bool fails_with(workshop *w, const encoding *e, const segment *s, error *cause) {
+    arena work = {0};
+    encoding alone = *e;
+    alone.segments = s;
+    alone.count = s != NULL;
+    alone.sorted = false;
+    alone.local = scratch_file(w->scratch, &work, ".parquet");
+    const status result = run(&(stored_file){0}, NULL, &work, &work, w, &alone, cause);
+    arena_free(&work);
+    return result == FAILED || result == CORRUPT;
+}
+
 /* DuckDB's errors seldom say which file they are about, so each is tried alone. */
-static void blame_a_file(workshop *w, const encoding *e, error *err) {
-    for (size_t i = 0; i < e->count; i++) {
-        arena work = {0};
-        encoding alone = *e;
-        alone.segments = &e->segments[i];
-        alone.count = 1;
-        alone.sorted = false;
-        alone.local = scratch_file(w->scratch, &work, ".parquet");
-        error cause;
-        const status result = run(&(stored_file){0}, NULL, &work, &work, w, &alone, &cause);
-        arena_free(&work);
-        if (result == FAILED || result == CORRUPT)
-            error_set(err, result, "cannot read %s: %s", e->segments[i].source->path,
-                      cause.message);
-        if (result != OK)
-            return;
+static void blame_files(workshop *w, const encoding *e, error *err) {
+    error cause;
+    if (fails_with(w, e, NULL, &cause))
+        return;
+    for (size_t i = e->count; i-- > 0;) {
+        const segment *s = &e->segments[i];
+        if (!fails_with(w, e, s, &cause))
+            continue;
+        error_set(err, cause.code, "cannot read %s: %s", s->source->path, cause.message);
+        if (s->input)
+            s->input->faulty = true;
     }
 }
 
@@ -271,6 +296,6 @@ status encode(stored_file *file, stats_list *stats, arena *a, workshop *w, const
     const status result = run(file, stats, a, &work, w, e, err);
     arena_free(&work);
     if (result == FAILED || result == CORRUPT)
-        blame_a_file(w, e, err);
+        blame_files(w, e, err);
     return result;
 }

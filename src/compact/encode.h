@@ -21,7 +21,8 @@ enum {
 };
 int encoding_cost(const segment *previous /* or NULL */, const segment *s);
 
-/* Sets the file's rows and sizes. Fails unless it has exactly the rows of the segments. */
+/* Sets the file's rows and sizes. Fails unless it has exactly the rows of the segments, and then
+ * marks the inputs that cannot be decoded as faulty. */
 status encode(stored_file *file, stats_list *stats, arena *a, workshop *w, const encoding *e,
               error *err);
 

@@ -10,6 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    MOST_ATTEMPTS = 8
+};
+
 void job_set_kind(job *j, task_kind kind) {
     static const replacement_kind changes[] = {
         [TASK_MERGE] = REPLACE_FILES,           [TASK_PURGE] = REPLACE_FILES,
@@ -177,8 +181,8 @@ static status write_deletes_of(job *j, size_t output, arena *work, error *err) {
     new_file *out = &j->change.outputs.items[output];
     deletion_list deletions = {0};
     TRY(place_deletions(&deletions, work, j, output, err));
-    out->deletes =
-        deletions.count ? plan_delete_file(&j->arena, &j->task, &deletions) : (stored_file){0};
+    out->deletes = deletions.count ? plan_delete_file(&j->arena, &j->task, &out->data, &deletions)
+                                   : (stored_file){0};
     if (!deletions.count || j->projected)
         return OK;
     store_file file;
@@ -223,14 +227,15 @@ static bool is_worth_doing(const task *t, const survey *s) {
     return s->used_inputs > 0 && s->dropped_rows >= t->least_dropped_rows;
 }
 
+/* The catalog tells neither where deleted rows go, nor which types an added file has. */
 static bool needs_survey(const job *j) {
     for (size_t i = 0; i < j->task.inputs.count && j->task.kind != TASK_REWRITE; i++)
-        if (data_file_deleted_rows(&j->task.inputs.items[i]))
+        if (data_file_deleted_rows(&j->task.inputs.items[i]) || j->task.inputs.items[i].mapping)
             return true;
     return !j->projected || j->workshop->check;
 }
 
-static status replace_data(job *j, error *err) {
+static status survey_and_write(job *j, error *err) {
     if (needs_survey(j))
         TRY(survey_task(&j->survey, &j->arena, j->workshop, &j->task, err));
     else
@@ -242,11 +247,38 @@ static status replace_data(job *j, error *err) {
     return OK;
 }
 
+/* Gives the failure as the reason of the inputs that it was found to lie with, if there are any. */
+static bool leaves_out_more(job *j, status result, const error *err) {
+    bool any = false;
+    for (size_t i = 0; i < j->task.inputs.count; i++) {
+        surveyed_input *in = &j->survey.inputs[i];
+        if (in->faulty && !in->left_out)
+            any |= survey_excuse(in, &j->arena, &j->task, result, err) == OK;
+    }
+    return any;
+}
+
+/* Damaged pages show only as they are decoded. The task then starts again without their files. */
+static status replace_data(job *j, error *err) {
+    for (int attempt = 1;; attempt++) {
+        const status result = survey_and_write(j, err);
+        if (result == OK || attempt == MOST_ATTEMPTS || !leaves_out_more(j, result, err))
+            return result;
+        job_clean_up(j);
+        j->change.outputs.count = 0;
+    }
+}
+
 static status keep_data(job *j, error *err) {
     surveyed_input *in = j->survey.inputs = NEW(&j->arena, surveyed_input);
     in->file = &j->task.inputs.items[0];
+    const status result =
+        read_deletions(&in->deletions, &j->arena, j->workshop, in->file, NULL, err);
+    if (result != OK) {
+        j->state = JOB_IDLE;
+        return survey_excuse(in, &j->arena, &j->task, result, err);
+    }
     LIST_ADD(&j->arena, &j->change.outputs, (new_file){.data = in->file->file});
-    TRY(read_deletions(&in->deletions, &j->arena, j->workshop, in->file, NULL, err));
     if (j->task.as_of)
         forget_later_deletions(&in->deletions, *j->task.as_of);
     return OK;
@@ -280,7 +312,8 @@ static status catch_up_input(job *j, surveyed_input *in, const data_file *now, e
      * the row as new. An ended file must not get a back-dated delete file. */
     if (!now || j->task.kind == TASK_REWRITE ||
         (j->task.kind == TASK_FLUSH_DELETES &&
-         (now->file.end != NONE || !now->inlined_deletes.count)))
+         (now->file.end != NONE ||
+          (!now->inlined_deletes.count && !data_file_has_undated_deletes(now)))))
         return fail(err, CONFLICT, "another writer changed %s", in->file->file.path);
     /* Since another process planned it, the catalog may have been restored and gone another way. */
     const deletion_list planned = j->adopted && !in->caught_up ? in->deletions : (deletion_list){0};
@@ -335,6 +368,36 @@ status job_catch_up(job *j, const file_list *now, error *err) {
     }
     list_inputs(j);
     return write_deletes(j, err);
+}
+
+const surveyed_input *job_first_fault(const job *j) {
+    for (size_t i = 0; j->survey.inputs && i < j->task.inputs.count; i++)
+        if (j->survey.inputs[i].faulty && j->survey.inputs[i].reason)
+            return &j->survey.inputs[i];
+    return NULL;
+}
+
+static void tell_reasons(job *j, const char *table, const char *verb, hash_set *told, bool faulty) {
+    const char *first = NULL;
+    size_t count = 0;
+    for (size_t i = 0; j->survey.inputs && i < j->task.inputs.count; i++) {
+        const surveyed_input *in = &j->survey.inputs[i];
+        if (in->reason && in->faulty == faulty &&
+            hash_set_add(told, hash_text(in->file->file.path)) && !count++)
+            first = in->reason;
+    }
+    if (count)
+        observer_tell(j->workshop->observer, faulty ? NOTICE_PROBLEM : NOTICE_INFO, table,
+                      "%s skipped%s: %s", verb,
+                      count > 1 ? arena_printf(&j->arena, " %zu files, the first because", count)
+                      : j->task.kind == TASK_FLUSH_ROWS ? " some rows"
+                                                        : " a file",
+                      first);
+}
+
+void job_tell_left_out(job *j, const char *table, const char *verb, hash_set *told) {
+    tell_reasons(j, table, verb, told, true);
+    tell_reasons(j, table, verb, told, false);
 }
 
 static bool is_output(const job *j, const char *path) {

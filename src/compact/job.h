@@ -2,6 +2,7 @@
 #ifndef DREDGE_COMPACT_JOB_H
 #define DREDGE_COMPACT_JOB_H
 
+#include "base/hash_set.h"
 #include "compact/survey.h"
 #include "lake/replace.h"
 
@@ -40,6 +41,10 @@ status job_work(job *j, error *err);
 /* Takes on newer deletes: `now` is the inputs by id, as the catalog has them now. The outputs'
  * delete files are written again, and their data files stay. CONFLICT if that is not enough. */
 status job_catch_up(job *j, const file_list *now, error *err);
+/* An input that the work left out because it cannot be read, or NULL. */
+const surveyed_input *job_first_fault(const job *j);
+/* Tells the observer why inputs were left out. `told` has the paths that it has heard of. */
+void job_tell_left_out(job *j, const char *table, const char *verb, hash_set *told);
 /* Removes what the job wrote, except for the outputs of a commit that landed or may have. */
 void job_clean_up(job *j);
 

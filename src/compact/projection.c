@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
+#include "lake/promotion.h"
 
 #include <string.h>
 #include <strings.h>
@@ -20,6 +21,7 @@ typedef struct projector {
     arena *arena;
     const source *source;
     error *err;
+    const task *task; /* only while choosing columns */
 } projector;
 
 const char *project_default(arena *a, const column *target) {
@@ -36,17 +38,19 @@ static const name_mapping *find_mapping(const name_mapping *parent, int64_t colu
     return NULL;
 }
 
+static int find_named(const parquet_field *parent, const char *name) {
+    for (size_t i = 0; i < parent->child_count; i++)
+        if (strcasecmp(parent->children[i].name, name) == 0)
+            return (int)i;
+    return -1;
+}
+
 /* The position of the target among the fields of a struct, or -1. */
 static int find_field(const projector *p, const origin *parent, const column *target) {
     if (!p->source->mapping)
         return parquet_find_field(parent->field, target->id);
     const name_mapping *entry = find_mapping(parent->mapping, target->id);
-    if (!entry && parent->mapping && parent->mapping->child_count)
-        return -1;
-    for (size_t i = 0; i < parent->field->child_count; i++)
-        if (!strcasecmp(parent->field->children[i].name, entry ? entry->source_name : target->name))
-            return (int)i;
-    return -1;
+    return entry ? find_named(parent->field, entry->source_name) : -1;
 }
 
 static origin descend(const origin *parent, size_t at, const column *target, const char *value) {
@@ -113,48 +117,69 @@ static status reshape_map(const char **out, const projector *p, const origin *fr
     return OK;
 }
 
+static status check_shape(const projector *p, const parquet_field *field, const column *target) {
+    const parquet_shape wanted = column_is(target, "struct") ? PARQUET_STRUCT
+                                 : column_is(target, "list") ? PARQUET_LIST
+                                 : column_is(target, "map")  ? PARQUET_MAP
+                                                             : PARQUET_VALUE;
+    if (field->shape == wanted)
+        return OK;
+    return fail(p->err, UNSUPPORTED, "column %s of %s does not have the shape of a %s", field->name,
+                p->source->path, target->type);
+}
+
 static status reshape(const char **out, const projector *p, const origin *from,
                       const column *target) {
     *out = from->value;
-    const parquet_shape shape = from->field->shape;
-    if (!target->child_count && shape == PARQUET_VALUE)
-        return OK;
-    if (column_is(target, "struct") && shape == PARQUET_STRUCT)
+    TRY(check_shape(p, from->field, target));
+    switch (from->field->shape) {
+    case PARQUET_STRUCT:
         return reshape_struct(out, p, from, target);
-    if (column_is(target, "list") && shape == PARQUET_LIST)
+    case PARQUET_LIST:
         return reshape_list(out, p, from, target);
-    if (column_is(target, "map") && shape == PARQUET_MAP)
+    case PARQUET_MAP:
         return reshape_map(out, p, from, target);
-    return fail(p->err, UNSUPPORTED, "column %s of %s does not have the shape of a %s",
-                from->field->name, p->source->path, target->type);
+    default:
+        return OK;
+    }
 }
 
-/* As in DuckDB, the first folder with that name counts. */
-static status value_from_path(const char **out, const projector *p, const name_mapping *entry,
+/* As in DuckDB, the first folder of that name counts, unless it has a second `=`, a `?` or a
+ * newline. Sets `text` to NULL for a NULL. */
+static status value_from_path(const char **text, const projector *p, const name_mapping *entry,
                               const column *target) {
     arena *a = p->arena;
-    const char *start = strstr(p->source->path, arena_printf(a, "/%s=", entry->source_name));
-    const char *end = start ? strchr(start + 1, '/') : NULL;
-    if (!end)
-        return fail(p->err, CORRUPT, "the path %s holds no value for column %s", p->source->path,
-                    target->name);
-    start += strlen(entry->source_name) + 2;
-    const char *text = arena_strndup(a, start, (size_t)(end - start));
-    const bool null = text_equal(text, "__HIVE_DEFAULT_PARTITION__") ||
-                      strcasecmp(text, "NULL") == 0 || (!*text && !column_is(target, "varchar"));
-    *out = null ? "NULL" : sql_quote_text(a, text_percent_decode(a, text));
-    return OK;
+    const char *name = arena_printf(a, "%s=", entry->source_name);
+    for (const char *folder = p->source->path, *end; (end = strpbrk(folder, "/\\"));
+         folder = end + 1) {
+        if (!text_starts_with(folder, name) || folder + strlen(name) > end)
+            continue;
+        const char *start = folder + strlen(name);
+        const char *value = arena_strndup(a, start, (size_t)(end - start));
+        if (strpbrk(value, "=?\n"))
+            continue;
+        const bool null = text_equal(value, "__HIVE_DEFAULT_PARTITION__") ||
+                          strcasecmp(value, "NULL") == 0 ||
+                          (!*value && !column_is(target, "varchar") && !column_is(target, "json"));
+        *text = null ? NULL : text_percent_decode(a, value);
+        if (strstr(value, "%00"))
+            return fail(p->err, UNSUPPORTED, "a hive value of %s holds a NUL", p->source->path);
+        return OK;
+    }
+    return fail(p->err, CORRUPT, "the path %s holds no value for column %s", p->source->path,
+                target->name);
 }
 
 status project_column(const char **out, arena *a, const source *s, const column *target,
                       error *err) {
-    const projector p = {a, s, err};
+    const projector p = {a, s, err, NULL};
     const origin root = {.field = &s->footer->root, .mapping = s->mapping};
     const name_mapping *entry = find_mapping(s->mapping, target->id);
     const int at = find_field(&p, &root, target);
     const char *value = project_default(a, target);
     if (entry && entry->from_path) {
         TRY(value_from_path(&value, &p, entry, target));
+        value = value ? sql_quote_text(a, value) : "NULL";
     } else if (at >= 0) {
         const origin from = descend(&root, (size_t)at, target, arena_printf(a, "c%d", at));
         TRY(reshape(&value, &p, &from, target));
@@ -174,4 +199,132 @@ bool projections_agree(const source *s, const source *t) {
         }
     }
     return true;
+}
+
+/* The rest chooses the columns to project to. */
+
+static bool may_cast(const task *t, const char *stored, const column *target) {
+    /* DuckDB 1.5 drops the nanoseconds as it reads, so there is no keeping them. */
+    const bool truncated = text_equal(stored, "timestamptz_ns") && column_is(target, "timestamptz");
+    bool exact = t->kind != TASK_REWIND && promotion_is_exact(stored, target->type);
+    for (size_t i = 0; i < t->revisions.count; i++)
+        if (t->revisions.items[i].column_id == target->id)
+            exact &= promotion_may_follow(target->type, t->revisions.items[i].type);
+    return exact || truncated || column_is(target, "null");
+}
+
+/* Readers of later snapshots cast the text itself, to the type of their time. */
+static bool may_fill(const task *t, const column *target, const char *text, bool is_default) {
+    bool exact = !text || literal_is_exact(target->type, text);
+    for (size_t i = 0; i < t->revisions.count; i++) {
+        const column_revision *r = &t->revisions.items[i];
+        if (r->column_id != target->id)
+            continue;
+        exact &= !is_default || text_equal(r->initial_default, text);
+        exact &= !text || column_is(target, r->type) ||
+                 (type_is_integer(target->type) && type_is_integer(r->type));
+    }
+    return exact;
+}
+
+/* Inlined rows have been staged in the type that Parquet has for theirs. */
+static bool survives_staging(const task *t, const column *target) {
+    const char *staged = type_in_parquet(target->type);
+    for (size_t i = 0; i < t->revisions.count && !column_is(target, staged); i++)
+        if (t->revisions.items[i].column_id == target->id &&
+            !promotion_keeps_values(staged, t->revisions.items[i].type))
+            return false;
+    return true;
+}
+
+static column as_written(arena *a, const column *c) {
+    column copy = *c;
+    copy.type = type_in_parquet(c->type);
+    copy.children = NEW_ARRAY(a, column, c->child_count);
+    for (size_t i = 0; i < c->child_count; i++)
+        copy.children[i] = as_written(a, &c->children[i]);
+    return copy;
+}
+
+static status choose_type(column *out, const projector *p, const parquet_field *field,
+                          const column *target) {
+    if (!field->type)
+        return fail(p->err, UNSUPPORTED, "column %s of %s has a type that dredge does not know",
+                    field->name, p->source->path);
+    if (p->task->kind == TASK_FLUSH_ROWS && !survives_staging(p->task, target))
+        return fail(p->err, UNSUPPORTED,
+                    "inlined values of column %s would read otherwise from Parquet, now that its "
+                    "type has changed",
+                    target->name);
+    out->type = may_cast(p->task, field->type, target) ? type_in_parquet(target->type)
+                                                       : arena_strdup(p->arena, field->type);
+    return OK;
+}
+
+/* The reader gives NULL for a nested field that the mapping lacks, even if the file has values for
+ * it. Those must be neither brought to light nor destroyed. */
+static status check_mapped(const projector *p, const origin *parent, const column *target) {
+    if (!p->source->mapping || !parent->depth || find_mapping(parent->mapping, target->id))
+        return OK;
+    if (parent->field->shape == PARQUET_STRUCT && parent->mapping && parent->mapping->child_count &&
+        find_named(parent->field, target->name) < 0)
+        return OK;
+    return fail(p->err, UNSUPPORTED, "the name mapping of %s lacks the field %s of %s",
+                p->source->path, target->name, parent->field->name);
+}
+
+static status check_hive_value(const projector *p, const name_mapping *entry,
+                               const column *target) {
+    const char *text;
+    TRY(value_from_path(&text, p, entry, target));
+    if (may_fill(p->task, target, text, false))
+        return OK;
+    return fail(p->err, UNSUPPORTED,
+                "column %s has its value from the path %s, and a file cannot hold that exactly for "
+                "every reader",
+                target->name, p->source->path);
+}
+
+static status choose(column *out, const projector *p, const origin *from, const column *target) {
+    TRY(check_shape(p, from->field, target));
+    *out = *target;
+    if (!target->child_count)
+        return choose_type(out, p, from->field, target);
+    out->children = NEW_ARRAY(p->arena, column, target->child_count);
+    out->child_count = 0;
+    for (size_t i = 0; i < target->child_count; i++) {
+        const column *child = &target->children[i];
+        const name_mapping *entry = find_mapping(from->mapping, child->id);
+        const int at = column_is(target, "struct") ? find_field(p, from, child) : (int)i;
+        TRY(check_mapped(p, from, child));
+        if (entry && entry->from_path) {
+            TRY(check_hive_value(p, entry, child));
+            out->children[out->child_count++] = as_written(p->arena, child);
+        } else if (at >= 0) {
+            const origin part = descend(from, (size_t)at, child, NULL);
+            TRY(choose(&out->children[out->child_count++], p, &part, child));
+        } else if (p->task->kind != TASK_REWIND &&
+                   may_fill(p->task, child, child->initial_default, true)) {
+            out->children[out->child_count++] = as_written(p->arena, child);
+        }
+    }
+    if (out->child_count)
+        return OK;
+    return fail(p->err, UNSUPPORTED, "%s holds no field of %s, and none can be filled in exactly",
+                p->source->path, target->name);
+}
+
+status projection_choose(const column **out, arena *a, const source *s, const task *t, error *err) {
+    column *root = NEW(a, column);
+    *out = root;
+    const origin from = {.field = &s->footer->root, .mapping = s->mapping};
+    TRY(choose(root, &(projector){a, s, err, t}, &from, t->columns));
+    return column_check(root, true, err) == OK ? OK : fail_within(err, "in %s", s->path);
+}
+
+bool columns_match(const column *x, const column *y) {
+    bool same = x->id == y->id && column_is(x, y->type) && x->child_count == y->child_count;
+    for (size_t i = 0; same && i < x->child_count; i++)
+        same = columns_match(&x->children[i], &y->children[i]);
+    return same;
 }

@@ -3,6 +3,13 @@
 #define DREDGE_COMPACT_PROJECTION_H
 
 #include "compact/source.h"
+#include "compact/task.h"
+
+/* The columns in which a file's rows read as they do now, for every snapshot and time zone. They
+ * are the task's where a cast or a default is exact. Otherwise a column keeps the file's own type,
+ * or stays absent. UNSUPPORTED if there are no such columns. */
+status projection_choose(const column **out, arena *a, const source *s, const task *t, error *err);
+bool columns_match(const column *x, const column *y); /* in ids and types */
 
 /* An expression over sources_from_sql for one top-level column. Fields are matched by id, or by the
  * file's name mapping; what the file lacks takes its initial default. */

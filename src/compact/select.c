@@ -21,6 +21,9 @@ typedef struct selector {
     plan_rules rules;
     job *open; /* the task being filled, or NULL */
     plan_bin bin;
+    int64_t skipped_files; /* of this table, for what the catalog says of them */
+    int64_t first_skipped_id;
+    const char *first_fault;
     bool split; /* a partition needed several merges, whose outputs may merge in turn */
 } selector;
 
@@ -48,7 +51,9 @@ static size_t era_of(const compactor *c, const table_layout *layout, const data_
 }
 
 static bool eras_mix(const compactor *c, const table_layout *layout, size_t x, size_t y) {
-    return x != no_era && y != no_era && (x == y || MAX(x, y) <= last_settled_era(c, layout));
+    return x != no_era && y != no_era &&
+           (x == y || (MAX(x, y) <= last_settled_era(c, layout) &&
+                       layout->eras.items[x].family == layout->eras.items[y].family));
 }
 
 static status find_task_era(size_t *era, selector *s, const task *t, error *err) {
@@ -135,17 +140,33 @@ static bool is_candidate(const selector *s, const data_file *f) {
     case TASK_REWRITE:
         return plan_wants_rewrite(&s->rules, f);
     default:
-        return f->inlined_deletes.count > 0;
+        return f->inlined_deletes.count > 0 || data_file_has_undated_deletes(f);
     }
 }
 
-static status check_entry(const data_file *f, error *err) {
+static bool is_complete(const data_file *f) {
     bool complete = f->file.path && f->file.rows >= 0 && f->file.bytes >= 0 && f->file.begin >= 0;
     for (size_t i = 0; i < f->delete_files.count; i++)
         complete &= f->delete_files.items[i].path != NULL;
-    return complete ? OK
-                    : fail(err, CORRUPT, "the catalog's entry for its file %lld is incomplete",
-                           (long long)f->file.id);
+    return complete;
+}
+
+/* Counts a file that `dredge check` would call wrong, once for all passes. */
+static void skip_file(selector *s, const data_file *f, const char *fault) {
+    if (hash_set_add(&s->compactor->told, hash_pair(0, (uint64_t)f->file.id)) &&
+        !s->skipped_files++) {
+        s->first_skipped_id = f->file.id;
+        s->first_fault = fault;
+    }
+}
+
+static void tell_skipped(selector *s) {
+    if (s->skipped_files)
+        observer_tell(s->compactor->request->observer, NOTICE_PROBLEM, s->state->table->name,
+                      "%s skipped %lld of its files: file %lld %s; run `dredge check`",
+                      s->compactor->verb, (long long)s->skipped_files,
+                      (long long)s->first_skipped_id, s->first_fault);
+    s->skipped_files = 0;
 }
 
 static status consider(selector *s, const scanned_file *file, error *err) {
@@ -155,13 +176,22 @@ static status consider(selector *s, const scanned_file *file, error *err) {
     table_state *state = compactor_table(c, file->data.table_id);
     if (!state)
         return OK;
-    status result = check_entry(&file->data, err);
+    status result = OK;
     if (state != s->state) {
+        tell_skipped(s);
         s->state = state;
-        result = result == OK ? start_table(s, err) : result;
+        result = start_table(s, err);
+    }
+    if (result == OK && !is_complete(&file->data)) {
+        skip_file(s, &file->data, "has an incomplete entry in the catalog");
+        return OK;
     }
     if (result != OK || !is_candidate(s, &file->data))
         return compactor_excuse(c, state, result, err);
+    if (file->misfit && s->kind != TASK_FLUSH_DELETES) {
+        skip_file(s, &file->data, "has partition values that do not fit their keys");
+        return OK;
+    }
     bool joins;
     result = joins_open_task(&joins, s, &file->data, err);
     if (result != OK)
@@ -187,6 +217,7 @@ static status scan_files(selector *s, arena *a, error *err) {
             break;
         TRY(consider(s, file, err));
     }
+    tell_skipped(s);
     TRY(close_task(s, err));
     return compactor_drain(c, err);
 }
@@ -222,6 +253,13 @@ status select_files(compactor *c, task_kind kind, error *err) {
     for (size_t i = 0; tiered && i < COUNT_OF(tiers); i++)
         TRY(run_passes(c, kind, tiers[i], err));
     return run_passes(c, kind, INT64_MAX, err);
+}
+
+status select_deletes(compactor *c, bool any_inlined, error *err) {
+    bool any = any_inlined;
+    if (!any)
+        TRY(lake_has_undated_deletes(&any, c->lake, err));
+    return any ? select_files(c, TASK_FLUSH_DELETES, err) : OK;
 }
 
 static status plan_merge(compactor *c, error *err) {

@@ -7,13 +7,17 @@
 #include <inttypes.h>
 
 bool source_embeds(const source *s, int64_t field_id) {
-    return parquet_find_field(&s->footer->root, field_id) >= 0;
+    return !s->mapping && parquet_find_field(&s->footer->root, field_id) >= 0;
 }
 
 status source_check(const source *s, const stored_file *file, error *err) {
     if (s->footer->rows != file->rows)
         return fail(err, CORRUPT, "%s has %" PRId64 " rows, but the catalog records %" PRId64,
                     s->path, s->footer->rows, file->rows);
+    if (!file->key && file->footer_bytes > 0 && s->footer->footer_bytes != file->footer_bytes)
+        return fail(err, CORRUPT,
+                    "the footer of %s has %" PRId64 " bytes, but the catalog records %" PRId64,
+                    s->path, s->footer->footer_bytes, file->footer_bytes);
     for (size_t i = 0; i < s->footer->root.child_count && !s->mapping; i++)
         if (s->footer->root.children[i].id == NONE)
             return fail(err, UNSUPPORTED, "%s has neither field ids nor a name mapping", s->path);
@@ -58,9 +62,9 @@ const char *sources_from_sql(arena *a, const source *const *sources, size_t coun
 
 const char *sources_field_sql(arena *a, const source *const *sources, size_t count,
                               int64_t field_id) {
-    const int at = parquet_find_field(&sources[0]->footer->root, field_id);
-    if (at >= 0)
-        return arena_printf(a, "c%d::BIGINT", at);
+    if (source_embeds(sources[0], field_id))
+        return arena_printf(a, "c%d::BIGINT",
+                            parquet_find_field(&sources[0]->footer->root, field_id));
     const bool row_id = field_id == FIELD_ROW_ID;
     buffer values = {.arena = a};
     for (size_t i = 0; i < count; i++)

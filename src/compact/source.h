@@ -19,6 +19,7 @@ typedef struct source {
 status source_fetch(source *out, arena *a, workshop *w, const data_file *f, error *err);
 /* Whether the footer agrees with the catalog, and has all that reading the file takes. */
 status source_check(const source *s, const stored_file *file, error *err);
+/* Never so in an added file, whose row ids and snapshots would be those of another lake. */
 bool source_embeds(const source *s, int64_t field_id);
 
 /* A FROM item for files of one schema, whose columns it names c0, c1 and so on. */

@@ -4,21 +4,22 @@
 #include "base/buffer.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "compact/variant_stats.h"
+#include "lake/promotion.h"
 
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* NULL too for text with a NUL in it, which a catalog cannot hold. */
-static const char *text_of(const json_t *stats, const char *name) {
+const char *stats_text(const json_t *stats, const char *name) {
     const json_t *value = json_object_get(stats, name);
     const char *text = json_string_value(value);
     return text && strlen(text) == json_string_length(value) ? text : NULL;
 }
 
-static int64_t number_of(const json_t *stats, const char *name) {
-    return text_of(stats, name) ? strtoll(text_of(stats, name), NULL, 10) : NONE;
+int64_t stats_number(const json_t *stats, const char *name) {
+    return stats_text(stats, name) ? strtoll(stats_text(stats, name), NULL, 10) : NONE;
 }
 
 static const char *geometry_extra(arena *a, const json_t *stats) {
@@ -26,12 +27,12 @@ static const char *geometry_extra(arena *a, const json_t *stats) {
                                          "zmin", "zmax", "mmin", "mmax"};
     buffer extra = {.arena = a};
     for (size_t i = 0; i < COUNT_OF(bounds); i++) {
-        const char *bound = text_of(stats, arena_printf(a, "bbox_%s", bounds[i]));
+        const char *bound = stats_text(stats, arena_printf(a, "bbox_%s", bounds[i]));
         buffer_printf(&extra, "%s\"%s\": %s", i ? ", " : "{\"bbox\": {", bounds[i],
                       bound && isfinite(strtod(bound, NULL)) ? bound : "null");
     }
     buffer_add(&extra, "}, \"types\": [");
-    const char *types = text_of(stats, "geo_types"), *separator = "";
+    const char *types = stats_text(stats, "geo_types"), *separator = "";
     while (types && *(types += strspn(types, "[], "))) {
         const size_t bytes = strcspn(types, "[], ");
         buffer_printf(&extra, "%s\"%.*s\"", separator, (int)bytes, types);
@@ -49,26 +50,28 @@ static void read_column(stats_list *out, arena *a, const json_t *all, const colu
         read_column(out, a, all, &c->children[i],
                     arena_printf(a, "%s%s%s", path, *path ? "." : "", sql_quote_name(a, name)));
     }
-    /* Of a variant only the counts are kept: to a reader it is then simply not shredded. */
     const bool variant = column_is(c, "variant");
     const json_t *stats =
         json_object_get(all, variant ? arena_printf(a, "%s.\"metadata\"", path) : path);
     if (!stats || c->child_count)
         return;
-    const int64_t count = number_of(stats, "num_values"), nulls = number_of(stats, "null_count");
+    const int64_t count = stats_number(stats, "num_values"),
+                  nulls = stats_number(stats, "null_count");
     const bool counted = nulls != NONE && count >= nulls;
-    const char *nan = text_of(stats, "has_nan");
+    const char *nan = stats_text(stats, "has_nan");
     LIST_ADD(a, out,
              (column_stats){
                  .column_id = c->id,
-                 .bytes = number_of(stats, "column_size_bytes"),
+                 .bytes = stats_number(stats, "column_size_bytes"),
                  .values = counted ? count - nulls : NONE,
                  .nulls = counted ? nulls : NONE,
-                 .min = variant ? NULL : arena_strdup(a, text_of(stats, "min")),
-                 .max = variant ? NULL : arena_strdup(a, text_of(stats, "max")),
+                 .min = variant ? NULL : arena_strdup(a, stats_text(stats, "min")),
+                 .max = variant ? NULL : arena_strdup(a, stats_text(stats, "max")),
                  .contains_nan = nan ? text_equal(nan, "true") : NONE,
                  .extra = column_is(c, "geometry") ? geometry_extra(a, stats) : NULL,
              });
+    if (variant)
+        variant_stats_read(&out->items[out->count - 1], a, all, path);
 }
 
 status stats_from_copy(stats_list *out, arena *a, const column *columns, const char *json,
@@ -214,19 +217,42 @@ static bool lists_id(const char *ids, int64_t id) {
     return false;
 }
 
-static void drop_bounds(stats_list *stats, const column *c, const char *ids, bool inherited) {
-    const bool listed = inherited || lists_id(ids, c->id);
-    for (size_t i = 0; i < c->child_count; i++)
-        drop_bounds(stats, &c->children[i], ids, listed);
-    for (size_t i = 0; listed && i < stats->count; i++) {
+static void keep_only_counts(stats_list *stats, int64_t column_id) {
+    for (size_t i = 0; i < stats->count; i++) {
         column_stats *s = &stats->items[i];
-        if (s->column_id == c->id) {
+        if (s->column_id == column_id) {
             s->min = s->max = s->extra = NULL;
             s->contains_nan = NONE;
         }
     }
 }
 
+static void drop_bounds(stats_list *stats, const column *c, const char *ids, bool inherited) {
+    const bool listed = inherited || lists_id(ids, c->id);
+    for (size_t i = 0; i < c->child_count; i++)
+        drop_bounds(stats, &c->children[i], ids, listed);
+    if (listed)
+        keep_only_counts(stats, c->id);
+}
+
 void stats_drop_bounds(stats_list *stats, const column *columns, const char *ids) {
     drop_bounds(stats, columns, ids, false);
+}
+
+/* Readers cast the text of a bound, and "0.1" is another number as a DOUBLE than as a FLOAT. */
+static bool bounds_carry_over(const column *written, const column *declared) {
+    return column_is(written, declared->type) ||
+           (promotion_keeps_values(written->type, declared->type) &&
+            !column_is(written, "float32")) ||
+           (column_is(written, "timestamp") && column_is(declared, "timestamp_s"));
+}
+
+void stats_drop_foreign_bounds(stats_list *stats, const column *written, const column *declared) {
+    for (size_t i = 0; i < written->child_count; i++) {
+        const column *child = &written->children[i];
+        stats_drop_foreign_bounds(stats, child,
+                                  &declared->children[column_find(declared, child->id)]);
+    }
+    if (!bounds_carry_over(written, declared))
+        keep_only_counts(stats, written->id);
 }

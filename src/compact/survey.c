@@ -1,8 +1,10 @@
 /* Reads the inputs of a task, sorts their rows into layers, and cuts the layers into outputs. */
 #include "compact/survey.h"
 
+#include "base/hash_set.h"
 #include "base/stop.h"
 #include "compact/delete_file.h"
+#include "compact/projection.h"
 
 enum {
     INPUTS_PER_CHUNK = 32
@@ -29,7 +31,9 @@ typedef struct surveyor {
     workshop *workshop;
     const task *task;
     surveyed_input *inputs;
-    const store_file **delete_files; /* for each input, where its own start */
+    LIST(store_file) files; /* each input, followed by its delete files */
+    size_t *first_file;     /* for each input */
+    bool fetched;           /* otherwise each input is fetched as it is read */
     chunk *chunks;
     size_t chunk_count;
     old_versions old; /* by row id, oldest first */
@@ -42,32 +46,34 @@ static void free_chunks(void *handle) {
         arena_free(&s->chunks[i].arena);
 }
 
+static bool is_about_a_file(status result) {
+    return result == NOT_FOUND || result == CORRUPT || result == DENIED || result == UNSUPPORTED;
+}
+
+status survey_excuse(surveyed_input *in, arena *a, const task *t, status result, const error *err) {
+    if ((!is_about_a_file(result) && result != FAILED) || t->all_or_nothing ||
+        t->kind == TASK_FLUSH_ROWS)
+        return result;
+    in->left_out = in->faulty = true;
+    in->reason = arena_strdup(a, err->message);
+    return OK;
+}
+
 static status fetch(surveyor *s, arena *a, error *err) {
     const file_list *inputs = &s->task->inputs;
-    LIST(store_file) files = {0};
+    s->first_file = NEW_ARRAY(a, size_t, inputs->count);
     for (size_t i = 0; i < inputs->count; i++) {
         const data_file *f = &inputs->items[i];
-        LIST_ADD(a, &files, (store_file){.path = f->file.path, .bytes = f->file.bytes});
+        s->first_file[i] = s->files.count;
+        LIST_ADD(a, &s->files, (store_file){.path = f->file.path, .bytes = f->file.bytes});
         for (size_t k = 0; k < f->delete_files.count; k++)
-            LIST_ADD(a, &files,
+            LIST_ADD(a, &s->files,
                      (store_file){.path = f->delete_files.items[k].path,
                                   .bytes = f->delete_files.items[k].bytes});
     }
-    TRY(store_fetch(s->workshop->store, a, files.items, files.count, err));
-    s->delete_files = NEW_ARRAY(a, const store_file *, inputs->count);
-    for (size_t i = 0, at = 0; at < files.count; i++) {
-        const data_file *f = &inputs->items[i];
-        s->inputs[i].source = (source){.path = f->file.path,
-                                       .local = files.items[at].local,
-                                       .key = f->file.key,
-                                       .mapping = f->mapping,
-                                       .first_row_id = f->row_id_start,
-                                       .snapshot = f->file.begin};
-        s->delete_files[i] = &files.items[at + 1];
-        TRY(workshop_check_input(s->workshop, f->file.id, &files.items[at], err));
-        at += 1 + f->delete_files.count;
-    }
-    return OK;
+    const status result = store_fetch(s->workshop->store, a, s->files.items, s->files.count, err);
+    s->fetched = result == OK;
+    return is_about_a_file(result) ? OK : result;
 }
 
 static status read_footer(source *s, chunk *c, arena *work, error *err) {
@@ -160,12 +166,23 @@ static status drop_later_rows(const surveyor *s, surveyed_input *in, chunk *c, a
 static status read_input(const surveyor *s, size_t at, arena *work, error *err) {
     surveyed_input *in = &s->inputs[at];
     chunk *c = &s->chunks[at / INPUTS_PER_CHUNK];
+    const data_file *f = in->file;
+    store_file *files = &s->files.items[s->first_file[at]];
+    if (!s->fetched)
+        TRY(store_fetch(s->workshop->store, &c->arena, files, 1 + f->delete_files.count, err));
+    TRY(workshop_check_input(s->workshop, f->file.id, files, err));
+    in->source = (source){.path = f->file.path,
+                          .local = files->local,
+                          .key = f->file.key,
+                          .mapping = f->mapping,
+                          .first_row_id = f->row_id_start,
+                          .snapshot = f->file.begin};
     TRY(read_footer(&in->source, c, work, err));
     TRY(source_check(&in->source, &in->file->file, err));
     in->left_out = holds_later_column(s->task, &in->source);
     if (in->left_out)
         return OK;
-    TRY(read_deletions(&in->deletions, &c->arena, s->workshop, in->file, s->delete_files[at], err));
+    TRY(read_deletions(&in->deletions, &c->arena, s->workshop, f, files + 1, err));
     if (s->task->as_of)
         TRY(drop_later_rows(s, in, c, work, err));
     for (int64_t i = 0; s->task->picks && i < in->file->file.rows; i++)
@@ -177,8 +194,6 @@ static status read_input(const surveyor *s, size_t at, arena *work, error *err) 
 /* A live row is the newest version of its id, so it goes above all the old ones. */
 static status lift_live_rows(const surveyor *s, size_t at, arena *work, error *err) {
     surveyed_input *in = &s->inputs[at];
-    if (in->left_out)
-        return OK;
     identity_list rows;
     TRY(source_find_rows(&rows, work, s->workshop, &in->source, BY_ROW_ID, &s->old_ids, err));
     for (size_t i = 0; i < rows.count; i++) {
@@ -205,11 +220,73 @@ static status visit_chunk(void *context, size_t index, error *err) {
     const size_t end = MIN((index + 1) * INPUTS_PER_CHUNK, loop->surveyor->task->inputs.count);
     for (size_t at = index * INPUTS_PER_CHUNK; at < end; at++) {
         TRY(stop_check(err));
+        const surveyor *s = loop->surveyor;
+        if (s->inputs[at].left_out)
+            continue;
         arena work = {0};
-        const status result = loop->visit(loop->surveyor, at, &work, err);
+        const status result = loop->visit(s, at, &work, err);
         arena_free(&work);
-        TRY(result);
+        TRY(survey_excuse(&s->inputs[at], &s->chunks[index].arena, s->task, result, err));
     }
+    return OK;
+}
+
+/* The inputs that are written with the same columns. */
+typedef struct group {
+    const column *columns;
+    surveyed_input *first;
+    size_t count;
+} group;
+
+typedef LIST(group) group_list;
+
+/* A new group has no columns yet. */
+static group *join_group(group_list *groups, arena *a, surveyed_input *in, const column *columns) {
+    for (size_t i = 0; i < groups->count; i++)
+        if (columns_match(groups->items[i].columns, columns))
+            return &groups->items[i];
+    LIST_ADD(a, groups, (group){.first = in});
+    return &groups->items[groups->count - 1];
+}
+
+static status find_group(group **out, group_list *groups, arena *a, const task *t,
+                         surveyed_input *in, error *err) {
+    arena *work = NEW(a, arena);
+    arena_adopt(a, work);
+    const column *columns;
+    const status result = projection_choose(&columns, work, &in->source, t, err);
+    *out = result == OK ? join_group(groups, a, in, columns) : NULL;
+    if (*out && !(*out)->columns)
+        (*out)->columns = columns;
+    else
+        arena_free(work);
+    if (result != UNSUPPORTED || t->all_or_nothing)
+        return survey_excuse(in, a, t, result, err);
+    in->left_out = true;
+    in->reason = arena_strdup(a, err->message);
+    return OK;
+}
+
+/* Like merges with like, so a file that is the only one of its kind stays. */
+static status group_inputs(const surveyor *s, arena *a, error *err) {
+    const task *t = s->task;
+    group_list groups = {0};
+    group *current = NULL;
+    const source *previous = NULL;
+    for (size_t i = 0; i < t->inputs.count; i++) {
+        surveyed_input *in = &s->inputs[i];
+        if (in->left_out)
+            continue;
+        if (!current || !projections_agree(previous, &in->source))
+            TRY(find_group(&current, &groups, a, t, in, err));
+        previous = &in->source;
+        if (current) {
+            in->columns = current->columns;
+            current->count++;
+        }
+    }
+    for (size_t i = 0; i < groups.count && t->kind == TASK_MERGE; i++)
+        groups.items[i].first->left_out |= groups.items[i].count == 1;
     return OK;
 }
 
@@ -221,7 +298,8 @@ static int compare_versions(const void *left, const void *right) {
 static void stack_old_versions(surveyor *s, arena *a) {
     for (size_t i = 0; i < s->chunk_count; i++)
         for (size_t k = 0; k < s->chunks[i].old.count; k++)
-            LIST_ADD(a, &s->old, s->chunks[i].old.items[k]);
+            if (!s->chunks[i].old.items[k].input->left_out)
+                LIST_ADD(a, &s->old, s->chunks[i].old.items[k]);
     LIST_SORT(&s->old, compare_versions);
     for (size_t i = 0, first = 0; i < s->old.count; i++) {
         const old_version *v = &s->old.items[i];
@@ -250,7 +328,7 @@ bool segment_is_whole(const segment *s) {
 }
 
 /* Takes up to `most_rows` of a layer from an input, starting at a position. */
-static segment cut_segment(const surveyed_input *in, int layer, int64_t first, int64_t most_rows) {
+static segment cut_segment(surveyed_input *in, int layer, int64_t first, int64_t most_rows) {
     const stored_file *file = &in->file->file;
     segment s = {.source = &in->source, .input = in, .first = first, .stats = &in->file->stats};
     if (in->layers) {
@@ -277,24 +355,42 @@ static void add_segment(output_plan *plan, arena *a, const task *t, segment s) {
     LIST_ADD(a, &plan->segments, s);
 }
 
-static void plan_layer(survey *out, arena *a, const task *t, int layer, int64_t rows_per_output) {
-    output_plan plan = {.layer = layer};
+/* `empty` has only the layer and the columns. */
+static void plan_layer(survey *out, arena *a, const task *t, output_plan empty,
+                       int64_t rows_per_output) {
+    output_plan plan = empty;
     for (size_t i = 0; i < t->inputs.count; i++) {
-        const surveyed_input *in = &out->inputs[i];
-        for (int64_t at = 0;
-             !in->left_out && in->highest_layer >= layer && at < in->file->file.rows;) {
-            const segment s = cut_segment(in, layer, at, rows_per_output - plan.rows);
+        surveyed_input *in = &out->inputs[i];
+        if (in->left_out || in->columns != empty.columns || in->highest_layer < empty.layer)
+            continue;
+        for (int64_t at = 0; at < in->file->file.rows;) {
+            const segment s = cut_segment(in, empty.layer, at, rows_per_output - plan.rows);
             at = s.end;
             if (s.rows)
                 add_segment(&plan, a, t, s);
             if (plan.rows == rows_per_output) {
                 LIST_ADD(a, &out->outputs, plan);
-                plan = (output_plan){.layer = layer};
+                plan = empty;
             }
         }
     }
     if (plan.rows)
         LIST_ADD(a, &out->outputs, plan);
+}
+
+static void plan_group(survey *out, arena *a, const task *t, const column *columns, int layers) {
+    const int64_t target = t->options.target_bytes;
+    for (int layer = 0; layer < layers; layer++) {
+        const output_plan empty = {.layer = layer, .columns = columns};
+        const size_t before = out->outputs.count;
+        plan_layer(out, a, t, empty, INT64_MAX);
+        if (out->outputs.count == before || out->outputs.items[before].bytes <= target)
+            continue;
+        const output_plan whole = out->outputs.items[--out->outputs.count];
+        const int64_t parts = (whole.bytes + target - 1) / target;
+        /* However small the target, a file holds one vector of rows, as DuckDB's own do. */
+        plan_layer(out, a, t, empty, MAX((whole.rows + parts - 1) / parts, 2048));
+    }
 }
 
 static void plan_outputs(survey *out, arena *a, const task *t) {
@@ -305,23 +401,23 @@ static void plan_outputs(survey *out, arena *a, const task *t) {
         out->used_inputs += !in->left_out;
         out->dropped_rows += in->left_out ? 0 : in->dropped_rows;
     }
-    const int64_t target = t->options.target_bytes;
-    for (int layer = 0; layer <= highest_layer; layer++) {
-        const size_t before = out->outputs.count;
-        plan_layer(out, a, t, layer, INT64_MAX);
-        if (out->outputs.count == before || out->outputs.items[before].bytes <= target)
-            continue;
-        const output_plan whole = out->outputs.items[--out->outputs.count];
-        const int64_t parts = (whole.bytes + target - 1) / target;
-        /* However small the target, a file holds one vector of rows, as DuckDB's own do. */
-        plan_layer(out, a, t, layer, MAX((whole.rows + parts - 1) / parts, 2048));
+    hash_set planned = {.arena = a};
+    for (size_t i = 0; i < t->inputs.count; i++) {
+        const surveyed_input *in = &out->inputs[i];
+        if (!in->left_out && hash_set_add(&planned, hash_pair(0, (uintptr_t)in->columns)))
+            plan_group(out, a, t, in->columns, highest_layer + 1);
     }
 }
 
 static void start_survey(survey *out, arena *a, const task *t) {
+    const surveyed_input *earlier = out->inputs;
     *out = (survey){.inputs = NEW_ARRAY(a, surveyed_input, t->inputs.count)};
-    for (size_t i = 0; i < t->inputs.count; i++)
+    for (size_t i = 0; i < t->inputs.count; i++) {
+        if (earlier && earlier[i].faulty)
+            out->inputs[i] =
+                (surveyed_input){.left_out = true, .faulty = true, .reason = earlier[i].reason};
         out->inputs[i].file = &t->inputs.items[i];
+    }
 }
 
 status survey_task(survey *out, arena *a, workshop *w, const task *t, error *err) {
@@ -333,6 +429,7 @@ status survey_task(survey *out, arena *a, workshop *w, const task *t, error *err
     arena_defer(a, free_chunks, s);
     TRY(fetch(s, a, err));
     TRY(pool_for(w->pool, s->chunk_count, visit_chunk, &(input_loop){s, read_input}, err));
+    TRY(group_inputs(s, a, err));
     stack_old_versions(s, a);
     if (s->old.count)
         TRY(pool_for(w->pool, s->chunk_count, visit_chunk, &(input_loop){s, lift_live_rows}, err));

@@ -102,7 +102,9 @@ status task_describe(task *t, arena *a, lake *l, table_layout *layout, size_t er
     TRY(layout_columns(&t->columns, layout, era, err));
     t->earliest_begin = layout->eras.items[era].begin;
     t->later_columns = layout_later_columns(a, layout, era);
+    t->revisions = layout_revisions(a, layout, era);
     t->sort = layout->sort;
+    t->macros = layout->macros;
     if (t->sort.count)
         TRY(layout_columns(&t->sort_columns, layout, layout->eras.count - 1, err));
     for (size_t i = 0; i < t->inputs.count; i++) {

@@ -37,11 +37,15 @@ typedef struct task {
     const bool *picks;          /* for each row of the one input, whether it counts; or NULL */
     int64_t least_dropped_rows; /* a purge that would drop fewer is not worth doing */
 
-    const column *columns;    /* of the outputs */
+    bool all_or_nothing; /* an input that cannot take part is an error, and is not just left out */
+
+    const column *columns;    /* of the outputs, as far as the inputs can be cast to them exactly */
+    revision_list revisions;  /* what readers of later snapshots take them for */
     int64_t earliest_begin;   /* a file must not begin before its columns did */
     int64_list later_columns; /* an input that holds one of these is left alone */
     sort_order sort;
     const column *sort_columns; /* whose names the sort order uses */
+    macro_list macros;          /* that it calls */
 
     write_options options;
     const char *table_folder, *data_folder; /* for delete files and for data files */

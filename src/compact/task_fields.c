@@ -219,6 +219,21 @@ static void sort_item(wire w, void *value) {
     wire_bool(w, "nulls_first", &key->nulls_first);
 }
 
+static void macro_item(wire w, void *value) {
+    macro *m = value;
+    w = wire_object(w, NULL);
+    wire_int(w, "id", &m->id, 0, MOST_ID);
+    wire_required_text(w, "definition", &m->definition);
+}
+
+static void revision_item(wire w, void *value) {
+    column_revision *r = value;
+    w = wire_object(w, NULL);
+    wire_int(w, "column_id", &r->column_id, 0, MOST_ID);
+    wire_required_text(w, "type", &r->type);
+    wire_text(w, "initial_default", &r->initial_default);
+}
+
 static void option_fields(wire w, write_options *o) {
     wire_int(w, "target_bytes", &o->target_bytes, 1, MOST_ID);
     wire_int(w, "group_rows", &o->group_rows, 1, MOST_ID);
@@ -258,7 +273,9 @@ void task_fields(wire w, void *value) {
     wire_columns(w, "columns", &t->columns);
     wire_int(w, "earliest_begin", &t->earliest_begin, 0, MOST_ID);
     WIRE_LIST(w, "later_columns", &t->later_columns, id_item);
+    WIRE_LIST(w, "revisions", &t->revisions, revision_item);
     WIRE_LIST(w, "sort", &t->sort, sort_item);
+    WIRE_LIST(w, "macros", &t->macros, macro_item);
     if (t->sort.count)
         wire_columns(w, "sort_columns", &t->sort_columns);
     wire_inputs(w, &t->inputs);

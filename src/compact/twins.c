@@ -23,11 +23,17 @@ static status add_digests(sql *db, arena *work, workshop *w, differing_part *par
     source opened;
     const source *s = &opened;
     TRY(source_fetch(&opened, work, w, &part->data, err));
+    /* Rows that only a cast in this time zone makes equal are no twins. */
+    const status chosen = projection_choose(&columns, work, s,
+                                            &(task){.kind = TASK_REWRITE, .columns = columns}, err);
+    if (chosen != OK)
+        return chosen == UNSUPPORTED ? OK : chosen;
     buffer values = {.arena = work};
     for (size_t i = 0; i < columns->child_count; i++) {
+        const column *c = &columns->children[i];
         const char *value;
-        TRY(project_column(&value, work, s, &columns->children[i], err));
-        buffer_printf(&values, "%sv%zu := %s", i ? ", " : "", i, value);
+        TRY(project_column(&value, work, s, c, err));
+        buffer_printf(&values, "%sv%lld := %s", i ? ", " : "", (long long)c->id, value);
     }
     TRY(sql_duckdb_set_filter(db, keep_fated, part, err));
     for (int fate = ROW_RETURNS; fate <= ROW_LEAVES; fate++) {

@@ -102,8 +102,9 @@ static status add_errand(batch *b, task_kind kind, const differing_part *part, e
     TRY(read_write_options(&t->options, at->lake, at->layout->table, err));
     TRY(task_describe(t, &j->arena, at->lake, at->layout, layout_era_at(at->layout, at->snapshot),
                       p, err));
-    t->later_columns.count = 0;
-    t->sort.count = 0; /* the rows keep the order that they have */
+    t->all_or_nothing = true;
+    t->later_columns.count = t->revisions.count = 0; /* the table gets these columns back */
+    t->sort.count = 0;                               /* the rows keep the order that they have */
     const bool full = b->errands.count >= (size_t)at->workshop->threads * JOBS_PER_THREAD;
     return full ? run_batch(b, err) : OK;
 }

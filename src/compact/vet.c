@@ -145,7 +145,8 @@ static status vet_input(const job *j, const data_file *was, const catalog_view *
                        was->file.path);
 }
 
-/* A merge keeps the columns of its inputs' time, so later changes do not matter to it. */
+/* A merge keeps the columns of its inputs' time. What it casts or fills in was chosen for the later
+ * changes that the plan knew of. */
 static status vet_columns(const job *j, table_layout *layout, error *err) {
     const task *t = &j->task;
     const size_t era = layout_era_at(layout, t->earliest_begin);
@@ -154,8 +155,11 @@ static status vet_columns(const job *j, table_layout *layout, error *err) {
     bool same = layout->eras.items[era].begin == t->earliest_begin &&
                 (t->kind != TASK_REWRITE || era + 1 == layout->eras.count) &&
                 wire_same(column_fields, t->columns, columns);
-    for (size_t i = 0; i < t->inputs.count; i++)
-        same &= layout_era_at(layout, t->inputs.items[i].file.begin) <= era;
+    const bool revised = layout_revisions(layout->arena, layout, era).count != t->revisions.count;
+    for (size_t i = 0; i < t->inputs.count; i++) {
+        const size_t own = layout_era_at(layout, t->inputs.items[i].file.begin);
+        same &= own == era || (own < era && !revised);
+    }
     return same ? OK : fail(err, CONFLICT, "the table's columns have changed" PLAN_AGAIN);
 }
 

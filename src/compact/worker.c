@@ -62,7 +62,12 @@ static status do_task(task_result *r, workshop *w, error *err) {
     j->workshop = w;
     TRY(check_data_path(w->store, r->label.data_path, err));
     w->observer->progress(w->observer, PROGRESS_BYTES, task_input_bytes(&j->task), 0);
-    const status result = job_work(j, err);
+    status result = job_work(j, err);
+    if (result == OK && j->state == JOB_IDLE && job_first_fault(j))
+        result = fail(err, FAILED, "%s", job_first_fault(j)->reason);
+    if (result == OK)
+        job_tell_left_out(j, r->label.table_name, task_kind_name(j->task.kind),
+                          &(hash_set){.arena = &j->arena});
     const char *gone = result == OK || result == INTERRUPTED ? NULL : find_gone_input(j);
     if (!gone && (result != OK || j->state != JOB_IDLE))
         return result == OK ? publish(r, err) : result;

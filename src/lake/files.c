@@ -24,6 +24,20 @@ static const char file_columns[] =
 static const char file_tables[] =
     "ducklake_data_file f LEFT JOIN ducklake_delete_file d ON d.data_file_id = f.data_file_id";
 
+/* For each file `p` counts its partition values, and `s` the keys of its spec. With two keys on one
+ * column, DuckLake 1.5.5 records both values of an added file under the later key. */
+#define VALUE_COUNTS                                                                               \
+    "data_file_id, count(*) AS value_count, count(DISTINCT partition_key_index) AS keys,"          \
+    " sum(partition_key_index) AS total"
+#define SPEC_JOIN                                                                                  \
+    " LEFT JOIN (SELECT table_id, partition_id, count(*) AS keys,"                                 \
+    "  sum(partition_key_index) AS total FROM ducklake_partition_column"                           \
+    "  GROUP BY table_id, partition_id) s"                                                         \
+    "  ON s.table_id = f.table_id AND s.partition_id = f.partition_id"
+#define IS_MISFIT                                                                                  \
+    "CASE WHEN f.partition_id IS NOT NULL AND (coalesce(p.value_count, 0) <> coalesce(s.keys, 0)"  \
+    " OR p.keys <> s.keys OR p.total <> s.total) THEN 1 ELSE 0 END"
+
 enum {
     AT_DATA = 0,
     AT_DELETE = 10,
@@ -32,6 +46,7 @@ enum {
     AT_ROW_ID_START,
     AT_MAPPING,
     AT_SPEC,
+    AT_MISFIT,
     AT_VALUE_COUNT,
     AT_VALUES,
 };
@@ -42,6 +57,38 @@ int64_t data_file_deleted_rows(const data_file *f) {
         if (f->delete_files.items[i].end == NONE)
             deleted += f->delete_files.items[i].rows;
     return deleted;
+}
+
+bool data_file_has_undated_deletes(const data_file *f) {
+    for (size_t i = 0; i < f->delete_files.count && f->file.partial_max != NONE; i++)
+        if (f->delete_files.items[i].partial_max == NONE)
+            return true;
+    return false;
+}
+
+status lake_has_undated_deletes(bool *any, lake *l, error *err) {
+    int64_t count;
+    TRY(sql_query_int(&count, l->db,
+                      "SELECT count(*) FROM ducklake_delete_file d"
+                      " JOIN ducklake_data_file f ON f.data_file_id = d.data_file_id"
+                      " WHERE d.partial_max IS NULL AND f.partial_max IS NOT NULL"
+                      " AND f.end_snapshot IS NULL",
+                      SQL_NO_ARGS, err));
+    *any = count > 0;
+    return OK;
+}
+
+status lake_has_misfits(bool *any, lake *l, int64_t table_id, error *err) {
+    int64_t found;
+    TRY(sql_query_int(&found, l->db,
+                      "SELECT max(" IS_MISFIT ") FROM ducklake_data_file f LEFT JOIN"
+                      " (SELECT " VALUE_COUNTS " FROM ducklake_file_partition_value"
+                      "  WHERE table_id = ? GROUP BY data_file_id) p"
+                      " ON p.data_file_id = f.data_file_id" SPEC_JOIN
+                      " WHERE f.table_id = ? AND f.end_snapshot IS NULL",
+                      SQL_ARGS(sql_int(table_id), sql_int(table_id)), err));
+    *any = found > 0;
+    return OK;
 }
 
 stored_file stored_file_copy(arena *a, stored_file file) {
@@ -167,12 +214,12 @@ static const char *scan_query(arena *a, int64_t key_count, const char *condition
     }
     return arena_printf(
         a,
-        "SELECT %s, p.value_count%s FROM %s"
+        "SELECT %s, " IS_MISFIT ", p.value_count%s FROM %s"
         " JOIN (SELECT table_id, count(*) AS files FROM ducklake_data_file"
         "  WHERE coalesce(end_snapshot, -1) < 0 GROUP BY table_id) t ON t.table_id = f.table_id"
-        " LEFT JOIN (SELECT data_file_id, count(*) AS value_count%s"
+        " LEFT JOIN (SELECT " VALUE_COUNTS "%s"
         "  FROM ducklake_file_partition_value GROUP BY data_file_id) p"
-        "  ON p.data_file_id = f.data_file_id"
+        "  ON p.data_file_id = f.data_file_id" SPEC_JOIN
         " WHERE coalesce(f.end_snapshot, -1) < 0 AND %s"
         " ORDER BY t.files DESC, f.table_id, f.partition_id, p.value_count%s, f.begin_snapshot,"
         " f.row_id_start, f.data_file_id, d.begin_snapshot, d.delete_file_id",
@@ -196,7 +243,7 @@ status lake_scan_files(file_scan **out, arena *a, lake *l, scan_scope scope, err
                                          id_filter(a, "f.table_id", &scan->tables_with_inlined));
     const char *query = scope == SCAN_HISTORY_TOO
                             ? arena_printf(a,
-                                           "SELECT %s, 0 FROM %s ORDER BY f.table_id, "
+                                           "SELECT %s, 0, 0 FROM %s ORDER BY f.table_id, "
                                            "f.data_file_id, d.begin_snapshot, d.delete_file_id",
                                            file_columns, file_tables)
                             : scan_query(a, MIN(last_key + 1, MOST_PARTITION_KEYS), condition);
@@ -246,6 +293,8 @@ status file_scan_next(const scanned_file **out, file_scan *scan, error *err) {
     current->starts_partition = starts_table || !same_partition(&current->partition, scan->rows);
     if (current->starts_partition)
         start_partition(scan);
+    current->misfit = rows_int(scan->rows, AT_MISFIT) > 0 ||
+                      rows_int(scan->rows, AT_VALUE_COUNT) > (int64_t)value_count(scan->rows);
     arena_free(&scan->file_arena);
     scan->more = read_file(&current->data, &scan->file_arena, scan->lake, scan->rows);
     attach_inlined_deletes(&current->data, &scan->file_arena, &scan->inlined);
@@ -308,11 +357,17 @@ status lake_read_partition(partition *out, arena *a, lake *l, int64_t file_id, e
         return OK;
     sql_rows *rows;
     TRY(sql_query(&rows, a, l->db,
-                  "SELECT partition_value FROM ducklake_file_partition_value"
+                  "SELECT partition_value, partition_key_index FROM ducklake_file_partition_value"
                   " WHERE data_file_id = ? ORDER BY partition_key_index",
                   SQL_ARGS(sql_int(file_id)), err));
-    while (rows_next(rows))
+    while (rows_next(rows)) {
+        if (rows_int(rows, 1) != (int64_t)out->values.count)
+            return fail(err, CORRUPT,
+                        "the partition values of its file %" PRId64
+                        " do not fit their keys; run `dredge check`",
+                        file_id);
         LIST_ADD(a, &out->values, arena_strdup(a, rows_text(rows, 0)));
+    }
     return OK;
 }
 

@@ -46,6 +46,11 @@ typedef struct partition {
 
 /* The rows that are deleted in the newest snapshot. */
 int64_t data_file_deleted_rows(const data_file *f);
+/* Whether it records the snapshot of each row, and a delete file of it may not. DuckLake's change
+ * feed then dates those deletes at the rows' inserts. */
+bool data_file_has_undated_deletes(const data_file *f);
+status lake_has_undated_deletes(bool *any, lake *l, error *err);           /* in any live file */
+status lake_has_misfits(bool *any, lake *l, int64_t table_id, error *err); /* among live files */
 stored_file stored_file_copy(arena *a, stored_file file);
 data_file data_file_copy(arena *a, const data_file *f); /* shares mapping and statistics */
 /* Whether two readings of a file show the same deletes. */
@@ -65,6 +70,7 @@ typedef struct scanned_file {
     data_file data;
     partition partition;
     bool starts_partition;
+    bool misfit; /* its partition values are not one for each key of its spec */
 } scanned_file;
 
 status lake_scan_files(file_scan **out, arena *a, lake *l, scan_scope scope, error *err);
@@ -76,6 +82,7 @@ status lake_read_files(file_list *out, arena *a, lake *l, int64_list *ids, error
 const data_file *file_list_find(const file_list *by_id, int64_t id); /* or NULL */
 /* The same for all files of a table. */
 status lake_read_table_files(file_list *out, arena *a, lake *l, int64_t table_id, error *err);
+/* CORRUPT if its values do not fit its spec. */
 status lake_read_partition(partition *out, arena *a, lake *l, int64_t file_id, error *err);
 /* Fills in the statistics of the files, in one scan, and sorts the pointers by id. */
 status lake_read_stats(data_file **files, size_t count, arena *a, lake *l, error *err);

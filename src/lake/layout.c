@@ -1,6 +1,9 @@
 /* Reads a table's shape from the catalog. */
 #include "lake/layout.h"
 
+#include "base/text.h"
+#include "lake/promotion.h"
+
 #include <inttypes.h>
 
 typedef struct column_row {
@@ -34,6 +37,48 @@ static void find_eras(table_layout *layout, arena *work) {
     }
 }
 
+/* The version of a column that `row` follows, or NULL. */
+static const column *predecessor(const table_layout *layout, const column_row *row) {
+    for (size_t i = 0; i < layout->column_rows.count; i++) {
+        const column_row *other = &layout->column_rows.items[i];
+        if (other->column.id == row->column.id && other->end == row->begin && other != row)
+            return &other->column;
+    }
+    return NULL;
+}
+
+static bool is_revision(const column *before, const column *c) {
+    return !column_is(before, c->type) || !text_equal(before->initial_default, c->initial_default);
+}
+
+static bool is_dropped(const table_layout *layout, int64_t column_id) {
+    for (size_t i = 0; i < layout->column_rows.count; i++)
+        if (layout->column_rows.items[i].column.id == column_id &&
+            layout->column_rows.items[i].end == NONE)
+            return false;
+    return true;
+}
+
+static bool begins_exactly(const table_layout *layout, const column_row *row) {
+    const column *before = predecessor(layout, row), *c = &row->column;
+    if (before && !is_revision(before, c))
+        return true;
+    return ((!before || promotion_is_exact(before->type, c->type)) &&
+            (!c->initial_default || literal_is_exact(c->type, c->initial_default))) ||
+           is_dropped(layout, c->id);
+}
+
+static void find_families(table_layout *layout) {
+    column_era *eras = layout->eras.items;
+    for (size_t i = 0; i < layout->column_rows.count && layout->eras.count > 1; i++) {
+        const column_row *row = &layout->column_rows.items[i];
+        if (row->begin > eras[0].begin && !begins_exactly(layout, row))
+            eras[layout_era_at(layout, row->begin)].family = 1;
+    }
+    for (size_t i = 1; i < layout->eras.count; i++)
+        eras[i].family += eras[i - 1].family;
+}
+
 static status read_columns(table_layout *layout, arena *work, lake *l, error *err) {
     arena *a = layout->arena;
     sql_rows *rows;
@@ -51,6 +96,7 @@ static status read_columns(table_layout *layout, arena *work, lake *l, error *er
                  (column_row){c, rows_int(rows, 4), rows_int(rows, 5), rows_int(rows, 6)});
     }
     find_eras(layout, work);
+    find_families(layout);
     return layout->eras.count ? OK : fail(err, CORRUPT, "the catalog lists no columns for it");
 }
 
@@ -92,6 +138,9 @@ static status read_sort(table_layout *layout, arena *work, lake *l, error *err) 
         LIST_ADD(layout->arena, &layout->sort,
                  (sort_key){required_text(layout->arena, rows, 0), rows_bool(rows, 1),
                             rows_bool(rows, 2)});
+    for (size_t i = 0; i < layout->sort.count; i++)
+        TRY(lake_resolve_macros(&layout->sort.items[i].expression, &layout->macros, layout->arena,
+                                l, layout->table, err));
     return OK;
 }
 
@@ -115,32 +164,38 @@ size_t layout_era_at(const table_layout *layout, int64_t snapshot) {
     return next ? next - 1 : 0;
 }
 
-static status add_children(column *parent, const table_layout *layout, int64_t snapshot, int depth,
-                           error *err) {
+/* Takes the last version of each column that some snapshot from `first` to `last` has. */
+static status add_children(column *parent, const table_layout *layout, int64_t first, int64_t last,
+                           int depth, error *err) {
     if (depth > MOST_NESTING)
         return fail(err, UNSUPPORTED, "its columns nest more than %d deep", MOST_NESTING);
     LIST(column) children = {0};
     for (size_t i = 0; i < layout->column_rows.count; i++) {
         const column_row *row = &layout->column_rows.items[i];
-        if (row->parent != parent->id || row->begin > snapshot ||
-            (row->end != NONE && row->end <= snapshot))
+        if (row->parent != parent->id || row->begin > last ||
+            (row->end != NONE && row->end <= first))
             continue;
-        if (column_find(parent, row->column.id) >= 0)
+        const int earlier = column_find(parent, row->column.id);
+        if (earlier >= 0 && first == last)
             return fail(err, CORRUPT, "two versions of column %s overlap", row->column.name);
         column child = row->column;
-        TRY(add_children(&child, layout, snapshot, depth + 1, err));
-        LIST_ADD(layout->arena, &children, child);
+        TRY(add_children(&child, layout, first, last, depth + 1, err));
+        if (earlier >= 0)
+            parent->children[earlier] = child;
+        else
+            LIST_ADD(layout->arena, &children, child);
         parent->children = children.items;
         parent->child_count = children.count;
     }
     return OK;
 }
 
-static status build_columns(const column **out, table_layout *layout, size_t era, bool for_parquet,
-                            error *err) {
+static status build_columns(const column **out, table_layout *layout, size_t first_era,
+                            size_t last_era, bool for_parquet, error *err) {
     column *root = NEW(layout->arena, column);
     *root = (column){.id = NONE, .name = "table", .type = "struct"};
-    TRY(add_children(root, layout, layout->eras.items[era].begin, 0, err));
+    TRY(add_children(root, layout, layout->eras.items[first_era].begin,
+                     layout->eras.items[last_era].begin, 0, err));
     TRY(column_check(root, for_parquet, err));
     *out = root;
     return OK;
@@ -149,13 +204,31 @@ static status build_columns(const column **out, table_layout *layout, size_t era
 status layout_columns(const column **out, table_layout *layout, size_t era, error *err) {
     column_era *e = &layout->eras.items[era];
     if (!e->columns)
-        TRY(build_columns(&e->columns, layout, era, true, err));
+        TRY(build_columns(&e->columns, layout, era, era, true, err));
     *out = e->columns;
     return OK;
 }
 
 status layout_inlined_columns(const column **out, table_layout *layout, size_t era, error *err) {
-    return build_columns(out, layout, era, false, err);
+    return build_columns(out, layout, era, era, false, err);
+}
+
+status layout_columns_between(const column **out, table_layout *layout, size_t first_era,
+                              size_t last_era, error *err) {
+    return build_columns(out, layout, first_era, last_era, true, err);
+}
+
+revision_list layout_revisions(arena *a, const table_layout *layout, size_t era) {
+    revision_list revisions = {0};
+    for (size_t i = 0; i < layout->column_rows.count; i++) {
+        const column_row *row = &layout->column_rows.items[i];
+        const column *c = &row->column;
+        const column *before =
+            row->begin > layout->eras.items[era].begin ? predecessor(layout, row) : NULL;
+        if (before && is_revision(before, c))
+            LIST_ADD(a, &revisions, (column_revision){c->id, c->type, c->initial_default});
+    }
+    return revisions;
 }
 
 int64_list layout_later_columns(arena *a, const table_layout *layout, size_t era) {

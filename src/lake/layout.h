@@ -3,13 +3,23 @@
 #define DREDGE_LAKE_LAYOUT_H
 
 #include "lake/columns.h"
-#include "lake/lake.h"
+#include "lake/macros.h"
 
 /* A stretch of snapshots in which no column changed. It may span several schema versions. */
 typedef struct column_era {
     int64_t begin;         /* first, so that compare_int64 orders eras */
     const column *columns; /* built on first use */
+    /* Shared by the eras between which no cast or default is inexact, so that files can merge. */
+    size_t family;
 } column_era;
+
+/* What a column becomes in a later era. */
+typedef struct column_revision {
+    int64_t column_id;
+    const char *type, *initial_default;
+} column_revision;
+
+typedef LIST(column_revision) revision_list;
 
 typedef struct partition_key {
     int64_t column_id;
@@ -34,7 +44,8 @@ typedef struct table_layout {
     LIST(struct column_row) column_rows;
     LIST(column_era) eras; /* never empty */
     LIST(partition_spec) specs;
-    sort_order sort; /* in force now */
+    sort_order sort;   /* in force now */
+    macro_list macros; /* that it calls */
     LIST(struct loaded_mapping) mappings;
 } table_layout;
 
@@ -48,6 +59,11 @@ status layout_columns(const column **out, table_layout *layout, size_t era, erro
 status layout_inlined_columns(const column **out, table_layout *layout, size_t era, error *err);
 /* The ids of the columns, at any depth, that were added after an era. */
 int64_list layout_later_columns(arena *a, const table_layout *layout, size_t era);
+/* The changes of type or initial default that follow an era. */
+revision_list layout_revisions(arena *a, const table_layout *layout, size_t era);
+/* The checked columns of several eras together, each in the last version among them. */
+status layout_columns_between(const column **out, table_layout *layout, size_t first_era,
+                              size_t last_era, error *err);
 /* The newest version of a column at any depth, without its children; or NULL. */
 const column *layout_newest_column(const table_layout *layout, int64_t column_id);
 const partition_spec *layout_find_spec(const table_layout *layout, int64_t id); /* or NULL */

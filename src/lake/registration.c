@@ -2,13 +2,14 @@
  * stay NULL, which is always valid. */
 #include "lake/registration.h"
 
+#include "base/json.h"
 #include "base/text.h"
 
 #include <string.h>
 
 struct registration {
     int64_t next_file_id;
-    sql_bulk *data_files, *delete_files, *stats, *partition_values;
+    sql_bulk *data_files, *delete_files, *stats, *variant_stats, *partition_values;
 };
 
 new_file new_file_copy(arena *a, const new_file *f) {
@@ -40,6 +41,11 @@ registration *lake_start_registration(lake *l, arena *a, int64_t first_file_id) 
     r->stats = sql_bulk_open(a, l->db, "ducklake_file_column_stats",
                              "data_file_id, table_id, column_id, column_size_bytes, value_count,"
                              " null_count, min_value, max_value, contains_nan, extra_stats");
+    r->variant_stats =
+        sql_bulk_open(a, l->db, "ducklake_file_variant_stats",
+                      "data_file_id, table_id, column_id, variant_path, shredded_type,"
+                      " column_size_bytes, value_count, null_count, min_value, max_value,"
+                      " contains_nan");
     r->partition_values =
         sql_bulk_open(a, l->db, "ducklake_file_partition_value",
                       "data_file_id, table_id, partition_key_index, partition_value");
@@ -52,6 +58,37 @@ static status relative_path(sql_value *out, const lake_table *table, const store
         return fail(err, FAILED, "%s does not lie in the folder of %s", f->path, table->name);
     *out = sql_text(f->path + strlen(table->folder));
     return OK;
+}
+
+static sql_value text_member(const json_t *object, const char *key) {
+    return sql_text(json_string_value(json_object_get(object, key)));
+}
+
+static int64_t number_member(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+/* The extra statistics of a VARIANT list its shredded fields, each of which also gets a row. */
+static status register_variant_fields(registration *r, sql_value file_id, sql_value table_id,
+                                      const column_stats *s, error *err) {
+    json_t *fields = s->extra ? json_loads(s->extra, 0, NULL) : NULL;
+    status result = OK;
+    for (size_t i = 0; i < json_array_size(fields) && result == OK; i++) {
+        const json_t *f = json_array_get(fields, i), *nan = json_object_get(f, "contains_nan");
+        const int64_t count = number_member(f, "num_values"),
+                      nulls = number_member(f, "null_count");
+        result = sql_bulk_add(
+            r->variant_stats,
+            SQL_ARGS(file_id, table_id, sql_int(s->column_id), text_member(f, "field_name"),
+                     text_member(f, "shredded_type"),
+                     sql_int(number_member(f, "column_size_bytes")),
+                     nulls >= 0 && count >= nulls ? sql_int(count - nulls) : sql_null(),
+                     sql_int(nulls), text_member(f, "min"), text_member(f, "max"),
+                     nan ? sql_bool(json_is_true(nan)) : sql_null()),
+            err);
+    }
+    json_decref(fields);
+    return result;
 }
 
 status register_data_file(registration *r, const lake_table *table, const partition *p, new_file *f,
@@ -76,6 +113,7 @@ status register_data_file(registration *r, const lake_table *table, const partit
                                   sql_optional(s->values), sql_optional(s->nulls), sql_text(s->min),
                                   sql_text(s->max), nan, sql_text(s->extra)),
                          err));
+        TRY(register_variant_fields(r, id, table_id, s, err));
     }
     for (size_t i = 0; i < p->values.count; i++)
         TRY(sql_bulk_add(r->partition_values,
@@ -103,5 +141,6 @@ status registration_finish(registration *r, error *err) {
     TRY(sql_bulk_finish(r->data_files, err));
     TRY(sql_bulk_finish(r->delete_files, err));
     TRY(sql_bulk_finish(r->stats, err));
+    TRY(sql_bulk_finish(r->variant_stats, err));
     return sql_bulk_finish(r->partition_values, err);
 }
