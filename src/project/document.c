@@ -12,6 +12,7 @@
 
 enum {
     MOST_BYTES = 1 << 20,
+    MOST_EXPANDED_MEBIBYTES = 16,
     MOST_LEVELS = 32,
     MOST_NODES = 100000,
     MOST_ANCHORS = 1000,
@@ -34,7 +35,7 @@ typedef struct builder {
     const char *file;
     const node *root;
     level levels[MOST_LEVELS];
-    size_t depth, weight;
+    size_t depth, weight, bytes;
     LIST(anchor) anchors;
     hash_set keys; /* of every map, so that few keys need a search for their double */
 } builder;
@@ -63,6 +64,7 @@ static status attach(builder *b, const node *n, const char *anchor_name, error *
     }
     level *top = &b->levels[b->depth - 1];
     top->parent->weight += n->weight;
+    top->parent->bytes += n->bytes;
     top->parent->height = MAX(top->parent->height, n->height + 1);
     if (top->parent->kind == NODE_MAP && !top->key) {
         top->key = n;
@@ -78,6 +80,12 @@ static status make_room(builder *b, const node *at, const node *content, error *
     if (b->weight > MOST_NODES)
         return node_fail(err, at, "the file has more than %d values, counting those of aliases",
                          MOST_NODES);
+    b->bytes += content->bytes;
+    if (b->bytes > (size_t)MOST_EXPANDED_MEBIBYTES << 20)
+        return node_fail(err, at,
+                         "with its aliases and variables written out, the file is larger than the "
+                         "limit of %d MiB; move long texts into files of their own",
+                         MOST_EXPANDED_MEBIBYTES);
     if (b->depth + content->height > MOST_LEVELS)
         return node_fail(err, at, "this is nested more than %d levels deep", MOST_LEVELS);
     return OK;
@@ -91,6 +99,7 @@ static status add_scalar(builder *b, node *n, const yaml_event_t *event, error *
     if (n->quoted || (*text && !text_equal(text, "~") && strcasecmp(text, "null") != 0)) {
         n->kind = NODE_TEXT;
         n->text = arena_strdup(b->arena, text);
+        n->bytes = node_expanded_bytes(text);
     }
     TRY(make_room(b, n, n, err));
     return attach(b, n, (const char *)event->data.scalar.anchor, err);
@@ -119,6 +128,10 @@ static status take_event(builder *b, const yaml_event_t *event, error *err) {
     *n = (node){.file = b->file, .line = event->start_mark.line + 1, .weight = 1, .height = 1};
     switch (event->type) {
     case YAML_DOCUMENT_START_EVENT:
+        /* libyaml would write its prefix out for each use, and tags mean nothing here. */
+        if (event->data.document_start.tag_directives.start !=
+            event->data.document_start.tag_directives.end)
+            return node_fail(err, n, "%%TAG is not supported; remove that line");
         return b->root ? node_fail(err, n, "a second document starts here; remove the ---") : OK;
     case YAML_SCALAR_EVENT:
         return add_scalar(b, n, event, err);
@@ -159,6 +172,8 @@ static status syntax_error(const yaml_parser_t *parser, const char *file, const 
             at.line += text[i] == '\n';
         return node_fail(err, &at, "%s; save the file as UTF-8", problem);
     }
+    if (text_starts_with(text, "```"))
+        return node_fail(err, &at, "not valid YAML; remove the Markdown fence (```) around it");
     const size_t odd_line = line_of_no_break_space(text, at.line);
     if (odd_line)
         return node_fail(err, &at,

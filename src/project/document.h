@@ -27,9 +27,11 @@ struct node {
     bool quoted;              /* so it is text even if it looks like a number */
     LIST(node_entry) entries; /* in the file's order */
     size_t weight, height;    /* nodes and levels, with aliases written out */
+    size_t bytes;             /* of text, likewise, and with the values of variables */
 };
 
-/* Takes up to 1 MiB, 32 levels and 100,000 nodes. `file` is for messages, and is borrowed. */
+/* Takes up to 1 MiB, which may expand to 32 levels, 100,000 nodes and 16 MiB of text. `file` is for
+ * messages, and is borrowed. */
 status document_parse(const node **root, arena *a, const char *file, const char *text, error *err);
 status document_read(const node **root, arena *a, const char *file, error *err);
 
@@ -45,5 +47,7 @@ status node_expect(const node *n, node_kind kind, const char *what, error *err);
 status node_check_keys(const node *map, const char *const *known, const char *what, error *err);
 /* Its text, with each ${NAME} read from the environment; $${ gives ${. NULL for no node. */
 status node_expand(const char **text, arena *a, const node *n, error *err);
+/* No less than the length of what node_expand makes of `text`. */
+size_t node_expanded_bytes(const char *text);
 
 #endif

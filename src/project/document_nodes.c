@@ -2,6 +2,7 @@
 #include "project/document.h"
 
 #include "base/buffer.h"
+#include "base/scratch_arena.h"
 #include "base/suggest.h"
 #include "base/text.h"
 
@@ -75,6 +76,17 @@ static status add_variable(buffer *out, const char **rest, const node *n, error 
     buffer_add(out, value);
     *rest = start + bytes + 1;
     return OK;
+}
+
+size_t node_expanded_bytes(const char *text) {
+    SCRATCH(names);
+    size_t bytes = strlen(text);
+    while ((text = strstr(text, "${"))) {
+        text += strlen("${");
+        const char *value = getenv(arena_strndup(names, text, strspn(text, NAME_LETTERS)));
+        bytes += value ? strlen(value) : 0;
+    }
+    return bytes;
 }
 
 status node_expand(const char **text, arena *a, const node *n, error *err) {

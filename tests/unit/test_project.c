@@ -93,6 +93,8 @@ static void mistakes_are_named_with_their_line(void **state) {
         {SHOP "tables: {t: {target_file_size: 1}}", ":4: target_file_size: \"1\" is too small"},
         {SHOP "data_path: ${UNSET}/x", ":4: the variable UNSET"},
         {SHOP "data_path: ${x", ":4: write a variable as"},
+        {"```yaml\njobs:\n```", "Markdown fence"},
+        {"%TAG ! x\n---\njobs:", "%TAG is not supported"},
         {"storage: {b: {}}", "must start with s3://"},
         {"storage: {'s3://': {secret: hunter2}}", "give key_id and secret together"},
         {"storage: {'s3://': {key_id: k, secret: a,hunter2}}", "unknown key in"},
