@@ -1,12 +1,17 @@
 /* dredge run */
 #include "cli/command.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/jobs.h"
 #include "jobs/runner.h"
 
+enum {
+    MOST_PARAMS_FILE_BYTES = 16 << 20
+};
+
 typedef struct run_flags {
-    const char *job, *trigger;
+    const char *job, *trigger, *params_file;
     text_list params;
 } run_flags;
 
@@ -23,6 +28,11 @@ static const option_spec run_options[] = {
      .kind = OPT_LIST,
      OWN_FIELD(run_flags, params),
      .help = "Give a parameter another value than its default. Repeatable."},
+    {.name = "params-file",
+     .value_name = "FILE",
+     .kind = OPT_TEXT,
+     OWN_FIELD(run_flags, params_file),
+     .help = "Read parameters from a JSON object, which keeps them out of the process list."},
     DRY_RUN_OPTION("Check the files, parse the SQL and rehearse maintenance, but change nothing."),
     {.name = "trigger",
      .value_name = "TEXT",
@@ -32,6 +42,25 @@ static const option_spec run_options[] = {
      .help = "What started the run, for its record."},
     {0},
 };
+
+/* Those of --param come last, and so win. */
+static status gather_params(text_list *out, arena *a, const run_flags *flags, error *err) {
+    if (flags->params_file) {
+        char *text;
+        if (file_read_text(&text, a, flags->params_file, MOST_PARAMS_FILE_BYTES, err) != OK)
+            return err->code = INVALID;
+        json_t *object = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
+        json_release_with(a, object);
+        if (!json_is_object(object))
+            return fail(err, INVALID,
+                        "%s must hold a JSON object with each name once, like {\"rows\": 5}",
+                        flags->params_file);
+        TRY(job_params_from_json(out, a, object, err));
+    }
+    for (size_t i = 0; i < flags->params.count; i++)
+        LIST_ADD(a, out, flags->params.items[i]);
+    return OK;
+}
 
 static status answer(json_t *document, arena *a, settings *s, console *c, error *err) {
     const run_flags *flags = s->own;
@@ -45,7 +74,9 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
                            .dry_run = s->dry_run,
                            .recorded = !s->dry_run || text_equal(flags->trigger, "dashboard")};
     TRY(jobs_find(&request.job, &jobs, flags->job, err));
-    TRY(job_bind_params(&request.params, a, request.job, &flags->params, err));
+    text_list given = {0};
+    TRY(gather_params(&given, a, flags, err));
+    TRY(job_bind_params(&request.params, a, request.job, &given, err));
     run_record run;
     const status outcome = runner_run(&run, a, &request, c, err);
     if (run.job)

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/scratch.h"
+#include "base/scratch_arena.h"
 #include "base/text.h"
 #include "jobs/record.h"
 #include "jobs/run_page.h"
@@ -56,7 +57,7 @@ const char *run_step_file(arena *a, const run_record *run, size_t step, const ch
                         step + 1, suffix);
 }
 
-static status replace_file(arena *a, const char *path, const char *text, bool sync, error *err) {
+status history_replace_file(arena *a, const char *path, const char *text, bool sync, error *err) {
     const char *draft = arena_printf(a, "%s.new", path);
     FILE *file = fopen(draft, "we");
     if (!file)
@@ -77,8 +78,8 @@ static status write_record(arena *a, const run_record *run, const char *folder, 
     if (!text)
         return fail(err, FAILED, "out of memory");
     arena_defer(a, free, text);
-    return replace_file(a, join(a, folder, RUN_RECORD), join(a, text, "\n"),
-                        run->state != RUN_RUNNING, err);
+    return history_replace_file(a, join(a, folder, RUN_RECORD), join(a, text, "\n"),
+                                run->state != RUN_RUNNING, err);
 }
 
 /* NONE unless it is spelled as dredge spells the number of a run. */
@@ -151,7 +152,48 @@ static void close_lock(void *fd) {
 }
 
 static status make_folder(const char *path, error *err) {
-    return mkdir(path, 0777) == 0 || errno == EEXIST ? OK : fail_errno(err, "cannot make %s", path);
+    return mkdir(path, S_IRWXU) == 0 || errno == EEXIST ? OK
+                                                        : fail_errno(err, "cannot make %s", path);
+}
+
+/* True if it was open. A folder of another user, such as a mounted volume, cannot be changed; the
+ * folders that dredge makes in it are private all the same. */
+static bool close_folder(const char *path) {
+    struct stat info;
+    if (stat(path, &info) != 0 || !(info.st_mode & (S_IRWXG | S_IRWXO)))
+        return false;
+    (void)chmod(path, info.st_mode & ~(mode_t)(S_IFMT | S_IRWXG | S_IRWXO));
+    return true;
+}
+
+static status close_job_folder(const project *p, const char *job, error *err) {
+    SCRATCH(a);
+    const char *folder = job_folder(a, p, job);
+    if (access(join(a, folder, LOCK_FILE), F_OK) != 0 || !close_folder(folder))
+        return OK;
+    int64_list numbers;
+    TRY(list_numbers(&numbers, a, folder, err));
+    for (size_t i = 0; i < numbers.count; i++)
+        if (is_run(a, folder, numbers.items[i]))
+            close_folder(run_folder(a, folder, numbers.items[i]));
+    return OK;
+}
+
+status history_make_private(const project *p, error *err) {
+    SCRATCH(a);
+    const char *folder = join(a, p->folder, RUNS_FOLDER);
+    TRY(make_folder(folder, err));
+    close_folder(folder);
+    text_list names;
+    TRY(list_names(&names, a, folder, err));
+    for (size_t i = 0; i < names.count; i++)
+        if (job_name_is_safe(names.items[i]))
+            TRY(close_job_folder(p, names.items[i], err));
+    return OK;
+}
+
+const char *history_job_file(arena *a, const project *p, const char *job, const char *name) {
+    return join(a, job_folder(a, p, job), name);
 }
 
 /* Above the last that was given out, and above every name in the folder. */
@@ -164,13 +206,13 @@ static status take_number(int64_t *out, arena *a, const char *folder, error *err
     int64_list numbers;
     TRY(list_numbers(&numbers, a, folder, err));
     *out = MAX(last, numbers.count ? numbers.items[numbers.count - 1] : 0) + 1;
-    return replace_file(a, path, arena_printf(a, "%" PRId64 "\n", *out), false, err);
+    return history_replace_file(a, path, arena_printf(a, "%" PRId64 "\n", *out), false, err);
 }
 
 status history_begin(run_record *out, arena *a, const project *p, const char *job, error *err) {
     TRY(check_job(job, err));
     const char *folder = job_folder(a, p, job);
-    TRY(make_folder(join(a, p->folder, RUNS_FOLDER), err));
+    TRY(history_make_private(p, err));
     TRY(make_folder(folder, err));
     int *lock = NEW(a, int);
     *lock = open(join(a, folder, LOCK_FILE), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
@@ -197,7 +239,8 @@ status history_save(const run_record *run, error *err) {
     arena a = {0};
     status result = write_record(&a, run, run->folder, err);
     if (result == OK && run->state != RUN_RUNNING)
-        result = replace_file(&a, join(&a, run->folder, RUN_PAGE), run_page(&a, run), false, err);
+        result = history_replace_file(&a, join(&a, run->folder, RUN_PAGE), run_page(&a, run), false,
+                                      err);
     arena_free(&a);
     return result;
 }
@@ -325,7 +368,8 @@ bool history_job_is_running(const project *p, const char *job) {
 
 status history_ask_cancel(const run_record *run, error *err) {
     arena a = {0};
-    const status result = replace_file(&a, join(&a, run->folder, CANCEL_FILE), "", false, err);
+    const status result =
+        history_replace_file(&a, join(&a, run->folder, CANCEL_FILE), "", false, err);
     arena_free(&a);
     return result;
 }

@@ -65,6 +65,13 @@ typedef LIST(run_record) run_list;
  * Results are [{"sql", "columns": [], "rows": [[]], "row_count"}], with each value text or null. */
 const char *run_step_file(arena *a, const run_record *run, size_t step, const char *suffix);
 
+/* Makes the folder of runs, and closes it and all runs in it to other users. */
+status history_make_private(const project *p, error *err);
+/* The path of a file in the job's own folder, beside its runs. */
+const char *history_job_file(arena *a, const project *p, const char *job, const char *name);
+/* Writes a draft and renames it, so that the file is never seen half written. */
+status history_replace_file(arena *a, const char *path, const char *text, bool sync, error *err);
+
 /* Takes the job's lock until `a` is freed or the process dies, and makes the folder of the next
  * run, whose number was never used before. LOCKED if the job is running. */
 status history_begin(run_record *out, arena *a, const project *p, const char *job, error *err);

@@ -27,7 +27,8 @@ static void collect_password(mask *secrets, const node *catalog) {
 void job_secrets_collect(mask *secrets, const project *p) {
     static const char *const variables[] = {
         "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "DREDGE_PASSPHRASE",
-        "DREDGE_TOKEN",      "MOTHERDUCK_TOKEN",      "motherduck_token",  "PGPASSWORD"};
+        "DREDGE_TOKEN",      "MOTHERDUCK_TOKEN",      "motherduck_token",  "PGPASSWORD",
+        "QUACK_TOKEN"};
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         mask_add(secrets, getenv(variables[i]));
     for (size_t i = 0; i < p->storage.count; i++) {

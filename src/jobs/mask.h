@@ -18,5 +18,8 @@ size_t mask_copy(buffer *out, const mask *m, const char *data, size_t bytes, boo
 const char *mask_text(arena *a, const mask *m, const char *text); /* NULL stays NULL */
 /* For a text that ends in `cut_mark` if it was shortened, perhaps in the middle of a secret. */
 const char *mask_cut_text(arena *a, const mask *m, const char *text, const char *cut_mark);
+/* For an HTML page, where a secret may be escaped in several layers, split by highlighting, or
+ * inside base64. The page must be shorter than 4 GiB. */
+const char *mask_page(arena *a, const mask *m, const char *page);
 
 #endif

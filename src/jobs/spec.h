@@ -2,6 +2,7 @@
 #ifndef DREDGE_JOBS_SPEC_H
 #define DREDGE_JOBS_SPEC_H
 
+#include "base/json.h"
 #include "jobs/cron.h"
 #include "project/project.h"
 
@@ -80,5 +81,7 @@ bool job_name_is_safe(const char *name);
 /* The job's parameters, with each "name=value" in the place of a default. */
 status job_bind_params(param_list *out, arena *a, const job_spec *job, const text_list *given,
                        error *err);
+/* Adds a "name=value" for each member of a JSON object. */
+status job_params_from_json(text_list *given, arena *a, json_t *object, error *err);
 
 #endif

@@ -202,3 +202,19 @@ status job_bind_params(param_list *out, arena *a, const job_spec *job, const tex
     }
     return OK;
 }
+
+status job_params_from_json(text_list *given, arena *a, json_t *object, error *err) {
+    const char *name;
+    json_t *value;
+    json_object_foreach(object, name, value) {
+        char number[64] = "";
+        if (json_is_number(value) || json_is_boolean(value))
+            json_dumpb(value, number, sizeof number - 1, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+        else if (!json_is_string(value))
+            return fail(err, INVALID, "the parameter %.80s must be text, a number or a boolean",
+                        name);
+        LIST_ADD(a, given,
+                 arena_printf(a, "%s=%s", name, *number ? number : json_string_value(value)));
+    }
+    return OK;
+}

@@ -17,6 +17,7 @@
 enum {
     COMMAND_PARTIAL = 3,
     COMMAND_LOCKED = 4,
+    MOST_PAGE_BYTES = 128 << 20,
 };
 
 /* A `value` of NULL only removes the variable, which an outer run may have set. */
@@ -163,6 +164,42 @@ static status check_runs_cells(arena *a, const char *path, const char *name, err
                 name);
 }
 
+/* `python -c LAUNCHER NAMES ARGUMENTS` is like `python ARGUMENTS --name=value ...`. The values come
+ * from the environment, since every user can read a process's arguments. */
+static const char LAUNCHER[] =
+    "import os, runpy, sys\n"
+    "_, names, *words = sys.argv\n"
+    "words += ['--%s=%s' % (n, os.environ['" PARAM_PREFIX
+    "' + n.upper()]) for n in names.split()]\n"
+    "is_module = words[0] == '-m'\n"
+    "sys.argv = words[is_module:]\n"
+    "if sys.path[0] == '':\n"
+    "    sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(words[0]))\n"
+    "if is_module:\n"
+    "    runpy.run_module(words[1], run_name='__main__', alter_sys=True)\n"
+    "else:\n"
+    "    runpy.run_path(words[0], run_name='__main__')\n";
+
+static const char *param_names(arena *a, const param_list *params) {
+    buffer names = {.arena = a};
+    for (size_t i = 0; i < params->count; i++)
+        buffer_printf(&names, "%s ", params->items[i].name);
+    return buffer_text(&names);
+}
+
+/* The draft lies outside the run's folder, which so never holds a page that is not masked. */
+static status keep_page(const step_run *step, const char *draft, error *err) {
+    const job_run *r = step->run;
+    const char *page = run_step_file(step->arena, &r->record, step->index, ".notebook.html");
+    char *text;
+    const status read = file_read_text(&text, step->arena, draft, MOST_PAGE_BYTES, err);
+    unlink(draft);
+    if (read != OK) /* where there is none, marimo has said why */
+        return read == NOT_FOUND ? OK : fail_within(err, "cannot mask the rendered notebook");
+    return history_replace_file(step->arena, page, mask_page(step->arena, r->secrets, text), false,
+                                err);
+}
+
 status step_notebook(const step_run *step, error *err) {
     const job_run *r = step->run;
     arena *a = step->arena;
@@ -172,20 +209,20 @@ status step_notebook(const step_run *step, error *err) {
     TRY(job_lake_require_anchor(r, err));
     const char *notebook = project_path(a, r->project, step->spec->target);
     text_list arguments = {0};
+    ADD_WORDS(&arguments, a, python, "-c", LAUNCHER, param_names(a, &r->request.params));
+    const char *draft = history_job_file(a, r->project, r->job->name, ".notebook.html");
+    unlink(draft); /* of a run that was killed */
     if (r->job->full_output) {
-        const char *page = run_step_file(a, &r->record, step->index, ".notebook.html");
-        ADD_WORDS(&arguments, a, python, "-m", "marimo", "export", "html", notebook, "-o", page,
-                  "--");
+        ADD_WORDS(&arguments, a, "-m", "marimo", "export", "html", notebook, "-o", draft, "--");
     } else {
         TRY(check_runs_cells(a, notebook, step->spec->target, err));
-        ADD_WORDS(&arguments, a, python, notebook);
+        ADD_WORDS(&arguments, a, notebook);
     }
-    const param_list *params = &r->request.params;
-    for (size_t i = 0; i < params->count; i++)
-        LIST_ADD(a, &arguments,
-                 arena_printf(a, "--%s=%s", params->items[i].name, params->items[i].value));
     process_exit ended;
     const status result = run_program(&ended, step, arguments, err);
+    error unkept;
+    if (keep_page(step, draft, &unkept) != OK && result == OK)
+        return fail(err, FAILED, "%s", unkept.message);
     if (result == NOT_FOUND)
         return fail(err, FAILED, "there is no %s; set DREDGE_PYTHON to a Python that has marimo",
                     python);

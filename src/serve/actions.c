@@ -33,22 +33,6 @@ static status read_form(run_request *out, arena *a, char *body, error *err) {
     return OK;
 }
 
-static status read_params(run_request *out, arena *a, json_t *params, error *err) {
-    const char *name;
-    json_t *value;
-    json_object_foreach(params, name, value) {
-        char number[64] = "";
-        if (json_is_number(value) || json_is_boolean(value))
-            json_dumpb(value, number, sizeof number - 1, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-        else if (!json_is_string(value))
-            return fail(err, INVALID, "the parameter %.80s must be text, a number or a boolean",
-                        name);
-        LIST_ADD(a, &out->params,
-                 arena_printf(a, "%s=%s", name, *number ? number : json_string_value(value)));
-    }
-    return OK;
-}
-
 /* Strict, so that a misspelt dry_run never starts a real run. */
 static status read_json(run_request *out, arena *a, const buffer *body, error *err) {
     json_error_t why;
@@ -64,7 +48,7 @@ static status read_json(run_request *out, arena *a, const buffer *body, error *e
     else if (params && !json_is_object(params))
         outcome = fail(err, INVALID, "params must be an object, like {\"rows\": 5}");
     else
-        outcome = read_params(out, a, params, err);
+        outcome = job_params_from_json(&out->params, a, params, err);
     out->dry_run = dry_run;
     json_decref(document);
     return outcome;

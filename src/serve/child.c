@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -24,10 +25,10 @@ static void release(void *handle) {
     close(c->output);
 }
 
-static int spawn(child *c, const char *program, char *const *arguments) {
+static int spawn(child *c, const char *program, char *const *arguments, int input) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, c->output, STDOUT_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     sigset_t none;
@@ -44,8 +45,19 @@ static int spawn(child *c, const char *program, char *const *arguments) {
     return failure;
 }
 
+static status open_input(int *fd, const char *text, error *err) {
+    const size_t bytes = strlen(text);
+    *fd = memfd_create("input", MFD_CLOEXEC);
+    if (*fd >= 0 && pwrite(*fd, text, bytes, 0) == (ssize_t)bytes)
+        return OK;
+    const status result = fail_errno(err, "cannot make a file for the input of a command");
+    if (*fd >= 0)
+        close(*fd);
+    return result;
+}
+
 status child_start(child **out, arena *a, const char *program, const text_list *arguments,
-                   error *err) {
+                   const char *input, error *err) {
     child *c = NEW(a, child);
     c->output = memfd_create("output", MFD_CLOEXEC);
     if (c->output < 0)
@@ -55,7 +67,11 @@ status child_start(child **out, arena *a, const char *program, const text_list *
     all[0] = arena_strdup(a, program);
     for (size_t i = 0; i < arguments->count; i++)
         all[i + 1] = arena_strdup(a, arguments->items[i]);
-    errno = spawn(c, program, all);
+    int input_fd;
+    TRY(open_input(&input_fd, input ? input : "", err));
+    const int failure = spawn(c, program, all, input_fd);
+    close(input_fd);
+    errno = failure;
     if (!c->pid)
         return fail_errno(err, "cannot start %s", program);
     *out = c;

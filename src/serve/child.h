@@ -13,9 +13,10 @@ typedef struct child {
     int exit_code; /* once it has ended; 128 plus the signal that killed it */
 } child;
 
-/* `arguments` follow the program's name. A child that still runs when `a` is freed is killed. */
+/* `arguments` follow the program's name, and `input` is its standard input, or NULL. A child that
+ * still runs when `a` is freed is killed. */
 status child_start(child **out, arena *a, const char *program, const text_list *arguments,
-                   error *err);
+                   const char *input, error *err);
 bool child_has_ended(child *c);
 void child_signal(const child *c, int number);
 /* The JSON document that it printed, which ends with `a`; or NULL. */

@@ -119,7 +119,7 @@ static status start(gauge *g, error *err) {
     if (s.metadata_schema)
         LIST_ADD(a, &arguments, arena_printf(a, "--metadata-schema=%s", s.metadata_schema));
     g->deadline_us = clock_steady_us() + PATIENCE_US;
-    return child_start(&g->process, a, g->program, &arguments, err);
+    return child_start(&g->process, a, g->program, &arguments, NULL, err);
 }
 
 static int64_t figure(const json_t *object, const char *key) {

@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     EXIT_LOCKED = 4
@@ -51,6 +52,23 @@ static const run_record *run_of(const server *s, launch *l) {
     return NULL;
 }
 
+/* Each is a "name=value" that job_bind_params has accepted. */
+static const char *params_as_json(arena *a, const text_list *params) {
+    json_t *object = json_object();
+    json_release_with(a, object);
+    for (size_t i = 0; i < params->count; i++) {
+        const char *pair = params->items[i];
+        const size_t name_bytes = strcspn(pair, "=");
+        json_object_set_new(object, arena_strndup(a, pair, name_bytes),
+                            json_text(pair + name_bytes + 1));
+    }
+    char *text = json_dumps(object, JSON_COMPACT);
+    if (!text)
+        abort(); /* out of memory */
+    arena_defer(a, free, text);
+    return text;
+}
+
 static status spawn(server *s, launch *l, const job_spec *job, const run_request *request,
                     error *err) {
     arena *a = &l->memory;
@@ -70,9 +88,9 @@ static status spawn(server *s, launch *l, const job_spec *job, const run_request
         LIST_ADD(a, &arguments, always[i]);
     if (request->dry_run)
         LIST_ADD(a, &arguments, "--dry-run");
-    for (size_t i = 0; i < request->params.count; i++)
-        LIST_ADD(a, &arguments, arena_printf(a, "--param=%s", request->params.items[i]));
-    return child_start(&l->process, a, s->program, &arguments, err);
+    LIST_ADD(a, &arguments, "--params-file=/dev/stdin"); /* every user can read arguments */
+    return child_start(&l->process, a, s->program, &arguments, params_as_json(a, &request->params),
+                       err);
 }
 
 status launch_start(server *s, const job_spec *job, const run_request *request, error *err) {

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "jobs/history.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,7 +25,7 @@ static void close_lock(void *handle) {
 
 static status take_lock(arena *a, const project *p, const char *name, int how, error *err) {
     const char *path = in_runs(a, p, name);
-    TRY(file_make_folders(path, err));
+    TRY(history_make_private(p, err));
     int *file = NEW(a, int);
     *file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (*file < 0)

@@ -1,6 +1,8 @@
 """Notebook steps, with real marimo."""
 
+import base64
 import json
+import re
 import sys
 
 import pytest
@@ -36,6 +38,8 @@ def _():
     with open("executions", "a") as file:
         file.write("x")
     print("label:", os.environ["DREDGE_PARAM_LABEL"])
+    with open("/proc/self/cmdline") as file:
+        assert "label=" not in file.read()
     print("argument:", mo.cli_args()["label"])
     mo.md(f"There are {6 * 7} crates")
     return (mo,)
@@ -91,3 +95,29 @@ def test_a_notebook_that_would_run_no_cell_is_refused(project):
     (project / "my report.py").write_text(NOTEBOOK.partition("if __name__")[0])
     done = dredge("run", "light", cwd=project, expect=1)
     assert "my report.py never runs its cells" in done.stderr
+
+
+def test_a_rendered_page_shows_no_secret_in_any_encoding(project):
+    secret = "Qz7k/\\n\\<é😀>&\"'%41+Wv9j"
+    shown = [
+        "print(s)",
+        "mo.plain_text(s)",
+        "mo.md(f'```python\\n{s}\\n```')",
+        "mo.ui.text(value=s)",
+        "mo.accordion({'a': mo.ui.table([{'key': s}])})",
+        "{'key': [s, repr(s)]}",
+        "mo.plain_text(__import__('urllib.parse').parse.quote(s))",
+        "mo.download(f'key={s};'.encode(), 'key.txt')",
+        "mo.md(f'There are {6 * 7} crates')",
+    ]
+    first = "import os, marimo as mo; s = os.environ['DREDGE_PASSPHRASE']"
+    cells = "".join(f"@app.cell\ndef _():\n    {line}\n    return\n" for line in [first, *shown])
+    (project / "my report.py").write_text(f"import marimo\napp = marimo.App()\n{cells}")
+    dredge("run", "full", cwd=project, env={"DREDGE_PASSPHRASE": secret})
+    (path,) = project.glob("runs/**/*.notebook.html")
+    page = path.read_text()
+    files = [base64.b64decode(data) for data in re.findall(r"base64,([\w+/=]+)", page)]
+    assert b"key=" + b"*" * len(secret.encode()) + b";" in files
+    assert not re.findall(".{0,80}(?:Qz7k|Wv9j).{0,80}", page)
+    session = json.JSONDecoder().raw_decode(page.partition('"session": ')[2])[0]
+    assert "There are 42 crates" in str(session)

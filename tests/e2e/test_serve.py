@@ -373,3 +373,15 @@ def test_the_dashboard_in_a_browser(home, serve):
         browser.open(f"{server.url}/runs/nightly/1/1.notebook.html")
         browser.wait_for_text("origin null")
         assert server.job("nightly")["paused"]
+
+
+def test_parameters_stay_out_of_the_process_list(home, serve):
+    (home / "dredge.yaml").write_text(
+        "jobs: {j: {params: {pin: x},"
+        " steps: [run: 'echo $DREDGE_PARAM_PIN; cat /proc/$PPID/cmdline']}}"
+    )
+    server = serve()
+    server.start("j", params={"pin": "a=é"})
+    server.finished("j", 1)
+    value, arguments = (home / "runs/j/1/step-1.log").read_text().split("\n", 1)
+    assert value == "a=é" and "--trigger" in arguments and value not in arguments
