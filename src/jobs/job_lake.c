@@ -88,7 +88,7 @@ static status measure(int64_t *snapshot, int64_t *bytes, arena *a, job_run *r, e
     pin_list pins;
     TRY(lake_read_pins(&pins, a, l, err));
     for (size_t i = 0; i < pins.count; i++)
-        r->lake.has_pins |= job_owns_pin(r, &pins.items[i]);
+        r->lake.has_pins |= pin_is_of_job(&pins.items[i], r->job->name);
     *bytes = strstr(l->data_path, "://") ? NONE : disk_use_of_folder(l->data_path);
     if (*bytes != NONE)
         return OK;

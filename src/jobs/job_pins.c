@@ -1,6 +1,6 @@
-/* `retain.snapshots`. A run that succeeded has the pin "job:NAME:N". While a run goes on, what it
- * saw is shielded from its own maintenance by "job:NAME:N:unfinished". A new pin is always made
- * before an old one goes, so a crash leaves one too many, which the next good run removes. */
+/* `retain.snapshots`. A run that succeeded has the pin "job:NAME:N@TAG". While a run goes on, what
+ * it saw is shielded from its own maintenance by "job:NAME:N@TAG:unfinished". A new pin is always
+ * made before an old one goes, so a crash leaves one too many, which the next good run removes. */
 #include "jobs/job_run.h"
 
 #include "base/text.h"
@@ -8,20 +8,31 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define UNFINISHED ":unfinished"
-
-static const char *pin_name(arena *a, const job_run *r, const char *suffix) {
-    return arena_printf(a, "job:%s:%" PRId64 "%s", r->job->name, r->record.number, suffix);
+static const char *unfinished_name(arena *a, const pin_owner *owner) {
+    const job_run *r = owner->run;
+    return arena_printf(a, "job:%s:%" PRId64 "@%s" PIN_UNFINISHED, r->job->name, r->record.number,
+                        owner->tag);
 }
 
-bool job_owns_pin(const job_run *r, const lake_pin *pin) {
-    static const char prefix[] = "job:";
-    if (!text_starts_with(pin->name, prefix) ||
-        !text_starts_with(pin->name + strlen(prefix), r->job->name))
-        return false;
-    const char *rest = pin->name + strlen(prefix) + strlen(r->job->name);
-    const size_t digits = *rest == ':' ? strspn(rest + 1, "0123456789") : 0;
-    return digits && (!rest[1 + digits] || text_equal(rest + 1 + digits, UNFINISHED));
+static bool has_pin(const pin_list *pins, const char *name) {
+    for (size_t i = 0; i < pins->count; i++)
+        if (text_equal(pins->items[i].name, name))
+            return true;
+    return false;
+}
+
+/* Where the history is lost, as in a fresh container, numbers repeat: run 1 then pins "1.2". */
+static status pin_finished(const char **name, lake *l, arena *a, const pin_owner *owner,
+                           error *err) {
+    const job_run *r = owner->run;
+    pin_list pins;
+    TRY(lake_read_pins(&pins, a, l, err));
+    const char *start = arena_printf(a, "job:%s:%" PRId64, r->job->name, r->record.number);
+    *name = arena_printf(a, "%s@%s", start, owner->tag);
+    for (size_t repeat = 2; has_pin(&pins, *name); repeat++)
+        *name = arena_printf(a, "%s.%zu@%s", start, repeat, owner->tag);
+    lake_pin made;
+    return lake_add_pin(&made, l, *name, r->record.snapshot.after, err);
 }
 
 static status unpin(lake *l, const char *name, error *err) {
@@ -31,14 +42,13 @@ static status unpin(lake *l, const char *name, error *err) {
 }
 
 /* The name may be in use: by an earlier step, or by a run whose history was deleted. */
-static status pin_afresh(lake *l, arena *a, const char *name, int64_t snapshot, error *err) {
+static status pin_afresh(lake *l, arena *a, const char *name, error *err) {
     pin_list pins;
     TRY(lake_read_pins(&pins, a, l, err));
-    for (size_t i = 0; i < pins.count; i++)
-        if (text_equal(pins.items[i].name, name))
-            TRY(unpin(l, name, err));
+    if (has_pin(&pins, name))
+        TRY(unpin(l, name, err));
     lake_pin made;
-    return lake_add_pin(&made, l, name, snapshot, err);
+    return lake_add_pin(&made, l, name, NONE, err);
 }
 
 static int compare_newest_first(const void *left, const void *right) {
@@ -48,16 +58,17 @@ static int compare_newest_first(const void *left, const void *right) {
 }
 
 /* Leaves `own`, and enough pins of the last good runs to make up retain.snapshots. */
-static status release_older(lake *l, arena *a, job_run *r, const char *own, error *err) {
+static status release_older(lake *l, arena *a, job_run *r, const pin_owner *owner, const char *own,
+                            error *err) {
     pin_list pins;
     TRY(lake_read_pins(&pins, a, l, err));
     LIST_SORT(&pins, compare_newest_first);
     int64_t kept = 1;
     for (size_t i = 0; i < pins.count; i++) {
         lake_pin pin = pins.items[i];
-        if (!job_owns_pin(r, &pin) || text_equal(pin.name, own))
+        if (!pin_owner_owns(owner, &pin) || text_equal(pin.name, own))
             continue;
-        const bool finished = !text_ends_with(pin.name, UNFINISHED);
+        const bool finished = !text_ends_with(pin.name, PIN_UNFINISHED);
         if (finished && kept++ < r->job->retain_snapshots)
             continue;
         TRY(unpin(l, pin.name, err));
@@ -83,10 +94,12 @@ static status shield(arena *a, const step_run *step, error *err) {
     job_run *r = step->run;
     lake *l;
     TRY(job_lake_open(&l, a, r, LAKE_WRITE, err));
-    const char *own = pin_name(a, r, UNFINISHED);
-    TRY(pin_afresh(l, a, own, NONE, err));
+    pin_owner owner;
+    TRY(pin_owner_open(&owner, a, r, err));
+    const char *own = unfinished_name(a, &owner);
+    TRY(pin_afresh(l, a, own, err));
     r->lake.has_pins = true;
-    return only_maintenance_is_left(step) ? release_older(l, a, r, own, err) : OK;
+    return only_maintenance_is_left(step) ? release_older(l, a, r, &owner, own, err) : OK;
 }
 
 status job_pins_before_maintain(const step_run *step, error *err) {
@@ -99,8 +112,7 @@ status job_pins_before_maintain(const step_run *step, error *err) {
 }
 
 /* If maintenance has expired a released snapshot before it failed, this run's stands in for it. */
-static status take_back(lake *l, arena *a, job_run *r, error *err) {
-    const char *own = pin_name(a, r, UNFINISHED);
+static status take_back(lake *l, job_run *r, const char *own, error *err) {
     bool all_are_back = true;
     for (size_t i = 0; i < r->lake.released.count; i++) {
         const lake_pin *old = &r->lake.released.items[i];
@@ -120,12 +132,19 @@ static status take_back(lake *l, arena *a, job_run *r, error *err) {
 static status settle(arena *a, job_run *r, error *err) {
     lake *l;
     TRY(job_lake_open(&l, a, r, LAKE_WRITE, err));
-    if (r->record.state != RUN_SUCCEEDED)
-        return take_back(l, a, r, err);
-    const char *own = r->job->retain_snapshots ? pin_name(a, r, "") : NULL;
-    if (own)
-        TRY(pin_afresh(l, a, own, r->record.snapshot.after, err));
-    return release_older(l, a, r, own, err);
+    pin_owner owner;
+    TRY(pin_owner_open(&owner, a, r, err));
+    if (r->record.state == RUN_SUCCEEDED) {
+        const char *own = NULL;
+        if (r->job->retain_snapshots)
+            TRY(pin_finished(&own, l, a, &owner, err));
+        TRY(release_older(l, a, r, &owner, own, err));
+    } else {
+        TRY(take_back(l, r, unfinished_name(a, &owner), err));
+    }
+    pin_list pins;
+    TRY(lake_read_pins(&pins, a, l, err));
+    return pin_owner_save(&owner, &pins, err);
 }
 
 status job_pins_settle(job_run *r, error *err) {

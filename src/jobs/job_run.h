@@ -25,7 +25,7 @@ typedef struct job_lake {
     bool encrypted;
     const char *data_path; /* the catalog's, or else the project's, or NULL */
     const char *misplaced; /* why a step that attached it would write in the wrong folder */
-    bool has_pins;         /* of this job */
+    bool has_pins;         /* of a job of this name, in whichever project */
     pin_list released;     /* before this run was known to succeed */
 } job_lake;
 
@@ -91,8 +91,22 @@ void job_lake_measure(int64_t *snapshot, int64_t *bytes, job_run *r);
 /* The tables that a maintain step covers and `status` flags. */
 status job_lake_flagged_tables(text_list *out, const step_run *step, error *err);
 
+/* pin_owner.c. Tells this job's pins from those of a job of the same name in another project. */
+#define PIN_UNFINISHED ":unfinished"
+
+typedef struct pin_owner {
+    const job_run *run;
+    const char *tag;       /* in the names of its new pins */
+    const json_t *earlier; /* the pins that it held after its last run: snapshots by name */
+} pin_owner;
+
+bool pin_is_of_job(const lake_pin *pin, const char *job); /* by its name, in whichever project */
+status pin_owner_open(pin_owner *out, arena *a, const job_run *r, error *err);
+bool pin_owner_owns(const pin_owner *owner, const lake_pin *pin);
+/* Notes which of the lake's pins are its own, and tells the user of the job's others. */
+status pin_owner_save(const pin_owner *owner, const pin_list *pins, error *err);
+
 /* job_pins.c */
-bool job_owns_pin(const job_run *r, const lake_pin *pin);
 status job_pins_before_maintain(const step_run *step, error *err);
 status job_pins_settle(job_run *r, error *err); /* once the run's state is final */
 

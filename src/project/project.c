@@ -124,7 +124,7 @@ static status check_lake(arena *a, const node_entry *entry, error *err) {
 }
 
 status project_read(project *out, arena *a, const char *file, error *err) {
-    static const char *const keys[] = {"storage", "lakes", "jobs", NULL};
+    static const char *const keys[] = {"storage", "lakes", "jobs", "id", NULL};
     enum {
         MOST_RULES = 1000
     };
@@ -137,6 +137,7 @@ status project_read(project *out, arena *a, const char *file, error *err) {
     const node *root;
     TRY(document_read(&root, a, out->file, err));
     TRY(node_check_keys(root, keys, "the project", err));
+    TRY(node_expand(&out->id, a, node_get(root, "id"), err));
     const node *storage = node_get(root, "storage");
     TRY(node_expect(storage, NODE_MAP, "storage", err));
     if (storage && storage->entries.count > MOST_RULES)

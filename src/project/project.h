@@ -12,6 +12,7 @@
 typedef struct project {
     const char *file;   /* NULL if there is none, and then the rest is empty */
     const char *folder; /* with a final slash, or "" */
+    const char *id;     /* what tells it from other projects, or NULL */
     storage_rules storage;
     const node *lakes, *jobs; /* or NULL. `jobs` is not checked */
 } project;
