@@ -39,7 +39,7 @@ status source_fetch(source *out, arena *a, workshop *w, const data_file *f, erro
                     .mapping = f->mapping,
                     .first_row_id = f->row_id_start,
                     .snapshot = f->file.begin};
-    TRY(parquet_read_footer(footer, a, file.local, out->key, err));
+    TRY(parquet_read_checked(footer, a, file.local, out->key, err));
     return source_check(out, &f->file, err);
 }
 

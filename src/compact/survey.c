@@ -79,7 +79,7 @@ static status fetch(surveyor *s, arena *a, error *err) {
 static status read_footer(source *s, chunk *c, arena *work, error *err) {
     parquet_footer *footer = NEW(&c->arena, parquet_footer);
     s->footer = footer;
-    TRY(parquet_read_footer(footer, work, s->local, s->key, err));
+    TRY(parquet_read_checked(footer, work, s->local, s->key, err));
     if (c->shared_root && footer->schema_hash == c->shared_hash) {
         footer->root = *c->shared_root;
         footer->compression = arena_strdup(&c->arena, footer->compression);

@@ -157,7 +157,9 @@ static status check_in(const content_check *c, arena *a, error *err) {
                arena_printf(a, "%s has %" PRId64 " rows, but the catalog records %" PRId64,
                             path_name(file->path), footer.rows, file->rows));
     arena engine = {0};
-    result = read_pages(c, &engine, &s, err);
+    result = parquet_read_checked(&(parquet_footer){0}, &engine, c->local, file->key, err);
+    if (result == OK)
+        result = read_pages(c, &engine, &s, err);
     arena_free(&engine);
     if (result != OK)
         return blame(c, "bad-pages", result, err);

@@ -1,34 +1,40 @@
 /* Turns a footer into its summary, and keeps nothing else of it. */
 #include "parquet/footer.h"
 
-#include "parquet/metadata.h"
+#include "base/scratch_arena.h"
+#include "parquet/pages.h"
 
-static status summarise(parquet_footer *out, arena *a, arena *scratch, const source *from,
-                        const char *key, error *err) {
+static status summarise(parquet_footer *out, arena *a, const source *from, const char *key,
+                        bool with_pages, error *err) {
+    SCRATCH(work);
     file_metadata metadata;
-    TRY(metadata_read(&metadata, scratch, from, key, err));
+    TRY(metadata_read(&metadata, work, from, key, err));
+    if (with_pages && metadata.summary.spliceable) /* only then are the chunks where it says */
+        TRY(pages_check(from, &metadata, err));
     *out = metadata.summary;
     return schema_fields(&out->root, a, &metadata.schema, err) == OK ? OK : source_blame(from, err);
 }
 
 status parquet_read_footer(parquet_footer *out, arena *a, const char *path, const char *key,
                            error *err) {
-    arena scratch = {0};
+    SCRATCH(work);
     source *from;
-    status result = source_open(&from, &scratch, path, 0, err);
-    if (result == OK)
-        result = summarise(out, a, &scratch, from, key, err);
-    arena_free(&scratch);
-    return result;
+    TRY(source_open(&from, work, path, 0, err));
+    return summarise(out, a, from, key, false, err);
+}
+
+status parquet_read_checked(parquet_footer *out, arena *a, const char *path, const char *key,
+                            error *err) {
+    SCRATCH(work);
+    source *from;
+    TRY(source_open(&from, work, path, SMALL_FILE_BYTES, err));
+    return summarise(out, a, from, key, true, err);
 }
 
 status parquet_parse_footer(parquet_footer *out, arena *a, const void *file, size_t file_bytes,
                             const char *key, error *err) {
-    arena scratch = {0};
     const source from = source_in_memory("the Parquet file", file, file_bytes);
-    const status result = summarise(out, a, &scratch, &from, key, err);
-    arena_free(&scratch);
-    return result;
+    return summarise(out, a, &from, key, false, err);
 }
 
 int parquet_find_field(const parquet_field *parent, int64_t id) {

@@ -55,7 +55,11 @@ typedef struct parquet_footer {
 /* `key` is the file's key in base64, or NULL. What stays in the arena is only this summary. */
 status parquet_read_footer(parquet_footer *out, arena *a, const char *path, const char *key,
                            error *err);
-/* The same for a whole file in memory. */
+/* The same, and walks the page headers and verifies page checksums, unless the file is encrypted.
+ * DuckDB ignores those checksums, so it would decode the damage that they show. */
+status parquet_read_checked(parquet_footer *out, arena *a, const char *path, const char *key,
+                            error *err);
+/* The footer of a whole file in memory. */
 status parquet_parse_footer(parquet_footer *out, arena *a, const void *file, size_t file_bytes,
                             const char *key, error *err);
 /* The position of a field among the children of `parent`, or -1. */

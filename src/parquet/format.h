@@ -2,6 +2,8 @@
 #ifndef DREDGE_PARQUET_FORMAT_H
 #define DREDGE_PARQUET_FORMAT_H
 
+#include "parquet/thrift.h"
+
 #define PARQUET_MAGIC "PAR1"
 #define PARQUET_ENCRYPTED_MAGIC "PARE"
 
@@ -94,6 +96,7 @@ enum page_header_field {
     PAGE_DATA_HEADER,
     PAGE_INDEX_HEADER,
     PAGE_DICTIONARY_HEADER,
+    PAGE_DATA_HEADER_V2,
 };
 
 /* A dictionary page's header has the first two. */
@@ -106,6 +109,7 @@ enum data_page_header_field {
 
 /* Fields of the small structs and unions. */
 enum {
+    HEADER_V2_ENCODING = 4,
     KEY_VALUE_KEY = 1,
     SORTING_COLUMN = 1,
     OFFSET_INDEX_PAGES = 1,
@@ -118,6 +122,10 @@ enum {
     GCM_AAD_UNIQUE = 2,
 };
 
+extern const thrift_shape file_metadata_shape, schema_element_shape, logical_type_shape,
+    row_group_shape, column_chunk_shape, column_metadata_shape, page_header_shape, key_value_shape,
+    sorting_column_shape, offset_index_shape, page_location_shape;
+
 /* Values. */
 enum {
     PHYSICAL_INT64 = 2,
@@ -129,11 +137,14 @@ enum {
     CONVERTED_INT_64 = 18,
     CODEC_NONE = 0,
     ENCODING_PLAIN = 0,
+    ENCODING_OLD_DICTIONARY = 2,
     ENCODING_RLE = 3,
     ENCODING_DELTA = 5,
     ENCODING_DICTIONARY = 8,
     DATA_PAGE = 0,
+    INDEX_PAGE = 1,
     DICTIONARY_PAGE = 2,
+    DATA_PAGE_V2 = 3,
     MODULE_FOOTER = 0,
 };
 

@@ -5,6 +5,10 @@
 
 #include "parquet/thrift.h"
 
+enum {
+    SMALL_FILE_BYTES = 128 * 1024 /* best read in one call, footer and all */
+};
+
 typedef struct extent {
     int64_t at, bytes;
 } extent;

@@ -15,9 +15,11 @@
 static void parse_column(column_chunk *chunk, cursor *in) {
     extent *pages = &chunk->parts[PART_PAGES], *bloom = &chunk->parts[PART_BLOOM_FILTER];
     int64_t data_at = 0, dictionary_at = 0;
-    for (thrift_field f = {0}; thrift_next(in, &f);) {
+    for (thrift_field f = {0}; thrift_next_of(in, &f, column_metadata_shape);) {
         if (f.id == COLUMN_CODEC)
             chunk->codec = thrift_int(in, f);
+        else if (f.id == COLUMN_VALUES)
+            chunk->values = thrift_int(in, f);
         else if (f.id == COLUMN_PLAIN_BYTES)
             chunk->plain_bytes = thrift_int(in, f);
         else if (f.id == COLUMN_STORED_BYTES)
@@ -42,7 +44,7 @@ static void parse_column(column_chunk *chunk, cursor *in) {
 static void parse_chunk(column_chunk *chunk, cursor *in) {
     const uint8_t *start = in->at;
     *chunk = (column_chunk){.is_movable = true};
-    for (thrift_field f = {0}; thrift_next(in, &f);) {
+    for (thrift_field f = {0}; thrift_next_of(in, &f, column_chunk_shape);) {
         if (f.id == CHUNK_METADATA && thrift_enter(in, f))
             parse_column(chunk, in);
         else if (f.id == CHUNK_OFFSET_INDEX_AT)
@@ -65,7 +67,7 @@ void metadata_next_group(row_group *out, cursor *in, size_t leaf_count) {
     const uint8_t *start = in->at;
     bool has_chunks = false;
     out->rows = -1;
-    for (thrift_field f = {0}; thrift_next(in, &f);) {
+    for (thrift_field f = {0}; thrift_next_of(in, &f, row_group_shape);) {
         if (f.id == GROUP_COLUMNS) {
             if (has_chunks || thrift_struct_list(in, f) != leaf_count)
                 cursor_fail(in);
@@ -149,7 +151,7 @@ static struct_list parse_struct_list(cursor *in, thrift_field field) {
 
 span metadata_key_of(span key_value) {
     cursor in = cursor_over(key_value);
-    for (thrift_field f = {0}; thrift_next(&in, &f); thrift_skip(&in, f))
+    for (thrift_field f = {0}; thrift_next_of(&in, &f, key_value_shape); thrift_skip(&in, f))
         if (f.id == KEY_VALUE_KEY)
             return thrift_binary(&in, f);
     return (span){0};
@@ -199,10 +201,10 @@ static uint64_t hash_data_columns(arena *a, const file_metadata *m) {
 static status parse_outline(file_metadata *m, arena *a, error *err) {
     cursor in = cursor_over(m->encoded);
     span schema = {0}, created_by = {0};
-    for (thrift_field f = {0}; thrift_next(&in, &f);) {
+    for (thrift_field f = {0}; thrift_next_of(&in, &f, file_metadata_shape);) {
         if (f.id == FILE_VERSION)
             m->version = thrift_int(&in, f);
-        else if (f.id == FILE_SCHEMA && f.type == THRIFT_LIST)
+        else if (f.id == FILE_SCHEMA)
             schema = thrift_skip(&in, f);
         else if (f.id == FILE_ROWS)
             m->summary.rows = thrift_int(&in, f);

@@ -16,7 +16,7 @@ typedef enum chunk_part {
 typedef struct column_chunk {
     span encoded;
     extent parts[CHUNK_PARTS]; /* of no bytes where absent, or where its length is not recorded */
-    int64_t plain_bytes, codec;
+    int64_t values, plain_bytes, codec;
     bool is_movable;
 } column_chunk;
 

@@ -21,7 +21,7 @@ bool schema_is_data_leaf(const file_schema *schema, size_t leaf) {
 
 static bool parse_is_variant(cursor *in) {
     bool is_variant = false;
-    for (thrift_field f = {0}; thrift_next(in, &f); thrift_skip(in, f))
+    for (thrift_field f = {0}; thrift_next_of(in, &f, logical_type_shape); thrift_skip(in, f))
         is_variant |= f.id == LOGICAL_VARIANT;
     return is_variant;
 }
@@ -29,7 +29,7 @@ static bool parse_is_variant(cursor *in) {
 static schema_element parse_element(cursor *in) {
     schema_element element = {.type = -1, .repetition = -1, .converted_type = -1, .id = -1};
     const uint8_t *start = in->at;
-    for (thrift_field f = {0}; thrift_next(in, &f);) {
+    for (thrift_field f = {0}; thrift_next_of(in, &f, schema_element_shape);) {
         if (f.id == ELEMENT_TYPE)
             element.type = thrift_int(in, f);
         else if (f.id == ELEMENT_REPETITION)

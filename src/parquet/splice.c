@@ -3,13 +3,10 @@
 
 #include "parquet/added_column.h"
 #include "parquet/format.h"
+#include "parquet/pages.h"
 #include "parquet/splice_groups.h"
 
 #include <string.h>
-
-enum {
-    SMALL_INPUT_BYTES = 128 * 1024 /* read in one call, footer and all */
-};
 
 typedef struct splicer {
     arena *arena;
@@ -34,7 +31,7 @@ static span copy_span(arena *a, span bytes) {
 static void put_root(buffer *out, const schema_element *root, size_t child_count) {
     cursor in = cursor_over(root->encoded);
     thrift_writer element = {.out = out};
-    for (thrift_field f = {0}; thrift_next(&in, &f);) {
+    for (thrift_field f = {0}; thrift_next_of(&in, &f, schema_element_shape);) {
         const span value = thrift_skip(&in, f);
         if (f.id == ELEMENT_CHILDREN)
             thrift_put_int(&element, f.id, THRIFT_I32, (int64_t)child_count);
@@ -157,13 +154,14 @@ static status add_input(splicer *s, arena *scratch, const splice_input *input, e
     const splice_input *first = s->output.request->inputs;
     source *from;
     file_metadata metadata;
-    TRY(source_open(&from, scratch, input->path, SMALL_INPUT_BYTES, err));
+    TRY(source_open(&from, scratch, input->path, SMALL_FILE_BYTES, err));
     if (is_encrypted(from))
         return fail(err, UNSUPPORTED, "cannot splice %s: it is encrypted", input->path);
     TRY(metadata_read(&metadata, scratch, from, NULL, err));
     if (!metadata.summary.spliceable)
         return fail(err, UNSUPPORTED, "cannot splice %s: its row groups cannot be moved",
                     input->path);
+    TRY(pages_check(from, &metadata, err));
     if (input == first)
         adopt_first(s, &metadata);
     if (metadata.summary.data_schema_hash != s->data_schema_hash)

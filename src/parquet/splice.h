@@ -30,7 +30,8 @@ typedef struct splice_result {
     int64_t footer_bytes; /* as DuckLake records it: without the length and the magic */
 } splice_result;
 
-/* The inputs must be spliceable and agree in `data_schema_hash`; else UNSUPPORTED. */
+/* The inputs must be spliceable and agree in `data_schema_hash`; else UNSUPPORTED. One with a
+ * damaged page header or a wrong page checksum is CORRUPT. */
 status parquet_splice(splice_result *out, const splice_request *request, error *err);
 
 #endif

@@ -1,6 +1,7 @@
 /* Each group is laid out as its pages, then its bloom filters, then its page indexes. Its pages
  * stay together, added ones included, so that a remote reader can fetch them in one request.
- * Metadata is copied field by field, so that fields which dredge does not know survive. */
+ * Metadata is copied field by field, so that fields which dredge does not know survive. A known
+ * field of another type is left out: no reader of the standard sees it, and it may hold offsets. */
 #include "parquet/splice_groups.h"
 
 #include "base/stop.h"
@@ -73,7 +74,7 @@ static status write_added_pages(group_mover *m, output_leaf *leaf, error *err) {
 
 static void put_page_location(buffer *out, cursor *in, const output_leaf *leaf) {
     thrift_writer location = {.out = out};
-    for (thrift_field f = {0}; thrift_next(in, &f);) {
+    for (thrift_field f = {0}; thrift_next_of(in, &f, page_location_shape);) {
         if (f.id != PAGE_LOCATION_AT) {
             thrift_put_encoded(&location, f, thrift_skip(in, f));
             continue;
@@ -96,7 +97,7 @@ static status write_offset_index(group_mover *m, const output_leaf *leaf, error 
     cursor in = cursor_over(encoded);
     buffer_clear(&m->bytes);
     thrift_writer index = {.out = &m->bytes};
-    for (thrift_field f = {0}; thrift_next(&in, &f);) {
+    for (thrift_field f = {0}; thrift_next_of(&in, &f, offset_index_shape);) {
         if (f.id != OFFSET_INDEX_PAGES) {
             thrift_put_encoded(&index, f, thrift_skip(&in, f));
             continue;
@@ -146,7 +147,7 @@ static void put_place(thrift_writer *w, int id, extent placed, bool is_offset) {
 }
 
 static void put_column(thrift_writer column, cursor *in, const output_leaf *leaf, bool minimal) {
-    for (thrift_field f = {0}; thrift_next(in, &f);) {
+    for (thrift_field f = {0}; thrift_next_of(in, &f, column_metadata_shape);) {
         if (f.id >= COLUMN_DATA_PAGE_AT && f.id <= COLUMN_DICTIONARY_PAGE_AT) {
             const int64_t at = moved(leaf, thrift_int(in, f));
             if (at != 0)
@@ -166,7 +167,7 @@ static void put_column(thrift_writer column, cursor *in, const output_leaf *leaf
 static bool put_chunk(buffer *out, const output_leaf *leaf, bool minimal) {
     cursor in = cursor_over(leaf->chunk->encoded);
     thrift_writer chunk = {.out = out};
-    for (thrift_field f = {0}; thrift_next(&in, &f);) {
+    for (thrift_field f = {0}; thrift_next_of(&in, &f, column_chunk_shape);) {
         if (f.id == CHUNK_FILE_OFFSET) {
             thrift_put_int(&chunk, f.id, THRIFT_I64, moved(leaf, thrift_int(&in, f)));
         } else if (f.id == CHUNK_METADATA) {
@@ -189,7 +190,7 @@ static bool put_chunk(buffer *out, const output_leaf *leaf, bool minimal) {
 static bool put_sorting_column(buffer *out, cursor *in, const group_mover *m) {
     thrift_writer sorting = {.out = out};
     size_t position = m->leaf_count;
-    for (thrift_field f = {0}; thrift_next(in, &f);) {
+    for (thrift_field f = {0}; thrift_next_of(in, &f, sorting_column_shape);) {
         if (f.id != SORTING_COLUMN) {
             thrift_put_encoded(&sorting, f, thrift_skip(in, f));
             continue;
@@ -244,7 +245,8 @@ static status describe_group(group_mover *m, error *err) {
     const int64_t start = m->leaves[0].placed[PART_PAGES].at;
     const extent last = m->leaves[m->leaf_count - 1].placed[PART_PAGES];
     cursor in = cursor_over(m->group.encoded);
-    for (thrift_field f = {0}; !m->out->request->temporary && thrift_next(&in, &f);) {
+    for (thrift_field f = {0};
+         !m->out->request->temporary && thrift_next_of(&in, &f, row_group_shape);) {
         const span value = thrift_skip(&in, f);
         if (f.id == GROUP_SORTING)
             put_sorting(&group, m, f, value);

@@ -108,6 +108,14 @@ bool thrift_next(cursor *in, thrift_field *field) {
     return true;
 }
 
+bool thrift_next_of(cursor *in, thrift_field *field, const thrift_shape shape) {
+    for (; thrift_next(in, field); thrift_skip(in, *field))
+        if (field->id < 0 || field->id >= THRIFT_SHAPE_FIELDS || !shape[field->id] ||
+            shape[field->id] == field->type)
+            return true;
+    return false;
+}
+
 int64_t thrift_int(cursor *in, thrift_field field) {
     return expect(in, field.type >= THRIFT_I16 && field.type <= THRIFT_I64) ? read_zigzag(in) : 0;
 }

@@ -7,7 +7,8 @@
 #include "base/buffer.h"
 
 enum {
-    THRIFT_DEPTH_LIMIT = 32 /* of an unknown value; Parquet's own structs nest 8 deep */
+    THRIFT_SHAPE_FIELDS = 20,
+    THRIFT_DEPTH_LIMIT = 32, /* of an unknown value; Parquet's own structs nest 8 deep */
 };
 
 typedef enum thrift_type {
@@ -44,6 +45,9 @@ typedef struct cursor {
     bool failed;
 } cursor;
 
+/* The type of each field of a struct, by id; 0 where any will do. */
+typedef uint8_t thrift_shape[THRIFT_SHAPE_FIELDS];
+
 typedef struct thrift_field {
     int id;
     int type;
@@ -57,6 +61,8 @@ span cursor_since(const cursor *in, const uint8_t *start);
 /* Steps through a struct: `for (thrift_field f = {0}; thrift_next(in, &f);)`. The loop must read or
  * skip each value. A value of another type than its reader expects fails the cursor. */
 bool thrift_next(cursor *in, thrift_field *field);
+/* The same, but like every Thrift reader it passes over a field that has an unexpected type. */
+bool thrift_next_of(cursor *in, thrift_field *field, const thrift_shape shape);
 int64_t thrift_int(cursor *in, thrift_field field);
 span thrift_binary(cursor *in, thrift_field field);
 bool thrift_enter(cursor *in, thrift_field field); /* a struct, whose fields follow */

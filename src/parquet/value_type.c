@@ -62,7 +62,7 @@ const char *parquet_value_type(arena *a, span element) {
     int64_t physical = -1, converted = -1, scale = 0, precision = 0;
     span logical = {0};
     cursor in = cursor_over(element);
-    for (thrift_field f = {0}; thrift_next(&in, &f);) {
+    for (thrift_field f = {0}; thrift_next_of(&in, &f, schema_element_shape);) {
         if (f.id == ELEMENT_TYPE)
             physical = thrift_int(&in, f);
         else if (f.id == ELEMENT_CONVERTED_TYPE)
@@ -71,7 +71,7 @@ const char *parquet_value_type(arena *a, span element) {
             scale = thrift_int(&in, f);
         else if (f.id == ELEMENT_PRECISION)
             precision = thrift_int(&in, f);
-        else if (f.id == ELEMENT_LOGICAL_TYPE && f.type == THRIFT_STRUCT)
+        else if (f.id == ELEMENT_LOGICAL_TYPE)
             logical = thrift_skip(&in, f);
         else
             thrift_skip(&in, f);

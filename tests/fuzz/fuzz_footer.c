@@ -1,4 +1,5 @@
-/* Any bytes as a Parquet file. What the splice makes of one must be readable, with all its rows. */
+/* Any bytes as a Parquet file. What the splice makes of one must be readable, with all its rows
+ * and with pages that pass the walk. */
 #include "fuzz.h"
 
 #include "base/scratch.h"
@@ -31,10 +32,12 @@ static void splice_with_itself(arena *a, const uint8_t *data, size_t bytes, int6
     };
     splice_result result;
     error err = {0};
+    parquet_footer footer;
+    const bool sound = accepted(parquet_read_checked(&footer, a, path, NULL, &err), &err);
     if (!accepted(parquet_splice(&result, &request, &err), &err))
         return;
-    parquet_footer footer;
-    require(parquet_read_footer(&footer, a, request.path, NULL, &err) == OK, err.message);
+    require(sound, "a splice refuses damaged pages");
+    require(parquet_read_checked(&footer, a, request.path, NULL, &err) == OK, err.message);
     require(footer.rows == result.rows && footer.rows - rows == rows, "a splice keeps every row");
 }
 

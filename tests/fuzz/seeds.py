@@ -35,6 +35,14 @@ def footers(folder):
     pyarrow.parquet.write_table(
         table, folder / "indexed", row_group_size=2, write_page_index=True, store_schema=False
     )
+    for version in ("1.0", "2.0"):
+        pyarrow.parquet.write_table(
+            table,
+            folder / f"checksums-{version}",
+            data_page_version=version,
+            write_page_checksum=True,
+            store_schema=False,
+        )
 
 
 def vector(bitmap):
