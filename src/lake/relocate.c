@@ -117,10 +117,10 @@ static const char *const PLAN[] = {
      " LEFT JOIN offered p ON p.old = f.old"
      ") SELECT kind, file_id, coalesce(o.path, old) AS path, coalesce(o.outside, true) AS outside,"
      " coalesce(o.bytes, file_size_bytes) AS bytes, o.sha256 AS sha256,"
-     " coalesce(below(old_folder, old),"
-     "  array_to_string(regexp_extract_all(old, '[^/=]+=[^/]*/'), '') || 'ducklake-' || file_id"
-     "  || '-' || coalesce(o.sha256[:8], '') || '-' || regexp_extract(old, '[^/]*$')) AS link,"
-     " folder || link AS target FROM matched"),
+     " 'ducklake-' || file_id || '-' || coalesce(o.sha256[:8], '') || '-'"
+     "  || regexp_extract(old, '[^/]*$') AS unique_name, coalesce(below(old_folder, old),"
+     "  array_to_string(regexp_extract_all(old, '[^/=]+=[^/]*/'), '') || unique_name) AS link,"
+     " folder || link AS target, old, folder FROM matched"),
 };
 
 static const char *const REWRITE[] = {
@@ -161,9 +161,13 @@ status relocation_apply(relocation *r, const char *source_data_path, bool whole,
     TRY(sql_bulk_finish(r->found, err));
     TRY(sql_exec(l->db,
                  "CREATE TABLE relocation_source AS"
-                 " SELECT CAST(? AS VARCHAR) AS root, CAST(? AS BOOLEAN) AS whole",
-                 SQL_ARGS(sql_text(source_data_path), sql_bool(whole)), err));
+                 " SELECT CAST(? AS VARCHAR) AS root, CAST(? AS BOOLEAN) AS whole,"
+                 " CAST(? AS VARCHAR) AS new_root, (SELECT max(value) FROM ducklake_metadata"
+                 "  WHERE key = 'data_path') AS recorded_root",
+                 SQL_ARGS(sql_text(source_data_path), sql_bool(whole), sql_text(l->data_path)),
+                 err));
     TRY(run_all(l, PLAN, COUNT_OF(PLAN), err));
+    TRY(relocation_keep_hive_values(r, err));
     TRY(run_all(l, REWRITE, COUNT_OF(REWRITE), err));
     TRY(lake_set_option(l, "data_path", data_path_to_record(l), err));
     return lake_load_tables(l, err);

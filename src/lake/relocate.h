@@ -33,6 +33,8 @@ status relocation_found(relocation *r, const char *relative_path, int64_t bytes,
 /* After those, rewrites the catalog. Unless `whole`, orphans are left behind, and so are queued
  * files outside the folders of the remaining tables. */
 status relocation_apply(relocation *r, const char *source_data_path, bool whole, error *err);
+/* A step of relocation_apply, between choosing the new paths and recording them. */
+status relocation_keep_hive_values(relocation *r, error *err);
 
 typedef struct file_move {
     source_file source;
