@@ -4,8 +4,11 @@
 #include "compact/delete_file.h"
 #include "lake/references.h"
 #include "lake/whereabouts.h"
+#include "store/local.h"
 
 #include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
 
 typedef struct census {
     arena *arena;
@@ -93,6 +96,24 @@ static status plan_overlaps(repair_plan *p, arena *work, workshop *w, error *err
     return OK;
 }
 
+/* A link that leads nowhere, at the file or above it, is what a disk that is not mounted leaves. */
+static status refuse_broken_link(arena *a, const char *path, error *err) {
+    struct stat info;
+    char *rest = arena_strdup(a, local_path(path));
+    while (lstat(rest, &info) != 0) {
+        char *slash = strrchr(rest, '/');
+        if (!slash || slash == rest)
+            return OK;
+        *slash = '\0';
+    }
+    if (stat(rest, &info) == 0)
+        return OK;
+    return fail(err, FAILED,
+                "%s is a link that leads nowhere, so %s may still exist, and nothing was changed; "
+                "mount its disk, or remove the link",
+                rest, path);
+}
+
 /* Asks the storage once more about each file, since a hash and a listing only suggest a loss. */
 static status plan_losses(repair *r, census *c, error *err) {
     lake *l = r->plan.lake;
@@ -114,10 +135,13 @@ static status plan_losses(repair *r, census *c, error *err) {
                         f->file.path);
         store_object object;
         const status result = f->file.path ? store_stat(&object, l->store, f->file.path, err) : OK;
-        if (result == NOT_FOUND)
-            LIST_ADD(r->plan.arena, &r->lost, *f);
-        else
+        if (result != NOT_FOUND) {
             TRY(result);
+            continue;
+        }
+        if (store_is_local(f->file.path))
+            TRY(refuse_broken_link(c->arena, f->file.path, err));
+        LIST_ADD(r->plan.arena, &r->lost, *f);
     }
     return lake_plan_drop_files(&r->plan, &r->lost, err);
 }

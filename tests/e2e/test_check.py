@@ -231,6 +231,17 @@ def test_lost_files_are_dropped_only_on_request(sound, tmp_path):
     assert sound.report("check", *drop, expect=3, cwd=tmp_path)["repairs"] == []
 
 
+def test_a_file_that_may_still_exist_is_not_given_up(sound, tmp_path):
+    drop = ("--repair", "--drop-lost-files")
+    path, before = data_files(sound)[1], sound.live_files()
+    path.write_bytes(b"damaged")
+    assert sound.report("check", *drop, expect=3, cwd=tmp_path)["repairs"] == []
+    path.unlink()
+    path.symlink_to(tmp_path / "unmounted" / path.name)
+    assert "leads nowhere" in sound.run("check", *drop, expect=1, cwd=tmp_path).stderr
+    assert sound.live_files() == before
+
+
 def test_a_large_postgres_catalog_gets_indexes(served_lake, tmp_path):
     served_lake.build(shapes.two_files)
     served_lake.tamper(
