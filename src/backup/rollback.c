@@ -238,7 +238,5 @@ status rollback_table(rollback_result *out, arena *a, lake *l, const rollback_se
                  .commit = {.lineage = &out->table, .base = head.snapshot}};
     const status result = run(out, &s, err);
     arena_free(&work);
-    return result == OK
-               ? OK
-               : fail_within(err, "cannot roll %s.%s back", out->table.schema, out->table.name);
+    return result == OK ? OK : fail_within(err, "cannot roll %s back", out->table.full_name);
 }

@@ -115,7 +115,7 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
     const status outcome = rollback_table(&result, a, l, &chosen, relay_open(a, c), err);
     console_activity(c, NULL);
     TRY(outcome);
-    const char *name = arena_printf(a, "%s.%s", result.table.schema, result.table.name);
+    const char *name = result.table.full_name;
     describe(document, name, &result);
     show(c, a, name, &result);
     return OK;

@@ -41,3 +41,16 @@ status lake_read_format(lake_format *out, lake *l, error *err) {
     arena_free(&work);
     return result;
 }
+
+/* The depth is bounded against a cycle. A schema whose parents are missing goes by what is left. */
+const char *lake_schemas_sql(const lake *l) {
+    if (l->format == FORMAT_1_0)
+        return "(SELECT *, schema_name AS full_name FROM ducklake_schema)";
+    return "(WITH RECURSIVE chain (id, above, name, depth) AS ("
+           " SELECT schema_id, parent_schema_id, CAST(schema_name AS TEXT), 0 FROM ducklake_schema"
+           " UNION ALL SELECT c.id, p.parent_schema_id, p.schema_name || '.' || c.name, c.depth + 1"
+           "  FROM chain c JOIN ducklake_schema p ON p.schema_id = c.above WHERE c.depth < 64"
+           ") SELECT s.*, c.name AS full_name FROM ducklake_schema s JOIN (SELECT id, name,"
+           "  row_number() OVER (PARTITION BY id ORDER BY depth DESC) AS n FROM chain) c"
+           " ON c.id = s.schema_id AND c.n = 1)";
+}

@@ -9,4 +9,8 @@ extern const char *const lake_format_names[]; /* by lake_format, up to a NULL */
 /* Any other version is UNSUPPORTED, with what to do about it. */
 status lake_read_format(lake_format *out, lake *l, error *err);
 
+/* A subquery for the rows of ducklake_schema, with a column `full_name`: "outer.inner" for a nested
+ * schema, whose own name may repeat. */
+const char *lake_schemas_sql(const lake *l);
+
 #endif

@@ -3,6 +3,7 @@
 
 #include "base/suggest.h"
 #include "base/text.h"
+#include "lake/format.h"
 
 #include <inttypes.h>
 #include <strings.h>
@@ -11,6 +12,7 @@
 typedef struct naming {
     int64_t table_id, schema_id, begin, end;
     const char *schema, *name, *full;
+    bool in_main;
 } naming;
 
 typedef LIST(naming) naming_list;
@@ -29,19 +31,23 @@ static bool holds_at(const naming *n, int64_t snapshot) {
 
 static status read_namings(naming_list *out, arena *a, lake *l, error *err) {
     sql_rows *rows;
-    TRY(sql_query(&rows, a, l->db,
-                  "SELECT t.table_id, t.schema_id, t.begin_snapshot, t.end_snapshot, s.schema_name,"
-                  " t.table_name FROM ducklake_table t JOIN ducklake_schema s"
-                  " ON s.schema_id = t.schema_id"
-                  " WHERE s.schema_name IS NOT NULL AND t.table_name IS NOT NULL"
-                  " ORDER BY t.begin_snapshot",
-                  SQL_NO_ARGS, err));
+    TRY(sql_query(
+        &rows, a, l->db,
+        arena_printf(a,
+                     "SELECT t.table_id, t.schema_id, t.begin_snapshot, t.end_snapshot,"
+                     " s.schema_name, t.table_name, s.full_name FROM ducklake_table t JOIN %s s"
+                     " ON s.schema_id = t.schema_id"
+                     " WHERE s.full_name IS NOT NULL AND t.table_name IS NOT NULL"
+                     " ORDER BY t.begin_snapshot",
+                     lake_schemas_sql(l)),
+        SQL_NO_ARGS, err));
     while (rows_next(rows))
         LIST_ADD(a, out,
                  (naming){rows_int(rows, 0), rows_int(rows, 1), rows_int(rows, 2),
                           rows_int(rows, 3), arena_strdup(a, rows_text(rows, 4)),
                           arena_strdup(a, rows_text(rows, 5)),
-                          arena_printf(a, "%s.%s", rows_text(rows, 4), rows_text(rows, 5))});
+                          arena_printf(a, "%s.%s", rows_text(rows, 6), rows_text(rows, 5)),
+                          text_equal(rows_text(rows, 6), "main")});
     return OK;
 }
 
@@ -49,7 +55,7 @@ static status read_namings(naming_list *out, arena *a, lake *l, error *err) {
 static int closeness(const naming *n, const char *typed) {
     if (strcasecmp(n->full, typed) == 0)
         return 3;
-    return strcasecmp(n->name, typed) != 0 ? 0 : text_equal(n->schema, "main") ? 2 : 1;
+    return strcasecmp(n->name, typed) != 0 ? 0 : n->in_main ? 2 : 1;
 }
 
 /* Prefers the names of the snapshot to today's, among equally close ones. */
@@ -156,8 +162,7 @@ static status refuse_a_view(const lineage *t, lake *l, error *err) {
                       " AND schema_id = ? AND lower(view_name) = lower(?)",
                       SQL_ARGS(sql_int(t->schema_id), sql_text(t->name)), err));
     if (view != NONE)
-        return fail(err, UNSUPPORTED, "%s.%s is now a view; drop or rename it first", t->schema,
-                    t->name);
+        return fail(err, UNSUPPORTED, "%s is now a view; drop or rename it first", t->full_name);
     return OK;
 }
 
@@ -201,6 +206,7 @@ status lake_trace_table(lineage *out, arena *a, lake *l, const char *typed, int6
                      .source_id = named->table_id,
                      .schema = named->schema,
                      .name = named->name,
+                     .full_name = named->full,
                      .source_schema_id = named->schema_id};
     TRY(find_schema(out, a, l, err));
     TRY(refuse_a_view(out, l, err));

@@ -22,9 +22,9 @@ typedef struct amendment {
 
 static status overtaken(const lineage *t, int64_t snapshot, error *err) {
     return fail(err, FAILED,
-                "another writer changed %s.%s in snapshot %" PRId64
+                "another writer changed %s in snapshot %" PRId64
                 ", so nothing was rolled back; to undo that change too, run the command again",
-                t->schema, t->name, snapshot);
+                t->full_name, snapshot);
 }
 
 /* Every token about a table's rows or columns ends in its id. */
@@ -161,8 +161,7 @@ status lake_commit_rollback(lake *l, arena *a, rollback_commit *commit, error *e
         m->spec_ids[i] = replacements->items[i]->partition.spec_id;
     replacements->amend = amend;
     replacements->context = m;
-    replacements->message =
-        arena_printf(a, "dredge rollback: %s.%s to snapshot %" PRId64, commit->lineage->schema,
-                     commit->lineage->name, commit->lineage->snapshot);
+    replacements->message = arena_printf(a, "dredge rollback: %s to snapshot %" PRId64,
+                                         commit->lineage->full_name, commit->lineage->snapshot);
     return lake_commit_replacements(l, a, replacements, err);
 }
