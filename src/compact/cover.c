@@ -145,7 +145,9 @@ status cover_table(stats_list *changed, arena *a, const as_of *at, const inlined
         const inlined_table *table = &inlined->items[i];
         if (table->table_id == table_id && table->schema_version != NONE && table->rows)
             TRY(measure_inlined(&parts, a, at->workshop, at->lake, at->layout,
-                                (inlined_page){.table = table, .newest_snapshot = at->snapshot},
+                                (inlined_page){.table = table,
+                                               .newest_snapshot = at->snapshot,
+                                               .skips_unreadable = true},
                                 err));
     }
     return cover_parts(changed, a, at, &parts, err);

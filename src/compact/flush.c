@@ -153,8 +153,8 @@ static status flush_page(flusher *f, error *err) {
 }
 
 static status flush_rows(compactor *c, const inlined_table *inlined, int64_t head, error *err) {
-    inlined_page page = {.table = inlined, .newest_snapshot = head};
-    table_state *state;
+    inlined_page page = {.table = inlined, .newest_snapshot = head, .skips_unreadable = true};
+    table_state *state = NULL;
     while (page.first_row_id != NONE && (state = compactor_table(c, inlined->table_id))) {
         arena a = {0};
         flusher f = {.compactor = c, .state = state, .arena = &a, .page = page};
@@ -163,6 +163,10 @@ static status flush_rows(compactor *c, const inlined_table *inlined, int64_t hea
         arena_free(&a);
         TRY(result);
     }
+    if (state && page.unreadable.count)
+        observer_tell(c->request->observer, NOTICE_PROBLEM, state->table->name,
+                      "%s; the flush leaves such rows where they are",
+                      unreadable_rows_text(c->arena, &page));
     return OK;
 }
 

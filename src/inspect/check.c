@@ -62,6 +62,8 @@ static const struct {
     {"missing-inlined-table", ERROR, false,
      "Reading the table fails, and its inlined rows are lost.",
      "Restore a backup, or delete its row in ducklake_inlined_data_tables if it was empty."},
+    {"bad-inlined-rows", ERROR, false, "Queries that read the rows fail, and they are not flushed.",
+     "Correct the values in that table of the catalog, or delete the rows there."},
     {"missing-file", ERROR, false, "Queries that need the file fail.",
      "Restore the file, or give up a data file's rows with --repair --drop-lost-files."},
     {"unreadable-file", ERROR, false, "Queries that need the file may fail.",
@@ -80,6 +82,9 @@ static const struct {
      "Look for doubled rows, then copy the table to a new one."},
     {"queued-in-use", ERROR, true, "DuckLake's own cleanup would delete a file that is in use.",
      REPAIR},
+    {"unknown-type", WARNING, false,
+     "The table is backed up, but its values are neither compacted nor checked.",
+     "Use a newer dredge, or correct column_type in ducklake_column."},
     {"ownerless-rows", WARNING, true, "They take space and slow the catalog.", REPAIR},
     {"dead-inlined-rows", WARNING, false, "They take space and slow reads.",
      "Run `dredge maintain`."},
@@ -176,6 +181,8 @@ status inspect_check(check_result *out, arena *a, lake *l, const check_settings 
                    .arena = memory,
                    .mutex = PTHREAD_MUTEX_INITIALIZER};
     TRY(check_catalog(&c.checker, err));
+    if (!out->catalog_is_corrupt)
+        TRY(check_inlined(&c.checker, err));
     if (settings->listing && !out->catalog_is_corrupt)
         TRY(check_objects(&c.checker, err));
     LIST_SORT(&out->findings, compare_findings);

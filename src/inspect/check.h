@@ -46,6 +46,8 @@ struct checker {
                   const char *message);
 };
 
+/* Whether the inlined rows decode. */
+status check_inlined(checker *c, error *err);
 /* Each object's presence and size, and if deep its content. */
 status check_objects(checker *c, error *err);
 

@@ -10,6 +10,7 @@
 static const struct {
     const char *ducklake, *duckdb;
 } value_types[] = {
+    {"null", "\"NULL\""},
     {"boolean", "BOOLEAN"},
     {"int8", "TINYINT"},
     {"int16", "SMALLINT"},
@@ -33,6 +34,7 @@ static const struct {
     {"timestamp_ms", "TIMESTAMP_MS"},
     {"timestamp_ns", "TIMESTAMP_NS"},
     {"timestamptz", "TIMESTAMPTZ"},
+    {"timestamptz_ns", "TIMESTAMPTZ_NS"},
     {"interval", "INTERVAL"},
     {"varchar", "VARCHAR"},
     {"blob", "BLOB"},
@@ -85,10 +87,23 @@ static const char *value_type(const column *c) {
     return is_decimal(c->type) ? c->type : NULL;
 }
 
+static bool is_nested(const column *c) {
+    return column_is(c, "struct") || column_is(c, "list") || column_is(c, "map");
+}
+
+bool column_is_known(const column *c) {
+    for (size_t i = 0; i < c->child_count; i++)
+        if (!column_is_known(&c->children[i]))
+            return false;
+    return is_nested(c) || value_type(c);
+}
+
 status column_check(const column *c, bool for_parquet, error *err) {
-    const bool nested = column_is(c, "struct") || column_is(c, "list") || column_is(c, "map");
-    /* DuckDB 1.5's Parquet writer meets time_ns with an internal error. */
-    if ((!nested && !value_type(c)) || (for_parquet && column_is(c, "time_ns")))
+    const bool nested = is_nested(c);
+    if (!nested && !value_type(c) && !for_parquet)
+        return OK;
+    if ((!nested && !value_type(c)) ||
+        (for_parquet && (column_is(c, "time_ns") || column_is(c, "timestamptz_ns"))))
         return fail(err, UNSUPPORTED, "column %s has the type %s, which dredge cannot write",
                     c->name, c->type);
     const size_t wanted = column_is(c, "struct") ? MAX(c->child_count, 1)

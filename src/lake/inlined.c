@@ -1,4 +1,4 @@
-/* Finds, reads and removes inlined rows. */
+/* Finds and removes inlined rows. */
 #include "lake/inlined.h"
 
 #include "base/buffer.h"
@@ -8,11 +8,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 enum {
     TABLES_PER_PROBE = 200,
-    ROWS_PER_PAGE = 250000,
     VERSIONS_PER_DELETE = 5000
 };
 static const char deletes_prefix[] = "ducklake_inlined_delete_";
@@ -143,108 +141,6 @@ status lake_inlined_snapshot(int64_t *snapshot, lake *l, const inlined_table *in
                          " WHERE table_id = ? AND schema_version <= ?),"
                          " (SELECT min(begin_snapshot) FROM ducklake_table WHERE table_id = ?))",
                          SQL_ARGS(table, sql_int(inlined->schema_version), table), err);
-}
-
-/* With the table's name before it, SQLite cannot take an unknown column for text. PostgreSQL puts a
- * plus after a negative part of an interval, which DuckDB does not parse. */
-const char *lake_inlined_value_sql(arena *a, sql_dialect dialect, const char *name, bool interval) {
-    const char *value = arena_printf(a, "i.%s", sql_quote_name(a, name));
-    return interval && dialect == SQL_POSTGRES
-               ? arena_printf(a, "replace(%s::text, '+', '')", value)
-               : value;
-}
-
-/* Other catalogs hold most values as text, or as the bytes of text, which DuckDB then casts. */
-static status transfer(sql *duckdb, arena *a, lake *l, const column *columns, const char *query,
-                       error *err) {
-    buffer names = {.arena = a}, definition = {.arena = a};
-    buffer_add(&names, "row_id, begin_snapshot, end_snapshot");
-    buffer_add(&definition, "row_id BIGINT, begin_snapshot BIGINT, end_snapshot BIGINT");
-    for (size_t i = 0; i < columns->child_count; i++) {
-        buffer_printf(&names, ", c%zu", i);
-        buffer_printf(&definition, ", c%zu %s", i,
-                      column_is(&columns->children[i], "blob") ? "BLOB" : "VARCHAR");
-    }
-    TRY(sql_exec(duckdb,
-                 arena_printf(a, "CREATE OR REPLACE TABLE dredge_text (%s)", definition.data),
-                 SQL_NO_ARGS, err));
-    sql_rows *rows;
-    TRY(sql_query(&rows, a, l->origin, query, SQL_NO_ARGS, err));
-    const size_t count = columns->child_count + 3;
-    sql_value *values = NEW_ARRAY(a, sql_value, count);
-    sql_bulk *bulk = sql_bulk_open(a, duckdb, "dredge_text", names.data);
-    while (rows_next(rows)) {
-        for (int i = 0; i < 3; i++)
-            values[i] = sql_optional(rows_int(rows, i));
-        for (size_t i = 3; i < count; i++) {
-            const char *text = rows_text(rows, (int)i);
-            values[i] = text ? sql_blob(text, rows_bytes(rows, (int)i)) : sql_null();
-            if (text && !column_is(&columns->children[i - 3], "blob"))
-                values[i].kind = SQL_TEXT;
-        }
-        TRY(sql_bulk_add(bulk, (sql_args){values, count}, err));
-    }
-    return sql_bulk_finish(bulk, err);
-}
-
-/* A flush with the wrong columns would drop values. PostgreSQL cuts names at 63 bytes. */
-static status check_columns(arena *a, lake *l, const inlined_page *page, error *err) {
-    text_list names = {0};
-    TRY(sql_list_columns(&names, a, l->origin, page->table->name, err));
-    bool same = names.count == page->columns->child_count + 3;
-    for (size_t i = 3; same && i < names.count; i++)
-        same = strncasecmp(names.items[i], page->columns->children[i - 3].name, 60) == 0;
-    return same ? OK
-                : fail(err, CORRUPT, "%s does not have the columns of its schema version",
-                       page->table->name);
-}
-
-static status load_page(sql **duckdb, arena *a, lake *l, inlined_page *page, error *err) {
-    const char *name = sql_quote_name(a, page->table->name), *own = lake_inlined_prefix(l);
-    TRY(check_columns(a, l, page, err));
-    int64_t last;
-    TRY(sql_query_int(&last, l->origin,
-                      arena_printf(a,
-                                   "SELECT %srow_id FROM %s WHERE %srow_id >= ? ORDER BY 1"
-                                   " LIMIT 1 OFFSET %d",
-                                   own, name, own, ROWS_PER_PAGE),
-                      SQL_ARGS(sql_int(page->first_row_id)), err));
-    buffer stored = {.arena = a}, typed = {.arena = a};
-    for (size_t i = 0; i < page->columns->child_count; i++) {
-        const column *c = &page->columns->children[i];
-        buffer_printf(
-            &stored, ", %s AS c%zu",
-            lake_inlined_value_sql(a, sql_dialect_of(l->origin), c->name, column_is(c, "interval")),
-            i);
-        buffer_printf(&typed, ", CAST(c%zu AS %s) AS c%zu", i, column_sql_type(a, c), i);
-    }
-    const char *source = arena_printf(
-        a,
-        "SELECT i.%srow_id AS row_id, i.%sbegin_snapshot AS begin_snapshot,"
-        " i.%send_snapshot AS end_snapshot%s FROM %s i"
-        " WHERE i.%srow_id BETWEEN %" PRId64 " AND %" PRId64 " AND i.%sbegin_snapshot <= %" PRId64,
-        own, own, own, stored.data, name, own, page->first_row_id, last == NONE ? INT64_MAX : last,
-        own, page->newest_snapshot);
-    page->first_row_id = last == NONE ? NONE : last + 1;
-    const bool direct = sql_dialect_of(l->origin) == SQL_DUCKDB;
-    if (direct)
-        *duckdb = l->origin;
-    else
-        TRY(transfer(*duckdb, a, l, page->columns, source, err));
-    TRY(sql_exec(*duckdb,
-                 arena_printf(a,
-                              "CREATE OR REPLACE TEMP TABLE dredge_rows AS"
-                              " SELECT row_id, begin_snapshot, end_snapshot%s FROM (%s)",
-                              typed.data, direct ? source : "FROM dredge_text"),
-                 SQL_NO_ARGS, err));
-    return direct ? OK : sql_exec(*duckdb, "DROP TABLE dredge_text", SQL_NO_ARGS, err);
-}
-
-status lake_load_inlined(sql **duckdb, lake *l, inlined_page *page, error *err) {
-    arena a = {0};
-    const status result = load_page(duckdb, &a, l, page, err);
-    arena_free(&a);
-    return result;
 }
 
 deletion_list version_deletions(arena *a, const version_list *versions) {

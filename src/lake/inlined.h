@@ -26,18 +26,28 @@ const char *lake_inlined_prefix(const lake *l);
 /* The snapshot whose columns a table of inlined rows has. */
 status lake_inlined_snapshot(int64_t *snapshot, lake *l, const inlined_table *inlined, error *err);
 
+/* Rows with a value that does not decode as its column's type. */
+typedef struct unreadable_rows {
+    int64_t count;
+    int64_t row_id;     /* of one of them, */
+    const char *column; /* and where it fails */
+} unreadable_rows;
+
 /* Some of the rows of an inlined table, with all versions of each. */
 typedef struct inlined_page {
     const inlined_table *table;
     const column *columns;
     int64_t newest_snapshot; /* later rows are left out */
-    int64_t first_row_id; /* 0 to start with; moves to the next page, or to NONE after the last */
+    int64_t first_row_id;  /* 0 to start with; moves to the next page, or to NONE after the last */
+    bool skips_unreadable; /* leaves such rows out; otherwise they are CORRUPT */
+    unreadable_rows unreadable; /* on all pages so far */
 } inlined_page;
 
 /* Loads the next page as the temporary table dredge_rows(row_id, begin_snapshot, end_snapshot, c0,
  * c1, ...), in the columns' own types. `duckdb` is a DuckDB connection to use; it is replaced by
  * the catalog's if that is DuckDB too, where no value has to pass through text. */
 status lake_load_inlined(sql **duckdb, lake *l, inlined_page *page, error *err);
+const char *unreadable_rows_text(arena *a, const inlined_page *page);
 
 /* One version of an inlined row. */
 typedef struct row_version {

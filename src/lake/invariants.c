@@ -216,6 +216,21 @@ static status find_missing_inlined(search *s, error *err) {
     return OK;
 }
 
+static status find_unknown_types(search *s, error *err) {
+    sql_rows *rows;
+    TRY(sql_query(&rows, s->arena, s->lake->db,
+                  "SELECT DISTINCT table_id, coalesce(column_name, ''), coalesce(column_type, '')"
+                  " FROM ducklake_column WHERE end_snapshot IS NULL OR end_snapshot > " OLDEST,
+                  SQL_NO_ARGS, err));
+    while (rows_next(rows))
+        if (!column_is_known(&(column){.type = rows_text(rows, 2)}))
+            report(s, "unknown-type", rows_int(rows, 0),
+                   arena_printf(s->arena,
+                                "column %s has the type \"%s\", which dredge does not know",
+                                rows_text(rows, 1), rows_text(rows, 2)));
+    return OK;
+}
+
 static status search_inlined_deletes(search *s, const inlined_table *t, error *err) {
     TRY(run_rule(
         s, "delete-out-of-range",
@@ -283,6 +298,7 @@ static status search_all(search *s, error *err) {
     TRY(find_bad_counters(s, err));
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         TRY(run_rule(s, rules[i].code, rules[i].query, err));
+    TRY(find_unknown_types(s, err));
     TRY(find_missing_inlined(s, err));
     for (size_t i = 0; i < s->inlined.count; i++)
         TRY(search_inlined(s, &s->inlined.items[i], err));

@@ -1,12 +1,13 @@
 /* Moves a whole catalog between databases of any kind. What lies between is a DuckDB database, laid
- * out as DuckLake itself would, with inlined values in their own types. */
+ * out as DuckLake itself would, with inlined values in their own types where they fit them. */
 #ifndef DREDGE_LAKE_TRANSFER_H
 #define DREDGE_LAKE_TRANSFER_H
 
 #include "lake/lake.h"
 
 /* Copies one consistent state of every ducklake_* and dredge_* table into an empty DuckDB database.
- * The copy has no primary keys. Neither connection may be in a transaction. */
+ * The copy has no primary keys, and a failure leaves part of it. Neither connection may be in a
+ * transaction. */
 status lake_export_catalog(sql *duckdb, lake *l, error *err);
 
 /* Whether the address holds a lake already, or is a file that exists. Creates nothing. */

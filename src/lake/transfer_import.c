@@ -111,9 +111,13 @@ status lake_check_new(const char **label, arena *a, const lake_config *address, 
     return result;
 }
 
-static status import_table(sql *db, arena *a, sql *duckdb, const char *name, error *err) {
+static status import_table(sql *db, arena *a, sql *duckdb, const char *name, bool has_notes,
+                           error *err) {
     moved_table table;
     TRY(transfer_describe(&table, a, duckdb, name, err));
+    if (has_notes)
+        TRY(transfer_read_notes(&table, a, duckdb, err));
+    TRY(transfer_convert_variants(&table, a, duckdb, sql_dialect_of(db), err));
     return transfer_copy_table(db, a, duckdb, &table, true, err);
 }
 
@@ -128,12 +132,14 @@ static status create_schema(sql *db, arena *a, const char *schema, error *err) {
 static status fill(sql *db, arena *a, const char *new_schema, sql *duckdb, error *err) {
     text_list names;
     TRY(transfer_list_tables(&names, a, duckdb, err));
+    bool has_notes;
+    TRY(transfer_has_notes(&has_notes, a, duckdb, err));
     TRY(sql_begin(db, SQL_WRITE, err));
     if (new_schema)
         TRY(create_schema(db, a, new_schema, err));
     for (size_t i = 0; i < names.count; i++) {
         arena work = {0};
-        const status result = import_table(db, &work, duckdb, names.items[i], err);
+        const status result = import_table(db, &work, duckdb, names.items[i], has_notes, err);
         arena_free(&work);
         if (result != OK)
             return fail_within(err, "cannot create the table %s", names.items[i]);

@@ -84,13 +84,15 @@ bool transfer_holds_inlined_rows(const char *table) {
 static status query_columns(sql_rows **rows, arena *a, sql *db, const char *table, error *err) {
     if (sql_dialect_of(db) == SQL_DUCKDB)
         return sql_query(rows, a, db,
-                         arena_printf(a, "SELECT column_name, column_type FROM (DESCRIBE %s)",
+                         arena_printf(a, "SELECT column_name, column_type, NULL FROM (DESCRIBE %s)",
                                       sql_quote_name(a, table)),
                          SQL_NO_ARGS, err);
     return sql_query(rows, a, db,
                      sql_dialect_of(db) == SQL_SQLITE
-                         ? "SELECT name, type FROM pragma_table_info(?) ORDER BY cid"
-                         : "SELECT attname, format_type(atttypid, NULL) FROM pg_attribute"
+                         ? "SELECT name, type, type FROM pragma_table_info(?) ORDER BY cid"
+                         : "SELECT attname, format_type(atttypid, NULL), CASE WHEN typnamespace ="
+                           " 'pg_catalog'::regnamespace THEN format_type(atttypid, atttypmod) END"
+                           " FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid"
                            " WHERE attrelid = to_regclass(quote_ident(?)) AND attnum > 0"
                            " AND NOT attisdropped ORDER BY attnum",
                      SQL_ARGS(sql_text(table)), err);
@@ -112,14 +114,24 @@ status transfer_describe(moved_table *out, arena *a, sql *db, const char *table,
     *out = (moved_table){.name = table};
     while (rows_next(rows)) {
         const char *name = arena_strdup(a, rows_text(rows, 0));
-        moved_column c = {name, arena_strdup(a, rows_text(rows, 1)), name, NULL};
+        moved_column c = {.stored_name = name,
+                          .stored_type = arena_strdup(a, rows_text(rows, 1)),
+                          .name = name,
+                          .home = sql_dialect_of(db),
+                          .home_type = arena_strdup(a, rows_text(rows, 2))};
         c.type = true_type(sql_dialect_of(db), table, &c);
         LIST_ADD(a, &out->columns, c);
     }
-    return out->columns.count ? OK : fail(err, CONFLICT, "it was dropped meanwhile; try again");
+    return out->columns.count ? OK
+                              : fail(err, CONFLICT, "%s was dropped meanwhile; try again", table);
 }
 
-static const char *type_in(sql_dialect dialect, const char *table, const char *type) {
+const char *transfer_type_in(sql_dialect dialect, const char *table, const moved_column *c) {
+    const char *type = c->type;
+    if (c->home_type && c->home == dialect)
+        return c->home_type;
+    if (c->form == FORM_TEXT)
+        return "VARCHAR";
     if (dialect != SQL_POSTGRES)
         return dialect == SQL_SQLITE ? look_up(sqlite_types, type) : type;
     if (strncasecmp(type, "decimal(", strlen("decimal(")) == 0 && text_ends_with(type, ")"))
@@ -148,7 +160,7 @@ static const char *create_table_sql(arena *a, sql_dialect dialect, const moved_t
         const moved_column *c = &table->columns.items[i];
         buffer_separate(&definition, ", ");
         buffer_printf(&definition, "%s %s%s", sql_quote_name(a, c->name),
-                      type_in(dialect, table->name, c->type),
+                      transfer_type_in(dialect, table->name, c),
                       constraint(table->name, c->name, with_key));
     }
     return arena_printf(a, "CREATE TABLE %s (%s)", sql_quote_name(a, table->name),
@@ -156,7 +168,7 @@ static const char *create_table_sql(arena *a, sql_dialect dialect, const moved_t
 }
 
 /* Looks outside the quoted names of fields. */
-static bool has_variant(const char *type) {
+bool transfer_has_variant(const char *type) {
     for (bool quoted = false; *type; type++) {
         quoted ^= *type == '"';
         const size_t bytes = strlen("VARIANT");
@@ -173,7 +185,8 @@ static const char *select_statement(arena *a, sql *from, const moved_table *tabl
     buffer values = {.arena = a};
     for (size_t i = 0; i < table->columns.count; i++) {
         const moved_column *c = &table->columns.items[i];
-        const bool as_it_is = sql_dialect_of(from) != SQL_DUCKDB || has_variant(c->stored_type);
+        const bool as_it_is =
+            sql_dialect_of(from) != SQL_DUCKDB || transfer_has_variant(c->stored_type);
         buffer_separate(&values, ", ");
         buffer_printf(&values, "%s%s AS c%zu",
                       lake_inlined_value_sql(a, sql_dialect_of(from), c->stored_name,
@@ -189,10 +202,12 @@ static status copy_rows(sql *to, arena *a, sql *from, const moved_table *table, 
     buffer names = {.arena = a};
     bool *as_bytes = NEW_ARRAY(a, bool, count);
     for (size_t i = 0; i < count; i++) {
-        const char *type = type_in(sql_dialect_of(to), table->name, table->columns.items[i].type);
-        as_bytes[i] = text_equal(type, "BLOB") || text_equal(type, "BYTEA");
+        const moved_column *c = &table->columns.items[i];
+        const char *type = transfer_type_in(sql_dialect_of(to), table->name, c);
+        as_bytes[i] = strcasecmp(type, "BLOB") == 0 || strcasecmp(type, "BYTEA") == 0 ||
+                      (text_equal(c->type, "BLOB") && c->form != FORM_BYTES);
         buffer_separate(&names, ", ");
-        buffer_add(&names, sql_quote_name(a, table->columns.items[i].name));
+        buffer_add(&names, sql_quote_name(a, c->name));
     }
     sql_rows *rows;
     TRY(sql_query(&rows, a, from, select_statement(a, from, table), SQL_NO_ARGS, err));
@@ -226,10 +241,9 @@ static status copy_variants(sql *to, arena *a, sql *from, const moved_table *tab
 }
 
 static bool can_inline(sql_dialect dialect, const moved_column *c) {
-    if (dialect == SQL_POSTGRES &&
-        (strlen(c->name) > POSTGRES_NAME_BYTES || text_equal(c->type, "TIME_NS")))
+    if (dialect == SQL_POSTGRES && strlen(c->name) > POSTGRES_NAME_BYTES)
         return false;
-    return dialect == SQL_DUCKDB || !has_variant(c->type);
+    return dialect == SQL_DUCKDB || !transfer_has_variant(c->type);
 }
 
 static status refuse_rows(arena *a, sql *from, const moved_table *table, const moved_column *c,
@@ -240,22 +254,28 @@ static status refuse_rows(arena *a, sql *from, const moved_table *table, const m
                       SQL_NO_ARGS, err));
     if (found == NONE)
         return OK;
+    if (c->form == FORM_BYTES)
+        return fail(err, UNSUPPORTED,
+                    "the column %s holds bytes that dredge cannot decode; restore into the kind of "
+                    "catalog that was backed up",
+                    c->name);
     return fail(err, UNSUPPORTED,
                 "this kind of catalog cannot inline the column %s %s; restore into a DuckDB file, "
                 "flush it with `dredge maintain`, and back that up",
                 c->name, c->type);
 }
 
-status transfer_copy_table(sql *to, arena *a, sql *from, const moved_table *table, bool with_key,
+status transfer_copy_table(sql *to, arena *a, sql *from, const moved_table *table, bool is_catalog,
                            error *err) {
     TRY(stop_check(err));
-    TRY(sql_exec(to, create_table_sql(a, sql_dialect_of(to), table, with_key), SQL_NO_ARGS, err));
+    TRY(sql_exec(to, create_table_sql(a, sql_dialect_of(to), table, is_catalog), SQL_NO_ARGS, err));
     bool variants = false;
     for (size_t i = 0; i < table->columns.count; i++) {
         const moved_column *c = &table->columns.items[i];
-        if (!can_inline(sql_dialect_of(to), c))
+        const bool is_foreign = c->form == FORM_BYTES && c->home != sql_dialect_of(to);
+        if (!can_inline(sql_dialect_of(to), c) || (is_catalog && is_foreign))
             return refuse_rows(a, from, table, c, err);
-        variants |= has_variant(c->stored_type);
+        variants |= transfer_has_variant(c->stored_type);
     }
     return (variants ? copy_variants : copy_rows)(to, a, from, table, err);
 }

@@ -7,7 +7,7 @@ from conftest import CATALOGS
 from formats import as_1_1, catalog_sql, to_1_0
 from lake import Lake, dredge, quoted, rows
 from oracle import content, snapshot_ids
-from restoring import history, lake_in, restore
+from restoring import history, restore
 from test_types import VALUES, row
 
 INSERT_EVERY_TYPE = f"INSERT INTO types SELECT v.* FROM (VALUES {', '.join(map(row, range(5)))}) v"
@@ -26,18 +26,6 @@ DESCRIPTIONS = (
     "FROM lake.options() WHERE option_name <> 'data_path' ORDER BY ALL",
     "SELECT c::VARCHAR FROM lake.table_changes('parts', 1, 4) c ORDER BY ALL",
 )
-
-
-@pytest.fixture
-def new_lake(request, tmp_path):
-    def make(kind, name, **more):
-        home = tmp_path / name
-        home.mkdir()
-        if kind == "postgres":
-            return lake_in(home, request.getfixturevalue("new_database")(), **more)
-        return lake_in(home, f"sqlite:{home}/catalog.sqlite" if kind == "sqlite" else None, **more)
-
-    return make
 
 
 def every_feature(lake):
@@ -160,8 +148,9 @@ def test_inlined_variants_need_a_duckdb_catalog(lake, new_lake, tmp_path):
         assert target.sql(more, "SELECT sum(v.a::INT) FROM t") == [(3,)]
 
 
-def test_nanosecond_times_leave_sqlite(lake, new_lake, tmp_path):
-    source = new_lake("sqlite", "source")
+@pytest.mark.parametrize("kind", sorted({"duckdb", "postgres"}.intersection(CATALOGS)))
+def test_nanosecond_times_leave_sqlite(kind, new_lake, tmp_path):
+    source, lake = new_lake("sqlite", "source"), new_lake(kind, "target")
     source.sql("CREATE TABLE t AS SELECT '00:00:00.000000001'::TIME_NS AS clock")
     source.run("backup", "--repo", tmp_path / "repo")
     restore(tmp_path / "repo", lake)
