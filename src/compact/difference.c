@@ -170,8 +170,11 @@ static status add_partitions(const finder *f, const staging *s, const char *name
 static status add_page(const finder *f, arena *work, inlined_page *page, error *err) {
     lake *l = f->at->lake;
     const write_options options = {.encrypted = l->encrypted, .group_rows = DEFAULT_GROUP_ROWS};
-    staging s = {
-        .arena = work, .scratch = l->scratch, .columns = page->columns, .options = &options};
+    staging s = {.arena = work,
+                 .scratch = l->scratch,
+                 .columns = page->columns,
+                 .options = &options,
+                 .format = l->format};
     TRY(workshop_engine(&s.duckdb, work, f->at->workshop, false, err));
     TRY(lake_load_inlined(&s.duckdb, l, page, err));
     if (l->encrypted)

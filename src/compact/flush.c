@@ -31,8 +31,8 @@ static status run(const flusher *f, const char *statement, error *err) {
 }
 
 static staging staging_of(const flusher *f) {
-    return (staging){f->arena, f->duckdb, f->compactor->lake->scratch, f->page.columns,
-                     &f->options};
+    return (staging){f->arena,        f->duckdb,   f->compactor->lake->scratch,
+                     f->page.columns, &f->options, f->compactor->lake->format};
 }
 
 static status leave_inexact_rows(const flusher *f, error *err) {

@@ -38,8 +38,25 @@ static bool may_change_in_parquet(const column *c) {
            column_contains(c, "variant");
 }
 
+/* DuckDB 1.5, which reads lakes of format 1.0, drops the nanoseconds of a time in Parquet. */
+static status remove_nanosecond_times(int64_t *removed, const staging *s, error *err) {
+    for (size_t i = 0; i < s->columns->child_count && s->format == FORMAT_1_0; i++) {
+        if (!column_contains(&s->columns->children[i], "time_ns"))
+            continue;
+        TRY(sql_exec(s->duckdb,
+                     arena_printf(s->arena,
+                                  "DELETE FROM dredge_rows"
+                                  " WHERE regexp_matches(c%zu::VARCHAR, ':[0-9]{2}[.][0-9]{7}')",
+                                  i),
+                     SQL_NO_ARGS, err));
+        *removed += sql_changed_rows(s->duckdb);
+    }
+    return OK;
+}
+
 status staging_remove_inexact(int64_t *removed, const staging *s, error *err) {
     *removed = 0;
+    TRY(remove_nanosecond_times(removed, s, err));
     arena *a = s->arena;
     const column *columns = s->columns;
     buffer differs = {.arena = a};
@@ -69,7 +86,7 @@ status staging_remove_inexact(int64_t *removed, const staging *s, error *err) {
                                  columns->child_count + 1, differs.data);
     }
     TRY(sql_exec(s->duckdb, statement, SQL_NO_ARGS, err));
-    *removed = sql_changed_rows(s->duckdb);
+    *removed += sql_changed_rows(s->duckdb);
     return OK;
 }
 

@@ -10,6 +10,7 @@ typedef struct staging {
     scratch *scratch;
     const column *columns;
     const write_options *options;
+    lake_format format;
 } staging;
 
 /* Takes the rows out of the page that would not read back from Parquet as they are. */
