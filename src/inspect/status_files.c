@@ -2,6 +2,7 @@
 #include "base/stop.h"
 #include "compact/plan.h"
 #include "inspect/status_work.h"
+#include "lake/layout.h"
 #include "parquet/footer.h"
 
 enum {
@@ -18,13 +19,15 @@ typedef struct file_pass {
 
     table_profile *table; /* NULL while the files are those of no table that exists */
     plan_rules rules;
+    arena table_arena;
+    table_layout *layout; /* NULL unless its columns have changed */
     int64_list sizes;
     int64_t tiny_files, sampled_of_table;
 
     arena bin_arena;
     plan_bin bin;
     file_list inputs;
-    size_t era;
+    size_t era, family;
 } file_pass;
 
 static void close_bin(file_pass *p) {
@@ -39,12 +42,15 @@ static void close_bin(file_pass *p) {
 }
 
 static void pack_file(file_pass *p, const data_file *f) {
-    /* Changes from before the oldest retained snapshot keep no files apart. */
+    /* Changes from before the oldest retained snapshot keep files apart only if inexact. */
     const int64_t settled = p->rules.retained->items[0].first - 1;
     const size_t era = column_era_of(&p->column_changes, f->table_id, MAX(f->file.begin, settled));
-    if (era != p->era || !plan_bin_add(&p->bin, &p->rules, TASK_MERGE, f)) {
+    const size_t family =
+        p->layout ? p->layout->eras.items[layout_era_at(p->layout, f->file.begin)].family : 0;
+    if (era != p->era || family != p->family || !plan_bin_add(&p->bin, &p->rules, TASK_MERGE, f)) {
         close_bin(p);
         p->era = era;
+        p->family = family;
         plan_bin_add(&p->bin, &p->rules, TASK_MERGE, f);
     }
     LIST_ADD(&p->bin_arena, &p->inputs, data_file_copy(&p->bin_arena, f));
@@ -78,7 +84,8 @@ static size_t size_class(int64_t bytes) {
     return class;
 }
 
-static void measure_file(file_pass *p, const data_file *f) {
+static void measure_file(file_pass *p, const scanned_file *file) {
+    const data_file *f = &file->data;
     table_status *t = &p->table->status;
     const int64_t deleted = data_file_deleted_rows(f);
     t->rows += MAX(f->file.rows, 0);
@@ -93,7 +100,7 @@ static void measure_file(file_pass *p, const data_file *f) {
         p->tiny_files++;
     else
         t->tiny_row_group_files += sample_is_tiny(p, &f->file);
-    if (plan_may_merge(&p->rules, f))
+    if (plan_may_merge(&p->rules, f) && !file->misfit)
         pack_file(p, f);
 }
 
@@ -109,12 +116,20 @@ static void close_table(file_pass *p) {
     p->tiny_files = p->sampled_of_table = 0;
 }
 
-static void open_table(file_pass *p, int64_t table_id) {
+static status open_table(file_pass *p, int64_t table_id, error *err) {
     p->table = status_profile(p->work, table_id);
     if (p->table)
         p->rules = (plan_rules){.target_bytes = p->table->target_bytes,
                                 .rewrite_threshold = p->table->rewrite_threshold,
                                 .retained = &p->work->retained};
+    arena_free(&p->table_arena);
+    p->layout = NULL;
+    const size_t eras = column_era_of(&p->column_changes, table_id, INT64_MAX) -
+                        column_era_of(&p->column_changes, table_id, NONE);
+    lake *l = p->work->lake;
+    return p->table && eras > 1
+               ? lake_read_layout(&p->layout, &p->table_arena, l, lake_find_table(l, table_id), err)
+               : OK;
 }
 
 static status scan_files(file_pass *p, arena *a, error *err) {
@@ -130,12 +145,12 @@ static status scan_files(file_pass *p, arena *a, error *err) {
         if (file->data.table_id != table_id) {
             table_id = file->data.table_id;
             close_table(p);
-            open_table(p, table_id);
+            TRY(open_table(p, table_id, err));
         } else if (file->starts_partition) {
             close_bin(p);
         }
         if (p->table)
-            measure_file(p, &file->data);
+            measure_file(p, file);
     }
     close_table(p);
     return OK;
@@ -146,6 +161,7 @@ status files_measure(status_work *w, error *err) {
     arena a = {0};
     const status result = scan_files(&pass, &a, err);
     arena_free(&pass.bin_arena);
+    arena_free(&pass.table_arena);
     arena_free(&a);
     return result;
 }
