@@ -141,6 +141,8 @@ static bool decode(backup_manifest *m, arena *a, const json_t *json) {
     m->failsafe = json_is_true(json_object_get(json, "failsafe"));
     m->metadata_schema =
         arena_strdup(a, json_string_value(json_object_get(json, "metadata_schema")));
+    m->storage_version =
+        arena_strdup(a, json_string_value(json_object_get(json, "storage_version")));
     const json_t *marks = json_object_get(json, "later_marks");
     for (size_t i = 0; i < json_array_size(marks); i++)
         LIST_ADD(a, &pieces->later_marks,
@@ -200,6 +202,7 @@ static json_t *encode(arena *a, const backup_manifest *m) {
         time_format_sql(a, m->newest_snapshot_us), "complete", m->complete, "encrypted",
         m->encrypted, "failsafe", m->failsafe);
     json_object_set_new(json, "metadata_schema", json_text(m->metadata_schema));
+    json_object_set_new(json, "storage_version", json_text(m->storage_version));
     json_set_integer(json, "keep_us", m->keep_us);
     json_set_integer(json, "objects", m->objects);
     json_set_integer(json, "bytes", m->bytes);

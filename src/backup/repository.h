@@ -25,6 +25,7 @@ typedef struct backup_manifest {
     int64_t taken_us;
     const char *lake_label, *lake_mark, *data_path;
     const char *metadata_schema; /* NULL for the default */
+    const char *storage_version; /* of a catalog in a DuckDB file, or NULL */
     snapshot_set snapshots;
     int64_t oldest_snapshot_us, newest_snapshot_us;
     int64_t objects, bytes, catalog_bytes;

@@ -176,7 +176,8 @@ static status make_lake(restorer *r, error *err) {
     TRY(lake_place_hold(
         r->copy, arena_printf(r->arena, "restored from backup %s", r->result->backup->id), err));
     TRY(stop_check(err));
-    TRY(lake_import_catalog(&settings->target, r->copy->db, err));
+    TRY(lake_import_catalog(&settings->target, r->copy->db, r->result->backup->storage_version,
+                            err));
     restore_site_release(&r->site, r->observer);
     return OK;
 }

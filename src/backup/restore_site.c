@@ -27,7 +27,7 @@ static status name_claim(restore_site *site, error *err) {
     sql_config address = {0};
     const char *label;
     TRY(sql_parse_address(&address, &label, site->arena, target->address, err));
-    if (address.dialect != SQL_POSTGRES) {
+    if (sql_is_file(&address)) {
         label = resolved(site, address.target);
         if (text_starts_with(site->copy->data_path, arena_printf(site->arena, "%s/", label)))
             return fail(err, INVALID,

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "lake/contents.h"
 #include "lake/transfer.h"
+#include "sql/duckdb_extras.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -123,11 +124,16 @@ static status copy_catalog(lake **view, taking *t, arena *a, error *err) {
     if (t->catalog_file)
         unlink(t->catalog_file);
     t->catalog_file = scratch_file(config->scratch, t->arena, ".duckdb");
+    TRY(sql_duckdb_storage_version(&m->storage_version, t->arena, t->lake->origin, err));
+    /* Older storage than the default cannot be encrypted, and newer may be needed for a type. */
+    const bool newer =
+        text_equal(sql_duckdb_release_of_storage(m->storage_version), SQL_DUCKDB_NEWER);
     const sql_config file = {.dialect = SQL_DUCKDB,
                              .target = t->catalog_file,
                              .create = true,
                              .disposable = true,
                              .small_blocks = true,
+                             .storage_version = newer ? m->storage_version : NULL,
                              .passphrase = m->encrypted ? config->passphrase : NULL,
                              .memory_bytes = CATALOG_MEMORY_BYTES,
                              .temp_folder = scratch_folder(config->scratch)};

@@ -27,6 +27,7 @@ static const char ending[] =
     "A variable that stands for a flag is named with that flag. Others:\n"
     ".TP\n.B DREDGE_EXTENSION_DIR\n"
     "A folder of DuckDB extensions, tried before DuckDB's own folder and before a download.\n"
+    ".TP\n.B QUACK_TOKEN\nThe token of a Quack server.\n"
     ".TP\n.B TMPDIR\nWhere scratch files go.\n"
     ".TP\n.B NO_COLOR\nTurns colour off.\n"
     ".SH FILES\n"

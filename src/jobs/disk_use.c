@@ -75,7 +75,7 @@ static void exclude_lake(exclusions *left_out, arena *a, const project *p, const
     if (node_expand(&text, a, node_get(entry, "catalog"), &unusable) != OK ||
         sql_parse_address(&catalog, &label, a, project_catalog(a, p, text), &unusable) != OK)
         return;
-    for (size_t i = 0; i < COUNT_OF(companions) && catalog.dialect != SQL_POSTGRES; i++)
+    for (size_t i = 0; i < COUNT_OF(companions) && sql_is_file(&catalog); i++)
         exclude(left_out, a, arena_printf(a, "%s%s", catalog.target, companions[i]));
 }
 

@@ -8,6 +8,8 @@
 #include "lake/snapshots.h"
 #include "lake/whereabouts.h"
 #include "report/relay.h"
+#include "sql/address.h"
+#include "sql/duckdb_extras.h"
 
 #include <string.h>
 
@@ -55,7 +57,9 @@ status job_lake_open(lake **out, arena *a, job_run *r, lake_mode mode, error *er
                                 .mode = mode,
                                 .storage = settings_storage(s),
                                 .memory_bytes = CATALOG_BYTES};
+    sql_duckdb_choose(s->duckdb);
     TRY(lake_open(out, a, &config, err));
+    r->lake.format = (*out)->format;
     TRY(settings_check_data_path(s, *out, err));
     error why;
     r->lake.misplaced = check_folder(*out, &why) == OK ? NULL : arena_strdup(r->arena, why.message);
@@ -63,6 +67,22 @@ status job_lake_open(lake **out, arena *a, job_run *r, lake_mode mode, error *er
     r->lake.encrypted = (*out)->encrypted;
     r->lake.data_path = arena_strdup(r->arena, (*out)->data_path);
     return OK;
+}
+
+/* Only the extension of the newer DuckDB attaches format 1.1. */
+const char *job_lake_duckdb(const job_run *r) {
+    const settings *s = r->lake.settings;
+    if (s && s->duckdb)
+        return s->duckdb;
+    if (r->lake.format != FORMAT_1_0)
+        return SQL_DUCKDB_NEWER;
+    sql_config catalog = {0};
+    const char *label;
+    error unusable; /* that is reported where the lake is used */
+    if (s && sql_parse_address(&catalog, &label, r->arena, s->lake, &unusable) == OK &&
+        sql_is_file(&catalog))
+        return sql_duckdb_release_of_file(catalog.target);
+    return SQL_DUCKDB_OLDER;
 }
 
 status job_lake_find(job_run *r, error *err) {

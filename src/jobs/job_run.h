@@ -23,6 +23,7 @@ typedef struct job_lake {
     settings *settings; /* NULL if the job has no lake */
     bool exists;        /* is known to */
     bool encrypted;
+    lake_format format;
     const char *data_path; /* the catalog's, or else the project's, or NULL */
     const char *misplaced; /* why a step that attached it would write in the wrong folder */
     bool has_pins;         /* of a job of this name, in whichever project */
@@ -84,7 +85,8 @@ status step_command(const step_run *step, error *err);
 status job_lake_settings(settings **out, arena *a, const project *p, const char *name,
                          const option_set *options, const text_list *flags, error *err);
 status job_lake_open(lake **out, arena *a, job_run *r, lake_mode mode, error *err);
-status job_lake_find(job_run *r, error *err); /* NOT_FOUND if it does not exist yet */
+const char *job_lake_duckdb(const job_run *r); /* the release that its SQL steps need */
+status job_lake_find(job_run *r, error *err);  /* NOT_FOUND if it does not exist yet */
 /* Before a step that attaches the lake, and so goes by the data path that the catalog records. */
 status job_lake_require_anchor(const job_run *r, error *err);
 void job_lake_measure(int64_t *snapshot, int64_t *bytes, job_run *r);

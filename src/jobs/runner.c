@@ -64,6 +64,12 @@ void run_save(job_run *r) {
         transcript_say(r->transcript, STYLE_WARNING, "%s", err.message);
 }
 
+static void note_duckdb(job_run *r) {
+    error missing; /* the step that needs the library reports that */
+    if (sql_duckdb_version(&r->record.duckdb_version, job_lake_duckdb(r), &missing) != OK)
+        r->record.duckdb_version = "";
+}
+
 static void fill_record(job_run *r) {
     run_record *record = &r->record;
     record->job = r->job->name;
@@ -74,9 +80,7 @@ static void fill_record(job_run *r) {
     record->duration_us = record->peak_memory_bytes = NONE;
     record->attempts = 1;
     record->dredge_version = DREDGE_VERSION;
-    error missing; /* the step that needs the library reports that */
-    if (sql_duckdb_version(&record->duckdb_version, SQL_DUCKDB_OLDER, &missing) != OK)
-        record->duckdb_version = "";
+    note_duckdb(r);
     record->lake = r->job->lake;
     record->snapshot = record->lake_bytes = record->project_bytes = (before_after){NONE, NONE};
     record->steps = run_pending_steps(r);
@@ -125,6 +129,7 @@ static status begin(job_run *r, error *err) {
     announce(r);
     provenance_read_git(r);
     job_lake_measure(&record->snapshot.before, &record->lake_bytes.before, r);
+    note_duckdb(r); /* now that the lake's format is known */
     return OK;
 }
 

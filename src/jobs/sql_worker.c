@@ -89,6 +89,7 @@ static status set_up(worker *w, error *err) {
     const sql_config config = {.dialect = SQL_DUCKDB,
                                .memory_bytes = number_of(w->setup, "memory_bytes"),
                                .temp_folder = scratch_folder(space)};
+    sql_duckdb_choose(text_of(w->setup, "duckdb"));
     TRY(sql_open(&w->db, w->arena, &config, err));
     if (is_set(w->setup, "parse_only"))
         return OK;

@@ -2,7 +2,7 @@
  * share a process with libsqlite3, and so that a timeout can kill it.
  *
  * Requests and replies are lines of JSON on the channel of jobs/process.h. The first request is
- *   {"threads", "memory_bytes", "parse_only", "params": [{"name", "type", "value"}],
+ *   {"duckdb", "threads", "memory_bytes", "parse_only", "params": [{"name", "type", "value"}],
  *    "storage": [statement], "needs_httpfs", "lake", "catalog", "metadata_schema", "new_data_path"}
  * and each later one is {"file", "text"}. A file is answered with {"result"} for each query, in
  * the form of jobs/history.h and with its "line". Every request ends with

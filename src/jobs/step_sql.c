@@ -157,7 +157,7 @@ static status prepare_lake(const char **new_data_path, arena *a, job_run *r, err
     sql_config catalog = {.delegated = true};
     const char *label;
     TRY(sql_parse_address(&catalog, &label, a, s->lake, err));
-    if (!catalog.remote && catalog.dialect != SQL_POSTGRES)
+    if (sql_is_file(&catalog))
         TRY(file_make_folders(catalog.target, err));
     *new_data_path =
         arena_printf(a, "%s%s", s->data_path, text_ends_with(s->data_path, "/") ? "" : "/");
@@ -187,6 +187,7 @@ static status describe_session(json_t **out, arena *a, job_run *r, error *err) {
                      json_text(r->job->lake), "catalog", json_text(s ? s->lake : NULL),
                      "metadata_schema", json_text(s ? s->metadata_schema : NULL), "new_data_path",
                      json_text(new_data_path));
+    json_object_set_new(*out, "duckdb", json_text(job_lake_duckdb(r)));
     return OK;
 }
 

@@ -3,13 +3,27 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/scratch_arena.h"
 #include "base/text.h"
+#include "lake/format.h"
 #include "sql/address.h"
 #include "sql/duckdb_extras.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
+
+/* Only the extension of DuckDB 2.0 attaches it. Whatever is wrong, the extension will report. */
+static bool is_format_1_1(const sql_config *catalog, const char *label) {
+    SCRATCH(a);
+    sql_config direct = *catalog;
+    direct.delegated = false;
+    direct.read_only = true;
+    lake probe = {.label = label};
+    error unknown;
+    return !catalog->remote && sql_open(&probe.db, a, &direct, &unknown) == OK &&
+           lake_read_format(&probe.format, &probe, &unknown) == OK && probe.format == FORMAT_1_1;
+}
 
 status lake_choose_engine(sql_config *catalog, lake *l, const lake_config *config, error *err) {
     const char *engine = config->engine ? text_trim(l->arena, config->engine) : NULL;
@@ -33,6 +47,7 @@ status lake_choose_engine(sql_config *catalog, lake *l, const lake_config *confi
         catalog->delegated = true;
     }
     if (catalog->delegated) {
+        catalog->prefers_newer = is_format_1_1(catalog, l->label);
         l->delegated = NEW(l->arena, delegation);
         *l->delegated = (delegation){.name = l->managed ? catalog->managed : SQL_DELEGATED_LAKE,
                                      .has_lock = !catalog->remote,

@@ -6,6 +6,7 @@
 #include "base/scratch_arena.h"
 #include "base/text.h"
 #include "lake/transfer_table.h"
+#include "sql/duckdb_extras.h"
 
 #include <inttypes.h>
 #include <strings.h>
@@ -229,7 +230,7 @@ status lake_load_inlined(sql **duckdb, lake *l, inlined_page *page, error *err) 
     TRY(turn_page(&query, a, l, page, err));
     const bool direct = sql_dialect_of(l->origin) == SQL_DUCKDB;
     if (direct)
-        *duckdb = l->origin;
+        *duckdb = sql_duckdb_local(&query, a, l->origin);
     loader d = {.arena = a,
                 .duckdb = *duckdb,
                 .page = page,

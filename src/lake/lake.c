@@ -24,8 +24,8 @@ static status open_catalog(lake *l, const lake_config *config, error *err) {
     TRY(lake_choose_engine(&catalog, l, config, err));
     TRY((l->mode == LAKE_MAINTAIN ? sql_open_locked : sql_open)(&l->db, l->arena, &catalog, err));
     l->origin = l->db;
-    l->metadata_schema = arena_strdup(l->arena, config->metadata_schema);
-    l->catalog_file = catalog.dialect == SQL_POSTGRES || catalog.remote ? NULL : catalog.target;
+    l->metadata_schema = arena_strdup(l->arena, catalog.schema);
+    l->catalog_file = sql_is_file(&catalog) ? catalog.target : NULL;
 
     text_list tables = {0};
     TRY(sql_list_tables(&tables, l->arena, l->db, err));

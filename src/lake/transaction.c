@@ -26,8 +26,9 @@ static status attempt(lake *l, lake_writer write, void *context, error *err) {
     arena_free(&a);
     if (result == OK)
         return sql_commit(l->db, err);
+    const bool outdated = result != CONFLICT && sql_is_outdated(l->db);
     sql_rollback(l->db);
-    return result;
+    return outdated ? fail(err, CONFLICT, "another writer changed the catalog meanwhile") : result;
 }
 
 status lake_write(lake *l, lake_writer write, void *context, error *err) {

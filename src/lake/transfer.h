@@ -16,8 +16,9 @@ status lake_exists(bool *exists, const lake_config *address, error *err);
  * without its secrets. */
 status lake_check_new(const char **label, arena *a, const lake_config *address, error *err);
 /* Creates a lake at the address from such a database, with its primary keys, all or nothing. Fails
- * rather than touch a lake that is there. */
-status lake_import_catalog(const lake_config *address, sql *duckdb, error *err);
+ * rather than touch a lake that is there. `storage_version` is as in sql_config. */
+status lake_import_catalog(const lake_config *address, sql *duckdb, const char *storage_version,
+                           error *err);
 
 /* Opens such a database as a lake, in LAKE_MAINTAIN, with its files under `config->data_path`. */
 status lake_open_copy(lake **out, arena *a, sql *duckdb, const lake_config *config, error *err);

@@ -29,10 +29,10 @@ static status parse_destination(destination *to, arena *a, const lake_config *ad
     to->config =
         (sql_config){.schema = address->metadata_schema, .memory_bytes = address->memory_bytes};
     const status parsed = sql_parse_address(&to->config, &to->label, a, address->address, err);
-    if (to->config.remote)
+    if (to->config.remote && to->config.remote != REMOTE_QUACK)
         return fail(
             err, UNSUPPORTED,
-            "dredge cannot create a catalog in %s; give a DuckDB file, SQLite or PostgreSQL",
+            "dredge cannot create a catalog in %s; give a DuckDB file, SQLite, PostgreSQL or Quack",
             to->label);
     return parsed;
 }
@@ -44,7 +44,7 @@ static status look_for_file(bool *exists, const char *path, error *err) {
 }
 
 static status look_for_lake(bool *exists, arena *a, const destination *to, error *err) {
-    if (to->config.dialect != SQL_POSTGRES)
+    if (sql_is_file(&to->config))
         return look_for_file(exists, to->config.target, err);
     *exists = false;
     sql *db;
@@ -99,7 +99,7 @@ static status check_destination(destination *to, arena *a, const lake_config *ad
     TRY(look_for_lake(&exists, a, to, err));
     if (exists)
         return refuse(to->label, err);
-    return to->config.dialect == SQL_POSTGRES ? OK : check_file(a, &to->config, err);
+    return sql_is_file(&to->config) ? check_file(a, &to->config, err) : OK;
 }
 
 status lake_check_new(const char **label, arena *a, const lake_config *address, error *err) {
@@ -153,7 +153,7 @@ static status import_to_server(arena *a, sql_config config, sql *duckdb, error *
     if (opened != NOT_FOUND)
         return opened == OK ? fill(db, a, NULL, duckdb, err) : opened;
     const char *schema = config.schema ? config.schema : "public";
-    config.schema = "pg_catalog";
+    config.schema = config.dialect == SQL_POSTGRES ? "pg_catalog" : NULL;
     TRY(sql_open(&db, a, &config, err));
     return fill(db, a, schema, duckdb, err);
 }
@@ -224,16 +224,18 @@ static status import_to_file(arena *a, sql_config config, sql *duckdb, error *er
     return result;
 }
 
-static status import_catalog(arena *a, const lake_config *address, sql *duckdb, error *err) {
+static status import_catalog(arena *a, const lake_config *address, sql *duckdb,
+                             const char *storage_version, error *err) {
     destination to;
     TRY(check_destination(&to, a, address, err));
-    return (to.config.dialect == SQL_POSTGRES ? import_to_server : import_to_file)(a, to.config,
-                                                                                   duckdb, err);
+    to.config.storage_version = storage_version;
+    return (sql_is_file(&to.config) ? import_to_file : import_to_server)(a, to.config, duckdb, err);
 }
 
-status lake_import_catalog(const lake_config *address, sql *duckdb, error *err) {
+status lake_import_catalog(const lake_config *address, sql *duckdb, const char *storage_version,
+                           error *err) {
     arena a = {0};
-    const status result = import_catalog(&a, address, duckdb, err);
+    const status result = import_catalog(&a, address, duckdb, storage_version, err);
     arena_free(&a);
     return result;
 }

@@ -5,6 +5,7 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "lake/inlined.h"
+#include "sql/duckdb_extras.h"
 
 #include <string.h>
 #include <strings.h>
@@ -229,10 +230,10 @@ static status copy_variants(sql *to, arena *a, sql *from, const moved_table *tab
     scratch *space;
     TRY(scratch_open(&space, a, err));
     const char *file = sql_quote_text(a, scratch_file(space, a, ".parquet"));
-    TRY(sql_exec(
-        from,
-        arena_printf(a, "COPY (%s) TO %s (FORMAT parquet)", select_statement(a, from, table), file),
-        SQL_NO_ARGS, err));
+    const char *query = select_statement(a, from, table);
+    sql *local = sql_duckdb_local(&query, a, from);
+    TRY(sql_exec(local, arena_printf(a, "COPY (%s) TO %s (FORMAT parquet)", query, file),
+                 SQL_NO_ARGS, err));
     return sql_exec(to,
                     arena_printf(a,
                                  "INSERT INTO %s FROM read_parquet(%s, hive_partitioning = false)",
@@ -240,10 +241,11 @@ static status copy_variants(sql *to, arena *a, sql *from, const moved_table *tab
                     SQL_NO_ARGS, err);
 }
 
-static bool can_inline(sql_dialect dialect, const moved_column *c) {
+static bool can_inline(const sql *to, const moved_column *c) {
+    const sql_dialect dialect = sql_dialect_of(to);
     if (dialect == SQL_POSTGRES && strlen(c->name) > POSTGRES_NAME_BYTES)
         return false;
-    return dialect == SQL_DUCKDB || !transfer_has_variant(c->type);
+    return sql_duckdb_is_local(to) || !transfer_has_variant(c->type);
 }
 
 static status refuse_rows(arena *a, sql *from, const moved_table *table, const moved_column *c,
@@ -273,7 +275,7 @@ status transfer_copy_table(sql *to, arena *a, sql *from, const moved_table *tabl
     for (size_t i = 0; i < table->columns.count; i++) {
         const moved_column *c = &table->columns.items[i];
         const bool is_foreign = c->form == FORM_BYTES && c->home != sql_dialect_of(to);
-        if (!can_inline(sql_dialect_of(to), c) || (is_catalog && is_foreign))
+        if (!can_inline(to, c) || (is_catalog && is_foreign))
             return refuse_rows(a, from, table, c, err);
         variants |= transfer_has_variant(c->stored_type);
     }

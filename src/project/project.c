@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "sql/address.h"
 
 #include <string.h>
 #include <strings.h>
@@ -20,6 +21,8 @@ static size_t prefix_bytes(const char *text, const char *prefix) {
 }
 
 const char *project_catalog(arena *a, const project *p, const char *address) {
+    if (sql_address_is_secret(address))
+        return address;
     const char *rest = address + prefix_bytes(address, "ducklake:");
     const size_t kind_bytes = prefix_bytes(rest, "sqlite:") + prefix_bytes(rest, "duckdb:");
     if (!kind_bytes && rest[strcspn(rest, ":/")] == ':') /* postgres:, md: and the like */
@@ -109,8 +112,8 @@ static status check_maintain(arena *a, const node *map, error *err) {
 }
 
 static status check_lake(arena *a, const node_entry *entry, error *err) {
-    static const char *const keys[] = {
-        "catalog", "data_path", "metadata_schema", "repo", "maintain", "tables", NULL};
+    static const char *const keys[] = {"catalog", "data_path", "metadata_schema", "duckdb",
+                                       "repo",    "maintain",  "tables",          NULL};
     static const char *const table_keys[] = {"target_file_size", "rewrite_delete_threshold", NULL};
     TRY(node_check_keys(entry->value, keys, "a lake", err));
     if (!node_get(entry->value, "catalog"))

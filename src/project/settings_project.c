@@ -65,6 +65,7 @@ static status read_lake(settings *s, const node *entry, error *err) {
     s->lake_name = s->lake;
     s->lake = project_catalog(s->arena, &s->project, address);
     TRY(read_group(s, attach_options, entry, err));
+    TRY(read_group(s, duckdb_options, entry, err));
     const option_slot *data_path = settings_slot(s, (const void *)&s->data_path);
     if (data_path && data_path->source == FROM_PROJECT)
         s->data_path = project_path(s->arena, &s->project, s->data_path);

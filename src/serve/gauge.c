@@ -103,10 +103,10 @@ static status start(gauge *g, error *err) {
     const char *project_file = g->project->file, *lake = g->current->name, *label;
     const char *const words[] = {"--project", project_file, "--", lake};
     settings s;
-    sql_config catalog = {0};
     TRY(settings_read(&s, a, &naming, COUNT_OF(words), words, err));
+    sql_config catalog = {.schema = s.metadata_schema};
     TRY(sql_parse_address(&catalog, &label, a, s.lake, err));
-    if (catalog.dialect != SQL_POSTGRES) {
+    if (sql_is_file(&catalog)) {
         const char *copy;
         TRY(copy_catalog(&copy, a, catalog.target, err));
         lake = arena_printf(a, "%s%s", catalog.dialect == SQL_SQLITE ? "sqlite:" : "", copy);
@@ -116,8 +116,10 @@ static status start(gauge *g, error *err) {
     text_list arguments = {0};
     for (size_t i = 0; i < COUNT_OF(always); i++)
         LIST_ADD(a, &arguments, always[i]);
-    if (s.metadata_schema)
-        LIST_ADD(a, &arguments, arena_printf(a, "--metadata-schema=%s", s.metadata_schema));
+    if (catalog.schema)
+        LIST_ADD(a, &arguments, arena_printf(a, "--metadata-schema=%s", catalog.schema));
+    if (s.duckdb)
+        LIST_ADD(a, &arguments, arena_printf(a, "--duckdb=%s", s.duckdb));
     g->deadline_us = clock_steady_us() + PATIENCE_US;
     return child_start(&g->process, a, g->program, &arguments, NULL, err);
 }

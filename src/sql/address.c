@@ -3,12 +3,16 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
+#include "sql/address_secret.h"
+#include "sql/secrets.h"
 
+#include <ctype.h>
 #include <libpq-fe.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 static bool strip(const char **text, const char *prefix) {
     const bool found = strncasecmp(*text, prefix, strlen(prefix)) == 0;
@@ -100,10 +104,24 @@ static status parse_mysql(sql_config *config, const char **label, const char *re
                 "dredge cannot open \"mysql:\" catalogs by itself; " SQL_DELEGATION_HINT);
 }
 
-status sql_parse_address(sql_config *config, const char **label, arena *a, const char *address,
-                         error *err) {
-    const char *rest = text_trim(a, address);
-    strip(&rest, "ducklake:");
+static status parse_quack(sql_config *config, const char **label, arena *a, const char *rest,
+                          error *err) {
+    *label = "quack:";
+    config->dialect = SQL_DUCKDB;
+    config->remote = REMOTE_QUACK;
+    config->target = rest;
+    if (!*rest || strpbrk(rest, "?@= "))
+        return fail(err, INVALID,
+                    "give a Quack catalog as quack:HOST or quack:HOST:PORT, and its token in "
+                    "QUACK_TOKEN");
+    *label = arena_printf(a, "quack:%s", rest);
+    if (!config->secret && is_set("QUACK_TOKEN"))
+        config->secret = text_trim(a, getenv("QUACK_TOKEN"));
+    return OK;
+}
+
+static status parse_catalog(sql_config *config, const char **label, arena *a, const char *rest,
+                            error *err) {
     const char *whole = *label = rest;
     if (strip(&rest, "postgres:") || strip(&rest, "postgresql:")) {
         config->dialect = SQL_POSTGRES;
@@ -116,11 +134,13 @@ status sql_parse_address(sql_config *config, const char **label, arena *a, const
         return parse_motherduck(config, label, a, rest, err);
     if (strip(&rest, "mysql:"))
         return parse_mysql(config, label, rest, err);
+    if (strip(&rest, "quack:"))
+        return parse_quack(config, label, a, rest, err);
     if (strstr(rest, "://")) {
         *label = arena_strndup(a, whole, strcspn(whole, ":") + 1);
         return fail(err, UNSUPPORTED,
-                    "dredge cannot open \"%s\" catalogs; it opens DuckDB files, SQLite and "
-                    "PostgreSQL",
+                    "dredge cannot open \"%s\" catalogs; it opens DuckDB files, SQLite, "
+                    "PostgreSQL and Quack",
                     *label);
     }
     if (strstr(rest, "password=")) {
@@ -136,4 +156,43 @@ status sql_parse_address(sql_config *config, const char **label, arena *a, const
     config->dialect =
         sqlite || (!duckdb && is_sqlite_file(config->target)) ? SQL_SQLITE : SQL_DUCKDB;
     return OK;
+}
+
+/* The secret that DuckLake would look for, or NULL if it would take the address for a path. */
+static const char *secret_name(const char *address) {
+    if (!strip(&address, "ducklake:"))
+        return NULL;
+    for (const char *c = address; *c; c++)
+        if (!isalnum((unsigned char)*c) && *c != '_')
+            return NULL;
+    return *address ? address : "__default_ducklake";
+}
+
+bool sql_address_is_secret(const char *address) {
+    const char *name = secret_name(address);
+    return name && sql_has_secret(name);
+}
+
+status sql_parse_address(sql_config *config, const char **label, arena *a, const char *address,
+                         error *err) {
+    const char *rest = *label = text_trim(a, address), *name = secret_name(rest);
+    if (name && sql_has_secret(name)) {
+        secret_address stored;
+        TRY(secret_address_read(&stored, a, name, err));
+        config->schema = config->schema ? config->schema : stored.schema;
+        config->secret = stored.token;
+        return parse_catalog(config, label, a, stored.address, err);
+    }
+    strip(&rest, "ducklake:");
+    if (name && !*rest)
+        return fail(err, INVALID,
+                    "the lake has no name, and DuckDB has no default DuckLake secret stored; give "
+                    "it as in ATTACH, like lake.ducklake");
+    if (name && access(rest, F_OK) != 0)
+        return fail(err, NOT_FOUND,
+                    "%s does not exist as a file, or as a secret in " SQL_SECRETS_FOLDER
+                    "; store it "
+                    "with CREATE PERSISTENT SECRET, or name a new file as duckdb:%s",
+                    rest, rest);
+    return parse_catalog(config, label, a, rest, err);
 }

@@ -31,7 +31,7 @@ typedef struct sql_driver {
     const char *columns_query; /* takes the table's name */
 } sql_driver;
 
-extern const sql_driver sql_duckdb_driver, sql_sqlite_driver, sql_postgres_driver;
+extern const sql_driver sql_duckdb_driver, sql_sqlite_driver, sql_postgres_driver, sql_quack_driver;
 
 struct sql {
     const sql_driver *driver;

@@ -1,4 +1,5 @@
-/* Attaches what takes one of DuckDB's extensions: MotherDuck, and any lake that is delegated. */
+/* Attaches what takes one of DuckDB's extensions: MotherDuck, Quack, and any lake that is
+ * delegated. */
 #include "base/buffer.h"
 #include "base/text.h"
 #include "sql/duckdb_session.h"
@@ -52,9 +53,35 @@ static status attach_motherduck(arena *a, sql *db, error *err) {
 const char *duck_catalog_kind(const sql_config *config) {
     static const char *const kinds[] = {
         [SQL_DUCKDB] = "duckdb", [SQL_SQLITE] = "sqlite", [SQL_POSTGRES] = "postgres"};
-    if (config->remote)
-        return config->remote == REMOTE_MYSQL ? "mysql" : "md";
-    return kinds[config->dialect];
+    static const char *const remote_kinds[] = {
+        [REMOTE_MOTHERDUCK] = "md", [REMOTE_MYSQL] = "mysql", [REMOTE_QUACK] = "quack"};
+    return config->remote ? remote_kinds[config->remote] : kinds[config->dialect];
+}
+
+status duck_load_quack(arena *a, sql *db, const sql_config *catalog, error *err) {
+    TRY(sql_duckdb_load(db, "httpfs", err));
+    TRY(sql_duckdb_load(db, "quack", err));
+    if (!catalog->secret) /* a stored secret may have it */
+        return OK;
+    return driver_exec(
+        db,
+        arena_printf(a, "CREATE TEMPORARY SECRET dredge_quack (TYPE quack, TOKEN %s, SCOPE %s)",
+                     sql_quote_text(a, catalog->secret),
+                     sql_quote_text(a, arena_printf(a, "quack:%s", catalog->target))),
+        err);
+}
+
+/* The current database stays the one in memory: the server gets its statements as text. */
+static status attach_quack(arena *a, sql *db, error *err) {
+    const char *address = arena_printf(a, "quack:%s", db->config.target);
+    TRY(duck_load_quack(a, db, &db->config, err));
+    TRY(driver_exec(db, "SET http_retries = 0", err)); /* a commit must not be sent twice */
+    TRY(driver_exec(db, "SET http_timeout = 300", err));
+    if (driver_exec(db, arena_printf(a, "ATTACH %s AS " CATALOG_NAME, sql_quote_text(a, address)),
+                    err) == OK)
+        return OK;
+    return fail_within(err, "cannot attach %s; check the address, and the token in QUACK_TOKEN",
+                       address);
 }
 
 static const char *attach_statement(arena *a, const sql_config *config, const char *catalog) {
@@ -97,6 +124,8 @@ status duck_attach_by_extension(arena *a, sql *db, error *err) {
     const sql_config *config = &db->config;
     const bool motherduck = config->remote == REMOTE_MOTHERDUCK;
     const char *catalog = motherduck ? config->target : CATALOG_NAME;
+    if (config->remote == REMOTE_QUACK)
+        return attach_quack(a, db, err);
     TRY(driver_exec(db, "PRAGMA disable_checkpoint_on_shutdown", err));
     if (config->delegated)
         TRY(sql_duckdb_load(db, "ducklake", err));

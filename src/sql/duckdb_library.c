@@ -134,12 +134,14 @@ static bool needs_newer(const sql_config *config) {
                           : sql_duckdb_release_of_storage(config->storage_version)) == &newer;
 }
 
-static status acquire(bool only_newer, error *err) {
+static status acquire(bool only_newer, bool prefers_newer, error *err) {
     if (only_newer && process.chosen == &older)
         return fail(err, INVALID,
                     "the catalog is in the storage format of DuckDB 2.0, which 1.5 cannot open; "
                     "leave out --duckdb 1.5, or `duckdb` in the project file");
     library *wanted = only_newer ? &newer : process.chosen;
+    if (!wanted && prefers_newer)
+        wanted = &newer;
     if (!wanted)
         wanted = process.in_use ? process.in_use : &older;
     if (wanted != process.in_use) {
@@ -158,7 +160,7 @@ static status acquire(bool only_newer, error *err) {
 status duck_library_acquire(const sql_config *config, error *err) {
     const bool only_newer = needs_newer(config);
     pthread_mutex_lock(&process.mutex);
-    const status result = acquire(only_newer, err);
+    const status result = acquire(only_newer, config->prefers_newer, err);
     pthread_mutex_unlock(&process.mutex);
     return result;
 }

@@ -108,8 +108,8 @@ static status execute(sql *db, duckdb_prepared_statement statement, sql_args arg
     return result;
 }
 
-/* DuckLake's calls do part of their work while they are bound, and a prepared statement may be
- * bound twice. The price is that a signal cannot stop them. */
+/* DuckLake's and Quack's calls do part of their work while they are bound, and a prepared statement
+ * may be bound twice. The price is that a signal cannot stop them. */
 static status run_unprepared(sql *db, const char *statement, sql_rows *rows, error *err) {
     duck_session *session = db->connection;
     session->wrote = true;
@@ -133,7 +133,8 @@ static status run_prepared(sql *db, const char *statement, sql_args args, sql_ro
 }
 
 status duck_run(sql *db, const char *statement, sql_args args, sql_rows *rows, error *err) {
-    const status result = db->config.delegated && text_starts_with(statement, "CALL ")
+    const bool by_extension = db->config.delegated || db->config.remote == REMOTE_QUACK;
+    const status result = by_extension && text_starts_with(statement, "CALL ")
                               ? run_unprepared(db, statement, rows, err)
                               : run_prepared(db, statement, args, rows, err);
     if (result != OK)

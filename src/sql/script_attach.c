@@ -32,6 +32,8 @@ static status load_extensions(arena *a, sql *db, const sql_config *catalog, erro
             db, arena_printf(a, "SET motherduck_token = %s", sql_quote_text(a, catalog->secret)),
             err);
     }
+    if (catalog->remote == REMOTE_QUACK)
+        return duck_load_quack(a, db, catalog, err);
     if (!catalog->remote && catalog->dialect == SQL_DUCKDB)
         return OK;
     return sql_duckdb_load(db, arena_printf(a, "%s_scanner", duck_catalog_kind(catalog)), err);
@@ -54,8 +56,8 @@ static const char *attach_statement(arena *a, const sql_config *catalog, const s
     buffer text = {.arena = a};
     buffer_printf(&text, "ATTACH %s AS %s (", sql_quote_text(a, address),
                   sql_quote_name(a, database_name(a, lake->name)));
-    if (lake->metadata_schema)
-        buffer_printf(&text, "METADATA_SCHEMA %s, ", sql_quote_text(a, lake->metadata_schema));
+    if (catalog->schema)
+        buffer_printf(&text, "METADATA_SCHEMA %s, ", sql_quote_text(a, catalog->schema));
     if (lake->new_data_path)
         buffer_printf(&text, "DATA_PATH %s)", sql_quote_text(a, lake->new_data_path));
     else
@@ -74,7 +76,7 @@ static status attach_when_free(sql *db, const char *statement, error *err) {
 }
 
 status script_attach(const char **name, arena *a, sql *db, const script_lake *lake, error *err) {
-    sql_config catalog = {.delegated = true};
+    sql_config catalog = {.delegated = true, .schema = lake->metadata_schema};
     const char *label;
     TRY(sql_parse_address(&catalog, &label, a, lake->address, err));
     *name = catalog.managed ? catalog.managed : database_name(a, lake->name);

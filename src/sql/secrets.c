@@ -3,10 +3,12 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "sql/duckdb_extras.h"
+#include "sql/sql.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <string.h>
+#include <unistd.h>
 
 static bool has_secrets(const char *folder) {
     DIR *listing = opendir(folder);
@@ -28,12 +30,11 @@ static status query_secrets(sql_rows **rows, arena *work, const char *path, erro
                                 " ORDER BY length(prefix) DESC, name LIMIT 1";
     sql *db;
     TRY(sql_open(&db, work, &(sql_config){.dialect = SQL_DUCKDB, .reveals_secrets = true}, err));
-    TRY(sql_duckdb_load(db, "httpfs", err));
     return sql_query(rows, work, db, query, SQL_ARGS(sql_text(path)), err);
 }
 
 static status find(sql_secret *out, arena *a, arena *work, const char *path, error *err) {
-    const char *folder = file_expand_home(work, "~/.duckdb/stored_secrets");
+    const char *folder = file_expand_home(work, SQL_SECRETS_FOLDER);
     if (!has_secrets(folder))
         return fail(err, NOT_FOUND, "%s holds no secret", folder);
     sql_rows *rows;
@@ -51,6 +52,46 @@ static status find(sql_secret *out, arena *a, arena *work, const char *path, err
 status sql_find_secret(sql_secret *out, arena *a, const char *path, error *err) {
     arena work = {0};
     const status result = find(out, a, &work, path, err);
+    arena_free(&work);
+    return result;
+}
+
+bool sql_has_secret(const char *name) {
+    arena a = {0};
+    char *file = arena_printf(&a, "%s.duckdb_secret", name);
+    for (char *c = file; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    const char *folder = file_expand_home(&a, SQL_SECRETS_FOLDER);
+    const bool found = access(arena_printf(&a, "%s/%s", folder, file), F_OK) == 0;
+    arena_free(&a);
+    return found;
+}
+
+static status find_named(sql_secret *out, arena *a, arena *work, const char *name, const char *type,
+                         error *err) {
+    sql *db;
+    sql_rows *rows;
+    if (sql_open(&db, work, &(sql_config){.dialect = SQL_DUCKDB, .reveals_secrets = true}, err) !=
+            OK ||
+        sql_query(&rows, work, db,
+                  "SELECT secret_string FROM duckdb_secrets(redact = false)"
+                  " WHERE lower(name) = lower(?) AND type = ?",
+                  SQL_ARGS(sql_text(name), sql_text(type)), err) != OK)
+        return fail_within(err, "cannot read DuckDB's secrets in " SQL_SECRETS_FOLDER);
+    if (!rows_next(rows))
+        return fail(err, INVALID,
+                    SQL_SECRETS_FOLDER " holds no secret %s of the type %s; store one with CREATE "
+                                       "PERSISTENT SECRET",
+                    name, type);
+    *out =
+        (sql_secret){.name = arena_strdup(a, name), .fields = arena_strdup(a, rows_text(rows, 0))};
+    return OK;
+}
+
+status sql_find_named_secret(sql_secret *out, arena *a, const char *name, const char *type,
+                             error *err) {
+    arena work = {0};
+    const status result = find_named(out, a, &work, name, type, err);
     arena_free(&work);
     return result;
 }

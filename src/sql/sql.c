@@ -49,6 +49,9 @@ static status locate_file(bool *exists, sql *db, error *err) {
 static status open_database(sql **out, arena *a, const sql_config *config, bool locked, error *err);
 
 static status connect_database(sql *db, bool locked, error *err) {
+    if (db->config.delegated && db->config.remote == REMOTE_QUACK)
+        return fail(err, UNSUPPORTED,
+                    "only the native engine works on a Quack catalog; leave out --engine duckdb");
     if (db->config.delegated && db->config.dialect == SQL_POSTGRES) {
         sql_config direct = db->config;
         direct.delegated = false;
@@ -78,6 +81,8 @@ static status open_database(sql **out, arena *a, const sql_config *config, bool 
                                                 [SQL_POSTGRES] = &sql_postgres_driver};
     sql *db = NEW(a, sql);
     db->driver = drivers[config->delegated ? SQL_DUCKDB : config->dialect];
+    if (config->remote == REMOTE_QUACK)
+        db->driver = &sql_quack_driver;
     db->config = *config;
     db->config.target = arena_strdup(a, config->target);
     db->config.schema = arena_strdup(a, config->schema);

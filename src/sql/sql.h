@@ -1,5 +1,6 @@
-/* One interface to DuckDB, SQLite and PostgreSQL. A connection belongs to one thread at a time.
- * Statements name tables without a schema, take values through `?`, and come one at a time. */
+/* One interface to DuckDB, SQLite, PostgreSQL and Quack. A connection belongs to one thread at a
+ * time. Statements name tables without a schema, take values through `?`, and come one at a time.
+ */
 #ifndef DREDGE_SQL_SQL_H
 #define DREDGE_SQL_SQL_H
 
@@ -38,6 +39,7 @@ typedef struct sql_config {
     /* DuckDB's ducklake extension attaches the lake. Statements are then DuckDB's, whatever the
      * catalog is, and name the catalog's tables as usual. */
     bool delegated;
+    bool prefers_newer;    /* DuckDB 2.0, unless the user has chosen */
     const char *data_path; /* for that extension: overrides the catalog's, or NULL */
 } sql_config;
 

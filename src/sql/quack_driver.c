@@ -1,0 +1,356 @@
+/* A catalog on a Quack server. A client that dies inside a transaction would leave it open there
+ * and block the writers, so no transaction outlasts one call.
+ *
+ * A write transaction holds its writes back. Each of its queries runs at once, and leaves a digest
+ * of its result in a variable of the session. The commit is one call that runs the queries again,
+ * raises an error if a digest differs, and then writes. A read transaction copies the lake's tables
+ * to temporary ones of the same names, in one call, and reads those. */
+#include "base/crypto.h"
+#include "base/text.h"
+#include "sql/duckdb_extras.h"
+#include "sql/quack.h"
+
+#include <string.h>
+
+#define IN_SCHEMA "database_name = current_database() AND schema_name = current_schema()"
+#define IN_VIEW                                                                                    \
+    "CASE WHEN getvariable('dredge_copied') THEN database_name = 'temp' ELSE " IN_SCHEMA " END"
+
+enum {
+    MOST_VALUES_BYTES = 256 << 10 /* of the rows that go into one statement */
+};
+
+typedef struct transaction {
+    arena memory;
+    bool writes;
+    buffer checks;     /* of queries that no earlier write affects; they run first */
+    buffer held;       /* the writes */
+    buffer steps;      /* the writes, with the other checks between them */
+    const char *last;  /* the newest write, which is in neither until something follows it */
+    text_list written; /* the tables of `held` */
+    buffer cleanup;    /* undoes what the transaction has put in the session */
+    int queries, staged_tables;
+} transaction;
+
+typedef struct quack_session {
+    sql client;
+    const char *id;
+    bool has_locks;
+    quack_lease *lease;
+    transaction open;
+} quack_session;
+
+/* Only a commit can be in doubt. */
+static status settled(status result, error *err) {
+    if (result == IN_DOUBT)
+        err->code = FAILED;
+    return result == IN_DOUBT ? FAILED : result;
+}
+
+static void start_transaction(quack_session *s, bool writes) {
+    transaction *t = &s->open;
+    t->writes = writes;
+    t->checks.arena = t->held.arena = t->steps.arena = t->cleanup.arena = &t->memory;
+}
+
+static void end_transaction(quack_session *s) {
+    error ignored; /* the session is gone then, and its tables with it */
+    if (s->open.cleanup.bytes)
+        (void)quack_call(&s->client, s->open.cleanup.data, NULL, &ignored);
+    arena_free(&s->open.memory);
+    s->open = (transaction){0};
+}
+
+/* `statement` may be NULL, and must last as long as the transaction. */
+static void hold_back(transaction *t, const char *statement) {
+    if (t->last) {
+        buffer_printf(&t->held, "%s;", t->last);
+        buffer_printf(&t->steps, "%s;", t->last);
+        LIST_ADD(&t->memory, &t->written, quack_written_table(&t->memory, t->last));
+    }
+    t->last = statement;
+}
+
+static bool may_see_writes(const transaction *t, const char *query) {
+    for (size_t i = 0; i < t->written.count; i++)
+        if (strcasestr(query, t->written.items[i]))
+            return true;
+    return false;
+}
+
+/* Where the query depends on held writes, they are made for it and rolled back. */
+static status query_checked(quack_session *s, const char *query, sql_rows *rows, error *err) {
+    transaction *t = &s->open;
+    arena *a = &t->memory;
+    const bool late = may_see_writes(t, query);
+    const char *variable = arena_printf(a, "dredge_digest_%d", t->queries++);
+    const char *digest =
+        arena_printf(a,
+                     "(SELECT concat(count(*), ':', sum(hash(CAST(dredge_row AS VARCHAR))))"
+                     " FROM (%s) dredge_row)",
+                     query);
+    TRY(quack_call(&s->client,
+                   arena_printf(a, "BEGIN; %s SET VARIABLE %s = %s; %s; ROLLBACK",
+                                late ? buffer_text(&t->held) : "", variable, digest, query),
+                   rows, err));
+    quack_add_check(late ? &t->steps : &t->checks,
+                    arena_printf(a, "%s = getvariable('%s')", digest, variable), CONFLICT);
+    return OK;
+}
+
+static status count_changes(sql *db, error *err) {
+    quack_session *s = db->connection;
+    transaction *t = &s->open;
+    db->changed_rows = 0;
+    const char *query = t->last ? quack_count_query(&t->memory, t->last) : NULL;
+    if (!query)
+        return fail(err, FAILED, "dredge cannot tell what a statement changes on Quack");
+    sql_rows *rows = rows_open(&t->memory);
+    TRY(settled(query_checked(s, query, rows, err), err));
+    db->changed_rows = rows_next(rows) ? rows_int(rows, 0) : 0;
+    return OK;
+}
+
+static bool is_outdated(sql *db) {
+    quack_session *s = db->connection;
+    if (!s || !s->open.writes || !s->open.queries)
+        return false;
+    transaction *t = &s->open;
+    const bool has_late_checks = t->steps.bytes > t->held.bytes;
+    error why;
+    return db->transaction_failure == CONFLICT ||
+           quack_call(&s->client,
+                      arena_printf(&t->memory, "BEGIN; %s %s ROLLBACK", buffer_text(&t->checks),
+                                   has_late_checks ? buffer_text(&t->steps) : ""),
+                      NULL, &why) == CONFLICT;
+}
+
+static status refuse_write(error *err) {
+    return fail(err, DENIED, "the catalog is open for reading only");
+}
+
+static status run_bound(sql *db, const char *statement, sql_rows *rows, error *err) {
+    quack_session *s = db->connection;
+    transaction *t = &s->open;
+    const bool is_query = quack_is_query(statement);
+    if (!is_query && (db->config.read_only || (db->in_transaction && !t->writes)))
+        return refuse_write(err);
+    if (!t->writes)
+        return is_query ? quack_stream(&s->client, statement, rows, err)
+                        : quack_call_int(&db->changed_rows, &s->client, statement, err);
+    hold_back(t, is_query ? NULL : arena_strdup(&t->memory, statement));
+    return is_query ? query_checked(s, statement, rows, err) : OK;
+}
+
+static status run(sql *db, const char *statement, sql_args args, sql_rows *rows, error *err) {
+    if (text_equal(statement, "ROLLBACK")) {
+        end_transaction(db->connection);
+        return OK;
+    }
+    arena a = {0};
+    status result = quack_bind(&statement, &a, statement, args, err);
+    if (result == OK)
+        result = run_bound(db, statement, rows, err);
+    arena_free(&a);
+    db->met_lock = result == CONFLICT;
+    return settled(result, err);
+}
+
+static status commit_writes(quack_session *s, error *err) {
+    transaction *t = &s->open;
+    hold_back(t, NULL);
+    if (!t->held.bytes && !t->queries)
+        return OK;
+    buffer call = {.arena = &t->memory};
+    buffer_printf(&call, "BEGIN; %s", buffer_text(&t->checks));
+    if (s->has_locks)
+        quack_add_turn(&call, s->id, s->lease);
+    buffer_printf(&call, "%s COMMIT", buffer_text(&t->steps));
+    return quack_call(&s->client, call.data, NULL, err);
+}
+
+static status commit(sql *db, error *err) {
+    quack_session *s = db->connection;
+    const status result = s->open.writes ? commit_writes(s, err) : OK;
+    end_transaction(s);
+    return result;
+}
+
+static status copy_tables(quack_session *s, error *err) {
+    transaction *t = &s->open;
+    arena *a = &t->memory;
+    sql_rows *names = rows_open(a);
+    TRY(query_checked(s,
+                      "SELECT table_name FROM duckdb_tables() WHERE " IN_SCHEMA
+                      " AND regexp_matches(table_name, '^(ducklake|dredge)_')",
+                      names, err));
+    buffer call = {.arena = a};
+    buffer_printf(&call, "BEGIN; %s", buffer_text(&t->checks));
+    buffer_add(&t->cleanup, "SET VARIABLE dredge_copied = false;");
+    while (rows_next(names)) {
+        const char *name = sql_quote_name(a, rows_text(names, 0));
+        buffer_printf(&call, "CREATE TEMP TABLE %s AS FROM %s;", name, name);
+        buffer_printf(&t->cleanup, "DROP TABLE IF EXISTS temp.main.%s;", name);
+    }
+    buffer_add(&call, "COMMIT; SET VARIABLE dredge_copied = true");
+    return quack_call(&s->client, call.data, NULL, err);
+}
+
+static status begin(sql *db, sql_access access, error *err) {
+    quack_session *s = db->connection;
+    if (!s)
+        return fail(err, FAILED, "the connection to the catalog is lost; run dredge again");
+    for (lock_wait wait = {0};;) {
+        start_transaction(s, access == SQL_WRITE);
+        const status result = access == SQL_WRITE ? OK : copy_tables(s, err);
+        if (result != CONFLICT)
+            return settled(result, err);
+        end_transaction(s);
+        TRY(lock_wait_pause(&wait, err));
+    }
+}
+
+/* Whether rows are left. */
+static bool take_values(buffer *values, sql_rows *rows) {
+    buffer_clear(values);
+    while (values->bytes < MOST_VALUES_BYTES) {
+        if (!rows_next(rows))
+            return false;
+        buffer_separate(values, ",");
+        for (int i = 0; i < rows_columns(rows); i++) {
+            sql_value value = rows_value(rows, i);
+            if (value.kind != SQL_NULL && rows_column_kind(rows, i) == SQL_TEXT)
+                value = sql_sized_text(rows_text(rows, i), rows_bytes(rows, i));
+            buffer_add(values, i ? "," : "(");
+            quack_add_literal(values, value);
+        }
+        buffer_add(values, ")");
+    }
+    return true;
+}
+
+/* Many rows wait in a temporary table, which keeps them out of memory and the commit short.
+ * `values` has the first of them. */
+static status stage_rows(const char **table, quack_session *s, buffer *values, sql_rows *rows,
+                         error *err) {
+    static const char *const types[] = {[SQL_NULL] = "VARCHAR",
+                                        [SQL_INT] = "BIGINT",
+                                        [SQL_BOOL] = "BOOLEAN",
+                                        [SQL_TEXT] = "VARCHAR",
+                                        [SQL_BLOB] = "BLOB"};
+    transaction *t = &s->open;
+    *table = arena_printf(&t->memory, "temp.main.staged_by_dredge_%d", t->staged_tables++);
+    buffer_printf(&t->cleanup, "DROP TABLE IF EXISTS %s;", *table);
+    buffer call = {.arena = values->arena};
+    buffer_printf(&call, "CREATE OR REPLACE TEMP TABLE %s ", *table);
+    for (int i = 0; i < rows_columns(rows); i++)
+        buffer_printf(&call, "%sc%d %s", i ? ", " : "(", i, types[rows_column_kind(rows, i)]);
+    buffer_add(&call, ");");
+    for (; values->bytes; take_values(values, rows)) {
+        buffer_printf(&call, "INSERT INTO %s VALUES %s", *table, values->data);
+        TRY(quack_call(&s->client, call.data, NULL, err));
+        buffer_clear(&call);
+    }
+    return OK;
+}
+
+static status hold_rows(quack_session *s, arena *a, const char *into, sql_rows *rows, error *err) {
+    buffer values = {.arena = a};
+    const char *staged = NULL;
+    if (take_values(&values, rows))
+        TRY(settled(stage_rows(&staged, s, &values, rows, err), err));
+    hold_back(&s->open,
+              arena_printf(&s->open.memory, "INSERT INTO %s %s %s", into,
+                           staged ? "SELECT * FROM" : "VALUES", staged ? staged : values.data));
+    return OK;
+}
+
+static status insert(sql *db, const char *into, sql_rows *rows, error *err) {
+    quack_session *s = db->connection;
+    if (db->config.read_only || (db->in_transaction && !s->open.writes))
+        return refuse_write(err);
+    if (!db->in_transaction)
+        start_transaction(s, true);
+    arena a = {0};
+    status result = rows_count(rows) ? hold_rows(s, &a, into, rows, err) : OK;
+    arena_free(&a);
+    if (db->in_transaction)
+        return result;
+    if (result == OK)
+        result = commit_writes(s, err);
+    end_transaction(s);
+    db->met_lock = result == CONFLICT;
+    return result;
+}
+
+static status open_session(sql *db, error *err) {
+    quack_session *s = db->connection = NEW(&db->memory, quack_session);
+    s->id = crypto_uuid(&db->memory);
+    TRY(settled(quack_connect(&s->client, &db->config, err), err));
+    if (db->config.read_only)
+        return OK;
+    return settled(quack_prepare_locks(&s->has_locks, &s->client, err), err);
+}
+
+static void close_session(sql *db) {
+    quack_session *s = db->connection;
+    if (!s)
+        return;
+    end_transaction(s);
+    quack_lease_release(s->lease, &s->client);
+    quack_disconnect(&s->client);
+    db->connection = NULL;
+}
+
+/* Where there is no lake, there is nothing to lock, and the caller will find that out. */
+static status lock(sql *db, error *err) {
+    quack_session *s = db->connection;
+    if (!s->has_locks)
+        return OK;
+    return settled(quack_lease_take(&s->lease, &db->memory, &s->client, err), err);
+}
+
+static status recover(sql *db, error *err) {
+    quack_session *s = db->connection;
+    const char *old = s->id;
+    quack_disconnect(&s->client);
+    s->id = crypto_uuid(&db->memory);
+    TRY(settled(quack_connect(&s->client, &db->config, err), err));
+    return s->has_locks ? settled(quack_shut_out(&s->client, old, err), err) : OK;
+}
+
+static status slice_start(int64_t *start, sql *db, const char *table, int64_t end, error *err) {
+    return sql_duckdb_driver.slice_start(start, db, table, end, err);
+}
+
+bool sql_duckdb_is_local(const sql *db) {
+    return db->driver == &sql_duckdb_driver;
+}
+
+sql *sql_duckdb_local(const char **query, arena *a, sql *db) {
+    if (db->driver != &sql_quack_driver)
+        return db;
+    *query = quack_forward(a, *query);
+    return &((quack_session *)db->connection)->client;
+}
+
+const sql_driver sql_quack_driver = {
+    .open = open_session,
+    .close = close_session,
+    .run = run,
+    .insert = insert,
+    .begin = begin,
+    .commit = commit,
+    .count_changes = count_changes,
+    .is_outdated = is_outdated,
+    .lock = lock,
+    .recover = recover,
+    .slice_start = slice_start,
+    .position_column = "rowid",
+    .position_prefix = "",
+    .position_suffix = "",
+    .tables_query = "SELECT table_name FROM duckdb_tables() WHERE " IN_VIEW
+                    " AND table_name <> '" QUACK_LOCK_TABLE "' ORDER BY 1",
+    .columns_query = "SELECT column_name FROM duckdb_columns() WHERE " IN_VIEW
+                     " AND lower(table_name) = lower(?) ORDER BY column_index",
+};
