@@ -21,6 +21,8 @@ struct store_driver {
     status (*copy)(store_driver *d, const store_pair *pairs, size_t count, error *err);
     /* Items arrive as FAILED and "not tried". */
     status (*remove)(store_driver *d, arena *a, store_removal *items, size_t count, error *err);
+    /* NULL where it takes a copy and a removal. */
+    status (*rename)(store_driver *d, const char *path, const char *target, error *err);
     bool (*keeps_versions)(store_driver *d, const char *path);
     status (*free_bytes)(int64_t *bytes, store_driver *d, const char *folder, error *err);
 };

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -226,6 +227,13 @@ static status local_remove(store_driver *d, arena *a, store_removal *items, size
     return result;
 }
 
+static status local_rename(store_driver *d, const char *path, const char *target, error *err) {
+    (void)d;
+    return rename(local_path(path), local_path(target)) == 0
+               ? OK
+               : fail_errno(err, "cannot rename %s", path);
+}
+
 static bool local_keeps_versions(store_driver *d, const char *path) {
     (void)d, (void)path;
     return false;
@@ -273,6 +281,7 @@ store_driver *local_driver_open(arena *a, scratch *space) {
         .publish = local_publish,
         .copy = local_copy,
         .remove = local_remove,
+        .rename = local_rename,
         .keeps_versions = local_keeps_versions,
         .free_bytes = local_free_bytes,
     };

@@ -121,11 +121,15 @@ status store_copy(store *s, const store_pair *pairs, size_t count, error *err) {
     return d->copy(d, pairs, count, err);
 }
 
-status store_remove(store *s, arena *a, store_removal *items, size_t count, error *err) {
+static void mark_untried(store_removal *items, size_t count) {
     for (size_t i = 0; i < count; i++) {
         items[i].outcome = FAILED;
         items[i].message = "its removal was not tried";
     }
+}
+
+status store_remove(store *s, arena *a, store_removal *items, size_t count, error *err) {
+    mark_untried(items, count);
     for (size_t at = 0, end; at < count; at = end) {
         store_driver *d = driver_of(s, items[at].path);
         end = at + 1;
@@ -140,6 +144,29 @@ status store_remove(store *s, arena *a, store_removal *items, size_t count, erro
         }
     }
     return OK;
+}
+
+status store_rename(store *s, arena *a, store_removal *items, const char *const *targets,
+                    size_t count, error *err) {
+    mark_untried(items, count);
+    store_driver *d = count ? driver_of(s, items->path) : NULL;
+    if (!d || !d->rename) {
+        store_pair *pairs = NEW_ARRAY(a, store_pair, count);
+        for (size_t i = 0; i < count; i++)
+            pairs[i] = (store_pair){items[i].path, targets[i], items[i].bytes};
+        TRY(store_copy(s, pairs, count, err));
+        return store_remove(s, a, items, count, err);
+    }
+    store_file *renamed = NEW_ARRAY(a, store_file, count);
+    size_t done = 0;
+    for (size_t i = 0; i < count; i++) {
+        error cause;
+        items[i].outcome = d->rename(d, items[i].path, targets[i], &cause);
+        items[i].message = items[i].outcome == OK ? NULL : arena_strdup(a, cause.message);
+        if (items[i].outcome == OK)
+            renamed[done++] = (store_file){.path = targets[i], .bytes = items[i].bytes};
+    }
+    return done ? d->publish(d, renamed, done, err) : OK;
 }
 
 status store_free_bytes(int64_t *bytes, store *s, const char *folder, error *err) {

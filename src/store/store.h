@@ -82,6 +82,12 @@ typedef struct store_removal {
  * FAILED. A bucket reports OK for an object that was already gone. */
 status store_remove(store *s, arena *a, store_removal *items, size_t count, error *err);
 
+/* Gives each object the name in `targets`, in its own folder and in place of any object of that
+ * name. Outcomes are those of a removal of the old name, and `bytes` must be set. A bucket copies
+ * and then removes, so a failure can leave both names, but never neither. */
+status store_rename(store *s, arena *a, store_removal *items, const char *const *targets,
+                    size_t count, error *err);
+
 /* Whether a removed object stays as an old version, and so frees nothing. False if unknown. */
 bool store_keeps_versions(store *s, const char *path);
 

@@ -137,12 +137,22 @@ WRAP(store_free_bytes, int64_t *bytes, store *s, const char *folder, error *err)
     STORE_CALL(store_free_bytes, bytes, s, folder, err);
 }
 
-WRAP(store_remove, store *s, arena *a, store_removal *items, size_t count, error *err) {
-    const fault f = fault_at("store_remove");
-    const status result = UNDER(f, __real_store_remove(s, a, items, count, err));
+static status spoil_outcomes(store_removal *items, size_t count, fault f, status result) {
     for (size_t i = 0; i < count && f != FAULT_NONE; i++) {
         items[i].outcome = FAILED;
         items[i].message = "injected fault";
     }
     return result;
+}
+
+WRAP(store_remove, store *s, arena *a, store_removal *items, size_t count, error *err) {
+    const fault f = fault_at("store_remove");
+    return spoil_outcomes(items, count, f, UNDER(f, __real_store_remove(s, a, items, count, err)));
+}
+
+WRAP(store_rename, store *s, arena *a, store_removal *items, const char *const *targets,
+     size_t count, error *err) {
+    const fault f = fault_at("store_rename");
+    return spoil_outcomes(items, count, f,
+                          UNDER(f, __real_store_rename(s, a, items, targets, count, err)));
 }
