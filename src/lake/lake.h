@@ -64,6 +64,7 @@ typedef struct lake {
     const char *data_path;          /* with a final slash; absolute, if local */
     const char *data_path_as_given; /* before store_resolve, so perhaps with s3a:// */
     bool data_path_is_relative; /* as the catalog records it, so it depends on the working folder */
+    text_list anchored;         /* the relative folders that are known to start here */
     const char *mark; /* eight hex digits in the name of every file that dredge writes here */
     LIST(lake_option) options;
     LIST(lake_table) tables; /* by id */

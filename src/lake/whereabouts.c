@@ -102,10 +102,16 @@ static status anchor(arena *a, lake *l, const char *folder, const char *recorded
                 is_data_path ? ", or give --data-path" : "");
 }
 
+/* Remembers a success, since every task asks. */
 static status anchor_once(lake *l, const char *folder, const char *recorded, error *err) {
+    for (size_t i = 0; i < l->anchored.count; i++)
+        if (text_equal(l->anchored.items[i], folder))
+            return OK;
     arena a = {0};
     const status result = anchor(&a, l, folder, recorded, err);
     arena_free(&a);
+    if (result == OK)
+        LIST_ADD(l->arena, &l->anchored, folder);
     return result;
 }
 
