@@ -55,6 +55,18 @@ const char *holdings_backup_of(const holdings *h, const char *path) {
     return at < h->count && h->items[at].path_hash == hash ? h->items[at].backup_id : NULL;
 }
 
+static status add_backup(coverage *out, arena *a, arena *work, repository *r,
+                         const backup_manifest *backup, error *err) {
+    object_reader *reader;
+    TRY(repository_read_objects(&reader, work, r, backup, err));
+    for (size_t i = 0; i < backup->snapshots.count; i++)
+        LIST_ADD(a, &out->snapshots, backup->snapshots.items[i]);
+    for (backup_object object; object_reader_next(&object, reader);)
+        coverage_add_file(out, a, object.path, object.bytes, object.file_id, object.sha256);
+    coverage_seal(out);
+    return OK;
+}
+
 static status read_coverage(coverage *out, arena *a, arena *work, repository *r, const char *id,
                             error *err) {
     manifest_list backups = {0};
@@ -66,19 +78,37 @@ static status read_coverage(coverage *out, arena *a, arena *work, repository *r,
     if (!backup || backup->damage)
         return fail(err, CORRUPT, "backup %s cannot be read back: %s", id,
                     backup ? backup->damage : "it is not in the repository");
-    for (size_t i = 0; i < backup->snapshots.count; i++)
-        LIST_ADD(a, &out->snapshots, backup->snapshots.items[i]);
-    object_reader *reader;
-    TRY(repository_read_objects(&reader, work, r, backup, err));
-    for (backup_object object; object_reader_next(&object, reader);)
-        coverage_add_file(out, a, object.path, object.bytes);
-    coverage_seal(out);
-    return OK;
+    return add_backup(out, a, work, r, backup, err);
 }
 
 status holdings_read_coverage(coverage *out, arena *a, repository *r, const char *id, error *err) {
     arena work = {0};
     const status result = read_coverage(out, a, &work, r, id, err);
+    arena_free(&work);
+    return result;
+}
+
+static status read_newest(coverage *out, arena *a, arena *work, repository *r, const lake *l,
+                          error *err) {
+    manifest_list backups = {0};
+    TRY(repository_backups(&backups, work, r, err));
+    TRY(repository_check_owner(r, l, &backups, err));
+    const bool has_own = backups_newest_at(&backups, l->data_path) != NULL;
+    for (size_t i = backups.count; i-- > 0;) {
+        const backup_manifest *backup = &backups.items[i];
+        if (backup->damage || backup->objects == 0 ||
+            (has_own && !text_equal(backup->data_path, l->data_path)))
+            continue;
+        const status result = add_backup(out, a, work, r, backup, err);
+        if (result != CORRUPT)
+            return result;
+    }
+    return OK;
+}
+
+status holdings_read_newest(coverage *out, arena *a, repository *r, const lake *l, error *err) {
+    arena work = {0};
+    const status result = read_newest(out, a, &work, r, l, err);
     arena_free(&work);
     return result;
 }

@@ -7,6 +7,8 @@
 
 /* Adds the snapshots and files of one backup, as the repository records them, and seals it. */
 status holdings_read_coverage(coverage *out, arena *a, repository *r, const char *id, error *err);
+/* The same for the lake's newest backup with a sound list, complete or not, if there is one. */
+status holdings_read_newest(coverage *out, arena *a, repository *r, const lake *l, error *err);
 
 typedef struct holding {
     int64_t path_hash;

@@ -157,15 +157,15 @@ status ledger_plan(sql_rows **files, arena *a, ledger *g, lake *l, bool with_orp
     const status filled = fill_tables(g, &work, l, with_orphans, err);
     arena_free(&work);
     TRY(filled);
-    /* Of the rows for one path, that of a data or delete file counts. */
+    /* Of the rows for one path, the newest of a data or delete file counts. */
     TRY(sql_exec(g->db,
                  "DELETE FROM wanted WHERE rowid IN (SELECT rowid FROM wanted QUALIFY row_number()"
-                 " OVER (PARTITION BY path, outside ORDER BY kind, file_id) > 1)",
+                 " OVER (PARTITION BY path, outside ORDER BY kind, file_id DESC) > 1)",
                  SQL_NO_ARGS, err));
     return sql_query(files, a, g->db,
                      "SELECT w.path, w.outside, w.kind, w.file_id, w.bytes, w.unresolved,"
                      " s.bytes, s.modified_us, s.identity,"
-                     " k.bytes, k.modified_us, k.identity, k.sha256 FROM wanted w"
+                     " k.bytes, k.modified_us, k.identity, k.sha256, k.file_id FROM wanted w"
                      " LEFT JOIN listed s ON s.path = CASE WHEN NOT w.outside THEN w.path END"
                      " LEFT JOIN known k ON k.path = w.path AND k.outside = w.outside",
                      SQL_NO_ARGS, err);
@@ -187,7 +187,8 @@ bool ledger_next(ledger_file *out, arena *a, sql_rows *files) {
                          .unresolved = rows_bool(files, 5),
                          .listed = state_at(files, 6),
                          .known = state_at(files, 9),
-                         .known_sha256 = arena_strdup(a, rows_text(files, 12))};
+                         .known_sha256 = arena_strdup(a, rows_text(files, 12)),
+                         .known_file_id = rows_int(files, 13)};
     return true;
 }
 

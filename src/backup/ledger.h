@@ -18,6 +18,7 @@ typedef struct ledger_file {
     file_state listed;    /* by a listing of the data path, if that is in a bucket */
     file_state known;     /* when it was last read */
     const char *known_sha256;
+    int64_t known_file_id;
 } ledger_file;
 
 /* Knows what the newest of the backups with a sound list knew. It ends with the arena. */

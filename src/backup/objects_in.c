@@ -212,9 +212,8 @@ static status record_read(intake *in, taken_file *file, const content *source, e
                            err);
     const bool changed = is_needed(file) && file->entry.known_sha256 &&
                          !text_equal(file->entry.known_sha256, source->sha256);
-    /* A registered file may be replaced under its name. One of the lake's own has been damaged. */
     if (changed && holds_known(in, &file->entry) && file->entry.known.bytes == source->bytes &&
-        file_author_of(path_name(file->path), in->lake->mark) != AUTHOR_UNKNOWN)
+        file_is_same_version(file->path, file->entry.object.file_id, file->entry.known_file_id))
         return record_loss(in, file, "has been altered", err);
     if (changed)
         observer_tell(o, NOTICE_INFO, NULL,

@@ -2,6 +2,7 @@
 #include "cli/failsafe.h"
 
 #include "backup/backup.h"
+#include "backup/copies.h"
 #include "backup/holdings.h"
 #include "backup/setback.h"
 #include "base/clock.h"
@@ -61,6 +62,18 @@ static status back_up(void *context, coverage *out, arena *a, error *err) {
     return holdings_read_coverage(out, a, k->repository, taken.id, err);
 }
 
+static status read_checksums(void *context, coverage *out, arena *a, error *err) {
+    keeper *k = context;
+    TRY(open_repository(k, err));
+    return holdings_read_newest(out, a, k->repository, k->lake, err);
+}
+
+static status verify(void *context, backed_file *files, size_t count, arena *a, error *err) {
+    keeper *k = context;
+    return copies_verify(k->repository, k->lake->store, a, (int)k->settings->threads, k->observer,
+                         files, count, err);
+}
+
 static status prune(void *context, error *err) {
     keeper *k = context;
     if (!k->backed_up)
@@ -78,13 +91,17 @@ const failsafe *command_failsafe(lake *l, const settings *s, console *c, maintai
     if (!s->repo)
         return NULL;
     keeper *k = NEW(l->arena, keeper);
-    *k = (keeper){
-        .calls = {.context = k, .find_setback = find_setback, .back_up = back_up, .prune = prune},
-        .lake = l,
-        .settings = s,
-        .console = c,
-        .report = report,
-        .observer = relay_open(l->arena, c)};
+    *k = (keeper){.calls = {.context = k,
+                            .find_setback = find_setback,
+                            .back_up = back_up,
+                            .read_checksums = read_checksums,
+                            .verify = verify,
+                            .prune = prune},
+                  .lake = l,
+                  .settings = s,
+                  .console = c,
+                  .report = report,
+                  .observer = relay_open(l->arena, c)};
     maintain_report_failsafe(report, s->repo, s->failsafe_us);
     return &k->calls;
 }

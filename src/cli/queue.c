@@ -1,11 +1,14 @@
 /* dredge queue */
 #include "cli/repository.h"
 
+#include "base/units.h"
+#include "lake/marker.h"
+#include "maintain/sweep.h"
 #include "report/queue_report.h"
 #include "report/relay.h"
 
 typedef struct queue_settings {
-    bool orphans, hold, release;
+    bool orphans, hold, release, put_back;
     const char *reason;
 } queue_settings;
 
@@ -13,7 +16,7 @@ static const option_spec queue_options[] = {
     {.name = "orphans",
      .kind = OPT_SWITCH,
      OWN_FIELD(queue_settings, orphans),
-     .help = "Also list the orphans, which the sweep deletes once they are old enough."},
+     .help = "Also list the orphans, which the sweep takes once they are old enough."},
     {.name = "hold",
      .kind = OPT_SWITCH,
      OWN_FIELD(queue_settings, hold),
@@ -26,7 +29,11 @@ static const option_spec queue_options[] = {
     {.name = "release",
      .kind = OPT_SWITCH,
      OWN_FIELD(queue_settings, release),
-     .help = "End the hold."},
+     .help = "End the hold. If the data path's marker names another catalog, take the path over."},
+    {.name = "put-back",
+     .kind = OPT_SWITCH,
+     OWN_FIELD(queue_settings, put_back),
+     .help = "Give the swept orphans that are still queued their names again."},
     {0},
 };
 
@@ -38,9 +45,36 @@ static status check_flags(const queue_settings *own, error *err) {
     return OK;
 }
 
+/* Before the hold ends, or the next run would place it again. */
+static status take_over(lake *l, console *c, error *err) {
+    lake_marker marker;
+    TRY(lake_read_marker(&marker, l->arena, l, err));
+    if (!marker.rival)
+        return OK;
+    if (lake_write_marker(&marker, l, err) != OK)
+        return fail_within(err, "the hold stays, as the data path cannot be taken over");
+    console_result(c, STYLE_WARNING, "Took the data path over.",
+                   " Files that only another catalog knows are now orphans.", "");
+    return OK;
+}
+
+static status put_back(queue_report *q, lake *l, console *c, error *err) {
+    TRY(sweep_put_back(&q->put_back, l, relay_open(l->arena, c), err));
+    console_result(
+        c, STYLE_GOOD,
+        arena_printf(l->arena, "Put back %s.", format_noun(l->arena, q->put_back, "file")),
+        q->put_back ? " If they are another lake's, maintain that one before this, so "
+                      "that its marker protects them."
+                    : "",
+        "");
+    return OK;
+}
+
 static status change_hold(lake *l, const queue_settings *own, console *c, error *err) {
     lake_hold before;
     TRY(lake_read_hold(&before, l->arena, l, err));
+    if (own->release && before.reason)
+        TRY(take_over(l, c, err));
     if (own->hold)
         TRY(lake_place_hold(l, own->reason ? own->reason : "", err));
     else if (before.reason)
@@ -83,13 +117,16 @@ static status review_lake(queue_report *q, arena *lake_memory, settings *s, cons
     const bool changes = own->hold || own->release;
     TRY(check_flags(own, err));
     lake *l;
-    TRY(command_open_lake(&l, lake_memory, s, changes ? LAKE_WRITE : LAKE_READ, err));
+    const lake_mode mode = changes ? LAKE_WRITE : LAKE_READ;
+    TRY(command_open_lake(&l, lake_memory, s, own->put_back ? LAKE_MAINTAIN : mode, err));
     q->lake_label = s->lake_label;
     q->data_path = arena_strdup(s->arena, l->data_path);
     if (changes)
         TRY(change_hold(l, own, c, err));
+    if (own->put_back)
+        TRY(put_back(q, l, c, err));
     TRY(lake_read_hold(&q->hold, s->arena, l, err));
-    if (changes && !s->json && !own->orphans)
+    if ((changes || own->put_back) && !s->json && !own->orphans)
         return OK;
     TRY(review_queue(&q->files, s->arena, l, err));
     if (own->orphans)
@@ -113,12 +150,13 @@ const command queue_command = {
     .name = "queue",
     .options = {{lake_options, queue_options, repo_options, attach_options, engine_options},
                 sizeof(queue_settings)},
-    .summary = "List the files that await deletion, or put deletions on hold",
+    .summary = "List the files that await deletion, hold deletions, or undo a sweep",
     .description = "With a repository, it says which of the files are backed up. A hold binds\n"
                    "both of dredge's engines; DuckLake's own CHECKPOINT does not know of it.\n",
     .closing = "Examples:\n"
                "  dredge queue lake.ducklake --hold --reason 'the import went wrong'\n"
                "  dredge queue lake.ducklake --orphans --repo /backups/lake\n"
-               "  dredge queue lake.ducklake --release\n",
+               "  dredge queue lake.ducklake --release\n"
+               "  dredge queue lake.ducklake --put-back\n",
     .run = run,
 };

@@ -72,7 +72,12 @@ static status check_listing(listed_sizes *sizes, arena *a, arena *work, checker 
     for (size_t i = 0; i < l->tables.count; i++)
         if (may_be_another_lake(orphans[i], orphans[i] + known[i]))
             strangers += orphans[i];
-    if (strangers)
+    other_lake other;
+    TRY(inventory_find_other_lake(&other, all, err));
+    if (other.marker)
+        c->found(c, "shared-data-path", NULL, l->data_path,
+                 arena_printf(work, "%s is the marker of another lake", other.marker));
+    else if (strangers)
         c->found(c, "shared-data-path", NULL, l->data_path,
                  arena_printf(work, "%s files in %s look like those of another lake",
                               format_count(work, strangers), l->data_path));

@@ -1,27 +1,31 @@
-/* Holds files by the hashes of their paths, at 16 bytes each. */
+/* Holds files by the hashes of their paths, at 56 bytes each. */
 #include "lake/coverage.h"
 
 #include "base/crypto.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static int64_t hash_path(const char *path) {
     return (int64_t)crypto_hash64(path, strlen(path));
 }
 
-void coverage_add_file(coverage *c, arena *a, const char *path, int64_t bytes) {
-    LIST_ADD(a, &c->files, (covered_file){hash_path(path), bytes});
+void coverage_add_file(coverage *c, arena *a, const char *path, int64_t bytes, int64_t file_id,
+                       const char *sha256) {
+    covered_file file = {.path_hash = hash_path(path), .bytes = bytes, .file_id = file_id};
+    for (size_t i = 0; i < sizeof file.sha256; i++)
+        file.sha256[i] = (uint8_t)strtoul((char[]){sha256[2 * i], sha256[2 * i + 1], 0}, NULL, 16);
+    LIST_ADD(a, &c->files, file);
 }
 
 void coverage_seal(coverage *c) {
     LIST_SORT(&c->files, compare_int64);
 }
 
-bool coverage_has_file(const coverage *c, const char *path, int64_t bytes) {
+const covered_file *coverage_find_file(const coverage *c, const char *path) {
     const int64_t hash = hash_path(path);
     const size_t at = LIST_LOWER_BOUND(&c->files, &hash, compare_int64);
-    return at < c->files.count && c->files.items[at].path_hash == hash &&
-           (bytes == NONE || c->files.items[at].bytes == bytes);
+    return at < c->files.count && c->files.items[at].path_hash == hash ? &c->files.items[at] : NULL;
 }
 
 bool coverage_has_snapshot(const coverage *c, int64_t id) {

@@ -9,7 +9,8 @@
 #define COVERAGE_LIFE_US DAY_US
 
 typedef struct covered_file {
-    int64_t path_hash, bytes;
+    int64_t path_hash, bytes, file_id;
+    uint8_t sha256[32];
 } covered_file;
 
 typedef struct coverage {
@@ -19,9 +20,18 @@ typedef struct coverage {
 } coverage;
 
 /* Paths are relative to the data path, or full if they lie outside. */
-void coverage_add_file(coverage *c, arena *a, const char *path, int64_t bytes);
+void coverage_add_file(coverage *c, arena *a, const char *path, int64_t bytes, int64_t file_id,
+                       const char *sha256);
 void coverage_seal(coverage *c); /* between adding and asking */
-bool coverage_has_file(const coverage *c, const char *path, int64_t bytes); /* NONE for any size */
+const covered_file *coverage_find_file(const coverage *c, const char *path); /* or NULL */
 bool coverage_has_snapshot(const coverage *c, int64_t id);
+
+/* A file that is to be deleted on the strength of its copy. */
+typedef struct backed_file {
+    const char *path; /* full */
+    int64_t bytes;
+    const char *sha256;    /* in hex */
+    const char *objection; /* why it must stay, or NULL */
+} backed_file;
 
 #endif

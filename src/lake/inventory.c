@@ -2,11 +2,14 @@
 #include "lake/inventory.h"
 
 #include "base/buffer.h"
+#include "base/hash_set.h"
 #include "base/spool.h"
 #include "base/stop.h"
 #include "base/text.h"
+#include "lake/marker.h"
 #include "lake/references.h"
 #include "lake/snapshots.h"
+#include "lake/whereabouts.h"
 
 #include <string.h>
 
@@ -23,6 +26,8 @@ struct inventory {
     place_set named[REFERENCE_KINDS];
     int64_t missing;
     const char *missing_example;
+    text_list markers;    /* with other marks */
+    bool has_other_marks; /* in the names of files */
 };
 
 /* Shortens `bytes` if that much of `name` ends in `suffix`. */
@@ -34,19 +39,48 @@ static bool strip_suffix(const char *name, size_t *bytes, const char *suffix) {
     return true;
 }
 
-file_author file_author_of(const char *name, const char *mark) {
+/* Sets `mark` to the digits in a name that dredge gave, and otherwise to NULL. */
+static bool read_name(const char **mark, const char *name) {
+    *mark = NULL;
     size_t bytes = strlen(name);
+    strip_suffix(name, &bytes, SWEPT_SUFFIX);
     if (!text_starts_with(name, "ducklake-") ||
         !(strip_suffix(name, &bytes, ".parquet") || strip_suffix(name, &bytes, ".puffin")))
-        return AUTHOR_UNKNOWN;
+        return false;
     strip_suffix(name, &bytes, "-delete");
-    if (bytes < MARK_DIGITS)
-        return AUTHOR_DUCKLAKE;
-    bytes -= MARK_DIGITS;
+    bytes -= MARK_DIGITS; /* the prefix alone is longer */
     const char *digits = name + bytes;
-    if (strspn(digits, "0123456789abcdef") != MARK_DIGITS || !strip_suffix(name, &bytes, "-d"))
+    if (strspn(digits, "0123456789abcdef") == MARK_DIGITS && strip_suffix(name, &bytes, "-d"))
+        *mark = digits;
+    return true;
+}
+
+file_author file_author_of(const char *name, const char *mark) {
+    const char *digits;
+    if (!read_name(&digits, name))
+        return AUTHOR_UNKNOWN;
+    if (!digits)
         return AUTHOR_DUCKLAKE;
     return strncmp(digits, mark, MARK_DIGITS) == 0 ? AUTHOR_DREDGE : AUTHOR_OTHER_DREDGE;
+}
+
+bool file_is_same_version(const char *path, int64_t file_id, int64_t other_id) {
+    const char *mark;
+    return file_id == other_id || read_name(&mark, path_name(path));
+}
+
+const char *swept_file_name(arena *a, const char *path) {
+    size_t bytes = strlen(path);
+    const char *mark;
+    const bool swept =
+        strip_suffix(path, &bytes, SWEPT_SUFFIX) && read_name(&mark, path_name(path));
+    return swept ? arena_strndup(a, path, bytes) : NULL;
+}
+
+/* The mark in the name of a marker, or NULL. */
+static const char *mark_of_marker(const char *path) {
+    const char *name = path_name(path);
+    return text_starts_with(name, LAKE_MARKER_PREFIX) ? name + strlen(LAKE_MARKER_PREFIX) : NULL;
 }
 
 /* What is needed only while the inventory is taken. */
@@ -62,6 +96,12 @@ static status note_object(void *context, const store_object *object, error *err)
     stocktaking *work = context;
     TRY(stop_check(err));
     LIST_ADD(&work->arena, &work->listed, (int64_t)object->identity);
+    inventory *s = work->inventory;
+    const char *mark = mark_of_marker(object->path);
+    if (mark && !text_equal(mark, s->lake->mark))
+        LIST_ADD(s->arena, &s->markers, arena_strdup(s->arena, object->path));
+    s->has_other_marks |=
+        file_author_of(path_name(object->path), s->lake->mark) == AUTHOR_OTHER_DREDGE;
     buffer_clear(&work->record);
     buffer_append(&work->record, object, sizeof *object);
     buffer_add(&work->record, object->path);
@@ -150,7 +190,9 @@ static file_class classify(inventory *s, const inventory_file *file) {
     if (place.inside && file->folder &&
         (file->author == AUTHOR_DUCKLAKE || file->author == AUTHOR_DREDGE))
         return FILE_ORPHAN;
-    return goes_with_catalog(s->lake, path_name(place.path)) ? FILE_CATALOG : FILE_FOREIGN;
+    return mark_of_marker(place.path) || goes_with_catalog(s->lake, path_name(place.path))
+               ? FILE_CATALOG
+               : FILE_FOREIGN;
 }
 
 bool inventory_next(inventory_file *out, inventory *s) {
@@ -165,4 +207,28 @@ bool inventory_next(inventory_file *out, inventory *s) {
     out->folder = locator_owner(s->locator, out->object.path);
     out->class = classify(s, out);
     return true;
+}
+
+status inventory_find_other_lake(other_lake *out, inventory *s, error *err) {
+    *out = (other_lake){0};
+    hash_set harmless = {.arena = s->arena}; /* marks */
+    for (size_t i = 0; i < s->markers.count && !out->marker; i++) {
+        const char *path = s->markers.items[i], *catalog = NULL;
+        bool is_harmless = strchr(path + strlen(s->lake->data_path), '/') != NULL;
+        if (!is_harmless)
+            TRY(lake_judge_marker(&is_harmless, &catalog, s->arena, s->lake, path, err));
+        if (is_harmless)
+            hash_set_add(&harmless, hash_text(mark_of_marker(path)));
+        else
+            *out = (other_lake){.marker = path, .catalog = catalog};
+    }
+    TRY(inventory_rewind(s, err));
+    for (inventory_file file; s->has_other_marks && !out->file && inventory_next(&file, s);) {
+        const char *mark;
+        if (file.class == FILE_FOREIGN && file.author == AUTHOR_OTHER_DREDGE &&
+            read_name(&mark, path_name(file.object.path)) &&
+            !hash_set_has(&harmless, hash_text(arena_strndup(&s->row, mark, MARK_DIGITS))))
+            out->file = arena_strdup(s->arena, file.object.path);
+    }
+    return inventory_rewind(s, err);
 }

@@ -6,6 +6,7 @@
 #include "base/hash_set.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "lake/whereabouts.h"
 
 #include <string.h>
 
@@ -81,7 +82,9 @@ static known_folder *find_folder(locator *loc, const char *path) {
 lake_place locator_place(locator *loc, arena *a, const char *path) {
     const known_folder *folder = find_folder(loc, path);
     const char *name = path_name(path);
-    lake_place place = {.path = path, .doubt = arena_strdup(a, folder->doubt)};
+    lake_place place = {.path = path,
+                        .doubt = arena_strdup(a, folder->doubt),
+                        .floats = lake_path_floats(loc->lake, path)};
     if (folder->inside && *name && !path_is_dots(name))
         place.inside = arena_printf(a, "%s%s", folder->inside, name);
     return place;
@@ -89,8 +92,6 @@ lake_place locator_place(locator *loc, arena *a, const char *path) {
 
 lake_place locator_identify(locator *loc, arena *a, const char *path) {
     lake_place place = locator_place(loc, a, path);
-    if (!shares_storage(loc, path))
-        return place;
     error err;
     place.identified =
         store_identify(&place.identity, &place.exists, loc->lake->store, path, &err) == OK;
@@ -184,9 +185,12 @@ static int64_t text_key(const char *text) {
 void place_set_add(place_set *set, arena *a, const lake_place *place) {
     if (place->inside)
         LIST_ADD(a, &set->keys, text_key(place->inside));
-    LIST_ADD(a, &set->keys,
-             place->identified ? (int64_t)place->identity : text_key(path_name(place->path)));
-    set->has_names |= !place->identified;
+    if (place->identified)
+        LIST_ADD(a, &set->keys, (int64_t)place->identity);
+    if (!place->identified || place->floats) {
+        LIST_ADD(a, &set->keys, text_key(path_name(place->path)));
+        set->has_names = true;
+    }
 }
 
 void place_set_seal(place_set *set) {

@@ -13,6 +13,7 @@ typedef struct lake_place {
     const char *path;   /* as it was given */
     const char *inside; /* resolved, relative to the data path; NULL unless known to lie there */
     const char *doubt;  /* why it could not be looked at, or NULL */
+    bool floats;        /* it is relative, so from another folder it would be another file */
     bool identified;    /* whether the next two are known */
     bool exists;        /* as for store_identify */
     uint64_t identity;
@@ -41,7 +42,8 @@ static inline bool may_be_another_lake(int64_t orphans, int64_t files) {
 }
 
 /* A set of files that errs towards containing one, so use it only to spare files. It holds each by
- * identity and by path, and by bare name if it could not be identified. Empty when zeroed. */
+ * identity and by path, and by bare name if it floats or could not be identified. Empty when
+ * zeroed. */
 typedef struct place_set {
     int64_list keys;
     bool has_names;

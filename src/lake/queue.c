@@ -4,13 +4,20 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/text.h"
+#include "lake/inventory.h"
 #include "lake/references.h"
 #include "lake/snapshots.h"
 #include "lake/transaction.h"
+#include "lake/whereabouts.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #define QUEUE "ducklake_files_scheduled_for_deletion"
+/* A stock cleanup needs ids that are unique and not negative, and no file will have one of these.
+ */
+#define FIRST_SWEPT_ID (INT64_C(1) << 62)
 
 typedef struct shared_file {
     int64_t identity; /* first, for compare_int64 */
@@ -146,6 +153,22 @@ static status refresh_census(lake *l, const released_file *files, size_t count, 
     return has_later_import(c, files, count) ? take_census(l, err) : OK;
 }
 
+bool lake_wrote_file(const lake *l, const char *path) {
+    return file_author_of(path_name(path), l->mark) == AUTHOR_DREDGE && !lake_path_floats(l, path);
+}
+
+/* A restored copy has its source's mark, so a file that was added from there has it too. */
+static const char *queue_path_of(const lake *l, const lake_place *place) {
+    if (!place->identified || place->floats)
+        return NULL;
+    if (place->inside || !lake_wrote_file(l, place->path))
+        return place->inside;
+    for (size_t i = 0; i < l->tables.count; i++)
+        if (l->tables.items[i].folder && text_starts_with(place->path, l->tables.items[i].folder))
+            return place->path;
+    return NULL;
+}
+
 status lake_prepare_release(lake *l, arena *a, released_file *files, size_t count, error *err) {
     if (count == 0)
         return OK;
@@ -159,7 +182,7 @@ status lake_prepare_release(lake *l, arena *a, released_file *files, size_t coun
         files[i].identity = place.identity;
         files[i].out_of_reach =
             place.doubt || (place.inside && place_set_has(&l->sharing->census.doubted, &place));
-        files[i].queue_path = place.identified && !files[i].out_of_reach ? place.inside : NULL;
+        files[i].queue_path = files[i].out_of_reach ? NULL : queue_path_of(l, &place);
         files[i].queued = false;
     }
     return OK;
@@ -200,10 +223,10 @@ status lake_queue_released(lake *l, arena *a, released_file *files, size_t count
         sql_bulk_open(a, l->db, QUEUE, "data_file_id, path, path_is_relative, schedule_start");
     for (size_t i = 0; i < count; i++)
         if (files[i].queued)
-            TRY(sql_bulk_add(
-                bulk,
-                SQL_ARGS(sql_int(files[i].id), sql_text(files[i].queue_path), sql_bool(true), now),
-                err));
+            TRY(sql_bulk_add(bulk,
+                             SQL_ARGS(sql_int(files[i].id), sql_text(files[i].queue_path),
+                                      sql_bool(files[i].queue_path != files[i].path), now),
+                             err));
     return sql_bulk_finish(bulk, err);
 }
 
@@ -228,6 +251,39 @@ int64_t lake_projected_bytes(lake *l, int64_t file_id) {
     const size_t at = LIST_LOWER_BOUND(&sharing->projected, &file_id, compare_int64);
     const bool found = at < sharing->projected.count && sharing->projected.items[at].id == file_id;
     return found ? sharing->projected.items[at].bytes : NONE;
+}
+
+static status write_swept(lake *l, arena *a, void *context, error *err) {
+    const text_list *paths = context;
+    int64_t last_id;
+    TRY(sql_query_int(&last_id, l->db, "SELECT max(data_file_id) FROM " QUEUE, SQL_NO_ARGS, err));
+    last_id = MAX(last_id, FIRST_SWEPT_ID - 1);
+    if (last_id > INT64_MAX - (int64_t)paths->count)
+        return fail(err, CORRUPT, "the deletion queue has an id that leaves no room for others");
+    const char *now = sql_quote_text(a, time_format_sql(a, clock_now_us()));
+    buffer marks = {.arena = a}, rows = {.arena = a};
+    sql_value *stored = NEW_ARRAY(a, sql_value, paths->count);
+    for (size_t i = 0; i < paths->count; i++) {
+        stored[i] = sql_text(paths->items[i] + strlen(l->data_path));
+        buffer_printf(&marks, "%s?", i ? "," : "");
+        buffer_printf(&rows, "%s(%" PRId64 ", ?, TRUE, %s)", i ? "," : "", ++last_id, now);
+    }
+    const sql_args args = {stored, paths->count};
+    TRY(sql_exec(l->db, arena_printf(a, "DELETE FROM " QUEUE " WHERE path IN (%s)", marks.data),
+                 args, err));
+    return sql_exec(
+        l->db,
+        arena_printf(a,
+                     "INSERT INTO " QUEUE
+                     " (data_file_id, path, path_is_relative, schedule_start) VALUES %s",
+                     rows.data),
+        args, err);
+}
+
+status lake_queue_swept(lake *l, const text_list *paths, error *err) {
+    const bool read_only = l->delegated && l->mode == LAKE_REHEARSE;
+    text_list all = *paths;
+    return all.count == 0 || read_only ? OK : lake_write(l, write_swept, &all, err);
 }
 
 /* The queue has no key and no index. A position lets a statement go straight to a part of it: the

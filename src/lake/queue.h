@@ -1,5 +1,6 @@
 /* The queue of files that await deletion. A file enters it only when no row names it any more and
- * it lies inside the data path, since a stock cleanup deletes whatever it finds there. */
+ * it lies inside the data path, or dredge wrote it, since a stock cleanup deletes whatever it finds
+ * there. */
 #ifndef DREDGE_LAKE_QUEUE_H
 #define DREDGE_LAKE_QUEUE_H
 
@@ -12,7 +13,7 @@ typedef struct released_file {
     int64_t bytes;
     /* Set by lake_prepare_release. */
     uint64_t identity;
-    const char *queue_path; /* relative to the data path; NULL unless known to lie inside */
+    const char *queue_path; /* relative to the data path, or else `path`; NULL if it must stay */
     bool out_of_reach;      /* it could not be looked at, so only a later run might queue it */
     /* Set by lake_queue_released. */
     bool queued;
@@ -24,6 +25,13 @@ status lake_prepare_release(lake *l, arena *a, released_file *files, size_t coun
 status lake_queue_released(lake *l, arena *a, released_file *files, size_t count, error *err);
 /* After that transaction has committed. */
 void lake_confirm_release(lake *l, const released_file *files, size_t count);
+
+/* Queues the full paths that orphans in the data path are about to get, in place of any entries
+ * that an interrupted sweep left for them. */
+status lake_queue_swept(lake *l, const text_list *paths, error *err);
+
+/* Whether a file outside the data path is this lake's all the same, as dredge wrote it. */
+bool lake_wrote_file(const lake *l, const char *path);
 
 typedef struct queue_entry {
     int64_t file_id;    /* or NONE */

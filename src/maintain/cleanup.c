@@ -9,7 +9,7 @@
 #include "lake/queue.h"
 #include "lake/references.h"
 #include "maintain/sightings.h"
-#include "maintain/tally.h"
+#include "maintain/sweep.h"
 
 #include <string.h>
 
@@ -37,6 +37,8 @@ typedef struct cleanup {
     text_list live_samples;
     spared used, outside;
     int64_t already_gone, unsaved;
+    bool has_swept;         /* entries that are due */
+    const char *other_lake; /* a sign that those may be another lake's files */
 } cleanup;
 
 static status note_entry(cleanup *c, arena *a, const queue_entry *entry, error *err) {
@@ -47,6 +49,7 @@ static status note_entry(cleanup *c, arena *a, const queue_entry *entry, error *
         const lake_place place = locator_identify(c->locator, a, entry->path);
         sightings_want(&c->due, &place);
     }
+    c->has_swept |= entry->queued_us <= c->cutoff_us && swept_file_name(a, entry->path);
     buffer record = {.arena = a};
     buffer_append(&record, entry, sizeof *entry);
     buffer_append(&record, entry->path, strlen(entry->path) + 1);
@@ -148,9 +151,33 @@ static bool is_under_lock(const cleanup *c, const queue_entry *entry, const sigh
     return file.modified_us > clock_now_us() - retention_us;
 }
 
-static bool is_unsaved(const cleanup *c, const lake_place *place, const sighting *seen) {
-    const bool gone = seen ? seen->bytes == NONE : place->identified && !place->exists;
-    return !gone && !guard_lets_file_go(c->step->guard, place->path, NONE);
+static bool is_gone(const cleanup *c, const lake_place *place, const sighting *seen) {
+    if (seen)
+        return seen->bytes == NONE;
+    error ignored;      /* the removal meets it again */
+    if (!place->inside) /* no listing has told */
+        return store_stat(&(store_object){0}, c->step->lake->store, place->path, &ignored) ==
+               NOT_FOUND;
+    return place->identified && !place->exists;
+}
+
+static const char *objection_if_swept(cleanup *c, arena *a, const char *path) {
+    const char *name = swept_file_name(a, path);
+    if (!name)
+        return NULL;
+    const lake_place before = locator_identify(c->locator, a, name);
+    return sweep_objection(a, place_set_has(&c->in_use, &before), c->other_lake);
+}
+
+static void judge_due(cleanup *c, batch *b, const doomed_file *file, const lake_place *place) {
+    const char *objection = objection_if_swept(c, &b->arena, place->path);
+    const bool saved = guard_lets_file_go(c->step->guard, place->path, NONE);
+    if ((saved && !objection) || is_gone(c, place, file->seen))
+        LIST_ADD(&b->arena, &b->doomed, *file);
+    else if (objection)
+        tally_refusal(&c->tally, file->table, place->path, objection);
+    else
+        c->unsaved++;
 }
 
 static void judge(cleanup *c, batch *b, const queue_entry *entry) {
@@ -164,15 +191,14 @@ static void judge(cleanup *c, batch *b, const queue_entry *entry) {
         tally_refusal(&c->tally, table, entry->path, place.doubt);
     else if (!place.doubt && place_set_has(&c->in_use, &place))
         spare(c, b, &c->used, entry, table);
-    else if (!place.doubt && !place.inside)
+    else if (!place.doubt &&
+             (place.floats || !(place.inside || lake_wrote_file(c->step->lake, entry->path))))
         spare(c, b, &c->outside, entry, table);
     else if (entry->queued_us > c->cutoff_us || place_set_has(&c->waiting, &place) ||
              is_under_lock(c, entry, seen))
         c->step->totals.waiting++;
-    else if (is_unsaved(c, &place, seen))
-        c->unsaved++;
     else
-        LIST_ADD(&b->arena, &b->doomed, (doomed_file){*entry, table, seen});
+        judge_due(c, b, &(doomed_file){*entry, table, seen}, &place);
 }
 
 static void settle(cleanup *c, batch *b, const doomed_file *file, const store_removal *removal) {
@@ -211,7 +237,7 @@ static status clean_batch(cleanup *c, batch *b, error *err) {
                                       .measured = b->doomed.items[i].seen != NULL};
     error removal_error;
     const status removed =
-        store_remove(l->store, &b->arena, removals, b->doomed.count, &removal_error);
+        guard_remove(c->step->guard, &b->arena, removals, b->doomed.count, &removal_error);
     for (size_t i = 0; i < b->doomed.count; i++)
         if (removed == OK || removals[i].outcome != FAILED)
             settle(c, b, &b->doomed.items[i], &removals[i]);
@@ -291,6 +317,11 @@ status step_cleanup(step_context *step, error *err) {
     c.entries = spool_open(step->arena);
     c.due.arena = step->arena;
     TRY(read_entries(&c, queue, err));
+    if (c.has_swept) {
+        inventory *listing;
+        TRY(inventory_open(&listing, step->arena, l, err));
+        TRY(sweep_find_other_lake(&c.other_lake, step, listing, err));
+    }
     TRY(read_references(&c, err));
     TRY(look_into_bucket(&c, err));
     if (c.live_files > 0 && c.live_files_found == 0) {
@@ -307,7 +338,7 @@ status step_cleanup(step_context *step, error *err) {
     step->totals.waiting += c.unsaved;
     step_tell_unsaved(step, c.unsaved);
     tell_spared(&c, &c.used, "are still in use");
-    tell_spared(&c, &c.outside, "lie outside the data path");
+    tell_spared(&c, &c.outside, "may lie outside the data path");
     if (c.already_gone > 0)
         observer_tell(&step->observer->base, NOTICE_INFO, NULL,
                       "queued files that were already gone are taken off the queue: %s",

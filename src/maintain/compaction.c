@@ -1,5 +1,6 @@
 /* The three steps that write files. */
 #include "compact/compact.h"
+#include "compact/workshop.h"
 #include "maintain/steps.h"
 
 static void add_totals(step_totals *sum, const compact_totals *totals) {
@@ -21,12 +22,15 @@ static void table_done(void *context, const lake_table *table, const compact_tot
 }
 
 static compact_request request_for(step_context *step) {
+    input_check *check = NEW(step->arena, input_check);
+    *check = (input_check){guard_judge_input, step->guard};
     return (compact_request){.lake = step->lake,
                              .observer = &step->observer->base,
                              .threads = step->settings->threads,
                              .memory_bytes = step->settings->memory_bytes,
                              .deadline_us = step->deadline_us,
                              .policy = &step->settings->policy,
+                             .check = guard_load_checksums(step->guard) ? check : NULL,
                              .table_done = table_done,
                              .context = step};
 }

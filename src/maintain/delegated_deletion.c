@@ -6,7 +6,8 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "maintain/tally.h"
+#include "lake/queue.h"
+#include "maintain/sweep.h"
 
 #include <string.h>
 
@@ -42,7 +43,9 @@ static const lake_table *owner_of(const lake *l, const char *path) {
 static const char *objection_to(const step_context *step, deletion_call call, const char *path) {
     const lake *l = step->lake;
     const lake_table *table = owner_of(l, path);
-    if (!text_starts_with(path, l->data_path) || strstr(path + strlen(l->data_path), "../"))
+    const bool inside =
+        text_starts_with(path, l->data_path) && !strstr(path + strlen(l->data_path), "../");
+    if (!inside && !(call == CALL_CLEANUP && lake_wrote_file(l, path)))
         return "is outside the data path; the native engine leaves such files";
     if (step->settings->policy.tables.count &&
         !(table && policy_covers(&step->settings->policy, table)))
@@ -77,8 +80,34 @@ static status check_crowding(step_context *step, const text_list *paths, error *
     return OK;
 }
 
+/* For the orphans that are about to be swept, and for those that were and are due. */
+static status check_swept(step_context *step, deletion_call call, const text_list *paths,
+                          error *err) {
+    lake *l = step->lake;
+    text_list names = {0};
+    for (size_t i = 0; i < paths->count && call == CALL_CLEANUP; i++) {
+        const char *name = swept_file_name(step->arena, paths->items[i]);
+        if (name)
+            LIST_ADD(step->arena, &names, name);
+    }
+    if ((call == CALL_CLEANUP && names.count == 0) || !lake_storage_is_in_reach(l))
+        return OK;
+    inventory *listing;
+    const char *objection, *used = NULL;
+    TRY(inventory_open(&listing, step->arena, l, err));
+    TRY(sweep_find_other_lake(&objection, step, listing, err));
+    if (call == CALL_CLEANUP) {
+        TRY(delegated_find_used(&used, step->arena, l, &names, err));
+        objection = sweep_objection(step->arena, used != NULL, objection);
+    }
+    return objection ? fail(err, UNSUPPORTED, "nothing was deleted, because %s%s%s",
+                            used ? used : "", used ? " must stay: " : "", objection)
+                     : OK;
+}
+
 static status check_files(step_context *step, deletion_call call, const text_list *paths,
                           error *err) {
+    TRY(check_swept(step, call, paths, err));
     const char *path;
     TRY(delegated_find_used(&path, step->arena, step->lake, paths, err));
     const char *objection =
@@ -128,13 +157,56 @@ static status check_backup(step_context *step, const text_list *paths, error *er
     return OK;
 }
 
+static status check_copies(step_context *step, const text_list *paths, error *err) {
+    const char **objections;
+    TRY(guard_verify(&objections, step->guard, step->arena, paths, err));
+    for (size_t i = 0; i < paths->count; i++)
+        if (objections[i])
+            return fail(err, CORRUPT,
+                        "nothing was deleted, because the extension would also delete %s, and %s",
+                        paths->items[i], objections[i]);
+    return OK;
+}
+
+static status rename_batch(tally *t, arena *a, const char *const *paths, size_t count, error *err) {
+    lake *l = t->step->lake;
+    LIST(store_removal) files = {0};
+    LIST(const lake_table *) tables = {0};
+    for (size_t i = 0; i < count; i++) {
+        store_object found;
+        TRY(stop_check(err));
+        TRY(store_stat(&found, l->store, paths[i], err));
+        LIST_ADD(a, &files,
+                 (store_removal){.path = paths[i], .bytes = found.bytes, .measured = true});
+        LIST_ADD(a, &tables, owner_of(l, paths[i]));
+    }
+    return sweep_files(t, a, files.items, tables.items, count, err);
+}
+
+/* The extension can only delete, so dredge renames what it has listed. */
+static status rename_orphans(step_context *step, const text_list *paths, error *err) {
+    tally t = tally_open(step);
+    status result = OK;
+    for (size_t at = 0; result == OK && at < paths->count; at += t.batch_files) {
+        arena a = {0};
+        result =
+            rename_batch(&t, &a, paths->items + at, MIN(paths->count - at, t.batch_files), err);
+        arena_free(&a);
+    }
+    tally_close(&t);
+    return result;
+}
+
 static status delete_files(step_context *step, deletion_call call, int64_t cutoff_us,
                            const text_list *paths, error *err) {
     lake *l = step->lake;
+    if (call == CALL_ORPHANS && sweep_renames(step) && lake_storage_is_in_reach(l))
+        return rename_orphans(step, paths, err);
     int64_t *sizes = NEW_ARRAY(step->arena, int64_t, paths->count);
     for (size_t i = 0; i < paths->count; i++)
         sizes[i] = size_of(l, paths->items[i]);
     TRY(check_backup(step, paths, err));
+    TRY(check_copies(step, paths, err));
     TRY(stop_check(err));
     TRY(guard_check(step->guard, err));
     text_list deleted;

@@ -3,7 +3,10 @@
 #include "maintain/guard.h"
 
 #include "base/clock.h"
+#include "base/crypto.h"
+#include "base/file.h"
 #include "base/text.h"
+#include "lake/inventory.h"
 
 #include <string.h>
 
@@ -32,6 +35,14 @@ static status bar_for_failure(guard *g, skip_reason reason, const char *cause, e
 
 static status bar_for_backup(guard *g, error *err) {
     return bar_for_failure(g, SKIP_NO_BACKUP, "the failsafe has no complete backup", err);
+}
+
+static status bar_for_review(guard *g, const char *reason, error *err) {
+    if (g->lake->mode != LAKE_REHEARSE && lake_place_hold(g->lake, reason, err) != OK) {
+        error_prefix(err, "%s, and no hold can be placed", reason);
+        return bar_for_failure(g, SKIP_HOLD, "the lake needs a review", err);
+    }
+    return bar_for_hold(g, &(lake_hold){reason, clock_now_us(), NONE}, err);
 }
 
 static status check_hold(guard *g, error *err) {
@@ -67,8 +78,10 @@ status guard_renew(guard *g, error *err) {
     arena_free(&g->memory);
     g->backed_up = (coverage){0};
     g->limited = g->lake->mode != LAKE_REHEARSE;
+    g->has_checksums = false;
     if (g->failsafe->back_up(g->failsafe->context, &g->backed_up, &g->memory, err) != OK)
         return bar_for_backup(g, err);
+    g->has_checksums = g->limited;
     return OK;
 }
 
@@ -79,19 +92,128 @@ status guard_begin(guard *g, error *err) {
     const char *setback;
     if (g->failsafe->find_setback(g->failsafe->context, &setback, &g->memory, err) != OK)
         return bar_for_backup(g, err);
-    if (!setback)
-        return guard_renew(g, err);
-    if (g->lake->mode != LAKE_REHEARSE && lake_place_hold(g->lake, setback, err) != OK) {
-        error_prefix(err, "%s, and no hold can be placed", setback);
-        return bar_for_failure(g, SKIP_HOLD, "the lake needs a review", err);
-    }
-    return bar_for_hold(g, &(lake_hold){setback, clock_now_us(), NONE}, err);
+    return setback ? bar_for_review(g, setback, err) : guard_renew(g, err);
+}
+
+/* The steps report a data path that is not the lake's. A refusal leaves the lake no less safe from
+ * this run, and a locked bucket refuses to update a marker for as long as its lock lasts. */
+static void leave_marker(guard *g) {
+    error err;
+    const status result = g->marker.rival ? OK : lake_write_marker(&g->marker, g->lake, &err);
+    if (result == OK || result == INTERRUPTED)
+        return;
+    g->marker.due = NULL;
+    if (result != NOT_FOUND)
+        observer_tell(&g->observer->base, result == DENIED ? NOTICE_INFO : NOTICE_PROBLEM, NULL,
+                      "the lake's marker, which keeps other lakes from sweeping its files, was not "
+                      "written: %s",
+                      err.message);
+}
+
+status guard_mark(guard *g, bool deletes, error *err) {
+    status result = lake_read_marker(&g->marker, g->lake->arena, g->lake, err);
+    if (result == OK)
+        leave_marker(g);
+    if (result != OK && deletes)
+        result = bar_for_failure(g, SKIP_HOLD, "the lake's marker cannot be read", err);
+    else if (g->marker.rival && deletes && (result = check_hold(g, err)) == OK)
+        result = bar_for_review(g, g->marker.rival, err);
+    return result == OK || result == INTERRUPTED ? result : lake_recover(g->lake, err);
+}
+
+static const covered_file *find_copy(const guard *g, const char *path) {
+    if (text_starts_with(path, g->lake->data_path))
+        path += strlen(g->lake->data_path);
+    return coverage_find_file(&g->backed_up, path);
 }
 
 bool guard_lets_file_go(const guard *g, const char *path, int64_t bytes) {
-    if (text_starts_with(path, g->lake->data_path))
-        path += strlen(g->lake->data_path);
-    return !g->limited || coverage_has_file(&g->backed_up, path, bytes);
+    const covered_file *copy = find_copy(g, path);
+    return !g->limited || (copy && (bytes == NONE || copy->bytes == bytes));
+}
+
+static const char *checksum_of(arena *a, const covered_file *copy) {
+    return hex_encode(a, copy->sha256, sizeof copy->sha256);
+}
+
+status guard_verify(const char ***objections, guard *g, arena *a, const text_list *paths,
+                    error *err) {
+    *objections = NEW_ARRAY(a, const char *, paths->count);
+    LIST(backed_file) files = {0};
+    LIST(size_t) places = {0};
+    for (size_t i = 0; i < paths->count && g->limited; i++) {
+        const covered_file *copy = find_copy(g, paths->items[i]);
+        if (!copy)
+            continue; /* only one that is gone already gets here without */
+        LIST_ADD(a, &files,
+                 (backed_file){paths->items[i], copy->bytes, checksum_of(a, copy), NULL});
+        LIST_ADD(a, &places, i);
+    }
+    if (files.count == 0)
+        return OK;
+    TRY(g->failsafe->verify(g->failsafe->context, files.items, files.count, a, err));
+    for (size_t i = 0; i < files.count; i++)
+        (*objections)[places.items[i]] = files.items[i].objection;
+    return guard_check(g, err); /* the reading may have taken long */
+}
+
+status guard_remove(guard *g, arena *a, store_removal *files, size_t count, error *err) {
+    text_list paths = {0};
+    for (size_t i = 0; i < count; i++) {
+        files[i].outcome = FAILED;
+        LIST_ADD(a, &paths, files[i].path);
+    }
+    const char **objections;
+    TRY(guard_verify(&objections, g, a, &paths, err));
+    LIST(store_removal) doomed = {0};
+    for (size_t i = 0; i < count; i++)
+        if (!objections[i])
+            LIST_ADD(a, &doomed, files[i]);
+    const status result = store_remove(g->lake->store, a, doomed.items, doomed.count, err);
+    for (size_t i = 0, next = 0; i < count; i++) {
+        if (objections[i])
+            files[i] = (store_removal){files[i].path, CORRUPT, objections[i], 0, false};
+        else if (next < doomed.count)
+            files[i] = doomed.items[next++];
+    }
+    return result;
+}
+
+/* A repository that is out of reach stops only deletions, so the inputs of this run stay. */
+bool guard_load_checksums(guard *g) {
+    error err;
+    if (g->failsafe && !g->has_checksums &&
+        g->failsafe->read_checksums(g->failsafe->context, &g->backed_up, &g->memory, &err) != OK &&
+        !g->barred)
+        observer_tell(&g->observer->base, NOTICE_PROBLEM, NULL,
+                      "files are compacted without a check against their backups: %s", err.message);
+    g->has_checksums = true;
+    return g->backed_up.files.count > 0;
+}
+
+static status compare_input(arena *a, const covered_file *copy, const store_file *file,
+                            error *err) {
+    const char *sha256;
+    int64_t bytes;
+    TRY(file_sha256(&sha256, &bytes, a, file->local, err));
+    if (text_equal(sha256, checksum_of(a, copy)))
+        return OK;
+    return fail(err, CORRUPT,
+                "%s has been altered since it was backed up; mend it with `dredge restore --repo "
+                "REPO --to LAKE --missing-objects`",
+                file->path);
+}
+
+status guard_judge_input(void *context, int64_t file_id, const store_file *file, error *err) {
+    const guard *g = context;
+    const covered_file *copy = find_copy(g, file->path);
+    if (!copy || copy->bytes != file->bytes ||
+        !file_is_same_version(file->path, file_id, copy->file_id))
+        return OK;
+    arena a = {0};
+    const status result = compare_input(&a, copy, file, err);
+    arena_free(&a);
+    return result;
 }
 
 bool guard_lets_snapshot_go(const guard *g, int64_t id) {
@@ -103,6 +225,7 @@ bool guard_is_older_than(const guard *g, int64_t time_us) {
 }
 
 status guard_finish(guard *g, error *err) {
+    leave_marker(g);
     if (!g->limited || g->barred == SKIP_HOLD)
         return OK;
     status result = check_hold(g, err);

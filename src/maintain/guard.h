@@ -1,8 +1,9 @@
-/* What stands between a run and its deletions: a hold, and the failsafe. Once either has barred
- * deletions, they stay barred for the run, and the observer has been told why. */
+/* What stands between a run and its deletions: the marker, a hold, and the failsafe. Once one has
+ * barred deletions, they stay barred for the run, and the observer has been told why. */
 #ifndef DREDGE_MAINTAIN_GUARD_H
 #define DREDGE_MAINTAIN_GUARD_H
 
+#include "lake/marker.h"
 #include "maintain/maintain.h"
 
 typedef struct guard {
@@ -12,8 +13,15 @@ typedef struct guard {
     skip_reason barred;
     bool limited; /* only what `backed_up` holds may go */
     coverage backed_up;
+    bool has_checksums; /* `backed_up` has been read, if only from an earlier backup */
+    lake_marker marker;
     arena memory;
 } guard;
+
+/* Before the first change of any run: reads the lake's marker, and leaves it unless it names
+ * another catalog. With `deletes`, that puts the lake on hold. Fails only if the run cannot go on.
+ */
+status guard_mark(guard *g, bool deletes, error *err);
 
 /* Each of these fails if it bars deletions or finds them barred. */
 
@@ -33,7 +41,19 @@ bool guard_lets_snapshot_go(const guard *g, int64_t id);
 /* Whether something that happened at this time may be unknown to the backup. */
 bool guard_is_older_than(const guard *g, int64_t time_us);
 
-/* After the last step: prunes the failsafe's old backups, unless there is a hold. */
+/* Reads the copies of files that may go, and sets an objection, or NULL, for each. */
+status guard_verify(const char ***objections, guard *g, arena *a, const text_list *paths,
+                    error *err);
+/* store_remove, but a file with an objection stays, and is CORRUPT. */
+status guard_remove(guard *g, arena *a, store_removal *files, size_t count, error *err);
+
+/* Before each step that writes files. False if there are no checksums to judge its inputs by. */
+bool guard_load_checksums(guard *g);
+/* For an input_check, with the guard as its context. */
+status guard_judge_input(void *context, int64_t file_id, const store_file *file, error *err);
+
+/* After the last step: leaves the marker in a data path that the run has made, and prunes the
+ * failsafe's old backups, unless there is a hold. */
 status guard_finish(guard *g, error *err);
 void guard_close(guard *g);
 

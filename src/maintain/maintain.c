@@ -79,7 +79,7 @@ static int64_t deadline_of(const maintain_settings *settings, maintain_step whic
 
 static void add_to_result(maintain_result *out, maintain_step which, const step_totals *t) {
     out->written_bytes += t->bytes_out;
-    out->deleted_bytes += which == STEP_EXPIRE ? 0 : t->bytes;
+    out->deleted_bytes += which == STEP_EXPIRE ? 0 : t->bytes - t->swept_bytes;
     out->changed |= t->files_in || t->files_out || t->rows_flushed || t->deletes_flushed ||
                     t->snapshots || t->files;
 }
@@ -135,7 +135,9 @@ static status run_step(maintain_result *out, step_context step, maintain_step wh
 
 static status run_steps(maintain_result *out, step_context step, int64_t started_us, error *err) {
     const maintain_settings *settings = step.settings;
-    if ((settings->steps & deleting_steps) && guard_begin(step.guard, err) != OK)
+    const bool deletes = settings->steps & deleting_steps;
+    TRY(guard_mark(step.guard, deletes, err));
+    if (deletes && !step.guard->barred && guard_begin(step.guard, err) != OK)
         TRY(step.guard->barred ? lake_recover(step.lake, err) : error_code(err));
     for (maintain_step which = 0; which < STEP_COUNT; which++) {
         step.deadline_us = deadline_of(settings, which, started_us);

@@ -27,6 +27,10 @@ typedef struct failsafe {
     status (*find_setback)(void *context, const char **reason, arena *a, error *err);
     /* Fails unless the backup is complete. In a dry run it takes none, and leaves `out` alone. */
     status (*back_up)(void *context, coverage *out, arena *a, error *err);
+    /* What the newest backup holds, for a run that has taken none. */
+    status (*read_checksums)(void *context, coverage *out, arena *a, error *err);
+    /* After a backup: reads the copies of its files, and replaces or objects to the bad ones. */
+    status (*verify)(void *context, backed_file *files, size_t count, arena *a, error *err);
     /* Removes those of its own backups whose time is past. */
     status (*prune)(void *context, error *err);
 } failsafe;
@@ -56,9 +60,10 @@ typedef struct step_totals {
     int64_t rows_flushed, deletes_flushed;            /* flush */
     int64_t rows_dropped;                             /* flush, merge, rewrite */
     int64_t snapshots;                                /* expire */
-    int64_t files, bytes; /* expire: queued. cleanup and orphans: deleted */
-    int64_t waiting;      /* cleanup and orphans: files still inside their window */
-    skip_reason skipped;  /* expire, cleanup and orphans: from the start, or midway */
+    int64_t files, bytes; /* expire: queued. cleanup: deleted. orphans: deleted or swept */
+    int64_t swept_files, swept_bytes; /* orphans: those of them that were renamed and queued */
+    int64_t waiting;                  /* cleanup and orphans: files still inside their window */
+    skip_reason skipped;              /* expire, cleanup and orphans: from the start, or midway */
 } step_totals;
 
 typedef struct maintain_observer maintain_observer;

@@ -1,10 +1,9 @@
-/* The orphans step: deletes old files that a writer of this lake left behind and no row names.
+/* The orphans step: sweeps old files that a writer of this lake left behind and no row names.
  * Whatever might be someone else's is reported and stays. */
 #include "base/clock.h"
 #include "base/stop.h"
 #include "base/units.h"
-#include "lake/inventory.h"
-#include "maintain/tally.h"
+#include "maintain/sweep.h"
 
 typedef struct folder_count {
     const table_folder *folder;
@@ -62,13 +61,10 @@ static void count_file(sweep *s, const inventory_file *file) {
         s->step->totals.waiting++;
 }
 
-/* A second lake with the same data path and table names looks just like many orphans. Returns how
- * many files are due in all. */
-static int64_t judge_folders(sweep *s) {
-    int64_t due = 0;
+/* A second lake with the same data path and table names looks just like many orphans. */
+static void judge_folders(sweep *s) {
     for (size_t i = 0; i < s->step->lake->tables.count; i++) {
         folder_count *count = &s->folders[i];
-        due += count->due;
         count->skipped = !s->step->settings->force_orphans && count->due > 0 &&
                          may_be_another_lake(count->orphans, count->files);
         if (!count->skipped)
@@ -80,7 +76,6 @@ static int64_t judge_folders(sweep *s) {
                       format_count(s->step->arena, count->orphans),
                       format_count(s->step->arena, count->files), table->folder);
     }
-    return due;
 }
 
 static bool is_due(const sweep *s, const inventory_file *file) {
@@ -118,22 +113,23 @@ static status delete_batch(bool *more, sweep *s, arena *a, error *err) {
                                  .measured = true});
         LIST_ADD(a, &tables, folder_table(file.folder));
     }
-    TRY(guard_check(s->step->guard, err));
     const status result =
-        store_remove(s->step->lake->store, a, removals.items, removals.count, err);
-    for (size_t i = 0; i < removals.count; i++) {
-        const store_removal *removal = &removals.items[i];
-        if (removal->outcome == OK)
-            tally_deletion(&s->tally, tables.items[i], removal->path, removal->bytes);
-        else if (removal->outcome != NOT_FOUND && result == OK)
-            tally_refusal(&s->tally, tables.items[i], removal->path, removal->message);
-    }
+        sweep_files(&s->tally, a, removals.items, tables.items, removals.count, err);
     o->progress(o, PROGRESS_FILES, 0, (int64_t)removals.count);
     return result;
 }
 
-static status sweep_files(sweep *s, error *err) {
+static int64_t count_due(const sweep *s) {
+    int64_t due = 0;
+    for (size_t i = 0; i < s->step->lake->tables.count; i++)
+        due += s->folders[i].due;
+    return due;
+}
+
+static status sweep_listing(sweep *s, error *err) {
     observer *o = &s->step->observer->base;
+    const char *other_lake;
+    TRY(sweep_find_other_lake(&other_lake, s->step, s->inventory, err));
     inventory_file file;
     while (inventory_next(&file, s->inventory)) {
         TRY(stop_check(err));
@@ -146,7 +142,13 @@ static status sweep_files(sweep *s, error *err) {
                       format_count(s->step->arena, s->foreign_files),
                       format_size(s->step->arena, s->foreign_bytes), s->foreign_example);
     step_tell_unsaved(s->step, s->unsaved);
-    const int64_t due = judge_folders(s);
+    const int64_t due = count_due(s);
+    if (other_lake) {
+        observer_tell(o, due ? NOTICE_PROBLEM : NOTICE_INFO, NULL, "no orphan is swept, because %s",
+                      other_lake);
+        return OK;
+    }
+    judge_folders(s);
     o->progress(o, PROGRESS_FILES, due, 0);
     status result = inventory_rewind(s->inventory, err);
     for (bool more = due > 0; result == OK && more;) {
@@ -178,7 +180,7 @@ status step_orphans(step_context *step, error *err) {
     }
     s.tally = tally_open(step);
     s.folders = NEW_ARRAY(step->arena, folder_count, step->lake->tables.count);
-    const status result = sweep_files(&s, err);
+    const status result = sweep_listing(&s, err);
     tally_close(&s.tally);
     return result;
 }

@@ -40,6 +40,7 @@ static void report_tables(const tally *t) {
         const named_totals *table = &tables.items[i];
         if (i + 1 < tables.count && compare_names(table, table + 1) == 0) {
             tables.items[i + 1].totals.files += table->totals.files;
+            tables.items[i + 1].totals.swept_files += table->totals.swept_files;
             tables.items[i + 1].totals.bytes += table->totals.bytes;
         } else {
             step->observer->table_done(step->observer, table->name, &table->totals);
@@ -49,6 +50,11 @@ static void report_tables(const tally *t) {
 
 void tally_close(tally *t) {
     report_tables(t);
+    if (t->step->totals.swept_files > 0)
+        observer_tell(&t->step->observer->base, NOTICE_INFO, NULL,
+                      "swept orphans wait in the queue as NAME.swept for %s; until then, `dredge "
+                      "queue LAKE --put-back` restores them",
+                      format_duration(t->step->arena, t->step->settings->cleanup_us));
     if (t->versioned)
         observer_tell(&t->step->observer->base, NOTICE_INFO, NULL,
                       "the bucket keeps old versions, so deleting frees no space; give it a "
@@ -82,6 +88,14 @@ void tally_deletion(tally *t, const lake_table *table, const char *path, int64_t
     const bool kept = store_keeps_versions(t->step->lake->store, path);
     t->versioned |= kept;
     tally_count(t, "deleted", table, path, kept ? 0 : bytes);
+}
+
+void tally_swept(tally *t, const lake_table *table, const char *path, int64_t bytes) {
+    t->step->totals.swept_files++;
+    t->step->totals.swept_bytes += bytes;
+    if (table)
+        t->by_table[table - t->step->lake->tables.items].swept_files++;
+    tally_count(t, "swept", table, path, bytes);
 }
 
 void tally_refusal(tally *t, const lake_table *table, const char *path, const char *reason) {

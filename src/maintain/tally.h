@@ -26,6 +26,8 @@ void tally_count(tally *t, const char *action, const lake_table *table, const ch
                  int64_t bytes);
 /* Counts a file that was deleted, with the bytes that this freed. */
 void tally_deletion(tally *t, const lake_table *table, const char *path, int64_t bytes);
+/* Counts an orphan that was renamed and queued. */
+void tally_swept(tally *t, const lake_table *table, const char *path, int64_t bytes);
 /* A file that should have been deleted and was not. */
 void tally_refusal(tally *t, const lake_table *table, const char *path, const char *reason);
 

@@ -27,6 +27,8 @@ static json_t *with_counts(json_t *object, maintain_step step, const step_totals
         set(object, "snapshots", t->snapshots);
     if (step == STEP_CLEANUP || step == STEP_ORPHANS)
         set(object, "waiting", t->waiting);
+    if (step == STEP_ORPHANS)
+        set(object, "swept", t->swept_files);
     return object;
 }
 

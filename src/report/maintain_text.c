@@ -63,10 +63,12 @@ static const char *describe_step(arena *a, const step_record *step, bool dry_run
         [STEP_MERGE] = {"merged", "would merge"},     [STEP_REWRITE] = {"rewrote", "would rewrite"},
         [STEP_CLEANUP] = {"deleted", "would delete"}, [STEP_ORPHANS] = {"deleted", "would delete"},
     };
+    static const char *const sweeping[2] = {"swept", "would sweep"};
     const char *work = describe_work(a, step->step, &step->totals);
     buffer text = {.arena = a};
     if (*work)
-        buffer_printf(&text, "%s %s", verbs[step->step][dry_run], work);
+        buffer_printf(&text, "%s %s",
+                      (step->totals.swept_files ? sweeping : verbs[step->step])[dry_run], work);
     else if (!step->totals.skipped)
         buffer_add(&text, step->had_problems ? "nothing done" : "nothing to do");
     if (step->totals.skipped)
@@ -160,7 +162,8 @@ static const char *describe_storage(arena *a, const maintain_record *run) {
     for (size_t i = 0; i < run->steps.count; i++) {
         const step_record *step = &run->steps.items[i];
         written_bytes += step->totals.bytes_out;
-        deleted_bytes += step->step == STEP_EXPIRE ? 0 : step->totals.bytes;
+        deleted_bytes +=
+            step->step == STEP_EXPIRE ? 0 : step->totals.bytes - step->totals.swept_bytes;
     }
     const char *written = format_size(a, written_bytes), *deleted = format_size(a, deleted_bytes);
     if (run->dry_run)
@@ -181,7 +184,8 @@ static void print_traffic(console *c, arena *a, const store_traffic *t) {
 static bool removed_anything(const maintain_record *run) {
     bool removed = false;
     for (size_t i = 0; i < run->steps.count; i++)
-        removed |= run->steps.items[i].totals.snapshots || run->steps.items[i].totals.files;
+        removed |= run->steps.items[i].totals.snapshots ||
+                   run->steps.items[i].totals.files > run->steps.items[i].totals.swept_files;
     return removed;
 }
 

@@ -105,6 +105,7 @@ void queue_write_document(console *c, const queue_report *q, const error *failur
     json_stream_put(&json, "lake", json_text(q->lake_label));
     json_stream_put(&json, "hold", hold_json(&q->hold));
     json_stream_put(&json, "repo", json_text(q->repository));
+    json_stream_put(&json, "put_back", json_integer(q->put_back));
     write_list(&json, "files", q, failure ? NULL : q->files);
     write_list(&json, "orphans", q, failure ? NULL : q->orphans);
     json_stream_close(&json, '}');

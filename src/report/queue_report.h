@@ -10,6 +10,7 @@
 typedef struct queue_report {
     const char *lake_label; /* NULL if the lake never opened */
     const char *data_path;
+    int64_t put_back; /* swept files */
     lake_hold hold;
     spool *files, *orphans; /* each rewound, or NULL if it was not listed */
     const char *repository; /* NULL if no backups were consulted */
