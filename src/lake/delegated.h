@@ -43,6 +43,11 @@ typedef struct compaction_limits {
 status delegated_project(compaction_outcome *out, arena *a, lake *l, compaction_call call,
                          const lake_table *table, compaction_limits limits, error *err);
 
+/* The live files of a table that the call may read: id, path, whether that is relative, and size.
+ */
+status delegated_read_inputs(sql_rows **out, arena *a, lake *l, compaction_call call,
+                             const lake_table *table, compaction_limits limits, error *err);
+
 status delegated_expire(lake *l, const int64_t *snapshots, size_t count, error *err);
 /* The files that none of the ascending snapshots `kept` would use. */
 status delegated_project_expiry(int64_t *files, int64_t *bytes, arena *a, lake *l,

@@ -90,6 +90,22 @@ status delegated_project(compaction_outcome *out, arena *a, lake *l, compaction_
                               : project_rewrite(out, a, l, table, limits.rewrite_threshold, err);
 }
 
+status delegated_read_inputs(sql_rows **out, arena *a, lake *l, compaction_call call,
+                             const lake_table *table, compaction_limits limits, error *err) {
+    const int64_t small_bytes = call == CALL_MERGE ? limits.target_file_bytes : 0;
+    return sql_query(
+        out, a, l->db,
+        "WITH deletes AS (FROM ducklake_delete_file"
+        " WHERE table_id = ? AND end_snapshot IS NULL AND ?)"
+        " SELECT delete_file_id, path, path_is_relative, file_size_bytes FROM deletes"
+        " UNION ALL SELECT data_file_id, path, path_is_relative, file_size_bytes"
+        " FROM ducklake_data_file WHERE table_id = ? AND end_snapshot IS NULL"
+        " AND (file_size_bytes < ? OR ? AND data_file_id IN (SELECT data_file_id FROM deletes))",
+        SQL_ARGS(sql_int(table->id), sql_bool(call != CALL_MERGE), sql_int(table->id),
+                 sql_int(small_bytes), sql_bool(call == CALL_REWRITE)),
+        err);
+}
+
 #define EVERY_FILE(columns)                                                                        \
     "(SELECT " columns " FROM ducklake_data_file UNION ALL SELECT " columns                        \
     " FROM ducklake_delete_file)"

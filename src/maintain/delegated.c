@@ -78,6 +78,37 @@ static void add_outcome(step_totals *totals, const compaction_outcome *done) {
     totals->deletes_flushed += done->deletes_flushed;
 }
 
+static status check_input(step_context *step, arena *a, const lake_table *table,
+                          const sql_rows *row, error *err) {
+    TRY(stop_check(err));
+    store_file file = {.path = lake_file_path(a, table, rows_text(row, 1), rows_bool(row, 2)),
+                       .bytes = rows_int(row, 3)};
+    if (!file.path)
+        return OK;
+    TRY(store_fetch(step->lake->store, a, &file, 1, err));
+    return guard_judge_input(step->guard, rows_int(row, 0), &file, err);
+}
+
+/* The extension cannot leave one file out, so an altered one keeps it from the whole table. */
+static status check_inputs(step_context *step, arena *a, compaction_call call,
+                           const lake_table *table, error *err) {
+    compaction_limits limits;
+    compaction_outcome due;
+    TRY(find_limits(&limits, step, table, err));
+    TRY(delegated_project(&due, a, step->lake, call, table, limits, err));
+    if (due.files_in == 0 && due.deletes_flushed == 0)
+        return OK;
+    sql_rows *rows;
+    TRY(delegated_read_inputs(&rows, a, step->lake, call, table, limits, err));
+    status result = OK;
+    while (result == OK && rows_next(rows)) {
+        arena fetched = {0};
+        result = check_input(step, &fetched, table, rows, err);
+        arena_free(&fetched);
+    }
+    return result;
+}
+
 static status compact_table(step_context *step, arena *a, compaction_call call,
                             const lake_table *table, error *err) {
     lake *l = step->lake;
@@ -85,6 +116,9 @@ static status compact_table(step_context *step, arena *a, compaction_call call,
         return fail(
             err, UNSUPPORTED,
             "the extension passes over a table whose option auto_compact is off; turn it on");
+    TRY(lake_require_anchor(l, table, err));
+    if (guard_load_checksums(step->guard))
+        TRY(check_inputs(step, a, call, table, err));
     compaction_outcome done;
     if (is_dry(step)) {
         compaction_limits limits;

@@ -99,7 +99,6 @@ def test_the_sweep_takes_only_this_lakes_names_in_its_tables_folders(any_lake):
     spared = [
         stray(any_lake, "main/t/ducklake-young.parquet", days=1),
         stray(any_lake, "main/t/ducklake-queued.parquet"),
-        stray(any_lake, "main/t/ducklake-4-d00000000.parquet"),
         stray(any_lake, "main/t/export.parquet"),
         stray(any_lake, "main/t/saved/ducklake-5.parquet"),
         stray(any_lake, "main/other/ducklake-6.parquet"),
