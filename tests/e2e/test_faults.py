@@ -111,7 +111,7 @@ def test_the_lake_gives_every_step_work(sqlite_lake):
 @pytest.mark.sampled(4)
 def test_a_fault_at_any_call_costs_nothing(sqlite_lake, tmp_path, part):
     trial = Trial(sqlite_lake, tmp_path / "pristine")
-    assert {fault.call for fault in trial.faults} >= set(faults.WRITING) - {"store_copy"}
+    assert {fault.call for fault in trial.faults} >= set(faults.WRITING) - {"store_rename"}
     for fault in faults.chosen(trial.faults, others=12)[part::PARTS]:
         trial.survive(fault)
 

@@ -18,7 +18,7 @@ from lake import DREDGE, literal, load
 
 FAULTY = f"{DREDGE}-faulty"
 EXHAUSTIVE = bool(os.environ.get("ALL_FAULTS"))
-DECISIVE = ("sql_commit", "store_publish", "store_remove")
+DECISIVE = ("sql_commit", "store_publish", "store_remove", "store_rename")
 WRITING = (*DECISIVE, "sql_exec", "sql_bulk_finish", "store_stage", "store_copy")
 
 
