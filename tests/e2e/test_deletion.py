@@ -84,7 +84,7 @@ def test_only_the_chosen_tables_lose_files(lake):
     enqueue(lake, files[0], files[2])
     lake.run("maintain", "--steps", "cleanup,orphans", "--table", "a")
     assert [path.exists() for path in files] == [False, False, True, True]
-    assert lake.queued() == 1
+    assert lake.queued() == 2, "b's entry, and a's swept orphan"
 
 
 def test_the_sweep_takes_only_this_lakes_names_in_its_tables_folders(any_lake):

@@ -224,3 +224,75 @@ def test_a_catalog_that_carries_on_is_never_put_on_hold(any_lake, repo):
     any_lake.run("maintain", *flags)
     any_lake.build(shapes.append, 1, 200, 2)
     assert any_lake.report("maintain", *flags)["hold"] is None
+
+
+def alter(path):
+    """Flip a bit as a disk would, leaving the size and the time."""
+    data, was = bytearray(path.read_bytes()), path.stat()
+    data[len(data) // 2] ^= 16
+    path.chmod(0o644)
+    path.write_bytes(data)
+    os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_an_altered_file_is_not_merged_and_can_be_mended(lake, repo, engine):
+    lake.build(shapes.two_files)
+    wanted, victim = current(lake), lake.files()[0]
+    flags = ("--repo", repo, "--engine", engine)
+    lake.run("backup", "--repo", repo)
+    alter(victim)
+    for more in (("--dry-run",), ("--steps", "merge"), ()):
+        assert "--missing-objects" in lake.run("maintain", *flags, *more, expect=3).stderr
+    os.utime(victim)  # so that a backup reads it again
+    lake.run("maintain", *flags, expect=3)
+    assert lake.live_files() == 2
+    dredge("restore", "--repo", repo, "--to", lake.address, "--missing-objects")
+    lake.run("maintain", *flags)
+    assert (lake.live_files(), current(lake)) == (1, wanted)
+
+
+def test_an_added_file_counts_as_altered_unless_it_is_added_again(lake, repo, tmp_path):
+    added = tmp_path / "added.parquet"
+    write = f"COPY (SELECT {{}}::INT AS k) TO '{added}'".format
+    add = f"CALL ducklake_add_data_files('lake', 't', '{added}')"
+    lake.sql("CREATE TABLE t (k INT)", write(1), add)
+    lake.run("backup", "--repo", repo)
+    lake.sql(write(2))
+    assert "altered" in lake.run("backup", "--repo", repo, expect=3).stderr
+    lake.sql("DELETE FROM t", add)
+    lake.run("backup", "--repo", repo)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_bad_copy_is_replaced_before_its_original_goes(lake, repo, engine):
+    lake.build(shapes.two_files)
+    lake.run("maintain", "--steps", "merge")
+    plant(lake)
+    originals = digests(lake.data)
+    lake.run("backup", "--repo", repo, "--with-orphans")
+    for copy in repo.glob("objects/*/*"):
+        alter(copy)
+    kept = lake.files()
+    lake.run("maintain", *KEEP_NOTHING, "--repo", repo, "--engine", engine)
+    assert (len(kept), len(lake.files())) == (4, 1)
+    assert originals <= digests(lake.data) | digests(repo)
+
+
+def test_an_original_stays_while_a_locked_bucket_keeps_its_bad_copy(lake, bucket, object_store):
+    (remote, gateway, _), client = bucket, object_store[1]
+    lake.build(shapes.two_files)
+    orphan, repo = plant(lake), remote.data
+    lake.run("backup", "--repo", repo, "--with-orphans", env=remote.env)
+    digest = hashlib.sha256(orphan.read_bytes()).hexdigest()
+    where = {"Bucket": repo.split("/")[2], "Key": f"lake/objects/{digest[:2]}/{digest}"}
+    client.put_object(**where, Body=bytes(orphan.stat().st_size))
+    gateway.fault = lambda method, target: (
+        method == "PUT" and digest in target and (409, "ObjectLockedByBucketPolicy")
+    )
+    flags = ("--steps", "orphans", "--repo", repo)
+    assert "cannot be replaced" in lake.run("maintain", *flags, env=remote.env, expect=3).stderr
+    content = orphan.read_bytes()
+    gateway.fault = None
+    lake.run("maintain", *flags, env=remote.env)
+    assert not orphan.exists() and client.get_object(**where)["Body"].read() == content
