@@ -188,7 +188,7 @@ static status flush_once(compactor *c, error *err) {
             TRY(flush_rows(c, table, head.snapshot, err));
     }
     TRY(compactor_drain(c, err));
-    return any_deletes ? select_files(c, TASK_FLUSH_DELETES, err) : OK;
+    return select_deletes(c, any_deletes, err);
 }
 
 static status plan_flush(compactor *c, error *err) {
