@@ -6,6 +6,7 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "lake/delegated_values.h"
 #include "lake/whereabouts.h"
 
 #include <inttypes.h>
@@ -119,6 +120,13 @@ static status compact_table(step_context *step, arena *a, compaction_call call,
     TRY(lake_require_anchor(l, table, err));
     if (guard_load_checksums(step->guard))
         TRY(check_inputs(step, a, call, table, err));
+    const char *risk;
+    TRY(delegated_check_values(&risk, a, l, call, table, err));
+    if (risk) {
+        observer_tell(&step->observer->base, NOTICE_INFO, table->name,
+                      "left to the native engine, since %s", risk);
+        return OK;
+    }
     compaction_outcome done;
     if (is_dry(step)) {
         compaction_limits limits;
