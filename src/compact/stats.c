@@ -57,6 +57,8 @@ static void read_column(stats_list *out, arena *a, const json_t *all, const colu
         return;
     const int64_t count = stats_number(stats, "num_values"),
                   nulls = stats_number(stats, "null_count");
+    if (!count) /* as for any INTERVAL or TIMETZ, of which DuckDB's writer counts nothing */
+        return;
     const bool counted = nulls != NONE && count >= nulls;
     const char *nan = stats_text(stats, "has_nan");
     LIST_ADD(a, out,
@@ -191,7 +193,7 @@ static void combine_column(stats_list *out, arena *a, const column *c,
     column_stats sum = {.column_id = c->id};
     for (size_t i = 0; i < count; i++) {
         const column_stats *part = find_stats(parts[i], c->id);
-        if (!part)
+        if (!part || (!part->values && !part->nulls))
             return;
         absorb(&sum, c, part);
     }

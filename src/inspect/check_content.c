@@ -40,9 +40,12 @@ static const char *hidden_condition(arena *a, const column *c, const char *value
     const bool is_float = text_starts_with(c->type, "float");
     buffer test = {.arena = a};
     buffer_add(&test, "false");
-    if (stats->nulls == 0)
+    /* DuckDB's writer gives both counts as 0 for INTERVAL and TIMETZ, and its reader finds the
+     * rows. */
+    const bool counted = stats->nulls != 0 || stats->values != 0;
+    if (counted && stats->nulls == 0)
         buffer_printf(&test, " OR %s IS NULL", value);
-    if (stats->values == 0)
+    if (counted && stats->values == 0)
         buffer_printf(&test, " OR %s IS NOT NULL", value);
     if (is_float && stats->contains_nan == 0)
         buffer_printf(&test, " OR isnan(%s)", value);
