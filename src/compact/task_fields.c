@@ -60,7 +60,7 @@ static void wire_columns(wire w, const char *key, const column **root) {
     error ignored;
     wire_require(w, key,
                  !*w.fault && (*root)->id == NONE && column_is(*root, "struct") &&
-                     column_check(*root, true, &ignored) == OK);
+                     column_is_known(*root) && column_check(*root, false, &ignored) == OK);
 }
 
 static void mapping_item(wire w, void *value) {

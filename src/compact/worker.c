@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "compact/task_line.h"
+#include "sql/duckdb_extras.h"
 
 #include <inttypes.h>
 
@@ -61,6 +62,9 @@ static status do_task(task_result *r, workshop *w, error *err) {
     job *j = r->job;
     j->workshop = w;
     TRY(check_data_path(w->store, r->label.data_path, err));
+    if (column_needs_newer_duckdb(j->task.columns))
+        sql_duckdb_prefer_newer();
+    TRY(column_check(j->task.columns, true, err));
     w->observer->progress(w->observer, PROGRESS_BYTES, task_input_bytes(&j->task), 0);
     status result = job_work(j, err);
     if (result == OK && j->state == JOB_IDLE && job_first_fault(j))

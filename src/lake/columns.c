@@ -2,7 +2,7 @@
 #include "lake/columns.h"
 
 #include "base/buffer.h"
-#include "sql/sql.h"
+#include "sql/duckdb_extras.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -98,13 +98,22 @@ bool column_is_known(const column *c) {
     return is_nested(c) || value_type(c);
 }
 
+/* DuckDB 1.5 drops the nanoseconds of both as it reads Parquet. */
+bool column_needs_newer_duckdb(const column *c) {
+    return column_contains(c, "time_ns") || column_contains(c, "timestamptz_ns");
+}
+
 status column_check(const column *c, bool for_parquet, error *err) {
     const bool nested = is_nested(c);
-    if (!nested && !value_type(c) && !for_parquet)
-        return OK;
-    if ((!nested && !value_type(c)) ||
-        (for_parquet && (column_is(c, "time_ns") || column_is(c, "timestamptz_ns"))))
-        return fail(err, UNSUPPORTED, "column %s has the type %s, which dredge cannot write",
+    if (!nested && !value_type(c))
+        return for_parquet
+                   ? fail(err, UNSUPPORTED, "column %s has the type %s, which dredge does not know",
+                          c->name, c->type)
+                   : OK;
+    if (for_parquet && !nested && column_needs_newer_duckdb(c) && !sql_duckdb_is_newer())
+        return fail(err, UNSUPPORTED,
+                    "column %s has the type %s, which needs DuckDB " SQL_DUCKDB_NEWER
+                    "; give --duckdb " SQL_DUCKDB_NEWER,
                     c->name, c->type);
     const size_t wanted = column_is(c, "struct") ? MAX(c->child_count, 1)
                           : column_is(c, "map")  ? 2

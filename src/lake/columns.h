@@ -26,8 +26,10 @@ const column *column_find_nested(const column *parent, int64_t id); /* at any de
 /* The name that DuckDB gives a child: a field's own, or "element", "key" or "value". */
 const char *column_part_name(const column *parent, size_t child);
 
-bool column_is_known(const column *c); /* every type in the tree */
-/* CORRUPT if a nested type lacks its parts. For Parquet, UNSUPPORTED if a type is unknown. */
+bool column_is_known(const column *c);           /* every type in the tree */
+bool column_needs_newer_duckdb(const column *c); /* to pass through Parquet, at any depth */
+/* CORRUPT if a nested type lacks its parts. For Parquet, UNSUPPORTED if a type is unknown, or
+ * beyond the DuckDB in use. */
 status column_check(const column *c, bool for_parquet, error *err);
 /* DuckDB's name for the type of a checked and known column. */
 const char *column_sql_type(arena *a, const column *c);

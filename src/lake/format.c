@@ -42,6 +42,16 @@ status lake_read_format(lake_format *out, lake *l, error *err) {
     return result;
 }
 
+status lake_has_newer_types(bool *found, lake *l, error *err) {
+    int64_t any;
+    TRY(sql_query_int(&any, l->db,
+                      "SELECT 1 FROM ducklake_column"
+                      " WHERE column_type IN ('null', 'time_ns', 'timestamptz_ns') LIMIT 1",
+                      SQL_NO_ARGS, err));
+    *found = any != NONE;
+    return OK;
+}
+
 /* The depth is bounded against a cycle. A schema whose parents are missing goes by what is left. */
 const char *lake_schemas_sql(const lake *l) {
     if (l->format == FORMAT_1_0)

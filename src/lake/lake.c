@@ -10,11 +10,12 @@
 #include "lake/transaction.h"
 #include "lake/transfer.h"
 #include "sql/address.h"
+#include "sql/duckdb_extras.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-static status open_catalog(lake *l, const lake_config *config, error *err) {
+static status open_catalog(lake *l, arena *session, const lake_config *config, error *err) {
     sql_config catalog = {
         .schema = config->metadata_schema,
         .read_only = l->mode == LAKE_READ || l->mode == LAKE_REHEARSE,
@@ -22,7 +23,7 @@ static status open_catalog(lake *l, const lake_config *config, error *err) {
         .temp_folder = scratch_folder(l->scratch),
     };
     TRY(lake_choose_engine(&catalog, l, config, err));
-    TRY((l->mode == LAKE_MAINTAIN ? sql_open_locked : sql_open)(&l->db, l->arena, &catalog, err));
+    TRY((l->mode == LAKE_MAINTAIN ? sql_open_locked : sql_open)(&l->db, session, &catalog, err));
     l->origin = l->db;
     l->metadata_schema = arena_strdup(l->arena, catalog.schema);
     l->catalog_file = sql_is_file(&catalog) ? catalog.target : NULL;
@@ -87,15 +88,35 @@ static status find_mark(lake *l, arena *work, error *err) {
     return OK;
 }
 
+/* A lake that needs one of DuckDB's extensions stays with the release that has them. A catalog file
+ * holds the older library in use, so it is opened again. */
+static status choose_duckdb(lake *l, arena *session, const lake_config *config, error *err) {
+    const bool in_duckdb = sql_dialect_of(l->db) == SQL_DUCKDB;
+    if (l->encrypted || l->delegated || (in_duckdb && !l->catalog_file))
+        return OK;
+    bool wanted;
+    TRY(lake_has_newer_types(&wanted, l, err));
+    if (wanted)
+        sql_duckdb_prefer_newer();
+    if (!wanted || !in_duckdb || sql_duckdb_is_newer())
+        return OK;
+    arena_free(session);
+    return open_catalog(l, session, config, err);
+}
+
 static status open_parts(lake *l, arena *work, const lake_config *config, error *err) {
     TRY(scratch_open(&l->scratch, l->arena, err));
     l->store = store_open(l->arena, &(store_config){.scratch = l->scratch,
                                                     .storage = config->storage,
                                                     .rehearsal = l->mode == LAKE_REHEARSE});
     const bool is_copy = l->db != NULL; /* which no other engine could take over */
-    TRY(is_copy ? lake_read_format(&l->format, l, err) : open_catalog(l, config, err));
+    arena *session = NEW(l->arena, arena);
+    arena_adopt(l->arena, session);
+    TRY(is_copy ? lake_read_format(&l->format, l, err) : open_catalog(l, session, config, err));
     TRY(load_options(l, work, err));
     l->encrypted = text_equal(lake_get_option(l, NULL, "encrypted"), "true");
+    if (!is_copy)
+        TRY(choose_duckdb(l, session, config, err));
     TRY(find_data_path(l, config->data_path, is_copy, err));
     TRY(find_mark(l, work, err));
     if (l->mode == LAKE_REHEARSE && !l->delegated)
@@ -160,10 +181,12 @@ status lake_load_tables(lake *l, error *err) {
     sql_rows *rows;
     const status result = sql_query(
         &rows, &work, l->db,
-        "SELECT t.table_id, t.schema_id, t.table_name, t.path, t.path_is_relative, t.end_snapshot,"
-        " s.schema_name, s.path, s.path_is_relative"
-        " FROM ducklake_table t LEFT JOIN ducklake_schema s ON s.schema_id = t.schema_id"
-        " ORDER BY t.table_id, t.end_snapshot IS NULL DESC, t.begin_snapshot DESC",
+        arena_printf(&work,
+                     "SELECT t.table_id, t.schema_id, t.table_name, t.path, t.path_is_relative,"
+                     " t.end_snapshot, s.full_name, s.path, s.path_is_relative"
+                     " FROM ducklake_table t LEFT JOIN %s s ON s.schema_id = t.schema_id"
+                     " ORDER BY t.table_id, t.end_snapshot IS NULL DESC, t.begin_snapshot DESC",
+                     lake_schemas_sql(l)),
         SQL_NO_ARGS, err);
     if (result == OK) {
         l->tables.items = NULL; /* those read before stay valid */

@@ -20,7 +20,6 @@ static void keep_as_stored(moved_column *c) {
         set_form(c, FORM_TEXT);
 }
 
-/* The copy does without the types that only DuckDB 2.0 has, so that either release opens it. */
 static void choose_type(moved_column *moved, arena *a, const column *c) {
     moved->name = c->name;
     if (!column_is_known(c)) {
@@ -28,8 +27,6 @@ static void choose_type(moved_column *moved, arena *a, const column *c) {
     } else if (column_contains(c, "variant")) {
         if (text_equal(moved->type, "BLOB") || text_equal(moved->type, "VARCHAR"))
             set_form(moved, column_is(c, "variant") ? FORM_VARIANT : FORM_BYTES);
-    } else if (column_contains(c, "null") || column_contains(c, "timestamptz_ns")) {
-        set_form(moved, FORM_TEXT);
     } else {
         moved->type = column_sql_type(a, c);
     }

@@ -13,6 +13,10 @@ bool sql_duckdb_is_release(const char *text);
 /* Sets the release for the databases that this process opens from now on. With NULL, it is the one
  * last used, at first the older, unless a file needs the newer. */
 void sql_duckdb_choose(const char *release);
+/* Unless a release was chosen, asks for the newer one from the next moment at which no database is
+ * open. Choosing again ends that. */
+void sql_duckdb_prefer_newer(void);
+bool sql_duckdb_is_newer(void); /* whether a database that is opened now gets the newer release */
 /* The oldest release that opens a file. This process must not have it open: it would lose its lock.
  */
 const char *sql_duckdb_release_of_file(const char *path);

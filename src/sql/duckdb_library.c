@@ -23,6 +23,7 @@ static library newer = {.release = SQL_DUCKDB_NEWER, .file = "libduckdb-" SQL_DU
 static struct {
     pthread_mutex_t mutex;
     library *chosen, *in_use; /* each may be NULL */
+    bool prefers_newer;
     int64_t open_databases;
 } process = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
@@ -72,7 +73,30 @@ bool sql_duckdb_is_release(const char *text) {
 void sql_duckdb_choose(const char *release) {
     pthread_mutex_lock(&process.mutex);
     process.chosen = library_of(release);
+    process.prefers_newer = false;
     pthread_mutex_unlock(&process.mutex);
+}
+
+void sql_duckdb_prefer_newer(void) {
+    pthread_mutex_lock(&process.mutex);
+    process.prefers_newer = true;
+    pthread_mutex_unlock(&process.mutex);
+}
+
+/* The one for a database that either can open. */
+static library *usual_library(void) {
+    if (process.chosen)
+        return process.chosen;
+    if (process.prefers_newer && process.open_databases == 0)
+        return &newer;
+    return process.in_use ? process.in_use : &older;
+}
+
+bool sql_duckdb_is_newer(void) {
+    pthread_mutex_lock(&process.mutex);
+    const bool is_newer = usual_library() == &newer;
+    pthread_mutex_unlock(&process.mutex);
+    return is_newer;
 }
 
 status sql_duckdb_version(const char **out, const char *release, error *err) {
@@ -139,11 +163,7 @@ static status acquire(bool only_newer, bool prefers_newer, error *err) {
         return fail(err, INVALID,
                     "the catalog is in the storage format of DuckDB 2.0, which 1.5 cannot open; "
                     "leave out --duckdb 1.5, or `duckdb` in the project file");
-    library *wanted = only_newer ? &newer : process.chosen;
-    if (!wanted && prefers_newer)
-        wanted = &newer;
-    if (!wanted)
-        wanted = process.in_use ? process.in_use : &older;
+    library *wanted = only_newer || (prefers_newer && !process.chosen) ? &newer : usual_library();
     if (wanted != process.in_use) {
         if (process.open_databases > 0)
             return fail(err, UNSUPPORTED,
