@@ -215,6 +215,8 @@ static bool may_cast(const task *t, const char *stored, const column *target) {
 
 /* Readers of later snapshots cast the text itself, to the type of their time. */
 static bool may_fill(const task *t, const column *target, const char *text, bool is_default) {
+    if (column_contains(target, "time_ns")) /* DuckDB 1.5 fails on it in a file, even if NULL */
+        return false;
     bool exact = !text || literal_is_exact(target->type, text);
     for (size_t i = 0; i < t->revisions.count; i++) {
         const column_revision *r = &t->revisions.items[i];

@@ -11,12 +11,31 @@
 #include <stdlib.h>
 #include <string.h>
 
+static column with_times_as_text(arena *a, const column *c) {
+    column copy = *c;
+    copy.type = column_is(c, "time_ns") ? "varchar" : c->type;
+    copy.children = NEW_ARRAY(a, column, c->child_count);
+    for (size_t i = 0; i < c->child_count; i++)
+        copy.children[i] = with_times_as_text(a, &c->children[i]);
+    return copy;
+}
+
+/* DuckDB 1.5, which reads lakes of format 1.0, fails on Parquet's own times of nanoseconds. It
+ * writes them as text itself, and every release casts that back exactly. */
+static const char *staged_value(const staging *s, size_t at) {
+    const column *c = &s->columns->children[at];
+    if (s->format != FORMAT_1_0 || !column_contains(c, "time_ns"))
+        return arena_printf(s->arena, "r.c%zu", at);
+    const column as_text = with_times_as_text(s->arena, c);
+    return arena_printf(s->arena, "CAST(r.c%zu AS %s)", at, column_sql_type(s->arena, &as_text));
+}
+
 static status write_rows(stored_file *file, const staging *s, const char *condition, error *err) {
     arena *a = s->arena;
     const column *columns = s->columns;
     buffer query = {.arena = a};
     for (size_t i = 0; i < columns->child_count; i++)
-        buffer_printf(&query, "%sr.c%zu AS %s, ", i ? "" : "SELECT ", i,
+        buffer_printf(&query, "%s%s AS %s, ", i ? "" : "SELECT ", staged_value(s, i),
                       sql_quote_name(a, columns->children[i].name));
     buffer_printf(&query,
                   "r.row_id AS %s, r.begin_snapshot AS %s FROM dredge_rows r WHERE %s"
@@ -38,25 +57,8 @@ static bool may_change_in_parquet(const column *c) {
            column_contains(c, "variant");
 }
 
-/* DuckDB 1.5, which reads lakes of format 1.0, drops the nanoseconds of a time in Parquet. */
-static status remove_nanosecond_times(int64_t *removed, const staging *s, error *err) {
-    for (size_t i = 0; i < s->columns->child_count && s->format == FORMAT_1_0; i++) {
-        if (!column_contains(&s->columns->children[i], "time_ns"))
-            continue;
-        TRY(sql_exec(s->duckdb,
-                     arena_printf(s->arena,
-                                  "DELETE FROM dredge_rows"
-                                  " WHERE regexp_matches(c%zu::VARCHAR, ':[0-9]{2}[.][0-9]{7}')",
-                                  i),
-                     SQL_NO_ARGS, err));
-        *removed += sql_changed_rows(s->duckdb);
-    }
-    return OK;
-}
-
 status staging_remove_inexact(int64_t *removed, const staging *s, error *err) {
     *removed = 0;
-    TRY(remove_nanosecond_times(removed, s, err));
     arena *a = s->arena;
     const column *columns = s->columns;
     buffer differs = {.arena = a};
@@ -86,7 +88,7 @@ status staging_remove_inexact(int64_t *removed, const staging *s, error *err) {
                                  columns->child_count + 1, differs.data);
     }
     TRY(sql_exec(s->duckdb, statement, SQL_NO_ARGS, err));
-    *removed += sql_changed_rows(s->duckdb);
+    *removed = sql_changed_rows(s->duckdb);
     return OK;
 }
 

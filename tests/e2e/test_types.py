@@ -117,11 +117,20 @@ def test_geometries_merge_and_keep_their_bounding_box(any_lake):
     assert any_lake.sql(f"SELECT {box} FROM meta.ducklake_file_column_stats") == [([29, -2],)]
 
 
-def test_a_table_with_nanosecond_times_is_skipped(lake):
+def test_nanosecond_times_stay_readable_by_duckdb_1_5(lake):
     lake.sql(
-        "CREATE TABLE t AS SELECT '00:00:00.000000001'::TIME_NS AS clock",
-        "CREATE TABLE u AS SELECT 1 AS k",
+        "CREATE TABLE t AS FROM range(20) r(k)",
+        "INSERT INTO t FROM range(20, 40)",
+        "ALTER TABLE t ADD clock TIME_NS",
+        "INSERT INTO t VALUES (40, '00:00:00.000000001'), (41, '01:02:03.000004'), (42, NULL)",
+        "ALTER TABLE t ADD clocks TIME_NS[]",
+        "INSERT INTO t VALUES (43, '23:59:59.999999999', ['00:00:00.000000002', NULL])",
     )
-    done = lake.run("maintain", *KEEP_HISTORY, expect=3)
-    assert "column clock has the type time_ns" in done.stdout + done.stderr
-    assert (lake.inlined_rows(), lake.live_files()) == (1, 1)
+    values = "SELECT rowid, k, clock::VARCHAR, clocks::VARCHAR FROM t ORDER BY 1"
+    before = lake.sql(values)
+    lake.run("maintain", *KEEP_NOTHING)
+    assert lake.sql(values) == before
+    assert lake.value("SELECT k FROM t WHERE clock = '00:00:00.000000001'") == 40
+    assert lake.inlined_rows() == 0
+    assert lake.live_files() < 4
+    lake.run("check", "--deep")
