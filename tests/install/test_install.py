@@ -1,6 +1,6 @@
 """dredge as users get it: by `make install` from a clone, from the .deb and from the tarball.
 
-The clone is built once, and is gone, with its libduckdb, before any test runs.
+The clone is built once, and is gone, with its DuckDB libraries, before any test runs.
 """
 
 import os
@@ -13,6 +13,7 @@ import lake as lake_module
 import oracle
 import pytest
 import shapes
+from duckdb2 import as_duckdb_2_writes_it
 from lake import KEEP_HISTORY, Lake, dredge
 
 ROOT = Path(__file__).parents[2]
@@ -70,8 +71,7 @@ def test_it_maintains_a_lake_through_a_link_with_its_own_duckdb(prefix, lake, mo
         "$ORIGIN/../lib/dredge"
     ]
     assert b"/checkout/" not in program.read_bytes()
-    loaded = re.search(r"libduckdb\S* => (.*) \(", run("ldd", program))[1]
-    assert Path(loaded).resolve().parent == prefix / "lib/dredge"
+    assert files_under(prefix / "lib/dredge") == {"libduckdb-1.5.so", "libduckdb-2.0.so"}
 
     link = lake.file.with_name("link")
     link.symlink_to(program)
@@ -80,6 +80,16 @@ def test_it_maintains_a_lake_through_a_link_with_its_own_duckdb(prefix, lake, mo
     with oracle.unchanged(lake):
         lake.run("maintain", *KEEP_HISTORY, env={"HOME": str(link.parent)})  # so, no extensions
     assert len(lake.files()) == 1
+
+
+def test_it_compacts_a_lake_of_duckdb_2_with_no_flags(prefix, lake, monkeypatch):
+    monkeypatch.setattr(lake_module, "DREDGE", str(prefix / "bin/dredge"))
+    lake.build(shapes.stream, 3)
+    with oracle.unchanged(lake), as_duckdb_2_writes_it(lake):
+        done = lake.run("maintain", env={"HOME": str(lake.file.parent), "LD_DEBUG": "libs"})
+    (loaded,) = re.findall(r"calling init: (.*libduckdb.*)", done.stderr)
+    assert Path(loaded).resolve() == prefix / "lib/dredge/libduckdb-2.0.so"
+    assert lake.live_files() == 1
 
 
 def test_it_brings_its_manuals_completions_and_licences(prefix):
