@@ -1,6 +1,7 @@
 /* dredge commit */
-#include "cli/command.h"
+#include "cli/repository.h"
 
+#include "backup/holdings.h"
 #include "base/clock.h"
 #include "base/spool.h"
 #include "base/stop.h"
@@ -188,6 +189,23 @@ static status open_when_free(lake **out, arena *a, settings *s, console *c, int6
     }
 }
 
+/* NULL without checksums. A repository that is out of reach must not cost the results. */
+static const input_check *check_against_backup(arena *a, const settings *s, lake *l, observer *o) {
+    if (!s->repo || ((const commit_settings *)s->own)->sizes_only)
+        return NULL;
+    coverage *backed_up = NEW(a, coverage);
+    backed_up->lake = l;
+    repository *r;
+    error err;
+    if (command_open_repository(&r, a, s, true, &err) != OK ||
+        holdings_read_newest(backed_up, a, r, l, &err) != OK)
+        observer_tell(o, NOTICE_PROBLEM, NULL,
+                      "the inputs are not checked against their backups: %s", err.message);
+    input_check *check = NEW(a, input_check);
+    *check = (input_check){coverage_judge_file, backed_up};
+    return backed_up->files.count ? check : NULL;
+}
+
 static status commit_results(commit_report *report, arena *a, settings *s, error *err) {
     const commit_settings *own = s->own;
     line_reader *results;
@@ -198,13 +216,15 @@ static status commit_results(commit_report *report, arena *a, settings *s, error
     if (l->delegated || l->managed)
         return fail(err, UNSUPPORTED, "only DuckDB reaches the files of %s; use `dredge maintain`",
                     l->label);
-    const intake_request request = {.lake = l,
-                                    .observer = relay_open(a, report->console),
-                                    .threads = (int)s->threads,
-                                    .memory_bytes = s->memory_bytes,
-                                    .checks = {most_age_us(own, l), own->sizes_only},
-                                    .judged = note_result,
-                                    .context = report};
+    observer *o = relay_open(a, report->console);
+    const intake_request request = {
+        .lake = l,
+        .observer = o,
+        .threads = (int)s->threads,
+        .memory_bytes = s->memory_bytes,
+        .checks = {most_age_us(own, l), own->sizes_only, check_against_backup(a, s, l, o)},
+        .judged = note_result,
+        .context = report};
     return intake_run(&request, results, err);
 }
 
@@ -256,7 +276,7 @@ static status run(settings *s, console *c, bool refused, error *err) {
 
 const command commit_command = {
     .name = "commit",
-    .options = {{lake_options, commit_options, machine_options, attach_options},
+    .options = {{lake_options, commit_options, repo_options, machine_options, attach_options},
                 sizeof(commit_settings)},
     .summary = "Check the results of `dredge work`, and commit them",
     .description = "A repeated result counts once, and newer deletes are kept. A result that is\n"

@@ -234,7 +234,30 @@ static status vet_file(store *s, const file_checks *checks, const stored_file *f
     return result;
 }
 
+static status judge_input(store *s, const input_check *check, const stored_file *f, error *err) {
+    arena a = {0};
+    store_file file = {.path = f->path, .bytes = f->bytes};
+    status result = store_fetch(s, &a, &file, 1, err);
+    if (result == OK)
+        result = check->judge(check->context, f->id, &file, err);
+    arena_free(&a);
+    return result;
+}
+
+static status judge_inputs(const file_list *inputs, store *s, const input_check *check,
+                           error *err) {
+    for (size_t i = 0; i < inputs->count; i++) {
+        const data_file *f = &inputs->items[i];
+        TRY(judge_input(s, check, &f->file, err));
+        for (size_t k = 0; k < f->delete_files.count; k++)
+            TRY(judge_input(s, check, &f->delete_files.items[k], err));
+    }
+    return OK;
+}
+
 status vet_files(const task_result *r, store *s, const file_checks *checks, error *err) {
+    if (checks->inputs && !checks->sizes_only)
+        TRY(judge_inputs(&r->job->change.inputs, s, checks->inputs, err));
     for (size_t i = 0; i < r->hashes.count; i++) {
         const new_file *out = &r->job->change.outputs.items[i];
         TRY(vet_file(s, checks, &out->data, r->hashes.items[i].data, out, err));

@@ -21,7 +21,8 @@ status vet_task(const job *j, const catalog_view *view, table_layout *layout, la
 
 typedef struct file_checks {
     int64_t most_age_us;
-    bool sizes_only; /* otherwise each file is read, for its hash and footer */
+    bool sizes_only;           /* otherwise each file is read, for its hash and footer */
+    const input_check *inputs; /* or NULL; unless `sizes_only`, the inputs are then read too */
 } file_checks;
 
 /* Whether each output is stored as it was written. Thread-safe. */

@@ -2,6 +2,9 @@
 #include "lake/coverage.h"
 
 #include "base/crypto.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "lake/inventory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,10 +25,30 @@ void coverage_seal(coverage *c) {
     LIST_SORT(&c->files, compare_int64);
 }
 
-const covered_file *coverage_find_file(const coverage *c, const char *path) {
-    const int64_t hash = hash_path(path);
+const covered_file *coverage_find_file(const coverage *c, const char *full_path) {
+    const char *root = c->lake->data_path;
+    const int64_t hash =
+        hash_path(full_path + (text_starts_with(full_path, root) ? strlen(root) : 0));
     const size_t at = LIST_LOWER_BOUND(&c->files, &hash, compare_int64);
     return at < c->files.count && c->files.items[at].path_hash == hash ? &c->files.items[at] : NULL;
+}
+
+status coverage_judge_file(void *context, int64_t file_id, const store_file *file, error *err) {
+    const covered_file *copy = coverage_find_file(context, file->path);
+    if (!copy || copy->bytes != file->bytes ||
+        !file_is_same_version(file->path, file_id, copy->file_id))
+        return OK;
+    arena a = {0};
+    const char *sha256;
+    int64_t bytes;
+    status result = file_sha256(&sha256, &bytes, &a, file->local, err);
+    if (result == OK && !text_equal(sha256, hex_encode(&a, copy->sha256, sizeof copy->sha256)))
+        result = fail(err, CORRUPT,
+                      "%s has been altered since it was backed up; mend it with `dredge restore "
+                      "--repo REPO --to LAKE --missing-objects`",
+                      file->path);
+    arena_free(&a);
+    return result;
 }
 
 bool coverage_has_snapshot(const coverage *c, int64_t id) {

@@ -1,4 +1,4 @@
-/* The snapshots and files of a lake that one backup holds. It starts zeroed. */
+/* The snapshots and files of a lake that one backup holds. It starts zeroed but for `lake`. */
 #ifndef DREDGE_LAKE_COVERAGE_H
 #define DREDGE_LAKE_COVERAGE_H
 
@@ -14,6 +14,7 @@ typedef struct covered_file {
 } covered_file;
 
 typedef struct coverage {
+    const lake *lake;   /* whose data path shortens the paths that are asked for */
     int64_t started_us; /* the backup has seen all that was there by then */
     snapshot_set snapshots;
     LIST(covered_file) files;
@@ -23,7 +24,10 @@ typedef struct coverage {
 void coverage_add_file(coverage *c, arena *a, const char *path, int64_t bytes, int64_t file_id,
                        const char *sha256);
 void coverage_seal(coverage *c); /* between adding and asking */
-const covered_file *coverage_find_file(const coverage *c, const char *path); /* or NULL */
+const covered_file *coverage_find_file(const coverage *c, const char *full_path); /* or NULL */
+/* An input_check on a coverage: CORRUPT if the fetched file differs from its backup. Thread-safe.
+ */
+status coverage_judge_file(void *context, int64_t file_id, const store_file *file, error *err);
 bool coverage_has_snapshot(const coverage *c, int64_t id);
 
 /* A file that is to be deleted on the strength of its copy. */

@@ -80,10 +80,14 @@ static status compose(const char **text, arena *a, lake *l, const catalog_identi
     return OK;
 }
 
-/* Whether the marker came here with a copy of the files, whose original is still in its place. */
+/* Whether the marker came here with a copy of the files, whose original is still in its place.
+ * A table outside the data path was not copied, so both catalogs would share it. */
 static bool was_copied(arena *a, lake *l, const marker_file *found, const char *path) {
     if (!store_is_local(path) || !store_is_local(found->data_path))
         return false;
+    for (size_t i = 0; i < l->tables.count; i++)
+        if (l->tables.items[i].folder && !text_starts_with(l->tables.items[i].folder, l->data_path))
+            return false;
     const char *original = arena_printf(a, "%s%s", found->data_path, path_name(path));
     store_object here, there;
     error ignored; /* it is then not shown to be a copy */

@@ -23,7 +23,7 @@ static void table_done(void *context, const lake_table *table, const compact_tot
 
 static compact_request request_for(step_context *step) {
     input_check *check = NEW(step->arena, input_check);
-    *check = (input_check){guard_judge_input, step->guard};
+    *check = (input_check){coverage_judge_file, &step->guard->backed_up};
     return (compact_request){.lake = step->lake,
                              .observer = &step->observer->base,
                              .threads = step->settings->threads,

@@ -87,7 +87,7 @@ static status check_input(step_context *step, arena *a, const lake_table *table,
     if (!file.path)
         return OK;
     TRY(store_fetch(step->lake->store, a, &file, 1, err));
-    return guard_judge_input(step->guard, rows_int(row, 0), &file, err);
+    return coverage_judge_file(&step->guard->backed_up, rows_int(row, 0), &file, err);
 }
 
 /* The extension cannot leave one file out, so an altered one keeps it from the whole table. */

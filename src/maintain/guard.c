@@ -4,11 +4,6 @@
 
 #include "base/clock.h"
 #include "base/crypto.h"
-#include "base/file.h"
-#include "base/text.h"
-#include "lake/inventory.h"
-
-#include <string.h>
 
 #define SKIPPED "expire, cleanup and orphans are skipped"
 
@@ -76,7 +71,7 @@ status guard_start_step(guard *g, error *err) {
 status guard_renew(guard *g, error *err) {
     TRY(g->barred ? refuse(err) : check_hold(g, err));
     arena_free(&g->memory);
-    g->backed_up = (coverage){0};
+    g->backed_up = (coverage){.lake = g->lake};
     g->limited = g->lake->mode != LAKE_REHEARSE;
     g->has_checksums = false;
     if (g->failsafe->back_up(g->failsafe->context, &g->backed_up, &g->memory, err) != OK)
@@ -121,19 +116,9 @@ status guard_mark(guard *g, bool deletes, error *err) {
     return result == OK || result == INTERRUPTED ? result : lake_recover(g->lake, err);
 }
 
-static const covered_file *find_copy(const guard *g, const char *path) {
-    if (text_starts_with(path, g->lake->data_path))
-        path += strlen(g->lake->data_path);
-    return coverage_find_file(&g->backed_up, path);
-}
-
 bool guard_lets_file_go(const guard *g, const char *path, int64_t bytes) {
-    const covered_file *copy = find_copy(g, path);
+    const covered_file *copy = coverage_find_file(&g->backed_up, path);
     return !g->limited || (copy && (bytes == NONE || copy->bytes == bytes));
-}
-
-static const char *checksum_of(arena *a, const covered_file *copy) {
-    return hex_encode(a, copy->sha256, sizeof copy->sha256);
 }
 
 status guard_verify(const char ***objections, guard *g, arena *a, const text_list *paths,
@@ -142,11 +127,12 @@ status guard_verify(const char ***objections, guard *g, arena *a, const text_lis
     LIST(backed_file) files = {0};
     LIST(size_t) places = {0};
     for (size_t i = 0; i < paths->count && g->limited; i++) {
-        const covered_file *copy = find_copy(g, paths->items[i]);
+        const covered_file *copy = coverage_find_file(&g->backed_up, paths->items[i]);
         if (!copy)
             continue; /* only one that is gone already gets here without */
         LIST_ADD(a, &files,
-                 (backed_file){paths->items[i], copy->bytes, checksum_of(a, copy), NULL});
+                 (backed_file){paths->items[i], copy->bytes,
+                               hex_encode(a, copy->sha256, sizeof copy->sha256), NULL});
         LIST_ADD(a, &places, i);
     }
     if (files.count == 0)
@@ -189,31 +175,6 @@ bool guard_load_checksums(guard *g) {
                       "files are compacted without a check against their backups: %s", err.message);
     g->has_checksums = true;
     return g->backed_up.files.count > 0;
-}
-
-static status compare_input(arena *a, const covered_file *copy, const store_file *file,
-                            error *err) {
-    const char *sha256;
-    int64_t bytes;
-    TRY(file_sha256(&sha256, &bytes, a, file->local, err));
-    if (text_equal(sha256, checksum_of(a, copy)))
-        return OK;
-    return fail(err, CORRUPT,
-                "%s has been altered since it was backed up; mend it with `dredge restore --repo "
-                "REPO --to LAKE --missing-objects`",
-                file->path);
-}
-
-status guard_judge_input(void *context, int64_t file_id, const store_file *file, error *err) {
-    const guard *g = context;
-    const covered_file *copy = find_copy(g, file->path);
-    if (!copy || copy->bytes != file->bytes ||
-        !file_is_same_version(file->path, file_id, copy->file_id))
-        return OK;
-    arena a = {0};
-    const status result = compare_input(&a, copy, file, err);
-    arena_free(&a);
-    return result;
 }
 
 bool guard_lets_snapshot_go(const guard *g, int64_t id) {

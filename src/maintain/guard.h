@@ -47,10 +47,8 @@ status guard_verify(const char ***objections, guard *g, arena *a, const text_lis
 /* store_remove, but a file with an objection stays, and is CORRUPT. */
 status guard_remove(guard *g, arena *a, store_removal *files, size_t count, error *err);
 
-/* Before each step that writes files. False if there are no checksums to judge its inputs by. */
+/* Before each step that writes files. False if `backed_up` has no checksums for its inputs. */
 bool guard_load_checksums(guard *g);
-/* For an input_check, with the guard as its context. */
-status guard_judge_input(void *context, int64_t file_id, const store_file *file, error *err);
 
 /* After the last step: leaves the marker in a data path that the run has made, and prunes the
  * failsafe's old backups, unless there is a hold. */

@@ -151,7 +151,7 @@ status maintain_run(maintain_result *out, lake *l, const maintain_settings *sett
                     maintain_observer *o, error *err) {
     *out = (maintain_result){0};
     const int64_t started_us = clock_steady_us();
-    guard g = {.lake = l, .failsafe = settings->failsafe, .observer = o};
+    guard g = {.lake = l, .failsafe = settings->failsafe, .observer = o, .backed_up.lake = l};
     const step_context step = {.lake = l, .settings = settings, .observer = o, .guard = &g};
     TRY(policy_check(&settings->policy, l, err));
     TRY(lake_count(&out->before, l, err));

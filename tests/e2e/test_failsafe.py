@@ -3,12 +3,13 @@
 import hashlib
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 import shapes
 from faults import Pristine, one_of_each, possible_faults, run_pausing, run_with
-from lake import KEEP_NOTHING, Lake, dredge, step
+from lake import DREDGE, KEEP_NOTHING, Lake, dredge, step
 from oracle import content, current
 from repository import manifests
 
@@ -105,6 +106,7 @@ def test_without_a_complete_backup_nothing_is_deleted(lake, repo):
     plant(lake)
     flags = (*KEEP_NOTHING, "--repo", repo)
     repo.write_text("a file in the folder's place")
+    lake.run("maintain", "--steps", "flush")  # which leaves the marker
     before = lake.state()
     report = lake.report("maintain", *flags, expect=3)
     assert [entry["skipped"] for entry in report["steps"]] == [
@@ -296,3 +298,15 @@ def test_an_original_stays_while_a_locked_bucket_keeps_its_bad_copy(lake, bucket
     gateway.fault = None
     lake.run("maintain", *flags, env=remote.env)
     assert not orphan.exists() and client.get_object(**where)["Body"].read() == content
+
+
+def test_a_workers_result_from_an_altered_file_is_refused(lake, repo, tmp_path):
+    lake.build(shapes.two_files)
+    lake.run("backup", "--repo", repo)
+    victim = lake.files()[0]
+    victim.write_bytes(victim.read_bytes().replace(b"DuckDB version", b"DuckDB Version"))
+    tasks, results = lake.run("plan").stdout, tmp_path / "results"
+    results.write_bytes(subprocess.check_output([DREDGE, "work"], input=tasks.encode()))
+    assert "--missing-objects" in lake.run("commit", results, "--repo", repo, expect=3).stderr
+    dredge("restore", "--repo", repo, "--to", lake.address, "--missing-objects")
+    assert lake.live_files() == 2

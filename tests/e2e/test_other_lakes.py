@@ -273,10 +273,16 @@ def test_a_file_that_a_relative_path_could_name_is_kept(sqlite_lake, tmp_path):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_what_dredge_wrote_outside_the_data_path_is_freed(sqlite_lake, tmp_path, engine):
     lake, away = sqlite_lake, tmp_path / "away"
-    lake.sql("CREATE TABLE t (k BIGINT)")
-    lake.tamper(f"UPDATE meta.ducklake_table SET path = '{away}/', path_is_relative = false")
+    lake.sql("CREATE TABLE near AS FROM range(50)", "CREATE TABLE t (k BIGINT)")
+    lake.tamper(
+        f"UPDATE meta.ducklake_table SET path = '{away}/', path_is_relative = false"
+        " WHERE table_name = 't'"
+    )
     fill(lake, 2)
     lake.run("maintain")
+    twin = Lake(f"{lake.catalog}2", str(shutil.copytree(lake.data, tmp_path / "twin")))
+    shutil.copy(lake.file, twin.file)
+    assert twin.report("maintain", "--data-path", twin.data, expect=3)["hold"]
     (merged,) = away.glob("*-d????????.parquet")
     lake.sql("DROP TABLE t")
     lake.run("maintain", "--steps", "expire", *KEEP_NOTHING)
