@@ -203,7 +203,7 @@ static void star_base64(char *run, size_t run_bytes, const mask *m, int levels) 
         star_all(content, bytes, m, levels);
         if (memcmp(before, content, bytes) != 0) {
             const char *encoded = base64_encode(a, content, bytes);
-            memcpy(run + shift, encoded, MIN(length, strlen(encoded)));
+            memcpy(run + shift, encoded, strnlen(encoded, length));
         }
     }
 }
