@@ -19,8 +19,35 @@ status quack_call_int(int64_t *out, sql *client, const char *statement, error *e
 status quack_stream(sql *client, const char *query, sql_rows *rows, error *err);
 /* A query for the client that has the server run `query`. */
 const char *quack_forward(arena *a, const char *query);
-/* Adds a statement that fails the call with CONFLICT, or with LOCKED, unless `condition` holds. */
-void quack_add_check(buffer *statements, const char *condition, status otherwise);
+/* Each adds a statement that fails the call unless `condition` holds: with CONFLICT, or LOCKED. */
+void quack_add_check(buffer *statements, const char *condition, int number);
+void quack_add_lock_check(buffer *statements, const char *condition);
+int64_t quack_failed_check(const error *err); /* its number, or NONE */
+
+/* quack_answers.c */
+
+typedef struct quack_answer {
+    int number; /* of its check, and of the session's variable that holds its digest */
+    const char *query;
+    arena *memory;
+    sql_rows *rows;     /* NULL if the server must be asked */
+    bool is_used;       /* by this attempt */
+    bool changes;       /* it has failed a check, and is not kept any more */
+    bool was_overtaken; /* by a writer, while it was asked after the held writes */
+} quack_answer;
+
+typedef struct quack_answers {
+    arena memory;
+    LIST(quack_answer) list;
+    bool met_conflict;
+} quack_answers;
+
+/* One that this attempt has not used yet, or a new one. Valid until the next call. */
+quack_answer *quack_find_answer(quack_answers *all, const char *query);
+status quack_copy_answer(sql_rows *to, const quack_answer *answer, error *err);
+void quack_note_conflict(quack_answers *all, const error *err);
+/* Forgets them all unless the attempt met a conflict. */
+void quack_end_attempt(quack_answers *all);
 
 /* quack_text.c: a call takes no bound values, so statements are read and completed here. */
 

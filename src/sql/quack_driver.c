@@ -6,12 +6,14 @@
  * raises an error if a digest differs, and then writes. A read transaction copies the lake's tables
  * to temporary ones of the same names, in one call, and reads those. */
 #include "base/crypto.h"
+#include "base/scratch_arena.h"
 #include "base/text.h"
 #include "sql/duckdb_extras.h"
 #include "sql/quack.h"
 
 #include <string.h>
 
+#define DIGEST "dredge_digest_%d"
 #define IN_SCHEMA "database_name = current_database() AND schema_name = current_schema()"
 #define IN_VIEW                                                                                    \
     "CASE WHEN getvariable('dredge_copied') THEN database_name = 'temp' ELSE " IN_SCHEMA " END"
@@ -22,14 +24,13 @@ enum {
 
 typedef struct transaction {
     arena memory;
-    bool writes;
+    bool writes, reads, has_late_checks;
     buffer checks;     /* of queries that no earlier write affects; they run first */
-    buffer held;       /* the writes */
     buffer steps;      /* the writes, with the other checks between them */
-    const char *last;  /* the newest write, which is in neither until something follows it */
-    text_list written; /* the tables of `held` */
+    const char *last;  /* the newest write, which is not in `steps` until something follows it */
+    text_list written; /* the tables that `steps` write */
     buffer cleanup;    /* undoes what the transaction has put in the session */
-    int queries, staged_tables;
+    int staged_tables;
 } transaction;
 
 typedef struct quack_session {
@@ -38,6 +39,7 @@ typedef struct quack_session {
     bool has_locks;
     quack_lease *lease;
     transaction open;
+    quack_answers answers;
 } quack_session;
 
 /* Only a commit can be in doubt. */
@@ -50,13 +52,14 @@ static status settled(status result, error *err) {
 static void start_transaction(quack_session *s, bool writes) {
     transaction *t = &s->open;
     t->writes = writes;
-    t->checks.arena = t->held.arena = t->steps.arena = t->cleanup.arena = &t->memory;
+    t->checks.arena = t->steps.arena = t->cleanup.arena = &t->memory;
 }
 
 static void end_transaction(quack_session *s) {
     error ignored; /* the session is gone then, and its tables with it */
     if (s->open.cleanup.bytes)
         (void)quack_call(&s->client, s->open.cleanup.data, NULL, &ignored);
+    quack_end_attempt(&s->answers);
     arena_free(&s->open.memory);
     s->open = (transaction){0};
 }
@@ -64,7 +67,6 @@ static void end_transaction(quack_session *s) {
 /* `statement` may be NULL, and must last as long as the transaction. */
 static void hold_back(transaction *t, const char *statement) {
     if (t->last) {
-        buffer_printf(&t->held, "%s;", t->last);
         buffer_printf(&t->steps, "%s;", t->last);
         LIST_ADD(&t->memory, &t->written, quack_written_table(&t->memory, t->last));
     }
@@ -78,24 +80,55 @@ static bool may_see_writes(const transaction *t, const char *query) {
     return false;
 }
 
-/* Where the query depends on held writes, they are made for it and rolled back. */
+/* A call that may hold checks. */
+static status call_checked(quack_session *s, const char *statements, sql_rows *rows, error *err) {
+    const status result = quack_call(&s->client, statements, rows, err);
+    if (result == CONFLICT)
+        quack_note_conflict(&s->answers, err);
+    return result;
+}
+
+/* For a query that may depend on held writes, they are made and rolled back. That meets conflicts
+ * as a commit does. After one, the query is asked without them, until its check shows a need. */
+static status ask(quack_session *s, quack_answer *answer, const char *digest, bool late,
+                  error *err) {
+    const transaction *t = &s->open;
+    SCRATCH(a);
+    const bool replays = late && (answer->changes || !answer->was_overtaken);
+    sql_rows *rows = rows_open(answer->memory);
+    const status result = call_checked(
+        s,
+        arena_printf(a, "BEGIN; %s %s SET VARIABLE " DIGEST " = %s; %s; ROLLBACK",
+                     replays ? buffer_text(&t->checks) : "", replays ? buffer_text(&t->steps) : "",
+                     answer->number, digest, answer->query),
+        rows, err);
+    if (result == FAILED && late && !replays) { /* it may name a table that they create */
+        answer->changes = true;
+        return ask(s, answer, digest, late, err);
+    }
+    answer->was_overtaken |= result == CONFLICT;
+    answer->rows = result == OK ? rows : NULL;
+    return result;
+}
+
 static status query_checked(quack_session *s, const char *query, sql_rows *rows, error *err) {
     transaction *t = &s->open;
     arena *a = &t->memory;
     const bool late = may_see_writes(t, query);
-    const char *variable = arena_printf(a, "dredge_digest_%d", t->queries++);
+    quack_answer *answer = quack_find_answer(&s->answers, query);
     const char *digest =
         arena_printf(a,
                      "(SELECT concat(count(*), ':', sum(hash(CAST(dredge_row AS VARCHAR))))"
                      " FROM (%s) dredge_row)",
                      query);
-    TRY(quack_call(&s->client,
-                   arena_printf(a, "BEGIN; %s SET VARIABLE %s = %s; %s; ROLLBACK",
-                                late ? buffer_text(&t->held) : "", variable, digest, query),
-                   rows, err));
+    if (!answer->rows)
+        TRY(ask(s, answer, digest, late, err));
+    answer->is_used = t->reads = true;
+    t->has_late_checks |= late;
     quack_add_check(late ? &t->steps : &t->checks,
-                    arena_printf(a, "%s = getvariable('%s')", digest, variable), CONFLICT);
-    return OK;
+                    arena_printf(a, "%s = getvariable('" DIGEST "')", digest, answer->number),
+                    answer->number);
+    return rows ? quack_copy_answer(rows, answer, err) : OK;
 }
 
 static status count_changes(sql *db, error *err) {
@@ -113,16 +146,15 @@ static status count_changes(sql *db, error *err) {
 
 static bool is_outdated(sql *db) {
     quack_session *s = db->connection;
-    if (!s || !s->open.writes || !s->open.queries)
+    if (!s || !s->open.writes || !s->open.reads)
         return false;
     transaction *t = &s->open;
-    const bool has_late_checks = t->steps.bytes > t->held.bytes;
     error why;
     return db->transaction_failure == CONFLICT ||
-           quack_call(&s->client,
-                      arena_printf(&t->memory, "BEGIN; %s %s ROLLBACK", buffer_text(&t->checks),
-                                   has_late_checks ? buffer_text(&t->steps) : ""),
-                      NULL, &why) == CONFLICT;
+           call_checked(s,
+                        arena_printf(&t->memory, "BEGIN; %s %s ROLLBACK", buffer_text(&t->checks),
+                                     t->has_late_checks ? buffer_text(&t->steps) : ""),
+                        NULL, &why) == CONFLICT;
 }
 
 static status refuse_write(error *err) {
@@ -159,14 +191,14 @@ static status run(sql *db, const char *statement, sql_args args, sql_rows *rows,
 static status commit_writes(quack_session *s, error *err) {
     transaction *t = &s->open;
     hold_back(t, NULL);
-    if (!t->held.bytes && !t->queries)
+    if (!t->steps.bytes && !t->reads)
         return OK;
     buffer call = {.arena = &t->memory};
     buffer_printf(&call, "BEGIN; %s", buffer_text(&t->checks));
     if (s->has_locks)
         quack_add_turn(&call, s->id, s->lease);
     buffer_printf(&call, "%s COMMIT", buffer_text(&t->steps));
-    return quack_call(&s->client, call.data, NULL, err);
+    return call_checked(s, call.data, NULL, err);
 }
 
 static status commit(sql *db, error *err) {
@@ -193,7 +225,7 @@ static status copy_tables(quack_session *s, error *err) {
         buffer_printf(&t->cleanup, "DROP TABLE IF EXISTS temp.main.%s;", name);
     }
     buffer_add(&call, "COMMIT; SET VARIABLE dredge_copied = true");
-    return quack_call(&s->client, call.data, NULL, err);
+    return call_checked(s, call.data, NULL, err);
 }
 
 static status begin(sql *db, sql_access access, error *err) {
@@ -297,6 +329,7 @@ static void close_session(sql *db) {
     if (!s)
         return;
     end_transaction(s);
+    quack_end_attempt(&s->answers);
     quack_lease_release(s->lease, &s->client);
     quack_disconnect(&s->client);
     db->connection = NULL;
@@ -313,6 +346,7 @@ static status lock(sql *db, error *err) {
 static status recover(sql *db, error *err) {
     quack_session *s = db->connection;
     const char *old = s->id;
+    quack_end_attempt(&s->answers); /* their digests end with the session */
     quack_disconnect(&s->client);
     s->id = crypto_uuid(&db->memory);
     TRY(settled(quack_connect(&s->client, &db->config, err), err));

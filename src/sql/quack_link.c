@@ -3,10 +3,11 @@
 #include "sql/duckdb_session.h"
 #include "sql/quack.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* The protocol has no error codes, so dredge's own checks raise these texts. */
-#define OUTDATED "another writer changed what the transaction had read"
+#define OUTDATED "another writer changed what the transaction had read in query "
 #define LOCK_LOST "another dredge took over the lake when the lease of this run ran out"
 
 static const char *forward(arena *a, const char *verb, const char *statements) {
@@ -18,10 +19,19 @@ const char *quack_forward(arena *a, const char *query) {
     return forward(a, "FROM", query);
 }
 
-void quack_add_check(buffer *statements, const char *condition, status otherwise) {
-    buffer_printf(statements,
-                  "SET VARIABLE dredge_check = (SELECT CASE WHEN %s THEN 1 ELSE error('%s') END);",
-                  condition, otherwise == LOCKED ? LOCK_LOST : OUTDATED);
+#define CHECK "SET VARIABLE dredge_check = (SELECT CASE WHEN %s THEN 1 ELSE error('"
+
+void quack_add_check(buffer *statements, const char *condition, int number) {
+    buffer_printf(statements, CHECK OUTDATED "%d') END);", condition, number);
+}
+
+void quack_add_lock_check(buffer *statements, const char *condition) {
+    buffer_printf(statements, CHECK LOCK_LOST "') END);", condition);
+}
+
+int64_t quack_failed_check(const error *err) {
+    const char *found = strstr(err->message, OUTDATED);
+    return found ? strtoll(found + strlen(OUTDATED), NULL, 10) : NONE;
 }
 
 /* The server's errors all arrive as one kind, with the text that DuckDB gave them. */

@@ -189,9 +189,9 @@ void quack_lease_release(quack_lease *lease, sql *client) {
 void quack_add_turn(buffer *statements, const char *session, const quack_lease *lease) {
     arena *a = statements->arena;
     if (lease)
-        quack_add_check(
+        quack_add_lock_check(
             statements,
-            arena_printf(a, "EXISTS (FROM " QUACK_LOCK_TABLE " WHERE %s)", lease->is_ours), LOCKED);
+            arena_printf(a, "EXISTS (FROM " QUACK_LOCK_TABLE " WHERE %s)", lease->is_ours));
     buffer_printf(statements,
                   "UPDATE " QUACK_LOCK_TABLE " SET commits = CASE WHEN holder = '%s'"
                   " THEN error('the session was given up') ELSE commits + 1 END"
