@@ -41,17 +41,19 @@ static status check_history(const char **reason, arena *a, lake *l, const lake_t
     return OK;
 }
 
-/* An added file may hold, or have in its path, times without a zone. */
+/* The path of an added file may give a time without a zone. */
 static status check_added(const char **reason, lake *l, const lake_table *table, error *err) {
     int64_t columns;
     TRY(sql_query_int(&columns, l->db,
-                      "SELECT count(*) FROM ducklake_column WHERE table_id = ?"
-                      " AND end_snapshot IS NULL AND column_type IN ('timestamptz', 'timetz')"
-                      " AND EXISTS (SELECT 1 FROM ducklake_data_file WHERE table_id = ?"
-                      "  AND end_snapshot IS NULL AND mapping_id IS NOT NULL)",
+                      "SELECT count(*) FROM ducklake_column c JOIN ducklake_name_mapping n"
+                      " ON n.target_field_id = c.column_id AND CAST(n.is_partition AS BOOLEAN)"
+                      " WHERE c.table_id = ? AND c.end_snapshot IS NULL AND c.column_type IN"
+                      " ('timestamptz', 'timetz', 'interval', 'int128', 'uint128')"
+                      " AND n.mapping_id IN (SELECT mapping_id FROM ducklake_data_file"
+                      "  WHERE table_id = ? AND end_snapshot IS NULL)",
                       SQL_ARGS(sql_int(table->id), sql_int(table->id)), err));
     if (columns)
-        *reason = "the extension might tie the times in its added files to one time zone";
+        *reason = "the extension might write the hive values of its added files inexactly";
     return OK;
 }
 

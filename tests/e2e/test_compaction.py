@@ -154,9 +154,9 @@ def test_a_file_with_bad_pages_is_named(lake):
     lake.build(shapes.stream, 6)
     victim = lake.files()[3]
     victim.write_bytes(b"PAR1" + b"\xff" * 200 + victim.read_bytes()[204:])
-    before = lake.files()
     assert victim.name in lake.run("maintain", *KEEP_NOTHING, expect=3).stderr
-    assert lake.files() == before
+    assert victim in lake.files()
+    assert lake.live_files() == 2
 
 
 def test_a_write_that_fails_leaves_nothing_behind(served_lake):
