@@ -136,13 +136,14 @@ def test_rows_of_changes_outlive_their_snapshots_by_a_day(any_lake):
 
 def test_nothing_to_expire_creates_no_table(lake):
     lake.build(shapes.two_files)
-    before = lake.state()
+    before = lake.state()[0], lake.files()
     lake.run("maintain", "--steps", "expire,cleanup,orphans")
-    assert lake.state() == before
+    assert (lake.state()[0], lake.files()) == before
 
 
 def test_tables_of_a_newer_dredge_stop_expiry(lake):
     lake.build(shapes.two_files)
+    lake.run("maintain", "--steps", "flush")  # which leaves the marker
     lake.tamper("CREATE TABLE meta.dredge_format AS SELECT 99 AS version")
     before = lake.state()
     done = lake.run("maintain", *EXPIRE, *KEEP_NOTHING, expect=(1, 3))
