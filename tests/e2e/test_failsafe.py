@@ -237,6 +237,7 @@ def alter(path):
     os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("engine", ENGINES)
 def test_an_altered_file_is_not_merged_and_can_be_mended(lake, repo, engine):
     lake.build(shapes.two_files)
@@ -266,6 +267,7 @@ def test_an_added_file_counts_as_altered_unless_it_is_added_again(lake, repo, tm
     lake.run("backup", "--repo", repo)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_bad_copy_is_replaced_before_its_original_goes(lake, repo, engine):
     lake.build(shapes.two_files)

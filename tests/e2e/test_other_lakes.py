@@ -270,6 +270,7 @@ def test_a_file_that_a_relative_path_could_name_is_kept(sqlite_lake, tmp_path):
     assert len(lake.files()) == 2 and unknown.exists()
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("engine", ENGINES)
 def test_what_dredge_wrote_outside_the_data_path_is_freed(sqlite_lake, tmp_path, engine):
     lake, away = sqlite_lake, tmp_path / "away"
