@@ -207,6 +207,9 @@ static status describe(compactor *c, table_state *state, job *j, size_t era, err
     /* A flush is small, and later steps of the dry run need to read what it writes. */
     j->projected = c->lake->mode == LAKE_REHEARSE && j->task.kind != TASK_FLUSH_ROWS &&
                    j->task.kind != TASK_FLUSH_DELETES;
+    for (size_t i = 0; i < j->task.inputs.count && j->projected; i++)
+        j->imagined |= j->task.kind == TASK_REWRITE &&
+                       j->task.inputs.items[i].file.id >= c->lake->first_rehearsed_id;
     return task_describe(&j->task, &j->arena, c->lake, layout, era, &j->change.partition, err);
 }
 

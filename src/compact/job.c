@@ -232,7 +232,7 @@ static bool needs_survey(const job *j) {
     for (size_t i = 0; i < j->task.inputs.count && j->task.kind != TASK_REWRITE; i++)
         if (data_file_deleted_rows(&j->task.inputs.items[i]) || j->task.inputs.items[i].mapping)
             return true;
-    return !j->projected || j->workshop->check;
+    return !j->projected || (j->workshop->check && !j->imagined);
 }
 
 static status survey_and_write(job *j, error *err) {

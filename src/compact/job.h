@@ -22,6 +22,7 @@ typedef struct job {
     replacement change; /* the planner sets its table, partition and inlined rows */
     workshop *workshop;
     bool projected; /* for a dry run: outputs are described, and not written */
+    bool imagined;  /* for a dry run: an input may be such an output, and so not exist */
     bool adopted;   /* another process did the work, so it is surveyed only to catch up */
     survey survey;
     job_state state;

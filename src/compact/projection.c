@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "lake/promotion.h"
+#include "sql/duckdb_extras.h"
 
 #include <string.h>
 #include <strings.h>
@@ -205,7 +206,8 @@ bool projections_agree(const source *s, const source *t) {
 
 static bool may_cast(const task *t, const char *stored, const column *target) {
     /* DuckDB 1.5 drops the nanoseconds as it reads, so there is no keeping them. */
-    const bool truncated = text_equal(stored, "timestamptz_ns") && column_is(target, "timestamptz");
+    const bool truncated = text_equal(stored, "timestamptz_ns") &&
+                           column_is(target, "timestamptz") && !sql_duckdb_is_newer();
     bool exact = t->kind != TASK_REWIND && promotion_is_exact(stored, target->type);
     for (size_t i = 0; i < t->revisions.count; i++)
         if (t->revisions.items[i].column_id == target->id)

@@ -4,6 +4,7 @@
 #include "base/hash_set.h"
 #include "base/stop.h"
 #include "compact/delete_file.h"
+#include "compact/plan.h"
 #include "compact/projection.h"
 
 enum {
@@ -231,35 +232,24 @@ static status visit_chunk(void *context, size_t index, error *err) {
     return OK;
 }
 
-/* The inputs that are written with the same columns. */
-typedef struct group {
-    const column *columns;
-    surveyed_input *first;
-    size_t count;
-} group;
+/* Each distinct set of columns that inputs are written with. */
+typedef LIST(const column *) group_list;
 
-typedef LIST(group) group_list;
-
-/* A new group has no columns yet. */
-static group *join_group(group_list *groups, arena *a, surveyed_input *in, const column *columns) {
-    for (size_t i = 0; i < groups->count; i++)
-        if (columns_match(groups->items[i].columns, columns))
-            return &groups->items[i];
-    LIST_ADD(a, groups, (group){.first = in});
-    return &groups->items[groups->count - 1];
-}
-
-static status find_group(group **out, group_list *groups, arena *a, const task *t,
-                         surveyed_input *in, error *err) {
+static status join_group(group_list *groups, arena *a, const task *t, surveyed_input *in,
+                         error *err) {
     arena *work = NEW(a, arena);
     arena_adopt(a, work);
     const column *columns;
     const status result = projection_choose(&columns, work, &in->source, t, err);
-    *out = result == OK ? join_group(groups, a, in, columns) : NULL;
-    if (*out && !(*out)->columns)
-        (*out)->columns = columns;
-    else
-        arena_free(work);
+    for (size_t i = 0; result == OK && i < groups->count && !in->columns; i++)
+        if (columns_match(groups->items[i], columns))
+            in->columns = groups->items[i];
+    if (result == OK && !in->columns) {
+        in->columns = columns;
+        LIST_ADD(a, groups, columns);
+        return OK;
+    }
+    arena_free(work);
     if (result != UNSUPPORTED || t->all_or_nothing)
         return survey_excuse(in, a, t, result, err);
     in->left_out = true;
@@ -267,26 +257,43 @@ static status find_group(group **out, group_list *groups, arena *a, const task *
     return OK;
 }
 
-/* Like merges with like, so a file that is the only one of its kind stays. */
+/* The planner judged all inputs together. A part of them must be worth merging by itself. */
+static void trim_group(const surveyor *s, const column *columns) {
+    const task *t = s->task;
+    arena work = {0};
+    file_list files = {0};
+    for (size_t i = 0; i < t->inputs.count; i++)
+        if (s->inputs[i].columns == columns)
+            LIST_ADD(&work, &files, t->inputs.items[i]);
+    const plan_rules rules = {.sorted = t->sort.count > 0, .retained = &t->retained};
+    if (files.count < t->inputs.count)
+        plan_trim_merge(&files, &rules);
+    for (size_t i = 0, next = 0; i < t->inputs.count; i++) {
+        surveyed_input *in = &s->inputs[i];
+        if (files.count > 1 && next < files.count && files.items[next].file.id == in->file->file.id)
+            next++;
+        else if (in->columns == columns)
+            in->left_out = true;
+    }
+    arena_free(&work);
+}
+
 static status group_inputs(const surveyor *s, arena *a, error *err) {
     const task *t = s->task;
     group_list groups = {0};
-    group *current = NULL;
-    const source *previous = NULL;
+    const surveyed_input *previous = NULL;
     for (size_t i = 0; i < t->inputs.count; i++) {
         surveyed_input *in = &s->inputs[i];
         if (in->left_out)
             continue;
-        if (!current || !projections_agree(previous, &in->source))
-            TRY(find_group(&current, &groups, a, t, in, err));
-        previous = &in->source;
-        if (current) {
-            in->columns = current->columns;
-            current->count++;
-        }
+        if (previous && projections_agree(&previous->source, &in->source))
+            in->columns = previous->columns;
+        else
+            TRY(join_group(&groups, a, t, in, err));
+        previous = in->columns ? in : NULL;
     }
     for (size_t i = 0; i < groups.count && t->kind == TASK_MERGE; i++)
-        groups.items[i].first->left_out |= groups.items[i].count == 1;
+        trim_group(s, groups.items[i]);
     return OK;
 }
 

@@ -291,3 +291,21 @@ def test_variants_get_the_statistics_that_ducklake_gives_them(lake):
         )
         assert (ours, len(ours)) == (theirs, 5)
         assert one(db, "SELECT count(*) FROM t WHERE v.a::BIGINT = 39") == 1
+
+
+def test_a_large_file_is_not_rewritten_for_the_sake_of_an_odd_one(lake):
+    large = "INSERT INTO t SELECT hash(range) FROM range(2200000)"
+    lake.sql("CREATE TABLE t (k UBIGINT)", large, large, "INSERT INTO t FROM range(20)")
+    odd = max(lake.files(), key=lambda path: path.stat().st_size)
+    odd.unlink()
+    head = lake.head()
+    assert odd.name in lake.run("maintain", "--steps", "merge", expect=3).stderr
+    assert lake.head() == head
+
+
+def test_a_dry_run_misses_no_file_that_it_has_only_projected(lake, repo):
+    lake.sql("CREATE TABLE t (k INT)", *["INSERT INTO t FROM range(100)"] * 2)
+    lake.sql("DELETE FROM t WHERE k > 0")
+    lake.run("backup", "--repo", repo)
+    report = lake.report("maintain", "--dry-run", "--repo", repo, "--steps", "merge,rewrite")
+    assert [entry["files_out"] for entry in report["steps"]] == [1, 1]
