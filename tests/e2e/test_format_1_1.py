@@ -4,10 +4,13 @@ import json
 import struct
 import zlib
 
+import duckdb2
 import pytest
-from formats import NEW_COLUMNS, as_1_1, catalog_sql, set_version
+from conftest import CATALOGS
+from formats import NEW_COLUMNS, as_1_1, catalog_sql, set_version, to_1_0
 from lake import KEEP_HISTORY, KEEP_NOTHING
 from oracle import unchanged
+from restoring import lake_in, restore
 
 
 def fill(table):
@@ -32,16 +35,32 @@ def test_all_steps_run_and_leave_the_new_columns_null(any_lake):
     assert (len(any_lake.files()), any_lake.inlined_rows()) == (1, 0)
 
 
-def test_nested_schemas_may_repeat_a_name(lake):
+def test_nested_schemas_may_repeat_a_name(any_lake, tmp_path, repo):
+    lake, copy = any_lake, lake_in(tmp_path / "copy")
     lake.sql("CREATE SCHEMA a", "CREATE SCHEMA b", *fill("a.t"), *fill("b.t"))
-    with unchanged(lake), as_1_1(lake):
-        where = "WHERE path = 'b/'"
-        catalog_sql(
-            lake, f"UPDATE ducklake_schema SET schema_name = 'a', parent_schema_id = 1 {where}"
+    whole = lake.head()
+    lake.sql("DELETE FROM a.t WHERE k < 10", "DELETE FROM b.t WHERE k < 10")
+    rename = "UPDATE ducklake_schema SET schema_name = {} WHERE path = 'b/'".format
+    with as_1_1(lake):
+        catalog_sql(lake, rename("'a', parent_schema_id = 1"))
+        assert sorted(t["name"] for t in lake.report("status")["tables"]) == ["a.a.t", "a.t"]
+        assert (
+            "could be" in lake.run("rollback", "--table", "t", "--snapshot", whole, expect=2).stderr
         )
-        lake.run("maintain", *KEEP_NOTHING)
-        catalog_sql(lake, f"UPDATE ducklake_schema SET schema_name = 'b' {where}")
-    assert [path.parts[-3] for path in lake.files()] == ["a", "b"]
+        lake.run("rollback", "--table", "a.a.t", "--snapshot", whole)
+        lake.run("maintain", *KEEP_HISTORY, "--table", "a.t", "--dry-run")
+        lake.run("maintain", *KEEP_HISTORY, "--table", "a.t")
+        lake.run("backup", "--repo", repo)
+        catalog_sql(lake, rename("'b'"))
+    counts = "SELECT (SELECT count(*) FROM a.t), (SELECT count(*) FROM b.t)"
+    assert lake.sql(counts) == [(71, 80)]
+    folders = [path.parts[-3] for path in lake.files() if "delete" not in path.name]
+    assert folders == ["a", "b", "b", "b"]  # its two files, and the rows that came back
+    restore(repo, copy, "--table", "a.a.t")
+    catalog_sql(copy, rename("'b'"))
+    to_1_0(copy)
+    assert copy.value("SELECT count(*) FROM b.t") == 80
+    assert {path.parts[-3] for path in copy.files()} == {"b"}
 
 
 def test_null_totals_stay_null(lake):
@@ -139,16 +158,78 @@ def test_skip_stats_columns_get_counts_but_no_bounds(lake):
     ) == [(1, 40, "0", "19"), (2, 40, None, None), (4, 40, None, None)]
 
 
-@pytest.mark.parametrize("kind", ["null", "timestamptz_ns"])
-def test_a_table_with_a_type_that_dredge_cannot_write_is_skipped(lake, kind):
-    lake.sql(*fill("t"), *fill("other"))
-    retype = "UPDATE ducklake_column SET column_type = '{}' WHERE table_id = 1 AND column_id = 2"
+NEW_TYPES = {"n": "null", "clock": "time_ns", "seen": "timestamptz_ns"}
+CLOCK, SEEN = "01:02:03.123456789", "2026-01-02 03:04:05.123456789+00"
+
+
+def write_as_duckdb_2(lake, columns):
+    """Replace each data file by DuckDB 2.0's, with `columns` after a REQUIRED k."""
+    for path in lake.files():
+        ((first, count),) = lake.sql(f"SELECT min(k), count(*) FROM '{path}'")
+        ids = ", ".join(f"{name}: {i}" for i, name in enumerate(["k", *columns], 1))
+        values = "".join(f", {value} AS {name}" for name, value in columns.items())
+        query = f"SELECT range AS k{values} FROM range({first}, {first + count})"
+        duckdb2.sql(f"COPY ({query}) TO '{path}' (FIELD_IDS {{{ids}}})")
+        data = path.read_bytes()
+        catalog_sql(
+            lake,
+            f"UPDATE ducklake_data_file SET file_size_bytes = {len(data)},"
+            f" footer_size = {int.from_bytes(data[-8:-4], 'little')} WHERE path = '{path.name}'",
+        )
+
+
+def assert_new_types_are_whole(lake, count):
+    (path,) = (path for path in lake.files() if "delete" not in path.name)
+    whole = (
+        f"n IS NULL AND clock::VARCHAR = '{CLOCK}' AND seen = '{SEEN}'::TIMESTAMPTZ_NS"
+        " AND typeof(clock) = 'TIME_NS' AND typeof(seen) = 'TIMESTAMPTZ_NS'"
+    )
+    duckdb2.sql(
+        f"SELECT if(count(DISTINCT k) = {count}, true, error('values changed'))"
+        f" FROM '{path}' WHERE {whole}"
+    )
+
+
+@pytest.mark.parametrize("kind", [kind for kind in CATALOGS if kind != "duckdb"])
+def test_the_new_types_are_compacted_checked_and_restored(kind, new_lake, repo):
+    lake, copy = new_lake(kind, "source"), new_lake("duckdb", "copy")
+    insert = f"INSERT INTO t SELECT range, NULL, '{CLOCK}', '{SEEN}' FROM range({{}}, {{}})".format
+    lake.sql(
+        "CREATE TABLE t (k BIGINT, n VARCHAR, clock VARCHAR, seen VARCHAR)",
+        *(insert(0, 20), insert(20, 40), insert(40, 42), insert(42, 44)),
+    )
+    write_as_duckdb_2(
+        lake, {"n": "NULL", "clock": f"'{CLOCK}'::TIME_NS", "seen": f"'{SEEN}'::TIMESTAMPTZ_NS"}
+    )
+    retype = "UPDATE ducklake_column SET column_type = '{1}' WHERE column_name = '{0}'".format
+    with as_1_1(lake):
+        catalog_sql(lake, *(retype(*pair) for pair in NEW_TYPES.items()))
+        lake.run("backup", "--repo", repo)
+        assert "DuckDB 2.0" in lake.run("maintain", "--duckdb", "1.5", expect=3).stderr
+        lake.run("maintain", *KEEP_HISTORY)
+        assert lake.report("check", "--deep")["findings"] == []
+    assert_new_types_are_whole(lake, 44)
+    restore(repo, copy, "--snapshot", 4)
+    copy.run("queue", "--release")
+    copy.run("maintain", *KEEP_HISTORY)
+    assert_new_types_are_whole(copy, 42)
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("release", ["1.5", "2.0"])
+def test_required_columns_merge_with_optional_ones(lake, release):
+    insert = "INSERT INTO t SELECT range, {} FROM range({}, {})".format
+    lake.sql("CREATE TABLE t (k BIGINT, s VARCHAR)", insert("'x'", 0, 70000))
+    write_as_duckdb_2(lake, {"s": "'x'"})
+    schema = (
+        f"SELECT DISTINCT repetition_type FROM parquet_schema('{lake.files()[0]}') WHERE name = 's'"
+    )
+    assert lake.sql(schema) == [("REQUIRED",)]
+    lake.sql(insert("NULL", 70000, 140000), insert("'y'", 140000, 140020))
     with unchanged(lake), as_1_1(lake):
-        catalog_sql(lake, retype.format(kind))
-        done = lake.run("maintain", *KEEP_HISTORY, expect=3)
-        catalog_sql(lake, retype.format("varchar"))
-    assert f"column s has the type {kind}" in done.stdout + done.stderr
-    assert lake.live_files() == 3
+        lake.run("maintain", *KEEP_HISTORY, "--duckdb", release)
+        lake.run("check", "--deep")
+    assert lake.live_files() == 1
 
 
 @pytest.mark.parametrize("version", ["1.1-dev1", "1.2"])

@@ -26,7 +26,7 @@ typedef struct element {
 /* What a file of two columns, a snapshot and `x`, gets wrong or says besides. */
 typedef struct recipe {
     char fill; /* of x's page */
-    int extra_rows, extra_chunk_bytes, page_shift;
+    int extra_values, extra_rows, extra_chunk_bytes, page_shift;
     const char *created_by, *key;
 } recipe;
 
@@ -123,9 +123,11 @@ static void put_chunk(buffer *b, extent pages, extent column_index, extent offse
     thrift_writer chunk = {.out = b};
     thrift_put_int(&chunk, CHUNK_FILE_OFFSET, THRIFT_I64, pages.at);
     thrift_writer column = thrift_put_struct(&chunk, CHUNK_METADATA);
+    thrift_put_int(&column, COLUMN_VALUES, THRIFT_I64, 7);
     thrift_put_int(&column, COLUMN_STORED_BYTES, THRIFT_I64, pages.bytes);
     thrift_put_int(&column, COLUMN_DATA_PAGE_AT, THRIFT_I64, pages.at);
     thrift_put_int(&column, COLUMN_DICTIONARY_PAGE_AT, THRIFT_I64, 0);
+    thrift_put_binary(&column, COLUMN_BLOOM_FILTER_BYTES, "mistyped", 8);
     thrift_put_binary(&column, UNKNOWN_FIELD, "in a column", 11);
     thrift_end(&column);
     thrift_put_int(&chunk, CHUNK_OFFSET_INDEX_AT, THRIFT_I64, offset_index.at);
@@ -142,12 +144,29 @@ static extent add_part(buffer *b, char fill, int64_t bytes) {
     return part;
 }
 
+static extent add_page(buffer *b, char fill, int64_t bytes, int64_t values) {
+    const int64_t at = (int64_t)b->bytes;
+    thrift_writer page = {.out = b};
+    thrift_put_int(&page, PAGE_TYPE, THRIFT_I32, DATA_PAGE);
+    thrift_put_int(&page, PAGE_PLAIN_BYTES, THRIFT_I32, bytes);
+    thrift_put_int(&page, PAGE_STORED_BYTES, THRIFT_I32, bytes);
+    thrift_put_binary(&page, PAGE_CRC, "mistyped", 8);
+    thrift_writer data = thrift_put_struct(&page, PAGE_DATA_HEADER);
+    thrift_put_int(&data, HEADER_VALUES, THRIFT_I32, values);
+    thrift_put_int(&data, HEADER_ENCODING, THRIFT_I32, ENCODING_PLAIN);
+    thrift_end(&data);
+    thrift_end(&page);
+    add_part(b, fill, bytes);
+    return (extent){at, (int64_t)b->bytes - at};
+}
+
 /* Adds a list of structs that each hold one number, in their first field. */
-static void put_numbers(thrift_writer *w, int id, const int64_t *numbers, size_t count) {
+static void put_numbers(thrift_writer *w, int id, thrift_type type, const int64_t *numbers,
+                        size_t count) {
     thrift_put_list(w, id, THRIFT_STRUCT, count);
     for (size_t i = 0; i < count; i++) {
         thrift_writer item = {.out = w->out};
-        thrift_put_int(&item, 1, THRIFT_I64, numbers[i]);
+        thrift_put_int(&item, 1, type, numbers[i]);
         thrift_end(&item);
     }
 }
@@ -159,11 +178,12 @@ static const char *make_file(fixture *f, recipe r) {
         {"x", OPTIONAL, 0, 0, 1}};
     buffer b = {.arena = &f->arena};
     buffer_add(&b, PARQUET_MAGIC);
-    const extent snapshots = add_part(&b, 's', 10), x = add_part(&b, r.fill, PAGE_BYTES);
+    const extent snapshots = add_page(&b, 's', 10, 7);
+    const extent x = add_page(&b, r.fill, PAGE_BYTES, 7 + r.extra_values);
     const extent column_index = add_part(&b, 'c', 5);
     const int64_t index_at = (int64_t)b.bytes;
     thrift_writer index = {.out = &b};
-    put_numbers(&index, OFFSET_INDEX_PAGES, (int64_t[]){x.at + r.page_shift}, 1);
+    put_numbers(&index, OFFSET_INDEX_PAGES, THRIFT_I64, (int64_t[]){x.at + r.page_shift}, 1);
     thrift_end(&index);
     const size_t footer_at = b.bytes;
     thrift_writer file = {.out = &b}, group = {.out = &b}, pair = {.out = &b};
@@ -175,7 +195,7 @@ static const char *make_file(fixture *f, recipe r) {
     put_chunk(&b, (extent){x.at, x.bytes + r.extra_chunk_bytes}, column_index,
               (extent){index_at, (int64_t)footer_at - index_at});
     thrift_put_int(&group, GROUP_ROWS, THRIFT_I64, 7);
-    put_numbers(&group, GROUP_SORTING, (int64_t[]){1, 0}, 2);
+    put_numbers(&group, GROUP_SORTING, THRIFT_I32, (int64_t[]){1, 0}, 2);
     thrift_put_int(&group, GROUP_OFFSET, THRIFT_I64, snapshots.at);
     thrift_put_int(&group, GROUP_ORDINAL, THRIFT_I16, 0);
     thrift_put_binary(&group, UNKNOWN_FIELD, "in a group", 10);
@@ -244,7 +264,8 @@ static void indexes_and_unknown_fields_follow_their_row_groups(void **state) {
         row_group group = {.chunks = &x};
         metadata_next_group(&group, &in, 1);
         const extent pages = x.parts[PART_PAGES], index = x.parts[PART_OFFSET_INDEX];
-        assert_int_equal(strspn(file.data + pages.at, i ? "B" : "A"), PAGE_BYTES);
+        assert_int_equal(strspn(file.data + pages.at + pages.bytes - PAGE_BYTES, i ? "B" : "A"),
+                         PAGE_BYTES);
         assert_memory_equal(file.data + x.parts[PART_COLUMN_INDEX].at, "ccccc", 5);
         const span offsets = {from.tail.data + index.at, (size_t)index.bytes};
         assert_int_equal(only_number_listed_at(offsets, OFFSET_INDEX_PAGES), pages.at);
@@ -265,6 +286,9 @@ static void unsound_or_unlike_inputs_are_refused(void **state) {
     } cases[] = {
         {{.extra_rows = 1}, CORRUPT, "hold 7 rows, but it claims 8"},
         {{.extra_chunk_bytes = 20}, CORRUPT, "outside the file"},
+        {{.extra_chunk_bytes = -1}, CORRUPT, "does not fit its column"},
+        {{.extra_values = 1}, CORRUPT, "more values than its column"},
+        {{.extra_values = -1}, CORRUPT, "is missing"},
         {{.page_shift = -1}, CORRUPT, "page index"},
         {{.created_by = "another writer"}, UNSUPPORTED, "differ in columns or writer"},
         {{.created_by = "parquet-mr version 1.2.8"}, UNSUPPORTED, "cannot be moved"},
