@@ -33,6 +33,7 @@ def with_inlined_variants(lake, *more):
     )
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("kind", SERVED)
 def test_inlined_variants_pass_through_a_duckdb_catalog_and_a_flush(kind, new_lake, tmp_path):
     source, middle, target = new_lake(kind, "a"), new_lake("duckdb", "b"), new_lake(kind, "c")
@@ -50,6 +51,7 @@ def test_inlined_variants_pass_through_a_duckdb_catalog_and_a_flush(kind, new_la
     assert target.inlined_rows() == 0
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("kind", SERVED)
 def test_a_damaged_variant_stays_as_it_is(kind, new_lake, repo):
     source, target = new_lake(kind, "source"), new_lake(kind, "target")
@@ -65,6 +67,7 @@ def test_a_damaged_variant_stays_as_it_is(kind, new_lake, repo):
     assert catalog_sql(target, stored) == before[3:]
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("kind", SERVED)
 def test_an_unreadable_row_is_reported_kept_and_left_inlined(kind, new_lake, repo):
     source = new_lake(kind, "source")
@@ -108,6 +111,7 @@ def test_text_that_is_not_utf_8_comes_back(new_lake, repo):
     assert codes(target.report("check", expect=3)) == ["bad-inlined-rows"]
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("kind", CATALOGS)
 def test_unknown_tables_columns_and_types_come_back(kind, new_lake, repo):
     source, target = new_lake(kind, "source"), new_lake(kind, "target")
@@ -131,6 +135,7 @@ def test_unknown_tables_columns_and_types_come_back(kind, new_lake, repo):
         assert catalog_sql(target, query) == catalog_sql(source, query)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("home", ["plain", "region=us/day=0"])
 def test_hive_values_survive_another_data_path(home, tmp_path, repo):
     (tmp_path / "region=eu").mkdir()

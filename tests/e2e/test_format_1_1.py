@@ -190,6 +190,7 @@ def assert_new_types_are_whole(lake, count):
     )
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("kind", [kind for kind in CATALOGS if kind != "duckdb"])
 def test_the_new_types_are_compacted_checked_and_restored(kind, new_lake, repo):
     lake, copy = new_lake(kind, "source"), new_lake("duckdb", "copy")
@@ -216,6 +217,7 @@ def test_the_new_types_are_compacted_checked_and_restored(kind, new_lake, repo):
 
 
 @pytest.mark.sqlite
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("release", ["1.5", "2.0"])
 def test_required_columns_merge_with_optional_ones(lake, release):
     insert = "INSERT INTO t SELECT range, {} FROM range({}, {})".format

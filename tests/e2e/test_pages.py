@@ -37,6 +37,7 @@ def test_a_damaged_page_header_is_not_spliced(lake):
     assert_refused(lake, path, "the page at byte 4 has an incomplete header")
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
 def test_a_page_checksum_is_verified(lake, tmp_path, version):
     """DuckDB ignores it, and would copy the flipped bit."""
