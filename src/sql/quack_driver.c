@@ -25,11 +25,12 @@ enum {
 typedef struct transaction {
     arena memory;
     bool writes, reads, has_late_checks;
-    buffer checks;     /* of queries that no earlier write affects; they run first */
-    buffer steps;      /* the writes, with the other checks between them */
-    const char *last;  /* the newest write, which is not in `steps` until something follows it */
-    text_list written; /* the tables that `steps` write */
-    buffer cleanup;    /* undoes what the transaction has put in the session */
+    buffer checks;       /* of queries that no earlier write affects; they run first */
+    buffer shaky_checks; /* those of them that an earlier attempt failed */
+    buffer steps;        /* the writes, with the other checks between them */
+    const char *last;    /* the newest write, which is not in `steps` until something follows it */
+    text_list written;   /* the tables that `steps` write */
+    buffer cleanup;      /* undoes what the transaction has put in the session */
     int staged_tables;
 } transaction;
 
@@ -52,7 +53,7 @@ static status settled(status result, error *err) {
 static void start_transaction(quack_session *s, bool writes) {
     transaction *t = &s->open;
     t->writes = writes;
-    t->checks.arena = t->steps.arena = t->cleanup.arena = &t->memory;
+    t->checks.arena = t->shaky_checks.arena = t->steps.arena = t->cleanup.arena = &t->memory;
 }
 
 static void end_transaction(quack_session *s) {
@@ -125,9 +126,10 @@ static status query_checked(quack_session *s, const char *query, sql_rows *rows,
         TRY(ask(s, answer, digest, late, err));
     answer->is_used = t->reads = true;
     t->has_late_checks |= late;
-    quack_add_check(late ? &t->steps : &t->checks,
-                    arena_printf(a, "%s = getvariable('" DIGEST "')", digest, answer->number),
-                    answer->number);
+    const char *holds = arena_printf(a, "%s = getvariable('" DIGEST "')", digest, answer->number);
+    quack_add_check(late ? &t->steps : &t->checks, holds, answer->number);
+    if (answer->changes && !late)
+        quack_add_check(&t->shaky_checks, holds, answer->number);
     return rows ? quack_copy_answer(rows, answer, err) : OK;
 }
 
@@ -188,13 +190,23 @@ static status run(sql *db, const char *statement, sql_args args, sql_rows *rows,
     return settled(result, err);
 }
 
+/* Of two commits at once, the first to end wins, and that is always the writer's shorter one. So a
+ * transaction that writers have overtaken touches the rows which each append must update. For the
+ * rest of the call it is the writer that loses, and DuckLake retries that by itself. */
+#define HOLD_OFF_APPENDS                                                                           \
+    "UPDATE ducklake_table_stats SET next_row_id = next_row_id + 1;"                               \
+    "UPDATE ducklake_table_stats SET next_row_id = next_row_id - 1;"
+
 static status commit_writes(quack_session *s, error *err) {
     transaction *t = &s->open;
     hold_back(t, NULL);
     if (!t->steps.bytes && !t->reads)
         return OK;
     buffer call = {.arena = &t->memory};
-    buffer_printf(&call, "BEGIN; %s", buffer_text(&t->checks));
+    buffer_add(&call, "BEGIN;");
+    if (s->has_locks && t->shaky_checks.bytes)
+        buffer_printf(&call, "%s" HOLD_OFF_APPENDS, t->shaky_checks.data);
+    buffer_add(&call, buffer_text(&t->checks));
     if (s->has_locks)
         quack_add_turn(&call, s->id, s->lease);
     buffer_printf(&call, "%s COMMIT", buffer_text(&t->steps));
