@@ -24,7 +24,7 @@ enum {
 
 typedef struct transaction {
     arena memory;
-    bool writes, reads, has_late_checks;
+    bool is_begun, writes, reads, has_late_checks;
     buffer checks;       /* of queries that no earlier write affects; they run first */
     buffer shaky_checks; /* those of them that an earlier attempt failed */
     buffer steps;        /* the writes, with the other checks between them */
@@ -52,11 +52,14 @@ static status settled(status result, error *err) {
 
 static void start_transaction(quack_session *s, bool writes) {
     transaction *t = &s->open;
+    t->is_begun = true;
     t->writes = writes;
     t->checks.arena = t->shaky_checks.arena = t->steps.arena = t->cleanup.arena = &t->memory;
 }
 
 static void end_transaction(quack_session *s) {
+    if (!s->open.is_begun) /* a failed commit has ended it, and is rolled back all the same */
+        return;
     error ignored; /* the session is gone then, and its tables with it */
     if (s->open.cleanup.bytes)
         (void)quack_call(&s->client, s->open.cleanup.data, NULL, &ignored);

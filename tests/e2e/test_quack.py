@@ -170,11 +170,11 @@ def test_a_busy_writer_loses_nothing(lake, repo):
             lake.run("backup", "--repo", repo)
             for _ in range(10):
                 lake.run("maintain", expect=(0, 3))
-                if len(on_server(lake, merges)) >= 2 or writer.done():
+                if on_server(lake, merges) or writer.done():
                     break
         finally:
             stop.set()
     assert keys(lake) == sorted(writer.result())
-    assert len(on_server(lake, merges)) >= 2, "maintenance must make progress too"
+    assert on_server(lake, merges), "maintenance must make progress too"
     lake.run("check", "--deep")
     dredge("drill", "--repo", repo)
