@@ -103,13 +103,14 @@ static void add_field(const walker *w, const char *path, const char *name, type_
 static void walk_level(const walker *w, const char *path, const char *name, type_text level,
                        int depth) {
     arena *a = w->arena;
-    const char *member = NULL, *dot = *name ? "." : "";
+    const char *member, *dot = *name ? "." : "";
     type_text type, child;
     if (depth > MOST_NESTING || !enter_struct(&level))
         return;
-    while (!text_equal(member, "\"typed_value\""))
+    do {
         if (!next_member(&member, &type, a, &level))
             return;
+    } while (!text_equal(member, "\"typed_value\""));
     if (type.end - type.start > 2 && type.end[-1] == ']') {
         walk_level(w, arena_printf(a, "%s.\"typed_value\".\"element\"", path),
                    arena_printf(a, "%s%selement", name, dot), (type_text){type.start, type.end - 2},

@@ -180,8 +180,9 @@ static status add_children(column *parent, const table_layout *layout, int64_t f
             return fail(err, CORRUPT, "two versions of column %s overlap", row->column.name);
         column child = row->column;
         TRY(add_children(&child, layout, first, last, depth + 1, err));
-        if (earlier >= 0)
-            parent->children[earlier] = child;
+        const size_t at = earlier >= 0 ? (size_t)earlier : children.count;
+        if (at < children.count)
+            children.items[at] = child;
         else
             LIST_ADD(layout->arena, &children, child);
         parent->children = children.items;

@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from formats import as_1_1, to_1_0
 from lake import KEEP_HISTORY, KEEP_NOTHING, Lake, literal, one, rows
 from oracle import ZONES, current, tables_at, unchanged
 from restoring import restore
@@ -86,6 +87,7 @@ def test_a_merge_crosses_only_exact_changes(lake):
 
 
 @pytest.mark.parametrize("engine", ["native", "workers", "duckdb"])
+@pytest.mark.sampled(3)
 def test_a_rewrite_keeps_the_types_that_it_cannot_cast(lake, engine, tmp_path):
     build(lake, INEXACT)
     lake.sql("BEGIN", *(f"DELETE FROM {name} WHERE id > 0" for name in INEXACT), "COMMIT")
@@ -142,6 +144,21 @@ def test_a_rollback_and_a_restore_keep_the_types(lake, repo, tmp_path):
     copy = Lake(f"{tmp_path}/copy.ducklake", f"{tmp_path}/copy/")
     restore(repo, copy, "--snapshot", 1)
     assert readings(copy) == early
+
+
+def test_a_restore_in_format_1_1_keeps_a_dropped_column_for_earlier_snapshots(lake, repo, tmp_path):
+    insert = "INSERT INTO t SELECT range, range FROM range(20)"
+    lake.sql("CREATE TABLE t (k INT, gone INT)", insert, insert, insert)
+    lake.run("maintain")
+    # As after a merge by DuckDB 2.0, the file has rows from both sides of a change of columns.
+    lake.tamper("UPDATE meta.ducklake_column SET end_snapshot = 3 WHERE column_name = 'gone'")
+    before = readings(lake, 2)
+    with as_1_1(lake):
+        lake.run("backup", "--repo", repo)
+    copy = Lake(f"{tmp_path}/copy.ducklake", f"{tmp_path}/copy/")
+    restore(repo, copy, "--snapshot", 3)
+    to_1_0(copy)
+    assert readings(copy, 2) == before
 
 
 @pytest.mark.parametrize("vectors", [False, True])
