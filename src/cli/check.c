@@ -42,7 +42,8 @@ static const option_spec check_options[] = {
     {.name = "drop-lost-files",
      .kind = OPT_SWITCH,
      OWN_FIELD(check_flags, drop_lost_files),
-     .help = "With --repair: give up the rows of data files that are missing."},
+     .help = "With --repair: give up the rows of data files that are missing, or too "
+             "damaged to read."},
     {0},
 };
 

@@ -53,9 +53,8 @@ const char *sources_from_sql(arena *a, const source *const *sources, size_t coun
     if (sources[0]->key)
         buffer_printf(&from, ", encryption_config = {footer_key_value: from_base64(%s)}",
                       sql_quote_text(a, sources[0]->key));
-    buffer_add(&from, ") AS p(");
     for (size_t i = 0; i < sources[0]->footer->root.child_count; i++)
-        buffer_printf(&from, "%sc%zu", i ? ", " : "", i);
+        buffer_printf(&from, "%sc%zu", i ? ", " : ") AS p(", i);
     buffer_add(&from, ")");
     return from.data;
 }

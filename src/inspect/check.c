@@ -14,6 +14,8 @@ enum {
 
 #define REPAIR "Run `dredge check --repair`."
 #define RESTORE_CATALOG "Restore the catalog from a backup."
+#define RESTORE_OR_DROP                                                                            \
+    "Restore the file, or give up a data file's rows with `--repair --drop-lost-files`."
 #define RESTORE_FILE "Restore the file from a backup."
 
 static const struct {
@@ -69,13 +71,13 @@ static const struct {
     {"unreadable-file", ERROR, false, "Queries that need the file may fail.",
      "Check the permissions and the storage, then check again."},
     {"wrong-size", ERROR, false, "The file was cut or replaced, and queries on it can fail.",
-     RESTORE_FILE},
-    {"bad-footer", ERROR, false, "Queries that need the file fail.", RESTORE_FILE},
+     RESTORE_OR_DROP},
+    {"bad-footer", ERROR, false, "Queries that need the file fail.", RESTORE_OR_DROP},
     {"wrong-row-count", ERROR, false, "Counts and row ids are wrong.",
      "Restore the file, or correct its record_count if the file is the right one."},
     {"bad-deletes", ERROR, false, "Queries fail, or deleted rows come back.",
      "--repair removes inlined deletes that repeat a file's; otherwise restore the file."},
-    {"bad-pages", ERROR, false, "Queries that read the damaged part fail.", RESTORE_FILE},
+    {"bad-pages", ERROR, false, "Queries that read the damaged part fail.", RESTORE_OR_DROP},
     {"wrong-bounds", ERROR, false, "Filters skip rows that match.",
      "Set the wrong min_value and max_value to NULL in the catalog's statistics."},
     {"repeated-row-id", ERROR, false, "Rows may be doubled, and the change feed confuses them.",
@@ -129,6 +131,9 @@ static void collect(checker *self, const char *code, const char *table, const ch
         result->catalog_is_corrupt = true;
     if (path && text_equal(code, "missing-file"))
         hash_set_add(&result->missing_paths, hash_text(path));
+    if (path && (text_equal(code, "wrong-size") || text_equal(code, "bad-footer") ||
+                 text_equal(code, "bad-pages")))
+        hash_set_add(&result->damaged_paths, hash_text(path));
     if (c->counts[at]++ >= MOST_OF_A_CODE)
         result->omitted++;
     else
@@ -176,7 +181,7 @@ status inspect_check(check_result *out, arena *a, lake *l, const check_settings 
     /* An arena of their own, as other threads add findings while the lake's arena is in use. */
     arena *memory = NEW(a, arena);
     arena_adopt(a, memory);
-    *out = (check_result){.missing_paths = {.arena = memory}};
+    *out = (check_result){.missing_paths = {.arena = memory}, .damaged_paths = {.arena = memory}};
     collector c = {.checker = {l, settings, o, out, collect},
                    .arena = memory,
                    .mutex = PTHREAD_MUTEX_INITIALIZER};

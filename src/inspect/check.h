@@ -20,6 +20,7 @@ typedef struct check_result {
     int64_t files_seen, files_read, bytes_read;
     bool catalog_is_corrupt; /* as a database, so nothing else was checked */
     hash_set missing_paths;  /* hash_text of the path of every missing-file */
+    hash_set damaged_paths;  /* likewise, of the files that may not be readable */
 } check_result;
 
 typedef struct check_settings {

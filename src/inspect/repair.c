@@ -1,7 +1,9 @@
 /* Plans the repairs that need a look at the storage. */
 #include "inspect/repair.h"
 
+#include "base/scratch_arena.h"
 #include "compact/delete_file.h"
+#include "compact/source.h"
 #include "lake/references.h"
 #include "lake/whereabouts.h"
 #include "store/local.h"
@@ -12,18 +14,21 @@
 
 typedef struct census {
     arena *arena;
-    const hash_set *missing_paths;
+    const check_result *found;
     place_set in_use;
-    int64_t files;
-    int64_list missing_ids;
+    int64_t files, missing;
+    int64_list suspect_ids;
 } census;
 
 static void count_reference(void *context, const lake_reference *reference) {
     census *c = context;
     place_set_add(&c->in_use, c->arena, &reference->place);
     c->files++;
-    if (hash_set_has(c->missing_paths, hash_text(reference->place.path)))
-        LIST_ADD(c->arena, &c->missing_ids, reference->file_id);
+    const uint64_t hash = hash_text(reference->place.path);
+    const bool missing = hash_set_has(&c->found->missing_paths, hash);
+    c->missing += missing;
+    if (missing || hash_set_has(&c->found->damaged_paths, hash))
+        LIST_ADD(c->arena, &c->suspect_ids, reference->file_id);
 }
 
 static status plan_dequeue(repair_plan *p, locator *loc, sql_rows *queue, const place_set *in_use,
@@ -84,7 +89,6 @@ static status plan_overlaps(repair_plan *p, arena *work, workshop *w, error *err
         return OK;
     file_list files = {0};
     TRY(lake_read_files(&files, work, p->lake, &ids, err));
-    workshop_open(w, work);
     for (size_t i = 0; i < files.count; i++) {
         if (!files.items[i].file.path)
             continue;
@@ -114,18 +118,48 @@ static status refuse_broken_link(arena *a, const char *path, error *err) {
                 rest, path);
 }
 
-/* Asks the storage once more about each file, since a hash and a listing only suggest a loss. */
-static status plan_losses(repair *r, census *c, error *err) {
+/* DuckDB is the reader, so it has the last word, and only a fault in the file's bytes counts: not a
+ * lack of permission or of memory. */
+static status is_undecodable(bool *undecodable, workshop *w, const stored_file *f, int64_t bytes,
+                             error *err) {
+    SCRATCH(a);
+    store_file file = {.path = f->path, .bytes = bytes};
+    TRY(store_fetch(w->store, a, &file, 1, err));
+    sql *db;
+    TRY(workshop_engine(&db, a, w, false, err));
+    const status parsed = parquet_read_checked(&(parquet_footer){0}, a, file.local, f->key, err);
+    const source s = {.local = file.local, .key = f->key, .footer = NEW(a, parquet_footer)};
+    const status read = sql_exec(db,
+                                 arena_printf(a, "SELECT bit_xor(hash(COLUMNS(*))) FROM %s",
+                                              sources_from_sql(a, &(const source *){&s}, 1)),
+                                 SQL_NO_ARGS, err);
+    *undecodable = read == CORRUPT || (read == FAILED && parsed == CORRUPT);
+    return *undecodable ? OK : read;
+}
+
+static status is_lost(bool *lost, arena *a, workshop *w, const stored_file *f, error *err) {
+    store_object object;
+    const status found = store_stat(&object, w->store, f->path, err);
+    if (found == OK)
+        return is_undecodable(lost, w, f, object.bytes, err);
+    if (found != NOT_FOUND)
+        return found;
+    *lost = true;
+    return store_is_local(f->path) ? refuse_broken_link(a, f->path, err) : OK;
+}
+
+/* Looks at each file once more, since a hash and a finding only suggest a loss. */
+static status plan_losses(repair *r, census *c, workshop *w, error *err) {
     lake *l = r->plan.lake;
-    if (c->missing_ids.count == 0)
+    if (c->suspect_ids.count == 0)
         return OK;
-    if ((int64_t)c->missing_ids.count == c->files)
+    if (c->missing == c->files)
         return fail(err, FAILED,
                     "every file of the lake is missing, so nothing was changed; see that %s is the "
                     "right data path and is mounted",
                     l->data_path);
     file_list suspects = {0};
-    TRY(lake_read_files(&suspects, r->plan.arena, l, &c->missing_ids, err));
+    TRY(lake_read_files(&suspects, r->plan.arena, l, &c->suspect_ids, err));
     for (size_t i = 0; i < suspects.count; i++) {
         const data_file *f = &suspects.items[i];
         if (f->file.path && lake_path_floats(l, f->file.path))
@@ -133,20 +167,17 @@ static status plan_losses(repair *r, census *c, error *err) {
                         "%s is a relative path, which may lead to its file from another folder, so "
                         "nothing was changed; make it absolute in the catalog",
                         f->file.path);
-        store_object object;
-        const status result = f->file.path ? store_stat(&object, l->store, f->file.path, err) : OK;
-        if (result != NOT_FOUND) {
-            TRY(result);
-            continue;
-        }
-        if (store_is_local(f->file.path))
-            TRY(refuse_broken_link(c->arena, f->file.path, err));
-        LIST_ADD(r->plan.arena, &r->lost, *f);
+        bool lost = false;
+        if (f->file.path)
+            TRY(is_lost(&lost, c->arena, w, &f->file, err));
+        if (lost)
+            LIST_ADD(r->plan.arena, &r->lost, *f);
     }
     return lake_plan_drop_files(&r->plan, &r->lost, err);
 }
 
-static status plan_from_references(repair *r, census *c, bool drop_lost_files, error *err) {
+static status plan_from_references(repair *r, census *c, workshop *w, bool drop_lost_files,
+                                   error *err) {
     lake *l = r->plan.lake;
     locator *loc;
     sql_rows *queue;
@@ -158,7 +189,7 @@ static status plan_from_references(repair *r, census *c, bool drop_lost_files, e
     TRY(lake_visit_references(l, loc, false, count_reference, c, err));
     place_set_seal(&c->in_use);
     TRY(plan_dequeue(&r->plan, loc, queue, &c->in_use, err));
-    return drop_lost_files ? plan_losses(r, c, err) : OK;
+    return drop_lost_files ? plan_losses(r, c, w, err) : OK;
 }
 
 status repair_prepare(repair *out, arena *a, lake *l, const check_result *found,
@@ -172,13 +203,14 @@ status repair_prepare(repair *out, arena *a, lake *l, const check_result *found,
         return OK;
     TRY(lake_require_anchor(l, NULL, err));
     arena work = {0};
-    census c = {.arena = &work, .missing_paths = &found->missing_paths};
+    census c = {.arena = &work, .found = found};
     workshop w = {.store = l->store,
                   .scratch = l->scratch,
                   .observer = o,
                   .threads = 1,
                   .memory_bytes = settings->memory_bytes};
-    status result = plan_from_references(out, &c, drop_lost_files, err);
+    workshop_open(&w, &work);
+    status result = plan_from_references(out, &c, &w, drop_lost_files, err);
     if (result == OK)
         result = plan_overlaps(&out->plan, &work, &w, err);
     arena_free(&work);

@@ -21,6 +21,8 @@ status duck_fail(const char *message, error *err) {
         {"Constraint", "uplicate key", CONFLICT},
         {"Transaction", "uplicate key", CONFLICT},
         {"Transaction", "onflict", CONFLICT},
+        {"Invalid Input", "Failed to read file", CORRUPT},
+        {"Invalid Error", "", CORRUPT}, /* from Thrift, or from a decoder of Parquet pages */
         {"INTERRUPT", "", INTERRUPTED},
     };
     driver_set_error(err, FAILED, "DuckDB", message);

@@ -231,10 +231,22 @@ def test_lost_files_are_dropped_only_on_request(sound, tmp_path):
     assert sound.report("check", *drop, expect=3, cwd=tmp_path)["repairs"] == []
 
 
+@pytest.mark.parametrize("part", ["end", "page header", "page"])
+def test_a_file_that_cannot_be_read_is_given_up(sound, tmp_path, part):
+    path = data_files(sound)[1]
+    data = path.read_bytes()
+    at = 4 if part == "page header" else 24
+    path.write_bytes(data[:-20] if part == "end" else data[:at] + b"\xff" * 16 + data[at + 16 :])
+    sound.run("check", "--deep", "--repair", expect=3, cwd=tmp_path)
+    done = sound.report("check", "--deep", "--repair", "--drop-lost-files", cwd=tmp_path)
+    assert done["rows_lost"] == 49 and path.exists()
+    assert sound.sql("SELECT count(*), max(k) FROM t") == [(30, 49)]
+
+
 def test_a_file_that_may_still_exist_is_not_given_up(sound, tmp_path):
     drop = ("--repair", "--drop-lost-files")
     path, before = data_files(sound)[1], sound.live_files()
-    path.write_bytes(b"damaged")
+    sound.sql(f"COPY (FROM range(3)) TO '{path}' (FORMAT parquet)")  # another file, but readable
     assert sound.report("check", *drop, expect=3, cwd=tmp_path)["repairs"] == []
     path.unlink()
     path.symlink_to(tmp_path / "unmounted" / path.name)
