@@ -60,9 +60,10 @@ static void start_transaction(quack_session *s, bool writes) {
 static void end_transaction(quack_session *s) {
     if (!s->open.is_begun) /* a failed commit has ended it, and is rolled back all the same */
         return;
-    error ignored; /* the session is gone then, and its tables with it */
-    if (s->open.cleanup.bytes)
-        (void)quack_call(&s->client, s->open.cleanup.data, NULL, &ignored);
+    /* A session outlives a lost request, and copies left in it would take later commits. */
+    error ignored;
+    if (s->open.cleanup.bytes && quack_call(&s->client, s->open.cleanup.data, NULL, &ignored) != OK)
+        quack_disconnect(&s->client);
     quack_end_attempt(&s->answers);
     arena_free(&s->open.memory);
     s->open = (transaction){0};
