@@ -4,6 +4,7 @@
 #include "base/scratch_arena.h"
 #include "compact/delete_file.h"
 #include "compact/source.h"
+#include "lake/inventory.h"
 #include "lake/references.h"
 #include "lake/whereabouts.h"
 #include "store/local.h"
@@ -144,6 +145,15 @@ static status is_lost(bool *lost, arena *a, workshop *w, const stored_file *f, e
         return is_undecodable(lost, w, f, object.bytes, err);
     if (found != NOT_FOUND)
         return found;
+    const char *swept = arena_printf(a, "%s" SWEPT_SUFFIX, f->path);
+    const status set_aside = store_stat(&object, w->store, swept, err);
+    if (set_aside == OK)
+        return fail(err, FAILED,
+                    "%s was swept and is not lost, so nothing was changed; run `dredge queue LAKE "
+                    "--put-back` on the lake that swept it, or take " SWEPT_SUFFIX " off its name",
+                    swept);
+    if (set_aside != NOT_FOUND)
+        return set_aside;
     *lost = true;
     return store_is_local(f->path) ? refuse_broken_link(a, f->path, err) : OK;
 }

@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/scratch_arena.h"
 #include "base/text.h"
 #include "lake/inventory.h"
 #include "lake/references.h"
@@ -153,20 +154,39 @@ static status refresh_census(lake *l, const released_file *files, size_t count, 
     return has_later_import(c, files, count) ? take_census(l, err) : OK;
 }
 
-bool lake_wrote_file(const lake *l, const char *path) {
-    return file_author_of(path_name(path), l->mark) == AUTHOR_DREDGE && !lake_path_floats(l, path);
+static bool is_in_table_folder(const lake *l, const char *path) {
+    for (size_t i = 0; i < l->tables.count; i++)
+        if (l->tables.items[i].folder && text_starts_with(path, l->tables.items[i].folder))
+            return true;
+    return false;
 }
 
-/* A restored copy has its source's mark, so a file that was added from there has it too. */
+static bool is_below_marker(const lake *l, const char *path) {
+    SCRATCH(a);
+    error ignored; /* a folder far above the file may be closed to this user */
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        const char *marker =
+            arena_printf(a, "%.*s/" LAKE_MARKER_PREFIX "%s", (int)(slash - path), path, l->mark);
+        if (store_stat(&(store_object){0}, l->store, marker, &ignored) == OK)
+            return true;
+    }
+    return false;
+}
+
+/* A restored copy has its source's mark, so a file that was added from there has it too. The
+ * folder of a table is no longer known once the table has expired. */
+bool lake_wrote_file(const lake *l, const char *path) {
+    return file_author_of(path_name(path), l->mark) == AUTHOR_DREDGE &&
+           !lake_path_floats(l, path) && (is_in_table_folder(l, path) || !is_below_marker(l, path));
+}
+
 static const char *queue_path_of(const lake *l, const lake_place *place) {
     if (!place->identified || place->floats)
         return NULL;
-    if (place->inside || !lake_wrote_file(l, place->path))
+    if (place->inside)
         return place->inside;
-    for (size_t i = 0; i < l->tables.count; i++)
-        if (l->tables.items[i].folder && text_starts_with(place->path, l->tables.items[i].folder))
-            return place->path;
-    return NULL;
+    const bool ours = is_in_table_folder(l, place->path) && lake_wrote_file(l, place->path);
+    return ours ? place->path : NULL;
 }
 
 status lake_prepare_release(lake *l, arena *a, released_file *files, size_t count, error *err) {

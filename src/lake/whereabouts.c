@@ -1,5 +1,5 @@
 /* Looks for evidence that a folder is the one that the lake's writers use: the lake's marker, one
- * of its files, or, while it has none, the catalog's file in the working folder. */
+ * of its files, or, while it has none, the catalog's file and the tables' folders. */
 #include "lake/whereabouts.h"
 
 #include "base/text.h"
@@ -50,6 +50,28 @@ static status try_files(evidence *e, arena *a, lake *l, const char *folder, bool
     return OK;
 }
 
+/* A writer makes a table's folder even for rows that it inlines. Sets `missing` if some tables
+ * have only such rows, and none of their folders is here. */
+static status try_folders(evidence *e, arena *a, lake *l, const char *folder, error *err) {
+    sql_rows *rows;
+    TRY(sql_query(&rows, a, l->origin,
+                  "SELECT table_id FROM ducklake_table_stats"
+                  " EXCEPT SELECT table_id FROM ducklake_data_file",
+                  SQL_NO_ARGS, err));
+    while (rows_next(rows)) {
+        const lake_table *table = lake_find_table(l, rows_int(rows, 0));
+        if (!table || !table->folder || !text_starts_with(table->folder, folder))
+            continue;
+        uint64_t identity;
+        bool exists;
+        TRY(store_identify(&identity, &exists, l->store, table->folder, err));
+        e->missing = exists ? NULL : table->folder;
+        if (exists)
+            break;
+    }
+    return OK;
+}
+
 /* The folder of the catalog's file, or NULL for a server. */
 static status find_home(const char **home, bool *is_here, arena *a, lake *l, error *err) {
     *home = NULL;
@@ -91,6 +113,8 @@ static status anchor(arena *a, lake *l, const char *folder, const char *recorded
     if (found && home && !at_home)
         return refuse_twin(a, l, found,
                            arena_printf(a, "%s%s/%s", home, recorded, found + strlen(folder)), err);
+    if (!found && at_home && !files.missing)
+        TRY(try_folders(&files, a, l, folder, err));
     if (found || (at_home && !files.missing))
         return OK;
     const bool try_home = home && !at_home;

@@ -105,6 +105,8 @@ def test_a_swept_file_that_a_slow_writer_commits_is_kept(sqlite_lake):
     lake.run("maintain", *SWEEP)
     lake.tamper("INSERT INTO meta.ducklake_data_file FROM meta.late")
     assert "--put-back" in lake.run("maintain", *CLEAN, expect=3).stderr
+    repair = ("check", "--repair", "--drop-lost-files")
+    assert "--put-back" in lake.run(*repair, cwd=lake.file.parent, expect=1).stderr
     lake.run("queue", "--put-back")
     assert lake.value(SUM) == right
 
@@ -254,6 +256,42 @@ def test_no_command_acts_by_a_relative_path_from_another_folder(tmp_path, monkey
     twin = Lake(f"sqlite:{shutil.copytree('../dev', '../twin')}/catalog", "data/")
     assert "both in" in twin.run("maintain", cwd="../dev", expect=3).stderr
     twin.run("maintain", cwd="../twin")  # a marker that was copied with the files binds nobody
+
+
+def test_the_catalogs_folder_is_no_anchor_if_the_writers_run_elsewhere(tmp_path, monkeypatch):
+    (tmp_path / "lake").mkdir()
+    monkeypatch.chdir(tmp_path)
+    lake = Lake(f"sqlite:{tmp_path}/lake/catalog", "lake/files/")
+    lake.sql("CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (7)")
+    for engine in ENGINES:
+        refusal = lake.run("maintain", "--engine", engine, cwd="lake", expect=3).stderr
+        assert "--data-path" in refusal and not Path("lake/lake").exists()
+    lake.run("maintain", "--data-path", lake.data)
+
+    monkeypatch.chdir("lake")
+    home = Lake(f"{lake.catalog}2", "data/")
+    home.sql("CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (7)")
+    home.run("maintain")
+    assert (len(home.files()), home.value(SUM)) == (1, 7)
+
+
+def test_a_copy_keeps_a_file_that_it_added_from_its_source(sqlite_lake, repo, tmp_path):
+    lake, copy = sqlite_lake, Lake(f"sqlite:{tmp_path}/copy.sqlite", f"{tmp_path}/copy/")
+    right = fill(lake, 2)
+    lake.run("maintain", "--repo", repo, *KEEP_NOTHING)
+    dredge("restore", "--repo", repo, "--to", copy.address, "--data-path", copy.data)
+    copy.run("queue", "--release")
+    (merged,) = lake.files()
+    copy.sql(
+        "CREATE TABLE added (k BIGINT)",
+        f"CALL ducklake_add_data_files('lake', 'added', '{merged}', ignore_extra_columns => true)",
+        "DROP TABLE added",
+        "CALL ducklake_expire_snapshots('lake', older_than => now())",
+    )
+    assert (str(merged),) in copy.sql(f"SELECT path FROM {QUEUE}")
+    copy.run("maintain", *CLEAN, "--engine", "duckdb", expect=3)
+    copy.run("maintain", *CLEAN)
+    assert (lake.value(SUM), copy.queued()) == (right, 0)
 
 
 def test_a_file_that_a_relative_path_could_name_is_kept(sqlite_lake, tmp_path):
