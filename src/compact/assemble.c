@@ -266,7 +266,7 @@ status assemble(new_file *out, arena *a, workshop *w, const assembly *request, e
     const status result = assemble_in(out, a, &m, err);
     arena_free(&work);
     TRY(result);
-    stats_drop_foreign_bounds(&out->stats, t->columns, request->task->columns);
+    stats_drop_foreign_bounds(&out->stats, t->columns, request->task->columns, &t->revisions);
     if (t->options.skip_stats_columns)
         stats_drop_bounds(&out->stats, t->columns, t->options.skip_stats_columns);
     return OK;

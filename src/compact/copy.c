@@ -69,6 +69,9 @@ static const char *copy_statement(arena *a, const copy_request *request) {
     add_option(&text, "COMPRESSION", request->options->compression);
     add_option(&text, "COMPRESSION_LEVEL", request->options->compression_level);
     add_option(&text, "PARQUET_VERSION", request->options->parquet_version);
+    /* DuckDB 1.5 looks a BLOB up in a Bloom filter by its escaped text, and so misses its rows. */
+    if (column_contains(request->columns, "blob"))
+        buffer_add(&text, ", WRITE_BLOOM_FILTER false");
     if (request->key)
         buffer_printf(&text, ", ENCRYPTION_CONFIG {footer_key_value: from_base64(%s)}",
                       sql_quote_text(a, request->key));

@@ -1,6 +1,7 @@
 /* Turns inlined rows into tasks. A page of rows is loaded into DuckDB and written to one scratch
  * file a partition, which is then compacted like any other file with deletes. */
 #include "base/stop.h"
+#include "base/text.h"
 #include "compact/copy.h"
 #include "compact/select.h"
 #include "compact/staging.h"
@@ -77,18 +78,73 @@ static job *start_job(flusher *f, const partition_spec *spec, const sql_rows *ro
     return j;
 }
 
+static bool is_hashed_as_long(const char *type) {
+    return text_equal(type, "int8") || text_equal(type, "int16") || text_equal(type, "int32") ||
+           text_equal(type, "int64");
+}
+
+/* Whether the column's values fall into the same buckets in each type that it has had since. */
+static bool keeps_its_hash(const flusher *f, int64_t column_id) {
+    const column *c = column_find_nested(f->page.columns, column_id);
+    const revision_list revisions = layout_revisions(f->arena, f->layout, f->era);
+    for (size_t i = 0; c && i < revisions.count; i++) {
+        const column_revision *r = &revisions.items[i];
+        if (r->column_id == column_id && !column_is(c, r->type) &&
+            !(is_hashed_as_long(c->type) && is_hashed_as_long(r->type)))
+            return false;
+    }
+    return true;
+}
+
+static bool shares_buckets(const flusher *f, const partition_spec *own,
+                           const partition_spec *readers) {
+    for (size_t i = 0; i < readers->keys.count; i++) {
+        const partition_key *key = &readers->keys.items[i];
+        if (text_starts_with(key->transform, "bucket(") &&
+            (i >= own->keys.count || own->keys.items[i].column_id != key->column_id ||
+             !text_equal(own->keys.items[i].transform, key->transform) ||
+             !keeps_its_hash(f, key->column_id)))
+            return false;
+    }
+    return true;
+}
+
+/* DuckLake prunes all files by the buckets of the reader's spec and types, whatever they were
+ * written under. Inlined rows it never prunes. `first` is the snapshot of the oldest row. */
+static bool filters_would_miss(const flusher *f, const partition_spec *own, int64_t first) {
+    first = MAX(first, f->compactor->retained.items[0].first);
+    for (size_t i = 0; i < f->layout->specs.count; i++) {
+        const partition_spec *spec = &f->layout->specs.items[i];
+        if ((spec->end == NONE || spec->end > first) && !shares_buckets(f, own, spec))
+            return true;
+    }
+    return false;
+}
+
+static status leave_unbucketed_rows(const flusher *f, const char *condition, error *err) {
+    TRY(run(f, arena_printf(f->arena, "DELETE FROM dredge_rows WHERE %s", condition), err));
+    observer_tell(f->compactor->request->observer, NOTICE_INFO, f->state->table->name,
+                  "%" PRId64 " rows stay inlined, since they are older than the table's buckets, "
+                  "and filters would miss them in a file",
+                  sql_changed_rows(f->duckdb));
+    return OK;
+}
+
 /* Makes a job of each partition of the rows written under `spec`, and takes them off the page. */
 static status stage_spec(flusher *f, const partition_spec *spec, error *err) {
     arena *a = f->arena;
     const char *during =
         arena_printf(a, "begin_snapshot >= %" PRId64 " AND begin_snapshot < %" PRId64, spec->begin,
                      spec->end == NONE ? INT64_MAX : spec->end);
-    int64_t count;
-    TRY(sql_query_int(&count, f->duckdb,
-                      arena_printf(a, "SELECT count(*) FROM dredge_rows WHERE %s", during),
-                      SQL_NO_ARGS, err));
-    if (!count)
+    int64_t first;
+    TRY(sql_query_int(
+        &first, f->duckdb,
+        arena_printf(a, "SELECT min(begin_snapshot) FROM dredge_rows WHERE %s", during),
+        SQL_NO_ARGS, err));
+    if (first == NONE)
         return OK;
+    if (filters_would_miss(f, spec, first))
+        return leave_unbucketed_rows(f, during, err);
     const staging s = staging_of(f);
     sql_rows *rows;
     TRY(staging_partition(&rows, &s, spec, during, err));

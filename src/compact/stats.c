@@ -242,19 +242,23 @@ void stats_drop_bounds(stats_list *stats, const column *columns, const char *ids
 }
 
 /* Readers cast the text of a bound, and "0.1" is another number as a DOUBLE than as a FLOAT. */
-static bool bounds_carry_over(const column *written, const column *declared) {
-    return column_is(written, declared->type) ||
-           (promotion_keeps_values(written->type, declared->type) &&
-            !column_is(written, "float32")) ||
-           (column_is(written, "timestamp") && column_is(declared, "timestamp_s"));
+static bool bounds_carry_over(const column *written, const char *type) {
+    return column_is(written, type) ||
+           (promotion_keeps_values(written->type, type) && !column_is(written, "float32")) ||
+           (column_is(written, "timestamp") && text_equal(type, "timestamp_s"));
 }
 
-void stats_drop_foreign_bounds(stats_list *stats, const column *written, const column *declared) {
+void stats_drop_foreign_bounds(stats_list *stats, const column *written, const column *declared,
+                               const revision_list *later) {
     for (size_t i = 0; i < written->child_count; i++) {
         const column *child = &written->children[i];
         stats_drop_foreign_bounds(stats, child,
-                                  &declared->children[column_find(declared, child->id)]);
+                                  &declared->children[column_find(declared, child->id)], later);
     }
-    if (!bounds_carry_over(written, declared))
+    bool sound = bounds_carry_over(written, declared->type);
+    for (size_t i = 0; i < later->count; i++)
+        if (later->items[i].column_id == written->id)
+            sound &= bounds_carry_over(written, later->items[i].type);
+    if (!sound)
         keep_only_counts(stats, written->id);
 }

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "lake/files.h"
+#include "lake/layout.h"
 
 /* A member of one column's entry in DuckDB's statistics: NULL or NONE if it is missing. Text with a
  * NUL in it, which a catalog cannot hold, counts as missing. */
@@ -20,7 +21,9 @@ stats_list stats_combine(arena *a, const column *columns, const stats_list *cons
 bool stats_widen(column_stats *sum, const column *c, const column_stats *part);
 /* Keeps only the counts of the columns whose ids `ids` lists, and of all that is nested in them. */
 void stats_drop_bounds(stats_list *stats, const column *columns, const char *ids);
-/* The same for those that were written in a type whose bounds would mislead in the table's. */
-void stats_drop_foreign_bounds(stats_list *stats, const column *written, const column *declared);
+/* The same for those that were written in a type whose bounds would mislead in the table's,
+ * or in one that it got later. */
+void stats_drop_foreign_bounds(stats_list *stats, const column *written, const column *declared,
+                               const revision_list *later);
 
 #endif

@@ -206,9 +206,9 @@ def test_sorted_outputs_follow_expressions_nulls_and_renames(lake):
 def test_each_partitioning_of_a_table_merges_apart(lake):
     statements = ["CREATE TABLE t (k INT, at_ TIMESTAMP)"]
     for change in (
+        "SET PARTITIONED BY (bucket(2, k))",
         "SET PARTITIONED BY (year(at_), month(at_))",
         "SET PARTITIONED BY (day(at_), hour(at_))",
-        "SET PARTITIONED BY (bucket(2, k))",
         "RESET PARTITIONED BY",
     ):
         statements.append(f"ALTER TABLE t {change}")

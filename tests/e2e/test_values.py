@@ -129,6 +129,29 @@ def test_a_flush_after_a_change_of_columns(lake):
     assert lake.inlined_rows() == 1
 
 
+def test_filters_find_the_same_rows_after_a_flush_and_a_merge(lake):
+    buckets = "ALTER TABLE {{0}} SET PARTITIONED BY (bucket({}, c))".format
+    retype = "ALTER TABLE {{0}} ALTER c TYPE {}".format
+    insert = "INSERT INTO {0} VALUES (9), (10)"
+    histories = {
+        "late": [insert, buckets(4)],
+        "again": [buckets(4), insert, buckets(7)],
+        "rehashed": [buckets(16), insert, retype("DOUBLE")],
+        "wider": [buckets(16), insert, retype("BIGINT")],
+        "as_text": [insert, retype("JSON")],
+    }
+    for name, steps in histories.items():
+        lake.sql(f"CREATE TABLE {name} (c INT)", *(step.format(name) for step in steps))
+    lake.sql(
+        "CREATE TABLE bytes (c BLOB)", *["INSERT INTO bytes SELECT '\\xAA' FROM range(10)"] * 3
+    )
+    lake.run("maintain")
+    for name in histories:
+        assert lake.value(f"SELECT count(*) FROM {name} WHERE c = '9'") == 1, name
+    assert lake.value("SELECT count(*) FROM bytes WHERE c = '\\xAA'::BLOB") == 30
+    assert file_counts(lake).keys() == {"wider", "as_text", "bytes"}
+
+
 def test_a_rollback_and_a_restore_keep_the_types(lake, repo, tmp_path):
     histories = {name: INEXACT[name] for name in ("huge", "zoned", "fine")}
     build(lake, histories)
