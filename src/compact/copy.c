@@ -59,7 +59,41 @@ static void add_option(buffer *text, const char *name, const char *value) {
         buffer_printf(text, ", %s %s", name, sql_quote_text(text->arena, value));
 }
 
-static const char *copy_statement(arena *a, const copy_request *request) {
+/* Shredding makes a struct of an object's keys. DuckDB 1.5 then drops the values of a key that
+ * differs from another only in case, and a struct cannot have an empty name. The keys are taken
+ * from the values' text, where a string may pass for one, at no cost but the shredding. */
+static status may_shred(bool *safe, arena *a, sql *duckdb, const char *query, const column *c,
+                        error *err) {
+    static const char quoted_key[] = "'((?:[^'\\\\]|\\\\.)*)': ";
+    int64_t clashes;
+    TRY(sql_query_int(&clashes, duckdb,
+                      arena_printf(a,
+                                   "SELECT count(*) - count(DISTINCT lower(nullif(name, '')))"
+                                   " FROM (SELECT DISTINCT unnest(regexp_extract_all("
+                                   "%s::VARCHAR, %s, 1)) AS name FROM (%s))",
+                                   sql_quote_name(a, c->name), sql_quote_text(a, quoted_key),
+                                   query),
+                      SQL_NO_ARGS, err));
+    *safe = clashes == 0;
+    return OK;
+}
+
+/* Shredding cannot be turned off, but one into booleans leaves every object whole. */
+static status list_unshredded(buffer *out, sql *duckdb, const copy_request *request, error *err) {
+    for (size_t i = 0; i < request->columns->child_count; i++) {
+        const column *c = &request->columns->children[i];
+        bool safe = true;
+        if (column_is(c, "variant"))
+            TRY(may_shred(&safe, out->arena, duckdb, request->query, c, err));
+        if (safe)
+            continue;
+        buffer_separate(out, ", ");
+        buffer_printf(out, "%s: 'BOOLEAN'", sql_quote_name(out->arena, c->name));
+    }
+    return OK;
+}
+
+static const char *copy_statement(arena *a, const copy_request *request, const buffer *unshredded) {
     buffer text = {.arena = a};
     buffer_printf(&text,
                   "COPY (%s) TO %s (FORMAT parquet, RETURN_STATS, USE_TMP_FILE false,"
@@ -72,6 +106,8 @@ static const char *copy_statement(arena *a, const copy_request *request) {
     /* DuckDB 1.5 looks a BLOB up in a Bloom filter by its escaped text, and so misses its rows. */
     if (column_contains(request->columns, "blob"))
         buffer_add(&text, ", WRITE_BLOOM_FILTER false");
+    if (unshredded->bytes)
+        buffer_printf(&text, ", SHREDDING {%s}", unshredded->data);
     if (request->key)
         buffer_printf(&text, ", ENCRYPTION_CONFIG {footer_key_value: from_base64(%s)}",
                       sql_quote_text(a, request->key));
@@ -81,8 +117,11 @@ static const char *copy_statement(arena *a, const copy_request *request) {
 
 static status run_copy(stored_file *file, stats_list *stats, arena *a, arena *work, sql *duckdb,
                        const copy_request *request, error *err) {
+    buffer unshredded = {.arena = work};
+    TRY(list_unshredded(&unshredded, duckdb, request, err));
     sql_rows *written;
-    TRY(sql_query(&written, work, duckdb, copy_statement(work, request), SQL_NO_ARGS, err));
+    TRY(sql_query(&written, work, duckdb, copy_statement(work, request, &unshredded), SQL_NO_ARGS,
+                  err));
     if (!rows_next(written))
         return fail(err, FAILED, "DuckDB wrote no file at %s", request->local);
     file->rows = rows_int(written, 1);

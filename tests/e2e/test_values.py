@@ -333,6 +333,19 @@ def test_variants_get_the_statistics_that_ducklake_gives_them(lake):
         assert one(db, "SELECT count(*) FROM t WHERE v.a::BIGINT = 39") == 1
 
 
+def test_variants_keep_keys_that_differ_only_in_case(lake):
+    insert = "INSERT INTO t SELECT {{{}}}::VARIANT, {{o: [{{{}}}]}}::VARIANT FROM range({})".format
+    lake.sql(
+        "CREATE TABLE t (v VARIANT, w VARIANT)",
+        insert("id: 1", "id: 1", 30),
+        insert("ID: 2", "Id: 2", 12),
+        insert("Id: 3", "iD: 3", 1),
+    )
+    with unchanged(lake):
+        lake.run("maintain")
+    assert (lake.live_files(), lake.inlined_rows()) == (1, 0)
+
+
 def test_a_large_file_is_not_rewritten_for_the_sake_of_an_odd_one(lake):
     large = "INSERT INTO t SELECT hash(range) FROM range(2200000)"
     lake.sql("CREATE TABLE t (k UBIGINT)", large, large, "INSERT INTO t FROM range(20)")
