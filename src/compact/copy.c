@@ -93,12 +93,45 @@ static status list_unshredded(buffer *out, sql *duckdb, const copy_request *requ
     return OK;
 }
 
-static const char *copy_statement(arena *a, const copy_request *request, const buffer *unshredded) {
+/* DuckDB 1.5 keeps one dictionary entry for values that compare equal, such as 0.0 and -0.0, or a
+ * month and 30 days. Adds a test for the values that have such a plainer equal. */
+static void add_alias_test(buffer *test, const column *c, const char *value) {
+    arena *a = test->arena;
+    const char *own = NULL;
+    if (column_is(c, "float32") || column_is(c, "float64"))
+        own = arena_printf(a, "((%s = 0 OR isnan(%s)) AND signbit(%s))", value, value, value);
+    else if (column_is(c, "interval"))
+        own = arena_printf(a, "day(%s) >= 30 OR hour(%s) >= 24", value, value);
+    if (own) {
+        buffer_separate(test, " OR ");
+        buffer_add(test, own);
+    }
+    for (size_t i = 0; i < c->child_count; i++) {
+        const column *child = &c->children[i];
+        if (column_is(c, "struct")) {
+            add_alias_test(test, child,
+                           value ? arena_printf(a, "struct_extract_at(%s, %zu)", value, i + 1)
+                                 : sql_quote_name(a, child->name));
+            continue;
+        }
+        buffer inner = {.arena = a};
+        add_alias_test(&inner, child, "item");
+        if (!inner.bytes)
+            continue;
+        const char *items = !column_is(c, "map") ? "" : i ? "map_values" : "map_keys";
+        buffer_separate(test, " OR ");
+        buffer_printf(test, "list_contains(list_transform(%s(%s), lambda item: %s), true)", items,
+                      value, inner.data);
+    }
+}
+
+static const char *copy_statement(arena *a, const copy_request *request, const char *query,
+                                  const buffer *unshredded, bool dictionaries) {
     buffer text = {.arena = a};
     buffer_printf(&text,
                   "COPY (%s) TO %s (FORMAT parquet, RETURN_STATS, USE_TMP_FILE false,"
                   " GEOPARQUET_VERSION 'NONE', ROW_GROUP_SIZE %" PRId64 ", FIELD_IDS ",
-                  request->query, sql_quote_text(a, request->local), request->group_rows);
+                  query, sql_quote_text(a, request->local), request->group_rows);
     add_field_ids(&text, request->columns);
     add_option(&text, "COMPRESSION", request->options->compression);
     add_option(&text, "COMPRESSION_LEVEL", request->options->compression_level);
@@ -106,6 +139,8 @@ static const char *copy_statement(arena *a, const copy_request *request, const b
     /* DuckDB 1.5 looks a BLOB up in a Bloom filter by its escaped text, and so misses its rows. */
     if (column_contains(request->columns, "blob"))
         buffer_add(&text, ", WRITE_BLOOM_FILTER false");
+    if (!dictionaries)
+        buffer_add(&text, ", DICTIONARY_SIZE_LIMIT 0");
     if (unshredded->bytes)
         buffer_printf(&text, ", SHREDDING {%s}", unshredded->data);
     if (request->key)
@@ -115,13 +150,32 @@ static const char *copy_statement(arena *a, const copy_request *request, const b
     return text.data;
 }
 
+/* A value that a dictionary could change stops the first attempt, which spares a scan for them.
+ * Any other cause of failure stops the second too. */
+static status write_exactly(sql_rows **written, arena *a, sql *duckdb, const copy_request *request,
+                            error *err) {
+    buffer unshredded = {.arena = a}, aliased = {.arena = a};
+    TRY(list_unshredded(&unshredded, duckdb, request, err));
+    add_alias_test(&aliased, request->columns, NULL);
+    if (aliased.bytes) {
+        const char *guarded = arena_printf(
+            a, "FROM (%s) WHERE CASE WHEN %s THEN error('unfit for a dictionary') ELSE true END",
+            request->query, aliased.data);
+        const status result =
+            sql_query(written, a, duckdb, copy_statement(a, request, guarded, &unshredded, true),
+                      SQL_NO_ARGS, err);
+        if (result != FAILED)
+            return result;
+    }
+    return sql_query(written, a, duckdb,
+                     copy_statement(a, request, request->query, &unshredded, !aliased.bytes),
+                     SQL_NO_ARGS, err);
+}
+
 static status run_copy(stored_file *file, stats_list *stats, arena *a, arena *work, sql *duckdb,
                        const copy_request *request, error *err) {
-    buffer unshredded = {.arena = work};
-    TRY(list_unshredded(&unshredded, duckdb, request, err));
     sql_rows *written;
-    TRY(sql_query(&written, work, duckdb, copy_statement(work, request, &unshredded), SQL_NO_ARGS,
-                  err));
+    TRY(write_exactly(&written, work, duckdb, request, err));
     if (!rows_next(written))
         return fail(err, FAILED, "DuckDB wrote no file at %s", request->local);
     file->rows = rows_int(written, 1);

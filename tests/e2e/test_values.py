@@ -346,6 +346,23 @@ def test_variants_keep_keys_that_differ_only_in_case(lake):
     assert (lake.live_files(), lake.inlined_rows()) == (1, 0)
 
 
+def test_values_that_compare_equal_stay_apart(lake):
+    values = {
+        "DOUBLE": ("0.0", "-0.0"),
+        "INTERVAL": ("1 month", "30 days"),
+        "INTERVAL[]": ("[1 day]", "[24 hours]"),
+        "STRUCT(m MAP(INT, FLOAT[]))": ("{m: {1=[0.0]}}", "{m: {1=[-0.0]}}"),
+    }
+    with lake.open() as db:
+        for i, (kind, (plain, other)) in enumerate(values.items()):
+            db.execute(f"CREATE TABLE t{i} AS SELECT '{plain}'::{kind} AS c FROM range(30)")
+            db.execute(f"INSERT INTO t{i} SELECT '{other}' FROM range(20)")
+    before = readings(lake)
+    lake.run("maintain")
+    assert readings(lake) == before
+    assert lake.live_files() == len(values)
+
+
 def test_a_large_file_is_not_rewritten_for_the_sake_of_an_odd_one(lake):
     large = "INSERT INTO t SELECT hash(range) FROM range(2200000)"
     lake.sql("CREATE TABLE t (k UBIGINT)", large, large, "INSERT INTO t FROM range(20)")
