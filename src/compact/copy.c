@@ -5,6 +5,7 @@
 #include "base/crypto.h"
 #include "compact/stats.h"
 #include "parquet/footer.h"
+#include "sql/shredding.h"
 
 #include <inttypes.h>
 
@@ -57,40 +58,6 @@ static void add_field_ids(buffer *text, const column *parent) {
 static void add_option(buffer *text, const char *name, const char *value) {
     if (value)
         buffer_printf(text, ", %s %s", name, sql_quote_text(text->arena, value));
-}
-
-/* Shredding makes a struct of an object's keys. DuckDB 1.5 then drops the values of a key that
- * differs from another only in case, and a struct cannot have an empty name. The keys are taken
- * from the values' text, where a string may pass for one, at no cost but the shredding. */
-static status may_shred(bool *safe, arena *a, sql *duckdb, const char *query, const column *c,
-                        error *err) {
-    static const char quoted_key[] = "'((?:[^'\\\\]|\\\\.)*)': ";
-    int64_t clashes;
-    TRY(sql_query_int(&clashes, duckdb,
-                      arena_printf(a,
-                                   "SELECT count(*) - count(DISTINCT lower(nullif(name, '')))"
-                                   " FROM (SELECT DISTINCT unnest(regexp_extract_all("
-                                   "%s::VARCHAR, %s, 1)) AS name FROM (%s))",
-                                   sql_quote_name(a, c->name), sql_quote_text(a, quoted_key),
-                                   query),
-                      SQL_NO_ARGS, err));
-    *safe = clashes == 0;
-    return OK;
-}
-
-/* Shredding cannot be turned off, but one into booleans leaves every object whole. */
-static status list_unshredded(buffer *out, sql *duckdb, const copy_request *request, error *err) {
-    for (size_t i = 0; i < request->columns->child_count; i++) {
-        const column *c = &request->columns->children[i];
-        bool safe = true;
-        if (column_is(c, "variant"))
-            TRY(may_shred(&safe, out->arena, duckdb, request->query, c, err));
-        if (safe)
-            continue;
-        buffer_separate(out, ", ");
-        buffer_printf(out, "%s: 'BOOLEAN'", sql_quote_name(out->arena, c->name));
-    }
-    return OK;
 }
 
 /* DuckDB 1.5 keeps one dictionary entry for values that compare equal, such as 0.0 and -0.0, or a
@@ -155,7 +122,11 @@ static const char *copy_statement(arena *a, const copy_request *request, const c
 static status write_exactly(sql_rows **written, arena *a, sql *duckdb, const copy_request *request,
                             error *err) {
     buffer unshredded = {.arena = a}, aliased = {.arena = a};
-    TRY(list_unshredded(&unshredded, duckdb, request, err));
+    for (size_t i = 0; i < request->columns->child_count; i++) {
+        const column *c = &request->columns->children[i];
+        if (column_is(c, "variant"))
+            TRY(shredding_check(&unshredded, duckdb, request->query, c->name, err));
+    }
     add_alias_test(&aliased, request->columns, NULL);
     if (aliased.bytes) {
         const char *guarded = arena_printf(

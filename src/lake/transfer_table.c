@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "lake/inlined.h"
 #include "sql/duckdb_extras.h"
+#include "sql/shredding.h"
 
 #include <string.h>
 #include <strings.h>
@@ -232,7 +233,12 @@ static status copy_variants(sql *to, arena *a, sql *from, const moved_table *tab
     const char *file = sql_quote_text(a, scratch_file(space, a, ".parquet"));
     const char *query = select_statement(a, from, table);
     sql *local = sql_duckdb_local(&query, a, from);
-    TRY(sql_exec(local, arena_printf(a, "COPY (%s) TO %s (FORMAT parquet)", query, file),
+    buffer whole = {.arena = a};
+    for (size_t i = 0; i < table->columns.count; i++)
+        if (text_equal(table->columns.items[i].stored_type, "VARIANT"))
+            TRY(shredding_check(&whole, local, query, arena_printf(a, "c%zu", i), err));
+    const char *option = whole.bytes ? arena_printf(a, ", SHREDDING {%s}", whole.data) : "";
+    TRY(sql_exec(local, arena_printf(a, "COPY (%s) TO %s (FORMAT parquet%s)", query, file, option),
                  SQL_NO_ARGS, err));
     return sql_exec(to,
                     arena_printf(a,

@@ -346,6 +346,18 @@ def test_variants_keep_keys_that_differ_only_in_case(lake):
     assert (lake.live_files(), lake.inlined_rows()) == (1, 0)
 
 
+def test_a_backup_keeps_inlined_variant_keys_that_differ_only_in_case(lake, repo, tmp_path):
+    lake.sql(
+        "CREATE TABLE t AS SELECT {id: 1}::VARIANT AS v FROM range(3)",
+        "INSERT INTO t SELECT {ID: 2}::VARIANT",
+    )
+    assert lake.inlined_rows() == 4
+    lake.run("backup", "--repo", repo)
+    copy = Lake(f"{tmp_path}/copy.ducklake", f"{tmp_path}/copy/")
+    restore(repo, copy)
+    assert readings(copy) == readings(lake)
+
+
 def test_values_that_compare_equal_stay_apart(lake):
     values = {
         "DOUBLE": ("0.0", "-0.0"),
