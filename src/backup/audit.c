@@ -62,13 +62,12 @@ static status verify_backup(audit *u, arena *a, const backup_manifest *backup, b
 }
 
 static status judge_backup(audit *u, const backup_manifest *backup, bool restored, error *err) {
-    arena a = {0};
-    const status result = verify_backup(u, &a, backup, restored, err);
-    if (result == CORRUPT && !was_pruned(u, &a, backup))
+    SCRATCH(a);
+    const status result = verify_backup(u, a, backup, restored, err);
+    if (result == CORRUPT && !was_pruned(u, a, backup))
         observer_tell(u->observer, NOTICE_PROBLEM, NULL, "backup %s is damaged: %s", backup->id,
                       err->message);
     restore_batch_clear(&u->batch);
-    arena_free(&a);
     return result == CORRUPT ? OK : result;
 }
 
@@ -84,12 +83,10 @@ static status judge_all(audit *u, arena *a, const backup_manifest *restored, err
 
 status repository_audit(repository *r, const backup_manifest *restored, int threads, observer *o,
                         error *err) {
-    arena a = {0};
+    SCRATCH(a);
     audit u = {.repository = r,
                .observer = o,
-               .threads = pool_open(&a, threads),
-               .seen = content_set_open(&a)};
-    const status result = judge_all(&u, &a, restored, err);
-    arena_free(&a);
-    return result;
+               .threads = pool_open(a, threads),
+               .seen = content_set_open(a)};
+    return judge_all(&u, a, restored, err);
 }

@@ -24,14 +24,13 @@ static status read_chunk(void *context, size_t index, error *err) {
     TRY(stop_check(err));
     const verification *v = context;
     const size_t first = v->bounds.items[index], count = v->bounds.items[index + 1] - first;
-    arena a = {0};
-    content *copies = NEW_ARRAY(&a, content, count);
+    SCRATCH(a);
+    content *copies = NEW_ARRAY(a, content, count);
     for (size_t i = 0; i < count; i++)
-        copies[i] = copy_of(&a, v->repository, &v->files[first + i]);
-    const status result = content_read(v->repository->config.store, &a, copies, count, err);
+        copies[i] = copy_of(a, v->repository, &v->files[first + i]);
+    const status result = content_read(v->repository->config.store, a, copies, count, err);
     for (size_t i = 0; result == OK && i < count; i++)
         v->sound[first + i] = is_sound(&copies[i], &v->files[first + i]);
-    arena_free(&a);
     return result;
 }
 

@@ -67,8 +67,8 @@ static status add_backup(coverage *out, arena *a, arena *work, repository *r,
     return OK;
 }
 
-static status read_coverage(coverage *out, arena *a, arena *work, repository *r, const char *id,
-                            error *err) {
+status holdings_read_coverage(coverage *out, arena *a, repository *r, const char *id, error *err) {
+    SCRATCH(work);
     manifest_list backups = {0};
     TRY(repository_backups(&backups, work, r, err));
     const backup_manifest *backup = NULL;
@@ -81,15 +81,8 @@ static status read_coverage(coverage *out, arena *a, arena *work, repository *r,
     return add_backup(out, a, work, r, backup, err);
 }
 
-status holdings_read_coverage(coverage *out, arena *a, repository *r, const char *id, error *err) {
-    arena work = {0};
-    const status result = read_coverage(out, a, &work, r, id, err);
-    arena_free(&work);
-    return result;
-}
-
-static status read_newest(coverage *out, arena *a, arena *work, repository *r, const lake *l,
-                          error *err) {
+status holdings_read_newest(coverage *out, arena *a, repository *r, const lake *l, error *err) {
+    SCRATCH(work);
     manifest_list backups = {0};
     TRY(repository_backups(&backups, work, r, err));
     TRY(repository_check_owner(r, l, &backups, err));
@@ -104,11 +97,4 @@ static status read_newest(coverage *out, arena *a, arena *work, repository *r, c
             return result;
     }
     return OK;
-}
-
-status holdings_read_newest(coverage *out, arena *a, repository *r, const lake *l, error *err) {
-    arena work = {0};
-    const status result = read_newest(out, a, &work, r, l, err);
-    arena_free(&work);
-    return result;
 }

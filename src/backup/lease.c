@@ -92,8 +92,7 @@ void lease_end(repository *r, const lease *held) {
     error ignored;
     if (!held->path || repository_remove(r, held->path, &ignored) == OK)
         return;
-    arena a = {0};
+    SCRATCH(a);
     lease ended;
-    (void)lease_take(&ended, &a, r, LEASE_ENDED, held->id, &ignored);
-    arena_free(&a);
+    (void)lease_take(&ended, a, r, LEASE_ENDED, held->id, &ignored);
 }

@@ -26,16 +26,15 @@ file_state file_state_of(const store_object *object) {
 }
 
 static status load_known(ledger *g, repository *r, const backup_manifest *backup, error *err) {
-    arena a = {0};
+    SCRATCH(a);
     const char *local;
-    status result = piece_fetch(&local, &a, r, backup->id, LIST_PIECE, &backup->pieces->list, err);
+    status result = piece_fetch(&local, a, r, backup->id, LIST_PIECE, &backup->pieces->list, err);
     if (result == OK)
         result = sql_exec(g->db,
                           "INSERT INTO known SELECT " LIST_COLUMNS
                           " FROM read_parquet(?, hive_partitioning = false)"
                           " WHERE regexp_full_match(sha256, '[0-9a-f]{64}')",
                           SQL_ARGS(sql_text(local)), err);
-    arena_free(&a);
     return result;
 }
 
@@ -203,14 +202,11 @@ status ledger_record(ledger *g, const backup_object *object, const file_state *s
 
 status ledger_write(ledger *g, const char *local_file, error *err) {
     TRY(sql_bulk_finish(g->found, err));
-    arena a = {0};
-    const status result =
-        sql_exec(g->db,
-                 arena_printf(&a,
-                              "COPY (FROM found ORDER BY path) TO %s"
-                              " (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 20480)",
-                              sql_quote_text(&a, local_file)),
-                 SQL_NO_ARGS, err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return sql_exec(g->db,
+                    arena_printf(a,
+                                 "COPY (FROM found ORDER BY path) TO %s"
+                                 " (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 20480)",
+                                 sql_quote_text(a, local_file)),
+                    SQL_NO_ARGS, err);
 }

@@ -90,14 +90,12 @@ status sealed_write(repository *r, const char *path, json_t *object, error *err)
     json_decref(object);
     if (!dumped)
         return fail(err, FAILED, "cannot make the text of %s", path);
-    arena a = {0};
-    const char *rest = arena_printf(&a, "%s\n", dumped + strlen("{\n"));
+    SCRATCH(a);
+    const char *rest = arena_printf(a, "%s\n", dumped + strlen("{\n"));
     free(dumped);
     const char *text =
-        arena_printf(&a, SEAL_LINE "%s", crypto_sha256_hex(&a, rest, strlen(rest)), rest);
-    const status result = write_text(r, &a, path, text, err);
-    arena_free(&a);
-    return result;
+        arena_printf(a, SEAL_LINE "%s", crypto_sha256_hex(a, rest, strlen(rest)), rest);
+    return write_text(r, a, path, text, err);
 }
 
 static bool get_count(int64_t *out, const json_t *value) {
@@ -214,11 +212,9 @@ static json_t *encode(arena *a, const backup_manifest *m) {
 }
 
 status manifest_write(repository *r, const backup_manifest *backup, error *err) {
-    arena a = {0};
-    const status result = sealed_write(r, repository_piece_path(&a, r, backup->id, MANIFEST_NAME),
-                                       encode(&a, backup), err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return sealed_write(r, repository_piece_path(a, r, backup->id, MANIFEST_NAME),
+                        encode(a, backup), err);
 }
 
 bool backups_are_of_one_lake(const backup_manifest *one, const backup_manifest *other) {

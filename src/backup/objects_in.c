@@ -259,9 +259,8 @@ static status work(void *context, size_t index, error *err) {
     intake *in = context;
     status result = OK;
     for (bool more = true; result == OK && more;) {
-        arena a = {0};
-        result = take_chunk(&more, in, &a, err);
-        arena_free(&a);
+        SCRATCH(a);
+        result = take_chunk(&more, in, a, err);
     }
     pthread_mutex_lock(&in->mutex);
     in->failed = in->failed || result != OK;

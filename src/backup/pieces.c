@@ -87,10 +87,8 @@ status repository_read_objects(object_reader **out, arena *a, repository *r,
     if (backup->damage)
         return fail(err, CORRUPT, "%s; use another backup", backup->damage);
     *out = NEW(a, object_reader);
-    arena work = {0};
-    const status result = query_list(&(*out)->rows, a, &work, r, backup, err);
-    arena_free(&work);
-    return result;
+    SCRATCH(work);
+    return query_list(&(*out)->rows, a, work, r, backup, err);
 }
 
 bool object_reader_next(backup_object *out, object_reader *reader) {

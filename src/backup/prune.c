@@ -123,13 +123,11 @@ static status find_needs(pruning *p, error *err) {
 }
 
 static status doom(pruning *p, const store_object *object, error *err) {
-    arena a = {0};
-    buffer record = {.arena = &a};
+    SCRATCH(a);
+    buffer record = {.arena = a};
     buffer_append(&record, &object->bytes, sizeof object->bytes);
     buffer_add(&record, object->path);
-    const status result = spool_add(p->doomed, record.data, record.bytes + 1, err);
-    arena_free(&a);
-    return result;
+    return spool_add(p->doomed, record.data, record.bytes + 1, err);
 }
 
 static status doom_piece(void *context, const store_object *object, error *err) {
@@ -172,17 +170,15 @@ static status remove_batch(bool *more, pruning *p, arena *a, error *err) {
 }
 
 static status remove_listed(pruning *p, const char *folder, store_visitor visit, error *err) {
-    arena listing = {0};
-    p->doomed = spool_open(&listing);
+    SCRATCH(listing);
+    p->doomed = spool_open(listing);
     status result = repository_list(p->repository, folder, visit, p, err);
     if (result == OK)
         result = spool_rewind(p->doomed, err);
     for (bool more = true; result == OK && more;) {
-        arena a = {0};
-        result = remove_batch(&more, p, &a, err);
-        arena_free(&a);
+        SCRATCH(a);
+        result = remove_batch(&more, p, a, err);
     }
-    arena_free(&listing);
     return result;
 }
 

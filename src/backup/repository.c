@@ -25,20 +25,18 @@ const char *repository_piece_path(arena *a, const repository *r, const char *id,
 
 status repository_list(repository *r, const char *folder, store_visitor visit, void *context,
                        error *err) {
-    arena a = {0};
+    SCRATCH(a);
     const status result =
-        store_list(r->config.store, arena_printf(&a, "%s%s", r->path, folder), visit, context, err);
-    arena_free(&a);
+        store_list(r->config.store, arena_printf(a, "%s%s", r->path, folder), visit, context, err);
     return result == NOT_FOUND ? OK : result;
 }
 
 status repository_remove(repository *r, const char *path, error *err) {
-    arena a = {0};
+    SCRATCH(a);
     store_removal removal = {.path = path};
-    status result = store_remove(r->config.store, &a, &removal, 1, err);
+    status result = store_remove(r->config.store, a, &removal, 1, err);
     if (result == OK && removal.outcome != OK && removal.outcome != NOT_FOUND)
         result = fail(err, removal.outcome, "%s", removal.message);
-    arena_free(&a);
     return result;
 }
 

@@ -212,14 +212,12 @@ static status restore(restorer *r, arena *kept, error *err) {
 status restore_lake(restore_result *out, arena *a, repository *r, const restore_settings *settings,
                     observer *o, error *err) {
     *out = (restore_result){.snapshot = NONE};
-    arena work = {0};
-    restorer state = {.arena = &work,
+    SCRATCH(work);
+    restorer state = {.arena = work,
                       .repository = r,
                       .settings = settings,
                       .observer = o,
                       .result = out,
-                      .threads = pool_open(&work, settings->threads)};
-    const status result = restore(&state, a, err);
-    arena_free(&work);
-    return result;
+                      .threads = pool_open(work, settings->threads)};
+    return restore(&state, a, err);
 }

@@ -37,17 +37,16 @@ static status compare_chunk(void *context, size_t index, error *err) {
     const comparison *c = context;
     object_restoral *items = c->items + c->bounds.items[index];
     const size_t count = c->bounds.items[index + 1] - c->bounds.items[index];
-    arena a = {0};
-    content *found = NEW_ARRAY(&a, content, count);
+    SCRATCH(a);
+    content *found = NEW_ARRAY(a, content, count);
     for (size_t i = 0; i < count; i++)
         found[i] = (content){.path = items[i].target, .bytes = items[i].object.bytes};
-    const status result = content_read(c->store, &a, found, count, err);
+    const status result = content_read(c->store, a, found, count, err);
     for (size_t i = 0; result == OK && i < count; i++) {
         const bool altered =
             found[i].outcome == OK && !text_equal(found[i].sha256, items[i].object.sha256);
         items[i].outcome = altered ? CORRUPT : found[i].outcome;
     }
-    arena_free(&a);
     return result;
 }
 

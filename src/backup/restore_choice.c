@@ -47,12 +47,11 @@ static status snapshot_at(int64_t *snapshot, search *s, const backup_manifest *b
     int64_t found = head_of(backup);
     bool certain = true;
     if (at_us < backup->newest_snapshot_us) {
-        arena a = {0};
+        SCRATCH(a);
         lake *l;
-        status result = restore_open_copy(&l, &a, s->repository, backup, s->settings, err);
+        status result = restore_open_copy(&l, a, s->repository, backup, s->settings, err);
         if (result == OK)
             result = lake_snapshot_at(&found, &certain, l, at_us, err);
-        arena_free(&a);
         TRY(result);
     }
     if (found > s->nearest) {

@@ -154,16 +154,14 @@ static status mend(mender *m, arena *a, error *err) {
 status restore_missing_objects(restore_result *out, lake *l, repository *r, int threads,
                                observer *o, error *err) {
     *out = (restore_result){.label = l->label, .data_path = l->data_path, .snapshot = NONE};
-    arena a = {0};
+    SCRATCH(a);
     mender m = {.lake = l,
                 .repository = r,
                 .observer = o,
                 .result = out,
-                .threads = pool_open(&a, threads),
-                .wanted = {.arena = &a},
-                .sound = {.arena = &a},
-                .damaged = {.arena = &a}};
-    const status result = mend(&m, &a, err);
-    arena_free(&a);
-    return result;
+                .threads = pool_open(a, threads),
+                .wanted = {.arena = a},
+                .sound = {.arena = a},
+                .damaged = {.arena = a}};
+    return mend(&m, a, err);
 }

@@ -52,10 +52,8 @@ static status rewind_table(as_of at, arena *a, const lake_table *table, const in
     file_list files;
     TRY(lake_read_table_files(&files, a, at.lake, table->id, err));
     for (size_t i = 0; i < files.count; i++) {
-        arena work = {0};
-        const status result = replace_file(&at, &work, &files.items[i], err);
-        arena_free(&work);
-        TRY(result);
+        SCRATCH(work);
+        TRY(replace_file(&at, work, &files.items[i], err));
     }
     return mend_bounds(&at, a, inlined, err);
 }
@@ -69,9 +67,8 @@ static status rewind_tables(const as_of *at, arena *a, error *err) {
         const lake_table *table = &l->tables.items[i];
         if (table->dropped) /* by the snapshot, so nothing of it is later */
             continue;
-        arena work = {0};
-        const status result = rewind_table(*at, &work, table, &inlined, err);
-        arena_free(&work);
+        SCRATCH(work);
+        const status result = rewind_table(*at, work, table, &inlined, err);
         if (result != OK)
             return fail_within(err, "cannot take %s back", table->name);
     }
@@ -79,15 +76,13 @@ static status rewind_tables(const as_of *at, arena *a, error *err) {
 }
 
 status rewind_files(lake *l, const rewind_settings *settings, observer *o, error *err) {
-    arena a = {0};
+    SCRATCH(a);
     workshop w = {.store = l->store,
                   .scratch = l->scratch,
                   .observer = o,
                   .threads = settings->threads,
                   .memory_bytes = settings->memory_bytes};
-    workshop_open(&w, &a);
-    const status result =
-        rewind_tables(&(as_of){.workshop = &w, .lake = l, .snapshot = settings->snapshot}, &a, err);
-    arena_free(&a);
-    return result;
+    workshop_open(&w, a);
+    return rewind_tables(&(as_of){.workshop = &w, .lake = l, .snapshot = settings->snapshot}, a,
+                         err);
 }

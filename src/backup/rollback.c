@@ -224,19 +224,18 @@ status rollback_table(rollback_result *out, arena *a, lake *l, const rollback_se
     TRY(lake_load_tables(l, err));
     TRY(lake_require_anchor(l, NULL, err));
     TRY(lake_trace_table(&out->table, a, l, settings->table, snapshot, err));
-    arena work = {0};
+    SCRATCH(work);
     workshop w = {.store = l->store,
                   .scratch = l->scratch,
                   .observer = o,
                   .threads = settings->threads,
                   .memory_bytes = settings->memory_bytes};
-    workshop_open(&w, &work);
-    session s = {.arena = &work,
+    workshop_open(&w, work);
+    session s = {.arena = work,
                  .source = {.workshop = &w, .lake = l, .snapshot = snapshot},
                  .table = &out->table,
-                 .difference = {.arena = &work},
+                 .difference = {.arena = work},
                  .commit = {.lineage = &out->table, .base = head.snapshot}};
     const status result = run(out, &s, err);
-    arena_free(&work);
     return result == OK ? OK : fail_within(err, "cannot roll %s back", out->table.full_name);
 }

@@ -72,10 +72,8 @@ static status compare(const char **reason, arena *a, arena *work, lake *l, repos
 
 status setback_find(const char **reason, arena *a, lake *l, repository *r, error *err) {
     *reason = NULL;
-    arena work = {0};
-    const status result = compare(reason, a, &work, l, r, err);
-    arena_free(&work);
-    return result;
+    SCRATCH(work);
+    return compare(reason, a, work, l, r, err);
 }
 
 status setback_hold(lake *l, repository *r, observer *o, error *err) {

@@ -213,9 +213,8 @@ static status attempt_copy(taking *t, arena *a, error *err) {
 static status copy_lake(taking *t, error *err) {
     status result = CONFLICT;
     for (int attempt = 0; result == CONFLICT && attempt < MOST_ATTEMPTS; attempt++) {
-        arena a = {0};
-        result = attempt_copy(t, &a, err);
-        arena_free(&a);
+        SCRATCH(a);
+        result = attempt_copy(t, a, err);
     }
     return result;
 }
@@ -299,10 +298,10 @@ static const char *full_label(arena *a, const lake *l) {
 
 status backup_take(backup_result *out, lake *l, repository *r, const backup_settings *settings,
                    observer *o, error *err) {
-    arena a = {0};
+    SCRATCH(a);
     const int64_t keep_us = settings->keep_us ? settings->keep_us : FAILSAFE_KEEP_US;
-    taking t = {.arena = &a, .lake = l, .repository = r, .settings = settings, .observer = o};
-    t.manifest = (backup_manifest){.lake_label = full_label(&a, l),
+    taking t = {.arena = a, .lake = l, .repository = r, .settings = settings, .observer = o};
+    t.manifest = (backup_manifest){.lake_label = full_label(a, l),
                                    .metadata_schema = l->metadata_schema,
                                    .lake_mark = l->mark,
                                    .encrypted = l->encrypted,
@@ -323,6 +322,5 @@ status backup_take(backup_result *out, lake *l, repository *r, const backup_sett
         out->objects_missing = m->objects_missing;
         out->complete = m->complete;
     }
-    arena_free(&a);
     return result;
 }

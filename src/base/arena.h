@@ -1,4 +1,4 @@
-/* Memory and handles that are released together. An arena starts as `arena a = {0}`, belongs to
+/* Memory and handles that are released together. An arena starts zeroed or as SCRATCH, belongs to
  * one thread at a time, and must not be moved while anything points at it. Allocation never
  * returns NULL: out of memory aborts, which costs a lake no more than any other crash. */
 #ifndef DREDGE_BASE_ARENA_H
@@ -33,6 +33,11 @@ void arena_defer(arena *a, void (*release)(void *), void *handle);
 void arena_adopt(arena *a, arena *inner);
 /* Releases everything and leaves the arena ready for use again. */
 void arena_free(arena *a);
+
+/* Declares `arena *name`, which is freed at the end of its block. */
+#define SCRATCH(name)                                                                              \
+    __attribute__((cleanup(arena_free))) arena name##_storage = {0};                               \
+    arena *const name = &name##_storage /* NOLINT(bugprone-macro-parentheses) */
 
 #define NEW(a, type) ((type *)arena_alloc((a), 1, sizeof(type)))
 #define NEW_ARRAY(a, type, count) ((type *)arena_alloc((a), (count), sizeof(type)))

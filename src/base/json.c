@@ -12,9 +12,8 @@ enum {
 json_t *json_text(const char *text) {
     json_t *value = text ? json_string(text) : json_null();
     if (!value) {
-        arena a = {0};
-        value = json_string(utf8_repair(&a, text));
-        arena_free(&a);
+        SCRATCH(a);
+        value = json_string(utf8_repair(a, text));
     }
     return value;
 }

@@ -71,12 +71,10 @@ static status fail_to_write(error *err) {
 }
 
 static status open_file(spool *s, error *err) {
-    arena a = {0};
-    char *path = arena_printf(&a, "%s/dredge-spool-XXXXXX", temporary_folder());
+    SCRATCH(a);
+    char *path = arena_printf(a, "%s/dredge-spool-XXXXXX", temporary_folder());
     s->file = mkostemp(path, O_CLOEXEC);
-    const status result = s->file < 0 || unlink(path) != 0 ? fail_to_write(err) : OK;
-    arena_free(&a);
-    return result;
+    return s->file < 0 || unlink(path) != 0 ? fail_to_write(err) : OK;
 }
 
 static status flush(spool *s, error *err) {

@@ -112,23 +112,22 @@ static status keep_entry(spool *entries, const json_t *entry, error *err) {
 static status note_result(void *context, const judged_result *r, error *err) {
     commit_report *report = context;
     const task_label *label = &r->result.label;
-    arena a = {0};
+    SCRATCH(a);
     report->verdicts[r->verdict]++;
     json_t *files = r->verdict == VERDICT_COMMITTED ? count_files(report, &r->result.job->change)
                                                     : json_array();
     if (r->verdict == VERDICT_REFUSED)
         console_notice(
             report->console, NOTICE_PROBLEM, label->table_name,
-            arena_printf(&a, "line %" PRId64 " is refused: %s", r->line_number, r->reason));
+            arena_printf(a, "line %" PRId64 " is refused: %s", r->line_number, r->reason));
     else if (console_config_of(report->console)->verbose)
-        show_details(report->console, &a, r, files);
+        show_details(report->console, a, r, files);
     json_t *entry =
         json_pack("{sIsososssoso}", "line", (json_int_t)r->line_number, "id", json_text(label->id),
                   "table", json_text(label->table_name), "verdict", verdict_names[r->verdict],
                   "reason", json_text(r->reason), "files", files);
     const status kept = report->entries ? keep_entry(report->entries, entry, err) : OK;
     json_decref(entry);
-    arena_free(&a);
     return kept;
 }
 

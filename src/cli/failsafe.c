@@ -78,12 +78,11 @@ static status prune(void *context, error *err) {
     keeper *k = context;
     if (!k->backed_up)
         return OK;
-    arena a = {0};
+    SCRATCH(a);
     prune_result pruned;
     console_activity(k->console, "prune");
-    const status result = backup_prune_failsafes(&pruned, &a, k->repository, k->observer, err);
+    const status result = backup_prune_failsafes(&pruned, a, k->repository, k->observer, err);
     maintain_report_prune(k->report, &pruned);
-    arena_free(&a);
     return result;
 }
 

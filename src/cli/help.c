@@ -86,12 +86,11 @@ static void print_option(FILE *file, arena *a, const option_spec *option, bool a
 }
 
 void help_print_command(FILE *file, const command *cmd) {
-    arena a = {0};
-    fprintf(file, "Usage: %s\n\n%s\nArguments and options:\n", help_command_usage(&a, cmd),
+    SCRATCH(a);
+    fprintf(file, "Usage: %s\n\n%s\nArguments and options:\n", help_command_usage(a, cmd),
             cmd->description);
-    const option_list rows = option_set_rows(&a, &cmd->options);
+    const option_list rows = option_set_rows(a, &cmd->options);
     for (size_t i = 0; i < rows.count; i++)
-        print_option(file, &a, rows.items[i], cmd->options.assumes_maintenance);
+        print_option(file, a, rows.items[i], cmd->options.assumes_maintenance);
     fprintf(file, "\n%s\n%s", cmd->closing, exit_codes);
-    arena_free(&a);
 }

@@ -119,10 +119,8 @@ static status work_on_input(arena *a, settings *s, console *c, error *err) {
 /* Standard output is JSON lines with or without --json, so neither command prints a document. */
 static status run_with(status (*body)(arena *, settings *, console *, error *), settings *s,
                        console *c, bool refused, error *err) {
-    arena a = {0};
-    const status result = refused ? error_code(err) : body(&a, s, c, err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return refused ? error_code(err) : body(a, s, c, err);
 }
 
 static status run_plan(settings *s, console *c, bool refused, error *err) {

@@ -38,9 +38,9 @@ static const option_spec status_options[] = {
 /* The lake is closed on return, so that a slow reader of the report holds no lock. */
 static status measure(lake_status *out, arena *a, settings *s, console *c, error *err) {
     const status_flags *flags = s->own;
-    arena lake_memory = {0};
+    SCRATCH(lake_memory);
     lake *l;
-    status outcome = command_open_lake(&l, &lake_memory, s, LAKE_READ, err);
+    status outcome = command_open_lake(&l, lake_memory, s, LAKE_READ, err);
     if (outcome == OK) {
         status_settings chosen = settings_for_status(s);
         chosen.listing = !flags->no_listing;
@@ -48,7 +48,6 @@ static status measure(lake_status *out, arena *a, settings *s, console *c, error
         outcome = inspect_status(out, a, l, &chosen, relay_open(a, c), err);
         console_activity(c, NULL);
     }
-    arena_free(&lake_memory);
     return outcome;
 }
 

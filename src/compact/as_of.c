@@ -32,13 +32,12 @@ status as_of_finds_later_deletes(bool *found, const as_of *at, const data_file *
     }
     if (*found || !must_read)
         return OK;
-    arena a = {0};
-    const data_file unended = unended_copy(&a, f, at->snapshot);
+    SCRATCH(a);
+    const data_file unended = unended_copy(a, f, at->snapshot);
     deletion_list deletions;
-    const status result = read_deletions(&deletions, &a, at->workshop, &unended, NULL, err);
+    const status result = read_deletions(&deletions, a, at->workshop, &unended, NULL, err);
     for (size_t i = 0; result == OK && i < deletions.count; i++)
         *found |= deletions.items[i].snapshot > at->snapshot;
-    arena_free(&a);
     return result;
 }
 
@@ -98,17 +97,16 @@ status as_of_write(replacement *out, arena *a, const as_of *at, task_kind kind, 
 
 /* What cannot be removed now is an orphan, which a later sweep takes. */
 void as_of_discard(const as_of *at, const replacement *r) {
-    arena a = {0};
+    SCRATCH(a);
     LIST(store_removal) unused = {0};
     for (size_t i = 0; i < r->outputs.count; i++) {
         const new_file *f = &r->outputs.items[i];
         if (r->kind != REPLACE_DELETES)
-            LIST_ADD(&a, &unused, (store_removal){.path = f->data.path});
+            LIST_ADD(a, &unused, (store_removal){.path = f->data.path});
         if (f->deletes.path)
-            LIST_ADD(&a, &unused, (store_removal){.path = f->deletes.path});
+            LIST_ADD(a, &unused, (store_removal){.path = f->deletes.path});
     }
     error ignored;
     if (unused.count)
-        (void)store_remove(at->workshop->store, &a, unused.items, unused.count, &ignored);
-    arena_free(&a);
+        (void)store_remove(at->workshop->store, a, unused.items, unused.count, &ignored);
 }

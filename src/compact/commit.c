@@ -24,12 +24,12 @@ static status publish_table(void *context, size_t index, error *err) {
     const lake_table *table = jobs->items[index]->change.table;
     if (index && jobs->items[index - 1]->change.table == table)
         return OK;
-    arena a = {0};
+    SCRATCH(a);
     LIST(store_file) files = {0};
     size_t end = index;
     for (; end < jobs->count && jobs->items[end]->change.table == table; end++)
         for (job *j = jobs->items[end]; j->published < j->written.count; j->published++)
-            LIST_ADD(&a, &files, j->written.items[j->published]);
+            LIST_ADD(a, &files, j->written.items[j->published]);
     store *s = jobs->items[index]->workshop->store;
     if (files.count && store_publish(s, files.items, files.count, err) != OK) {
         for (size_t i = index; i < end; i++) {
@@ -37,7 +37,6 @@ static status publish_table(void *context, size_t index, error *err) {
             jobs->items[i]->result = error_code(err);
         }
     }
-    arena_free(&a);
     return OK;
 }
 
@@ -143,18 +142,17 @@ static status commit_round(const committer *to, arena *a, job **jobs, size_t cou
 /* The first round takes all jobs together. Later ones take a job at a time, so that little time
  * passes between catching up and committing. */
 status commit_jobs(const committer *to, job **jobs, size_t count, error *err) {
-    arena a = {0};
-    status result = commit_round(to, &a, jobs, count, false, err);
+    SCRATCH(a);
+    status result = commit_round(to, a, jobs, count, false, err);
     for (size_t i = 0; i < count; i++) {
         for (int round = 1; result == OK && is_pending(jobs[i]); round++) {
-            arena_free(&a);
+            arena_free(a);
             if (round < MOST_ROUNDS &&
                 (to->deadline_us == NONE || clock_steady_us() < to->deadline_us))
-                result = commit_round(to, &a, &jobs[i], 1, true, err);
+                result = commit_round(to, a, &jobs[i], 1, true, err);
             else
                 jobs[i]->result = fail(&jobs[i]->failure, CONFLICT, "writers kept overtaking it");
         }
     }
-    arena_free(&a);
     return result;
 }

@@ -266,12 +266,9 @@ static status plan_and_finish(compactor *c, planner plan, error *err) {
 }
 
 status compactor_run(const compact_request *request, const char *verb, planner plan, error *err) {
-    arena a = {0};
-    compactor c = {.arena = &a,
-                   .request = request,
-                   .lake = request->lake,
-                   .verb = verb,
-                   .told = {.arena = &a}};
+    SCRATCH(a);
+    compactor c = {
+        .arena = a, .request = request, .lake = request->lake, .verb = verb, .told = {.arena = a}};
     status result = start(&c, err);
     if (result == OK) {
         result = plan_and_finish(&c, plan, err);
@@ -280,6 +277,5 @@ status compactor_run(const compact_request *request, const char *verb, planner p
             if (c.tables[i].totals.tasks)
                 request->table_done(request->context, c.tables[i].table, &c.tables[i].totals);
     }
-    arena_free(&a);
     return result;
 }

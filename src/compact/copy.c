@@ -143,8 +143,9 @@ static status write_exactly(sql_rows **written, arena *a, sql *duckdb, const cop
                      SQL_NO_ARGS, err);
 }
 
-static status run_copy(stored_file *file, stats_list *stats, arena *a, arena *work, sql *duckdb,
+status copy_to_parquet(stored_file *file, stats_list *stats, arena *a, sql *duckdb,
                        const copy_request *request, error *err) {
+    SCRATCH(work);
     sql_rows *written;
     TRY(write_exactly(&written, work, duckdb, request, err));
     if (!rows_next(written))
@@ -159,12 +160,4 @@ static status run_copy(stored_file *file, stats_list *stats, arena *a, arena *wo
     while (stats->count && stats->items[stats->count - 1].column_id >= FIELD_SNAPSHOT_ID)
         stats->count--;
     return OK;
-}
-
-status copy_to_parquet(stored_file *file, stats_list *stats, arena *a, sql *duckdb,
-                       const copy_request *request, error *err) {
-    arena work = {0};
-    const status result = run_copy(file, stats, a, &work, duckdb, request, err);
-    arena_free(&work);
-    return result;
 }

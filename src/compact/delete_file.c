@@ -118,11 +118,9 @@ status read_deletions(deletion_list *out, arena *a, workshop *w, const data_file
                       const store_file *fetched, error *err) {
     *out = (deletion_list){0};
     if (f->delete_files.count) {
-        arena work = {0};
-        const status result = fetched ? read_delete_files(out, a, w, f, fetched, err)
-                                      : fetch_and_read(out, a, &work, w, f, err);
-        arena_free(&work);
-        TRY(result);
+        SCRATCH(work);
+        TRY(fetched ? read_delete_files(out, a, w, f, fetched, err)
+                    : fetch_and_read(out, a, work, w, f, err));
     }
     for (size_t i = 0; i < f->inlined_deletes.count; i++)
         LIST_ADD(a, out, f->inlined_deletes.items[i]);
@@ -194,8 +192,6 @@ status write_delete_file(stored_file *file, workshop *w, const char *local, cons
                          const deletion_list *deletions, error *err) {
     if (file->is_vector)
         return vector_write(&file->bytes, local, deletions, err);
-    arena a = {0};
-    const status result = write_parquet_deletes(file, &a, w, local, data_path, deletions, err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return write_parquet_deletes(file, a, w, local, data_path, deletions, err);
 }

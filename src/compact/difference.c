@@ -113,10 +113,8 @@ static status add_files(const finder *f, error *err) {
         TRY(stop_check(err));
         if (data->mapping_id != NONE)
             TRY(layout_mapping(&data->mapping, at->layout, at->lake, data->mapping_id, err));
-        arena work = {0};
-        const status result = add_file(f, &work, data, err);
-        arena_free(&work);
-        TRY(result);
+        SCRATCH(work);
+        TRY(add_file(f, work, data, err));
     }
     return OK;
 }
@@ -197,10 +195,8 @@ static status add_inlined(const finder *f, const inlined_table *table, error *er
     TRY(layout_columns(&page.columns, layout, layout_era_at(layout, created), err));
     while (page.first_row_id != NONE) {
         TRY(stop_check(err));
-        arena work = {0};
-        const status result = add_page(f, &work, &page, err);
-        arena_free(&work);
-        TRY(result);
+        SCRATCH(work);
+        TRY(add_page(f, work, &page, err));
     }
     return OK;
 }

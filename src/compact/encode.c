@@ -264,14 +264,13 @@ static status run(stored_file *file, stats_list *stats, arena *a, arena *work, w
 }
 
 static bool fails_with(workshop *w, const encoding *e, const segment *s, error *cause) {
-    arena work = {0};
+    SCRATCH(work);
     encoding alone = *e;
     alone.segments = s;
     alone.count = s != NULL;
     alone.sorted = false;
-    alone.local = scratch_file(w->scratch, &work, ".parquet");
-    const status result = run(&(stored_file){0}, NULL, &work, &work, w, &alone, cause);
-    arena_free(&work);
+    alone.local = scratch_file(w->scratch, work, ".parquet");
+    const status result = run(&(stored_file){0}, NULL, work, work, w, &alone, cause);
     return result == FAILED || result == CORRUPT;
 }
 

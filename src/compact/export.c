@@ -63,11 +63,9 @@ static status plan_all(compactor *c, error *err) {
 }
 
 status compact_export(const compact_request *request, line_sink tasks, error *err) {
-    arena a = {0};
-    exporter e = {.base = {is_free, take}, .sink = tasks, .taken = {.arena = &a}};
+    SCRATCH(a);
+    exporter e = {.base = {is_free, take}, .sink = tasks, .taken = {.arena = a}};
     compact_request with_outlet = *request;
     with_outlet.outlet = &e.base;
-    const status result = compactor_run(&with_outlet, "planning", plan_all, err);
-    arena_free(&a);
-    return result;
+    return compactor_run(&with_outlet, "planning", plan_all, err);
 }

@@ -187,11 +187,10 @@ static status stage_page(flusher *f, error *err) {
     TRY(lake_inlined_snapshot(&snapshot, c->lake, f->page.table, err));
     f->era = layout_era_at(f->layout, snapshot);
     TRY(layout_columns(&f->page.columns, f->layout, f->era, err));
-    arena loan = {0};
-    status result = workshop_engine(&f->duckdb, &loan, &c->workshop, false, err);
+    SCRATCH(loan);
+    status result = workshop_engine(&f->duckdb, loan, &c->workshop, false, err);
     if (result == OK)
         result = stage_loaded(f, err);
-    arena_free(&loan);
     return result;
 }
 
@@ -212,11 +211,10 @@ static status flush_rows(compactor *c, const inlined_table *inlined, int64_t hea
     inlined_page page = {.table = inlined, .newest_snapshot = head, .skips_unreadable = true};
     table_state *state = NULL;
     while (page.first_row_id != NONE && (state = compactor_table(c, inlined->table_id))) {
-        arena a = {0};
-        flusher f = {.compactor = c, .state = state, .arena = &a, .page = page};
+        SCRATCH(a);
+        flusher f = {.compactor = c, .state = state, .arena = a, .page = page};
         const status result = flush_page(&f, err);
         page = f.page;
-        arena_free(&a);
         TRY(result);
     }
     if (state && page.unreadable.count)

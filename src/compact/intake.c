@@ -274,9 +274,8 @@ status intake_run(const intake_request *request, line_reader *results, error *er
     for (bool ended = false; result == OK && !ended;) {
         result = read_batch(&ended, &in, &a, results, err);
         for (bool settled = false; result == OK && !settled;) {
-            arena round_memory = {0};
-            result = run_round(&settled, &in, &round_memory, err);
-            arena_free(&round_memory);
+            SCRATCH(round_memory);
+            result = run_round(&settled, &in, round_memory, err);
         }
         result = end_batch(&in, result, err);
     }

@@ -206,10 +206,8 @@ static status write_deletes(job *j, error *err) {
     for (size_t i = 0; i < j->change.outputs.count; i++) {
         if (j->state == JOB_WORKED && !has_changed(j, i))
             continue;
-        arena work = {0};
-        const status result = write_deletes_of(j, i, &work, err);
-        arena_free(&work);
-        TRY(result);
+        SCRATCH(work);
+        TRY(write_deletes_of(j, i, work, err));
     }
     return OK;
 }

@@ -116,9 +116,8 @@ status source_find_rows(identity_list *out, arena *a, workshop *w, const source 
     }
     if (!wanted->count)
         return OK;
-    arena work = {0};
-    const status result = scan(out, a, &work, w, s, match, wanted, err);
-    arena_free(&work);
+    SCRATCH(work);
+    const status result = scan(out, a, work, w, s, match, wanted, err);
     return result == OK ? OK : fail_within(err, "cannot read %s", s->path);
 }
 

@@ -260,11 +260,11 @@ static status join_group(group_list *groups, arena *a, const task *t, surveyed_i
 /* The planner judged all inputs together. A part of them must be worth merging by itself. */
 static void trim_group(const surveyor *s, const column *columns) {
     const task *t = s->task;
-    arena work = {0};
+    SCRATCH(work);
     file_list files = {0};
     for (size_t i = 0; i < t->inputs.count; i++)
         if (s->inputs[i].columns == columns)
-            LIST_ADD(&work, &files, t->inputs.items[i]);
+            LIST_ADD(work, &files, t->inputs.items[i]);
     const plan_rules rules = {.sorted = t->sort.count > 0, .retained = &t->retained};
     if (files.count < t->inputs.count)
         plan_trim_merge(&files, &rules);
@@ -275,7 +275,6 @@ static void trim_group(const surveyor *s, const column *columns) {
         else if (in->columns == columns)
             in->left_out = true;
     }
-    arena_free(&work);
 }
 
 static status group_inputs(const surveyor *s, arena *a, error *err) {

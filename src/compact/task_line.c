@@ -170,8 +170,6 @@ static status read_result(task_result *r, arena *work, const line *from, error *
 
 status result_line_read(task_result *out, const line *from, error *err) {
     *out = (task_result){.job = job_new(TASK_MERGE)};
-    arena work = {0};
-    const status result = read_result(out, &work, from, err);
-    arena_free(&work);
-    return result;
+    SCRATCH(work);
+    return read_result(out, work, from, err);
 }

@@ -73,10 +73,8 @@ static status cancel(difference *d, arena *a, workshop *w, const column *columns
         TRY(stop_check(err));
         if (!d->parts.items[i].data.file.path)
             continue;
-        arena work = {0};
-        const status result = add_digests(db, &work, w, &d->parts.items[i], i, columns, err);
-        arena_free(&work);
-        TRY(result);
+        SCRATCH(work);
+        TRY(add_digests(db, work, w, &d->parts.items[i], i, columns, err));
     }
     sql_rows *rows;
     TRY(sql_query(&rows, a, db,
@@ -93,8 +91,6 @@ status difference_cancel_twins(difference *d, workshop *w, const column *columns
     /* The text of a variant does not show its type. */
     if (!d->returning || !d->leaving || column_contains(columns, "variant"))
         return OK;
-    arena a = {0};
-    const status result = cancel(d, &a, w, columns, err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return cancel(d, a, w, columns, err);
 }

@@ -125,22 +125,21 @@ static void walk_level(const walker *w, const char *path, const char *name, type
 }
 
 void variant_stats_read(column_stats *out, arena *a, const json_t *all, const char *path) {
-    arena work = {0};
-    const char *prefix = arena_printf(&work, "%s.", path), *key;
+    SCRATCH(work);
+    const char *prefix = arena_printf(work, "%s.", path), *key;
     json_t *part;
     out->bytes = 0;
     json_object_foreach((json_t *)all, key, part) {
         if (text_starts_with(key, prefix))
             out->bytes += MAX(stats_number(part, "column_size_bytes"), 0);
     }
-    const walker w = {&work, all, json_array()};
-    json_release_with(&work, w.fields);
+    const walker w = {work, all, json_array()};
+    json_release_with(work, w.fields);
     const char *type = stats_text(
-        json_object_get(all, arena_printf(&work, "%s\"metadata\"", prefix)), "variant_type");
+        json_object_get(all, arena_printf(work, "%s\"metadata\"", prefix)), "variant_type");
     if (type)
         walk_level(&w, path, "", (type_text){type, type + strlen(type)}, 0);
     char *text = json_array_size(w.fields) ? json_dumps(w.fields, JSON_COMPACT) : NULL;
     out->extra = arena_strdup(a, text);
     free(text);
-    arena_free(&work);
 }

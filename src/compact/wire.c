@@ -104,12 +104,11 @@ static json_t *owned(arena *a, json_t *document) {
 }
 
 bool wire_same(wire_codec codec, const void *x, const void *y) {
-    arena a = {0};
-    json_t *left = owned(&a, json_object()), *right = owned(&a, json_object());
+    SCRATCH(a);
+    json_t *left = owned(a, json_object()), *right = owned(a, json_object());
     error ignored;
-    const bool same = wire_write(left, &a, codec, x, &ignored) == OK &&
-                      wire_write(right, &a, codec, y, &ignored) == OK && json_equal(left, right);
-    arena_free(&a);
+    const bool same = wire_write(left, a, codec, x, &ignored) == OK &&
+                      wire_write(right, a, codec, y, &ignored) == OK && json_equal(left, right);
     return same;
 }
 
@@ -148,12 +147,11 @@ static buffer spell(arena *a, const json_t *document, size_t flags) {
 }
 
 static const char *checksum_of(arena *a, json_t *document) {
-    arena work = {0};
-    json_t *covered = owned(&work, json_copy(document));
+    SCRATCH(work);
+    json_t *covered = owned(work, json_copy(document));
     json_object_del(covered, checksum_key);
-    const buffer text = spell(&work, covered, JSON_SORT_KEYS);
+    const buffer text = spell(work, covered, JSON_SORT_KEYS);
     const char *checksum = crypto_sha256_hex(a, text.data, text.bytes);
-    arena_free(&work);
     return checksum;
 }
 

@@ -112,13 +112,12 @@ status work_on_lines(workshop *w, line_reader *tasks, line_sink results, error *
         TRY(lines_next(&from, tasks, err));
         if (!from.text)
             break;
-        arena a = {0};
+        SCRATCH(a);
         task_result r;
-        const status delivered = answer(&r, &a, w, &from, results, err);
+        const status delivered = answer(&r, a, w, &from, results, err);
         failed += r.status == WORK_FAILED;
         job_clean_up(r.job);
         job_free(r.job);
-        arena_free(&a);
         TRY(delivered);
     }
     return failed

@@ -141,7 +141,8 @@ static status collect_live_ids(const content_check *c, arena *a, const source *s
     return OK;
 }
 
-static status check_in(const content_check *c, arena *a, error *err) {
+status check_content(const content_check *c, error *err) {
+    SCRATCH(a);
     const stored_file *file = &c->file->file;
     parquet_footer footer;
     const source s = {file->path, c->local,         file->key,
@@ -175,11 +176,4 @@ static status check_in(const content_check *c, arena *a, error *err) {
     return file->end != NONE
                ? OK
                : blame(c, "bad-pages", collect_live_ids(c, a, &s, &deleted, err), err);
-}
-
-status check_content(const content_check *c, error *err) {
-    arena a = {0};
-    const status result = check_in(c, &a, err);
-    arena_free(&a);
-    return result;
 }

@@ -1,5 +1,4 @@
 /* Decodes the inlined rows, as a flush would. */
-#include "base/scratch_arena.h"
 #include "base/stop.h"
 #include "compact/workshop.h"
 #include "inspect/check.h"

@@ -208,19 +208,18 @@ static status walk_files(walk *w, arena *a, error *err) {
 }
 
 status check_objects(checker *c, error *err) {
-    arena a = {0};
+    SCRATCH(a);
     walk w = {.checker = c,
               .workshop = {.store = c->lake->store,
                            .scratch = c->lake->scratch,
                            .observer = c->observer,
                            .threads = c->settings->threads,
                            .memory_bytes = c->settings->memory_bytes},
-              .live_ids = row_id_set_open(&a)};
-    workshop_open(&w.workshop, &a);
-    status result = check_paths(&w.sizes, &a, c, err);
+              .live_ids = row_id_set_open(a)};
+    workshop_open(&w.workshop, a);
+    status result = check_paths(&w.sizes, a, c, err);
     if (result == OK && (c->settings->listing || c->settings->deep))
-        result = walk_files(&w, &a, err);
+        result = walk_files(&w, a, err);
     arena_free(&w.arena);
-    arena_free(&a);
     return result;
 }

@@ -85,11 +85,10 @@ static status check_listing(listed_sizes *sizes, arena *a, arena *work, checker 
 }
 
 status check_paths(listed_sizes *sizes, arena *a, checker *c, error *err) {
-    arena work = {0};
-    status result = check_names(c, &work, err);
-    arena_free(&work);
+    SCRATCH(work);
+    status result = check_names(c, work, err);
+    arena_free(work);
     if (result == OK && c->settings->listing)
-        result = check_listing(sizes, a, &work, c, err);
-    arena_free(&work);
+        result = check_listing(sizes, a, work, c, err);
     return result;
 }

@@ -1,7 +1,6 @@
 /* Plans the repairs that need a look at the storage. */
 #include "inspect/repair.h"
 
-#include "base/scratch_arena.h"
 #include "compact/delete_file.h"
 #include "compact/source.h"
 #include "lake/inventory.h"
@@ -93,10 +92,8 @@ static status plan_overlaps(repair_plan *p, arena *work, workshop *w, error *err
     for (size_t i = 0; i < files.count; i++) {
         if (!files.items[i].file.path)
             continue;
-        arena a = {0};
-        const status result = plan_overlap(p, &a, w, &files.items[i], err);
-        arena_free(&a);
-        TRY(result);
+        SCRATCH(a);
+        TRY(plan_overlap(p, a, w, &files.items[i], err));
     }
     return OK;
 }
@@ -212,18 +209,17 @@ status repair_prepare(repair *out, arena *a, lake *l, const check_result *found,
     if (!settings->listing)
         return OK;
     TRY(lake_require_anchor(l, NULL, err));
-    arena work = {0};
-    census c = {.arena = &work, .found = found};
+    SCRATCH(work);
+    census c = {.arena = work, .found = found};
     workshop w = {.store = l->store,
                   .scratch = l->scratch,
                   .observer = o,
                   .threads = 1,
                   .memory_bytes = settings->memory_bytes};
-    workshop_open(&w, &work);
+    workshop_open(&w, work);
     status result = plan_from_references(out, &c, &w, drop_lost_files, err);
     if (result == OK)
-        result = plan_overlaps(&out->plan, &work, &w, err);
-    arena_free(&work);
+        result = plan_overlaps(&out->plan, work, &w, err);
     return result;
 }
 

@@ -67,12 +67,11 @@ static bool sample_is_tiny(file_pass *p, const stored_file *f) {
         return false;
     p->sampled++;
     p->sampled_of_table++;
-    arena a = {0};
+    SCRATCH(a);
     parquet_footer footer;
     error ignored;
-    const bool tiny = parquet_read_footer(&footer, &a, f->path, f->key, &ignored) == OK &&
+    const bool tiny = parquet_read_footer(&footer, a, f->path, f->key, &ignored) == OK &&
                       footer.row_groups > 1 && is_tiny(f, footer.row_groups);
-    arena_free(&a);
     return tiny;
 }
 
@@ -158,10 +157,9 @@ static status scan_files(file_pass *p, arena *a, error *err) {
 
 status files_measure(status_work *w, error *err) {
     file_pass pass = {.work = w};
-    arena a = {0};
-    const status result = scan_files(&pass, &a, err);
+    SCRATCH(a);
+    const status result = scan_files(&pass, a, err);
     arena_free(&pass.bin_arena);
     arena_free(&pass.table_arena);
-    arena_free(&a);
     return result;
 }

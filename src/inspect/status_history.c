@@ -157,16 +157,15 @@ static void add_commit(status_work *w, int64_t snapshot, int64_t time_us, const 
 }
 
 status history_read_commits(status_work *w, error *err) {
-    arena query = {0};
+    SCRATCH(query);
     sql_rows *rows;
-    status result = lake_read_changes(&rows, &query, w->lake, err);
+    status result = lake_read_changes(&rows, query, w->lake, err);
     while (result == OK && rows_next(rows)) {
         const int64_t snapshot = rows_int(rows, 0), time_us = time_of(w, snapshot);
         if (time_us >= 0)
             add_commit(w, snapshot, time_us, rows_text(rows, 1));
         result = stop_check(err);
     }
-    arena_free(&query);
     return result;
 }
 

@@ -96,9 +96,9 @@ static void note_failure(job_run *r, step_record *step, const char *cause) {
 }
 
 static void run_step(job_run *r, size_t index, time_limit limit) {
-    arena a = {0};
+    SCRATCH(a);
     step_record *record = &r->record.steps.items[index];
-    const step_run step = {r, &a, index, &r->job->steps.items[index], record};
+    const step_run step = {r, a, index, &r->job->steps.items[index], record};
     const int64_t start_us = clock_steady_us();
     r->limit = limit;
     record->state = RUN_RUNNING;
@@ -108,7 +108,7 @@ static void run_step(job_run *r, size_t index, time_limit limit) {
     transcript_say(r->transcript, STYLE_STRONG, "[%s %zu/%zu] %s%s%s", r->job->name, index + 1,
                    r->job->steps.count, late ? record->phase : "", late ? ": " : "", record->name);
     transcript_begin_step(r->transcript,
-                          r->record.folder ? run_step_file(&a, &r->record, index, ".log") : NULL);
+                          r->record.folder ? run_step_file(a, &r->record, index, ".log") : NULL);
     error err;
     if (act(&step, &err) != OK)
         note_failure(r, record, err.message);
@@ -118,9 +118,8 @@ static void run_step(job_run *r, size_t index, time_limit limit) {
     record->message = mask_text(r->arena, r->secrets, record->message);
     record->duration_us = clock_steady_us() - start_us;
     r->record.peak_memory_bytes = MAX(r->record.peak_memory_bytes, record->peak_memory_bytes);
-    report_step(r, &a, record);
+    report_step(r, a, record);
     run_save(r);
-    arena_free(&a);
 }
 
 static void skip_pending(job_run *r, const char *reason) {

@@ -81,14 +81,13 @@ static void exclude_lake(exclusions *left_out, arena *a, const project *p, const
 
 int64_t disk_use_of_project(const job_run *r) {
     const project *p = r->project;
-    arena a = {0};
+    SCRATCH(a);
     exclusions left_out = {0};
-    exclude(&left_out, &a, ".git");
-    exclude(&left_out, &a, ".venv");
-    exclude(&left_out, &a, r->lake.data_path);
+    exclude(&left_out, a, ".git");
+    exclude(&left_out, a, ".venv");
+    exclude(&left_out, a, r->lake.data_path);
     for (size_t i = 0; p->lakes && i < p->lakes->entries.count; i++)
-        exclude_lake(&left_out, &a, p, p->lakes->entries.items[i].value);
+        exclude_lake(&left_out, a, p, p->lakes->entries.items[i].value);
     const int64_t bytes = add_up(p->folder, &left_out);
-    arena_free(&a);
     return bytes;
 }

@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/scratch.h"
-#include "base/scratch_arena.h"
 #include "base/text.h"
 #include "jobs/record.h"
 #include "jobs/run_page.h"
@@ -236,12 +235,11 @@ status history_begin(run_record *out, arena *a, const project *p, const char *jo
 }
 
 status history_save(const run_record *run, error *err) {
-    arena a = {0};
-    status result = write_record(&a, run, run->folder, err);
+    SCRATCH(a);
+    status result = write_record(a, run, run->folder, err);
     if (result == OK && run->state != RUN_RUNNING)
-        result = history_replace_file(&a, join(&a, run->folder, RUN_PAGE), run_page(&a, run), false,
-                                      err);
-    arena_free(&a);
+        result =
+            history_replace_file(a, join(a, run->folder, RUN_PAGE), run_page(a, run), false, err);
     return result;
 }
 
@@ -360,23 +358,18 @@ status history_read(run_record *out, arena *a, const project *p, const char *job
 }
 
 bool history_job_is_running(const project *p, const char *job) {
-    arena a = {0};
-    const bool running = job_name_is_safe(job) && is_locked(&a, job_folder(&a, p, job), JOB_BYTE);
-    arena_free(&a);
+    SCRATCH(a);
+    const bool running = job_name_is_safe(job) && is_locked(a, job_folder(a, p, job), JOB_BYTE);
     return running;
 }
 
 status history_ask_cancel(const run_record *run, error *err) {
-    arena a = {0};
-    const status result =
-        history_replace_file(&a, join(&a, run->folder, CANCEL_FILE), "", false, err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return history_replace_file(a, join(a, run->folder, CANCEL_FILE), "", false, err);
 }
 
 bool history_cancel_asked(const run_record *run) {
-    arena a = {0};
-    const bool asked = access(join(&a, run->folder, CANCEL_FILE), F_OK) == 0;
-    arena_free(&a);
+    SCRATCH(a);
+    const bool asked = access(join(a, run->folder, CANCEL_FILE), F_OK) == 0;
     return asked;
 }

@@ -88,11 +88,9 @@ const char *job_lake_duckdb(const job_run *r) {
 status job_lake_find(job_run *r, error *err) {
     if (r->lake.exists)
         return OK;
-    arena a = {0};
+    SCRATCH(a);
     lake *l;
-    const status result = job_lake_open(&l, &a, r, LAKE_READ, err);
-    arena_free(&a);
-    return result;
+    return job_lake_open(&l, a, r, LAKE_READ, err);
 }
 
 /* A bucket is not listed, so there the files that await deletion are left out. */
@@ -130,7 +128,8 @@ void job_lake_measure(int64_t *snapshot, int64_t *bytes, job_run *r) {
         transcript_say(r->transcript, STYLE_WARNING, "cannot measure the lake: %s", err.message);
 }
 
-static status find_flagged(text_list *out, arena *a, const step_run *step, error *err) {
+status job_lake_flagged_tables(text_list *out, const step_run *step, error *err) {
+    SCRATCH(a);
     job_run *r = step->run;
     settings *s;
     TRY(job_lake_settings(&s, a, r->project, r->job->lake, r->request.options_of("maintain"),
@@ -157,11 +156,4 @@ static status find_flagged(text_list *out, arena *a, const step_run *step, error
                        table->flagged_because);
     }
     return OK;
-}
-
-status job_lake_flagged_tables(text_list *out, const step_run *step, error *err) {
-    arena a = {0};
-    const status result = find_flagged(out, &a, step, err);
-    arena_free(&a);
-    return result;
 }

@@ -105,9 +105,8 @@ static status shield(arena *a, const step_run *step, error *err) {
 status job_pins_before_maintain(const step_run *step, error *err) {
     if (!step->run->job->retain_snapshots || step->run->failed_step)
         return OK;
-    arena a = {0};
-    const status result = shield(&a, step, err);
-    arena_free(&a);
+    SCRATCH(a);
+    const status result = shield(a, step, err);
     return result == OK ? OK : fail_within(err, "cannot pin the run's snapshot");
 }
 
@@ -151,8 +150,7 @@ status job_pins_settle(job_run *r, error *err) {
     const bool pins_anew = r->record.state == RUN_SUCCEEDED && r->job->retain_snapshots;
     if (!r->lake.settings || r->request.dry_run || !(pins_anew || r->lake.has_pins))
         return OK;
-    arena a = {0};
-    const status result = settle(&a, r, err);
-    arena_free(&a);
+    SCRATCH(a);
+    const status result = settle(a, r, err);
     return result == OK ? OK : fail_within(err, "cannot update the pins of retain.snapshots");
 }

@@ -4,7 +4,6 @@
 #include "jobs/mask.h"
 
 #include "base/crypto.h"
-#include "base/scratch_arena.h"
 
 #include <ctype.h>
 #include <stdlib.h>

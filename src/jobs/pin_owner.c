@@ -7,7 +7,6 @@
 
 #include "base/crypto.h"
 #include "base/file.h"
-#include "base/scratch_arena.h"
 #include "base/text.h"
 
 #include <stdlib.h>

@@ -226,10 +226,10 @@ static void signal_all(const process *p, const int64_list *strays, int number) {
 
 /* Programs such as timeout(1) leave the group. While the program runs, they are found below it. */
 static void end_group(process *p) {
-    arena a = {0};
+    SCRATCH(a);
     int64_list strays = {0};
     if (p->pid)
-        strays = descendants_outside_group(&a, p->pid, p->keeper);
+        strays = descendants_outside_group(a, p->pid, p->keeper);
     else
         wait_for_silence(p, LINGER_US);
     signal_all(p, &strays, SIGTERM);
@@ -241,7 +241,6 @@ static void end_group(process *p) {
     reap(p, 0);
     waitpid(p->keeper, NULL, 0);
     p->keeper = 0;
-    arena_free(&a);
 }
 
 process_exit process_end(process *p) {

@@ -35,14 +35,11 @@ static const char *copy_path(arena *a, const job_run *r, size_t step, const char
 }
 
 status provenance_save_source(const job_run *r, size_t step, const char *text, error *err) {
-    arena a = {0};
-    const char *source = source_of(&a, &r->job->steps.items[step]);
-    const status result =
-        r->record.folder && source
-            ? run_write_file(copy_path(&a, r, step, source), mask_text(&a, r->secrets, text), err)
-            : OK;
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    const char *source = source_of(a, &r->job->steps.items[step]);
+    return r->record.folder && source
+               ? run_write_file(copy_path(a, r, step, source), mask_text(a, r->secrets, text), err)
+               : OK;
 }
 
 static void add_scalar(buffer *yaml, const node *n) {
@@ -96,22 +93,21 @@ static status save_settings(arena *a, const job_run *r, error *err) {
 }
 
 status provenance_save_sources(const job_run *r, error *err) {
-    arena a = {0};
-    status result = save_settings(&a, r, err);
+    SCRATCH(a);
+    status result = save_settings(a, r, err);
     for (size_t i = 0; result == OK && i < r->job->steps.count; i++) {
         const step_spec *step = &r->job->steps.items[i];
-        const char *source = source_of(&a, step);
-        const char *path = source ? file_expand_home(&a, source) : "";
+        const char *source = source_of(a, step);
+        const char *path = source ? file_expand_home(a, source) : "";
         const size_t most = step->kind == ACTION_SHELL ? MOST_SCRIPT_BYTES : MOST_STEP_FILE_BYTES;
         struct stat info;
         char *text;
         error not_text; /* then it is a program, or its step says what is wrong with it */
         if (stat(path, &info) == 0 && S_ISREG(info.st_mode) &&
-            file_read_text(&text, &a, path, most, &not_text) == OK)
+            file_read_text(&text, a, path, most, &not_text) == OK)
             result = provenance_save_source(r, i, text, err);
-        arena_free(&a);
+        arena_free(a);
     }
-    arena_free(&a);
     return result;
 }
 
@@ -141,8 +137,8 @@ static const char *git_status(arena *a) {
 
 void provenance_read_git(job_run *r) {
     static const char heading[] = "# branch.oid ";
-    arena a = {0};
-    const char *output = git_status(&a);
+    SCRATCH(a);
+    const char *output = git_status(a);
     const char *commit = text_starts_with(output, heading) ? output + strlen(heading) : "";
     const size_t digits = strspn(commit, "0123456789abcdef");
     if (digits) {
@@ -150,5 +146,4 @@ void provenance_read_git(job_run *r) {
         for (const char *line = output; (line = strchr(line, '\n')) && *++line;)
             r->record.git_dirty |= *line != '#';
     }
-    arena_free(&a);
 }

@@ -50,11 +50,10 @@ static json_t *pair_json(before_after pair) {
 static json_t *time_json(int64_t time_us) {
     if (time_us <= 0)
         return json_null();
-    arena a = {0};
-    const char *whole = time_format_iso(&a, time_us);
+    SCRATCH(a);
+    const char *whole = time_format_iso(a, time_us);
     json_t *value =
         json_sprintf("%.*s.%06" PRId64 "Z", (int)strlen(whole) - 1, whole, time_us % SECOND_US);
-    arena_free(&a);
     return value;
 }
 
@@ -244,13 +243,12 @@ static status parse(run_record *run, arena *a, const char *path, const char *tex
 
 status run_load(run_record *run, arena *a, error *err) {
     const char *path = arena_printf(a, "%s" RUN_RECORD, run->folder);
-    arena scratch = {0};
+    SCRATCH(scratch);
     char *text;
-    status result = file_read_text(&text, &scratch, path, MOST_RECORD_BYTES, err);
+    status result = file_read_text(&text, scratch, path, MOST_RECORD_BYTES, err);
     if (result == INVALID)
         result = fail(err, CORRUPT, "%s is damaged; the run's other files may be whole", path);
     if (result == OK)
         result = parse(run, a, path, text, err);
-    arena_free(&scratch);
     return result;
 }

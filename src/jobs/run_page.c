@@ -220,9 +220,8 @@ static void add_section(buffer *page, const char *heading, const buffer *content
 static void add_results(buffer *page, arena *a, const run_record *run) {
     buffer content = {.arena = a};
     for (size_t i = 0; i < run->steps.count; i++) {
-        arena each = {0};
-        add_step_results(&content, &each, run, i);
-        arena_free(&each);
+        SCRATCH(each);
+        add_step_results(&content, each, run, i);
     }
     add_section(page, "Results", &content);
 }
@@ -293,24 +292,23 @@ static void add_sources(buffer *page, arena *a, const char *folder, const char *
 }
 
 void run_page_body(buffer *page, const run_record *run) {
-    arena a = {0};
+    SCRATCH(a);
     buffer_printf(page, "%s<div class=\"run\">\n<h1>", style);
-    html_text(page, title_of(&a, run));
+    html_text(page, title_of(a, run));
     add_state(page, run->state);
     buffer_add(page, "</h1>\n");
-    add_message(page, &a, run->message);
-    add_figures(page, &a, run);
-    add_steps(page, &a, "Steps", &run->steps);
-    add_results(page, &a, run);
+    add_message(page, a, run->message);
+    add_figures(page, a, run);
+    add_steps(page, a, "Steps", &run->steps);
+    add_results(page, a, run);
     for (size_t i = 0; i < run->abandoned.count; i++)
-        add_steps(page, &a, arena_printf(&a, "Attempt %zu", i + 1), &run->abandoned.items[i]);
-    add_log(page, &a, run);
-    add_details(page, &a, run);
-    buffer sources = {.arena = &a};
-    add_sources(&sources, &a, run->folder, RUN_SOURCES, 0);
+        add_steps(page, a, arena_printf(a, "Attempt %zu", i + 1), &run->abandoned.items[i]);
+    add_log(page, a, run);
+    add_details(page, a, run);
+    buffer sources = {.arena = a};
+    add_sources(&sources, a, run->folder, RUN_SOURCES, 0);
     add_section(page, "Sources", &sources);
     buffer_add(page, "</div>\n");
-    arena_free(&a);
 }
 
 const char *run_page(arena *a, const run_record *run) {

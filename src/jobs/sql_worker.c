@@ -138,12 +138,11 @@ static json_t *describe(arena *a, const script_statement *statement, const scrip
 
 static status run_statement(worker *w, const char *file, const script_statement *statement,
                             error *err) {
-    arena a = {0};
+    SCRATCH(a);
     script_result result;
-    const status outcome = script_run(&result, &a, w->db, file, statement, err);
+    const status outcome = script_run(&result, a, w->db, file, statement, err);
     if (outcome == OK && result.is_query)
-        reply(describe(&a, statement, &result));
-    arena_free(&a);
+        reply(describe(a, statement, &result));
     return outcome;
 }
 
@@ -171,16 +170,15 @@ static status run_file(worker *w, arena *a, const json_t *request, error *err) {
 }
 
 static bool answer(worker *w, json_t *request) {
-    arena a = {0};
+    SCRATCH(a);
     error err;
     const bool first = !w->setup;
     if (first)
         w->setup = json_incref(request);
-    const status outcome = first ? set_up(w, &err) : run_file(w, &a, request, &err);
+    const status outcome = first ? set_up(w, &err) : run_file(w, a, request, &err);
     reply(json_pack("{sosIsI}", "error", json_text(outcome == OK ? NULL : err.message),
                     "statements", (json_int_t)w->statements, "peak_memory_bytes",
                     (json_int_t)take_peak_memory()));
-    arena_free(&a);
     return outcome == OK;
 }
 

@@ -144,12 +144,11 @@ static bool load(time_zone *zone, arena *a, const char *path) {
     FILE *file = fopen(path, "re");
     if (!file)
         return false;
-    arena temporary = {0};
-    uint8_t *data = arena_alloc(&temporary, MOST_FILE_BYTES + 1, 1);
+    SCRATCH(temporary);
+    uint8_t *data = arena_alloc(temporary, MOST_FILE_BYTES + 1, 1);
     const size_t bytes = fread(data, 1, MOST_FILE_BYTES, file);
     fclose(file);
     const bool loaded = read_zone(zone, a, data, data + bytes);
-    arena_free(&temporary);
     return loaded;
 }
 

@@ -120,12 +120,11 @@ void transcript_say(transcript *t, text_style style, const char *format, ...) {
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     finish_lines(t);
-    arena a = {0};
-    const char *said = utf8_printable(&a, mask_text(&a, t->secrets, text));
+    SCRATCH(a);
+    const char *said = utf8_printable(a, mask_text(a, t->secrets, text));
     console_log(t->console, style, "%s", said);
-    const char *line = arena_printf(&a, "%s %s\n", time_format_iso(&a, clock_now_us()), said);
+    const char *line = arena_printf(a, "%s %s\n", time_format_iso(a, clock_now_us()), said);
     record(t, line, strlen(line));
-    arena_free(&a);
 }
 
 static int open_log(const char *path) {
@@ -145,12 +144,11 @@ void transcript_end_step(transcript *t) {
     finish_lines(t);
     const int64_t lost_bytes = t->step_bytes - HEAD_BYTES - (int64_t)t->tail.bytes;
     if (t->tail.bytes && lost_bytes > 0) {
-        arena a = {0};
+        SCRATCH(a);
         const char *gap = arena_printf(
-            &a, "\n[%s left out: a log keeps the first %s and the last %s of a step]\n",
-            format_size(&a, lost_bytes), format_size(&a, HEAD_BYTES), format_size(&a, TAIL_BYTES));
+            a, "\n[%s left out: a log keeps the first %s and the last %s of a step]\n",
+            format_size(a, lost_bytes), format_size(a, HEAD_BYTES), format_size(a, TAIL_BYTES));
         write_logs(t, gap, strlen(gap));
-        arena_free(&a);
     }
     write_logs(t, buffer_text(&t->tail), t->tail.bytes);
     if (t->log_line_is_open)

@@ -171,10 +171,8 @@ status catalog_may_be_another(bool *another, lake *l, const catalog_identity *ow
     *another = true;
     if (!text_equal(own->kind, recorded->kind))
         return OK;
-    arena a = {0};
-    const status result = kind_of(l)->compare(another, &a, l, own, recorded, err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return kind_of(l)->compare(another, a, l, own, recorded, err);
 }
 
 json_t *catalog_identity_json(const catalog_identity *id) {

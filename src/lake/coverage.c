@@ -38,16 +38,15 @@ status coverage_judge_file(void *context, int64_t file_id, const store_file *fil
     if (!copy || copy->bytes != file->bytes ||
         !file_is_same_version(file->path, file_id, copy->file_id))
         return OK;
-    arena a = {0};
+    SCRATCH(a);
     const char *sha256;
     int64_t bytes;
-    status result = file_sha256(&sha256, &bytes, &a, file->local, err);
-    if (result == OK && !text_equal(sha256, hex_encode(&a, copy->sha256, sizeof copy->sha256)))
+    status result = file_sha256(&sha256, &bytes, a, file->local, err);
+    if (result == OK && !text_equal(sha256, hex_encode(a, copy->sha256, sizeof copy->sha256)))
         result = fail(err, CORRUPT,
                       "%s has been altered since it was backed up; mend it with `dredge restore "
                       "--repo REPO --to LAKE --missing-objects`",
                       file->path);
-    arena_free(&a);
     return result;
 }
 

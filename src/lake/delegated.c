@@ -3,7 +3,6 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
-#include "base/scratch_arena.h"
 #include "base/text.h"
 #include "lake/format.h"
 #include "sql/address.h"
@@ -121,10 +120,8 @@ status delegated_reach_storage(lake *l, error *err) {
         return l->encrypted ? sql_duckdb_load(l->db, "httpfs", err) : OK;
     if (!l->delegated->bucket)
         TRY(open_bucket(l, err));
-    arena a = {0};
-    const status result = create_secret(&a, l, err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return create_secret(a, l, err);
 }
 
 status delegated_set_option(lake *l, const char *key, const char *value, error *err) {
@@ -202,15 +199,13 @@ status delegated_compact(compaction_outcome *out, arena *a, lake *l, compaction_
 }
 
 status delegated_expire(lake *l, const int64_t *snapshots, size_t count, error *err) {
-    arena a = {0};
-    buffer list = {.arena = &a};
+    SCRATCH(a);
+    buffer list = {.arena = a};
     for (size_t i = 0; i < count; i++)
         buffer_printf(&list, "%s%" PRId64, i ? ", " : "", snapshots[i]);
     sql_rows *rows;
-    const status result = make_call(&rows, &a, l, "expire_snapshots",
-                                    arena_printf(&a, "versions => [%s]", buffer_text(&list)), err);
-    arena_free(&a);
-    return result;
+    return make_call(&rows, a, l, "expire_snapshots",
+                     arena_printf(a, "versions => [%s]", buffer_text(&list)), err);
 }
 
 status delegated_delete(text_list *paths, arena *a, lake *l, deletion_call call, int64_t cutoff_us,

@@ -138,19 +138,17 @@ static status release_batch(lake *l, arena *a, file_batch *batch, release_visito
 
 static status remove_kind(lake *l, const lake_remains *remains, const file_kind *kind, bool *waits,
                           release_visitor visit, void *context, error *err) {
-    arena query = {0};
+    SCRATCH(query);
     sql_rows *rows;
-    status result = sql_query(&rows, &query, l->db, kind->candidates, SQL_NO_ARGS, err);
+    status result = sql_query(&rows, query, l->db, kind->candidates, SQL_NO_ARGS, err);
     for (bool more = true; result == OK && more;) {
-        arena a = {0};
+        SCRATCH(a);
         file_batch batch = {.kind = kind};
         batch.waits = waits;
-        fill_batch(&batch, &a, l, remains, rows);
+        fill_batch(&batch, a, l, remains, rows);
         more = batch.files.count == BATCH_FILES;
-        result = release_batch(l, &a, &batch, visit, context, err);
-        arena_free(&a);
+        result = release_batch(l, a, &batch, visit, context, err);
     }
-    arena_free(&query);
     return result;
 }
 

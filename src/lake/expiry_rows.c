@@ -23,12 +23,10 @@ static status delete_where(lake *l, const char *table, const char *condition, er
  * with its owner, so this cannot take a new one. */
 static status delete_ownerless(lake *l, const char *table, const char *column, const char *owners,
                                const char *key, error *err) {
-    arena a = {0};
-    const char *condition = arena_printf(&a, "NOT EXISTS (SELECT 1 FROM %s o WHERE o.%s = %s.%s)",
-                                         owners, key, sql_quote_name(&a, table), column);
-    const status result = delete_where(l, table, condition, err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    const char *condition = arena_printf(a, "NOT EXISTS (SELECT 1 FROM %s o WHERE o.%s = %s.%s)",
+                                         owners, key, sql_quote_name(a, table), column);
+    return delete_where(l, table, condition, err);
 }
 
 /* Deletes the rows that meet `also` and whose span lies in one gap between the snapshots. */
@@ -57,11 +55,8 @@ static status remove_inlined_rows(lake *l, const lake_remains *remains, const in
                                 err);
     if (table->ended_rows == 0)
         return OK;
-    arena a = {0};
-    const status result =
-        delete_unseen(l, &a, &remains->snapshots, table->name, lake_inlined_prefix(l), "", err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return delete_unseen(l, a, &remains->snapshots, table->name, lake_inlined_prefix(l), "", err);
 }
 
 /* Each is completed by a list of table ids and a closing bracket. */
@@ -142,20 +137,14 @@ static status remove_other_objects(lake *l, arena *a, const snapshot_set *snapsh
                         err);
 }
 
-static status remove_dead_objects(lake *l, arena *a, const lake_remains *remains, error *err) {
+status lake_remove_dead_objects(lake *l, const lake_remains *remains, error *err) {
+    SCRATCH(a);
     inlined_list inlined = {0};
     TRY(lake_list_inlined(&inlined, a, l, err));
     for (size_t i = 0; i < inlined.count; i++)
         TRY(remove_inlined_rows(l, remains, &inlined.items[i], err));
     TRY(remove_tables(l, remains, &inlined, err));
     return remove_other_objects(l, a, &remains->snapshots, err);
-}
-
-status lake_remove_dead_objects(lake *l, const lake_remains *remains, error *err) {
-    arena a = {0};
-    const status result = remove_dead_objects(l, &a, remains, err);
-    arena_free(&a);
-    return result;
 }
 
 status lake_remove_ownerless_rows(lake *l, error *err) {

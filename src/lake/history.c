@@ -15,10 +15,10 @@ static const own_table EXPIRED_LOG = {
 
 status lake_read_timeline(timeline *out, arena *a, lake *l, error *err) {
     *out = (timeline){0};
-    arena query = {0};
+    SCRATCH(query);
     sql_rows *rows;
     const status result =
-        sql_query(&rows, &query, l->db,
+        sql_query(&rows, query, l->db,
                   "SELECT snapshot_id, snapshot_time FROM ducklake_snapshot ORDER BY snapshot_id",
                   SQL_NO_ARGS, err);
     int64_t previous = NONE;
@@ -34,7 +34,6 @@ status lake_read_timeline(timeline *out, arena *a, lake *l, error *err) {
         LIST_ADD(a, &out->times_us, time_us);
         previous = id;
     }
-    arena_free(&query);
     return result;
 }
 
@@ -141,8 +140,6 @@ static status forget_changes(lake *l, arena *a, int64_t cutoff_us, error *err) {
 status lake_forget_changes(lake *l, int64_t now_us, error *err) {
     bool exists;
     TRY(lake_find_own_table(&exists, l, &EXPIRED_LOG, err));
-    arena a = {0};
-    const status result = exists ? forget_changes(l, &a, now_us - DAY_US, err) : OK;
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return exists ? forget_changes(l, a, now_us - DAY_US, err) : OK;
 }

@@ -3,7 +3,6 @@
 #include "lake/inlined.h"
 
 #include "base/buffer.h"
-#include "base/scratch_arena.h"
 #include "base/text.h"
 #include "lake/transfer_table.h"
 #include "sql/duckdb_extras.h"

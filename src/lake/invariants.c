@@ -336,14 +336,13 @@ static status begin_reading(lake *l, error *err) {
 }
 
 status lake_visit_violations(lake *l, violation_visitor visit, void *context, error *err) {
-    arena a = {0};
-    search s = {.lake = l, .arena = &a, .visit = visit, .context = context};
+    SCRATCH(a);
+    search s = {.lake = l, .arena = a, .visit = visit, .context = context};
     bool intact;
     status result = test_integrity(&intact, &s, err);
     if (result == OK && intact && (result = begin_reading(l, err)) == OK) {
         result = search_all(&s, err);
         sql_rollback(l->db);
     }
-    arena_free(&a);
     return result;
 }

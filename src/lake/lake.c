@@ -126,10 +126,8 @@ static status open_parts(lake *l, arena *work, const lake_config *config, error 
 
 static status open_lake(lake *l, const lake_config *config, error *err) {
     l->first_rehearsed_id = INT64_MAX;
-    arena work = {0};
-    const status result = open_parts(l, &work, config, err);
-    arena_free(&work);
-    return result;
+    SCRATCH(work);
+    return open_parts(l, work, config, err);
 }
 
 status lake_open(lake **out, arena *a, const lake_config *config, error *err) {
@@ -177,11 +175,11 @@ static lake_table read_table(lake *l, arena *work, const sql_rows *rows) {
 }
 
 status lake_load_tables(lake *l, error *err) {
-    arena work = {0};
+    SCRATCH(work);
     sql_rows *rows;
     const status result = sql_query(
-        &rows, &work, l->db,
-        arena_printf(&work,
+        &rows, work, l->db,
+        arena_printf(work,
                      "SELECT t.table_id, t.schema_id, t.table_name, t.path, t.path_is_relative,"
                      " t.end_snapshot, s.full_name, s.path, s.path_is_relative"
                      " FROM ducklake_table t LEFT JOIN %s s ON s.schema_id = t.schema_id"
@@ -193,9 +191,8 @@ status lake_load_tables(lake *l, error *err) {
         l->tables.count = l->tables.capacity = 0;
         while (rows_next(rows))
             if (!l->tables.count || l->tables.items[l->tables.count - 1].id != rows_int(rows, 0))
-                LIST_ADD(l->arena, &l->tables, read_table(l, &work, rows));
+                LIST_ADD(l->arena, &l->tables, read_table(l, work, rows));
     }
-    arena_free(&work);
     return result;
 }
 
@@ -240,17 +237,15 @@ status lake_set_option(lake *l, const char *key, const char *value, error *err) 
     if (text_equal(lake_get_option(l, NULL, key), value))
         return OK;
     TRY(lake_write(l, write_option, &(lake_option){.key = key, .value = value}, err));
-    arena work = {0};
-    const status result = load_options(l, &work, err);
-    arena_free(&work);
-    return result;
+    SCRATCH(work);
+    return load_options(l, work, err);
 }
 
 status lake_count(lake_totals *out, lake *l, error *err) {
-    arena work = {0};
+    SCRATCH(work);
     sql_rows *rows;
     const status result = sql_query(
-        &rows, &work, l->db,
+        &rows, work, l->db,
         "SELECT (SELECT count(*) FROM ducklake_snapshot),"
         " (SELECT count(*) FROM ducklake_files_scheduled_for_deletion), count(*),"
         " coalesce(sum(bytes), 0), coalesce(sum(live), 0), coalesce(sum(live * bytes), 0)"
@@ -270,6 +265,5 @@ status lake_count(lake_totals *out, lake *l, error *err) {
             .history_files = rows_int(rows, 2) - rows_int(rows, 4),
             .history_bytes = rows_int(rows, 3) - rows_int(rows, 5),
         };
-    arena_free(&work);
     return result;
 }

@@ -149,13 +149,12 @@ status lake_read_layout(table_layout **out, arena *a, lake *l, const lake_table 
     table_layout *layout = *out = NEW(a, table_layout);
     layout->arena = a;
     layout->table = table;
-    arena work = {0};
-    status result = read_columns(layout, &work, l, err);
+    SCRATCH(work);
+    status result = read_columns(layout, work, l, err);
     if (result == OK)
-        result = read_specs(layout, &work, l, err);
+        result = read_specs(layout, work, l, err);
     if (result == OK)
-        result = read_sort(layout, &work, l, err);
-    arena_free(&work);
+        result = read_sort(layout, work, l, err);
     return result;
 }
 

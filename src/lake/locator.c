@@ -102,14 +102,13 @@ lake_place locator_identify(locator *loc, arena *a, const char *path) {
 
 /* A folder that is missing is known by its path, so that is brought to one spelling first. */
 static bool identify_folder(uint64_t *identity, locator *loc, const char *path) {
-    arena a = {0};
+    SCRATCH(a);
     error err;
     bool exists;
     const char *resolved;
     const bool known = shares_storage(loc, path) &&
-                       store_resolve(&resolved, &a, loc->lake->store, path, &err) == OK &&
+                       store_resolve(&resolved, a, loc->lake->store, path, &err) == OK &&
                        store_identify(identity, &exists, loc->lake->store, resolved, &err) == OK;
-    arena_free(&a);
     return known;
 }
 

@@ -23,16 +23,15 @@ static status check_version(lake *l, error *err) {
 }
 
 status lake_find_own_table(bool *exists, lake *l, const own_table *table, error *err) {
-    arena a = {0};
+    SCRATCH(a);
     text_list names = {0};
-    status result = sql_list_tables(&names, &a, l->db, err);
+    status result = sql_list_tables(&names, a, l->db, err);
     *exists = false;
     for (size_t i = 0; result == OK && i < names.count; i++) {
         *exists |= text_equal(names.items[i], table->name);
         if (text_equal(names.items[i], "dredge_format"))
             result = check_version(l, err);
     }
-    arena_free(&a);
     return result;
 }
 

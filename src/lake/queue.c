@@ -4,7 +4,6 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
-#include "base/scratch_arena.h"
 #include "base/text.h"
 #include "lake/inventory.h"
 #include "lake/references.h"

@@ -70,10 +70,8 @@ static status copy_tables(lake *l, error *err) {
     TRY(sql_begin(l->db, SQL_WRITE, err));
     for (size_t i = 0; i < tables.count; i++) {
         const char *table = tables.items[i];
-        arena a = {0};
-        const status result = copy_table(l, &a, table, err);
-        arena_free(&a);
-        TRY(result);
+        SCRATCH(a);
+        TRY(copy_table(l, a, table, err));
     }
     return sql_commit(l->db, err);
 }

@@ -27,10 +27,8 @@ static status omit_tables(lake *l, arena *a, int64_list *table_ids, error *err) 
 }
 
 status lake_omit_tables(lake *l, int64_list *table_ids, error *err) {
-    arena a = {0};
-    const status result = table_ids->count ? omit_tables(l, &a, table_ids, err) : OK;
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return table_ids->count ? omit_tables(l, a, table_ids, err) : OK;
 }
 
 status lake_snapshot_at(int64_t *snapshot, bool *certain, lake *l, int64_t time_us, error *err) {

@@ -50,7 +50,8 @@ status lake_read_snapshots(snapshot_set *out, arena *a, lake *l, error *err) {
     return out->count > 0 ? OK : no_snapshot(l, err);
 }
 
-static status read_head(lake_head *out, arena *a, lake *l, error *err) {
+status lake_read_head(lake_head *out, lake *l, error *err) {
+    SCRATCH(a);
     sql_rows *rows;
     TRY(sql_query(&rows, a, l->db,
                   "SELECT snapshot_id, schema_version, next_catalog_id, next_file_id"
@@ -61,11 +62,4 @@ static status read_head(lake_head *out, arena *a, lake *l, error *err) {
         return no_snapshot(l, err);
     *out = (lake_head){rows_int(rows, 0), rows_int(rows, 1), rows_int(rows, 2), rows_int(rows, 3)};
     return OK;
-}
-
-status lake_read_head(lake_head *out, lake *l, error *err) {
-    arena a = {0};
-    const status result = read_head(out, &a, l, err);
-    arena_free(&a);
-    return result;
 }

@@ -7,10 +7,10 @@
 
 static status visit_changes(sql *db, int64_t after_snapshot, void (*visit)(void *, const char *),
                             void *context, error *err) {
-    arena a = {0};
+    SCRATCH(a);
     sql_rows *rows;
     const status result =
-        sql_query(&rows, &a, db,
+        sql_query(&rows, a, db,
                   "SELECT commit_extra_info FROM ducklake_snapshot_changes WHERE snapshot_id > ?"
                   " AND author = 'dredge' AND commit_extra_info LIKE '%" COMMITTED_TASKS_KEY "%'",
                   SQL_ARGS(sql_int(after_snapshot)), err);
@@ -22,7 +22,6 @@ static status visit_changes(sql *db, int64_t after_snapshot, void (*visit)(void 
                 visit(context, json_string_value(json_array_get(ids, i)));
         json_decref(info);
     }
-    arena_free(&a);
     return result;
 }
 

@@ -1,6 +1,5 @@
 /* Copies a catalog into DuckDB, and gives inlined values their own types on the way. A column that
  * cannot take its type is kept as it is stored, so no value stops a backup. */
-#include "base/scratch_arena.h"
 #include "base/text.h"
 #include "lake/inlined.h"
 #include "lake/layout.h"
@@ -133,9 +132,8 @@ static status export_tables(sql *duckdb, arena *a, lake *l, error *err) {
         TRY(lake_list_inlined(&untyped, a, l, err));
     }
     for (size_t i = 0; i < names.count; i++) {
-        arena work = {0};
-        const status result = export_table(duckdb, &work, l, names.items[i], &untyped, err);
-        arena_free(&work);
+        SCRATCH(work);
+        const status result = export_table(duckdb, work, l, names.items[i], &untyped, err);
         if (result != OK)
             return fail_within(err, "cannot copy the table %s of %s", names.items[i], l->label);
     }
@@ -144,13 +142,12 @@ static status export_tables(sql *duckdb, arena *a, lake *l, error *err) {
 
 status lake_export_catalog(sql *duckdb, lake *l, error *err) {
     TRY(sql_begin(l->origin, SQL_READ, err));
-    arena a = {0};
+    SCRATCH(a);
     /* The real catalog, even in a rehearsal. The tables that `l` lists stay as they are. */
     lake real = *l;
     real.db = l->origin;
-    real.arena = &a;
-    const status result = export_tables(duckdb, &a, &real, err);
+    real.arena = a;
+    const status result = export_tables(duckdb, a, &real, err);
     sql_rollback(l->origin);
-    arena_free(&a);
     return result;
 }

@@ -61,12 +61,11 @@ static status look_for_lake(bool *exists, arena *a, const destination *to, error
 }
 
 status lake_exists(bool *exists, const lake_config *address, error *err) {
-    arena a = {0};
+    SCRATCH(a);
     destination to;
-    status result = parse_destination(&to, &a, address, err);
+    status result = parse_destination(&to, a, address, err);
     if (result == OK)
-        result = look_for_lake(exists, &a, &to, err);
-    arena_free(&a);
+        result = look_for_lake(exists, a, &to, err);
     return result;
 }
 
@@ -104,10 +103,9 @@ static status check_destination(destination *to, arena *a, const lake_config *ad
 
 status lake_check_new(const char **label, arena *a, const lake_config *address, error *err) {
     destination to;
-    arena work = {0};
-    const status result = check_destination(&to, &work, address, err);
+    SCRATCH(work);
+    const status result = check_destination(&to, work, address, err);
     *label = arena_strdup(a, to.label);
-    arena_free(&work);
     return result;
 }
 
@@ -138,9 +136,8 @@ static status fill(sql *db, arena *a, const char *new_schema, sql *duckdb, error
     if (new_schema)
         TRY(create_schema(db, a, new_schema, err));
     for (size_t i = 0; i < names.count; i++) {
-        arena work = {0};
-        const status result = import_table(db, &work, duckdb, names.items[i], has_notes, err);
-        arena_free(&work);
+        SCRATCH(work);
+        const status result = import_table(db, work, duckdb, names.items[i], has_notes, err);
         if (result != OK)
             return fail_within(err, "cannot create the table %s", names.items[i]);
     }
@@ -224,18 +221,11 @@ static status import_to_file(arena *a, sql_config config, sql *duckdb, error *er
     return result;
 }
 
-static status import_catalog(arena *a, const lake_config *address, sql *duckdb,
-                             const char *storage_version, error *err) {
+status lake_import_catalog(const lake_config *address, sql *duckdb, const char *storage_version,
+                           error *err) {
+    SCRATCH(a);
     destination to;
     TRY(check_destination(&to, a, address, err));
     to.config.storage_version = storage_version;
     return (sql_is_file(&to.config) ? import_to_file : import_to_server)(a, to.config, duckdb, err);
-}
-
-status lake_import_catalog(const lake_config *address, sql *duckdb, const char *storage_version,
-                           error *err) {
-    arena a = {0};
-    const status result = import_catalog(&a, address, duckdb, storage_version, err);
-    arena_free(&a);
-    return result;
 }

@@ -149,14 +149,13 @@ status lake_require_anchor(lake *l, const lake_table *table, error *err) {
 
 status lake_confirm_data_path(lake *l, error *err) {
     TRY(lake_require_anchor(l, NULL, err));
-    arena a = {0};
+    SCRATCH(a);
     evidence live = {0};
-    status result = try_files(&live, &a, l, l->data_path, false, err);
+    status result = try_files(&live, a, l, l->data_path, false, err);
     if (result == OK && !live.found && live.missing)
         result = fail(err, NOT_FOUND,
                       "the lake's files are not in %s, such as %s; check the working folder, the "
                       "mount and --data-path",
                       l->data_path, live.missing);
-    arena_free(&a);
     return result;
 }

@@ -103,9 +103,8 @@ static status check_inputs(step_context *step, arena *a, compaction_call call,
     TRY(delegated_read_inputs(&rows, a, step->lake, call, table, limits, err));
     status result = OK;
     while (result == OK && rows_next(rows)) {
-        arena fetched = {0};
-        result = check_input(step, &fetched, table, rows, err);
-        arena_free(&fetched);
+        SCRATCH(fetched);
+        result = check_input(step, fetched, table, rows, err);
     }
     return result;
 }

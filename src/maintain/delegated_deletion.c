@@ -188,10 +188,8 @@ static status rename_orphans(step_context *step, const text_list *paths, error *
     tally t = tally_open(step);
     status result = OK;
     for (size_t at = 0; result == OK && at < paths->count; at += t.batch_files) {
-        arena a = {0};
-        result =
-            rename_batch(&t, &a, paths->items + at, MIN(paths->count - at, t.batch_files), err);
-        arena_free(&a);
+        SCRATCH(a);
+        result = rename_batch(&t, a, paths->items + at, MIN(paths->count - at, t.batch_files), err);
     }
     tally_close(&t);
     return result;

@@ -41,14 +41,13 @@ static status bar_for_review(guard *g, const char *reason, error *err) {
 }
 
 static status check_hold(guard *g, error *err) {
-    arena a = {0};
+    SCRATCH(a);
     lake_hold hold;
-    status result = lake_read_hold(&hold, &a, g->lake, err);
+    status result = lake_read_hold(&hold, a, g->lake, err);
     if (result != OK)
         result = bar_for_failure(g, SKIP_HOLD, "there may be a hold", err);
     else if (hold.reason)
         result = bar_for_hold(g, &hold, err);
-    arena_free(&a);
     return result;
 }
 

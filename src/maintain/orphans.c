@@ -156,9 +156,8 @@ static status sweep_listing(sweep *s, error *err) {
             step_tell_left(s->step, "orphans to delete", count_rest(s));
             break;
         }
-        arena a = {0};
-        result = delete_batch(&more, s, &a, err);
-        arena_free(&a);
+        SCRATCH(a);
+        result = delete_batch(&more, s, a, err);
     }
     return result;
 }

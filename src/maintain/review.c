@@ -122,14 +122,12 @@ static status gather_orphans(review *r, error *err) {
     for (inventory_file file; inventory_next(&file, stored);) {
         if (file.class != FILE_ORPHAN)
             continue;
-        arena row = {0};
+        SCRATCH(row);
         const reviewed_file orphan = {.path = file.object.path,
                                       .inside = file.object.path + strlen(r->lake->data_path),
                                       .bytes = file.object.bytes,
                                       .since_us = file.object.modified_us};
-        const status result = add_file(r, &row, &orphan, err);
-        arena_free(&row);
-        TRY(result);
+        TRY(add_file(r, row, &orphan, err));
     }
     return OK;
 }

@@ -193,8 +193,6 @@ status sweep_put_back(int64_t *files, lake *l, observer *o, error *err) {
     *files = 0;
     if (l->managed)
         return OK; /* nothing is renamed there */
-    arena a = {0};
-    const status result = put_back(files, &a, l, o, err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return put_back(files, a, l, o, err);
 }

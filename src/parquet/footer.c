@@ -1,7 +1,6 @@
 /* Turns a footer into its summary, and keeps nothing else of it. */
 #include "parquet/footer.h"
 
-#include "base/scratch_arena.h"
 #include "parquet/pages.h"
 
 static status summarise(parquet_footer *out, arena *a, const source *from, const char *key,

@@ -2,7 +2,6 @@
  * short read a page. Only what would stop or mislead a reader counts as damage. */
 #include "parquet/pages.h"
 
-#include "base/scratch_arena.h"
 #include "base/stop.h"
 #include "parquet/format.h"
 

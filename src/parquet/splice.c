@@ -221,10 +221,8 @@ static status splice_all(splice_result *out, arena *a, const splice_request *req
     TRY(sink_open(&s.output.file, a, request->path, !request->temporary, err));
     TRY(sink_write(s.output.file, PARQUET_MAGIC, MAGIC_BYTES, err));
     for (size_t i = 0; i < request->input_count; i++) {
-        arena scratch = {0};
-        const status result = add_input(&s, &scratch, &request->inputs[i], err);
-        arena_free(&scratch);
-        TRY(result);
+        SCRATCH(scratch);
+        TRY(add_input(&s, scratch, &request->inputs[i], err));
     }
     *out = (splice_result){.rows = s.output.rows, .row_groups = s.output.group_count};
     TRY(write_footer(&out->footer_bytes, &s, err));
@@ -235,8 +233,6 @@ static status splice_all(splice_result *out, arena *a, const splice_request *req
 status parquet_splice(splice_result *out, const splice_request *request, error *err) {
     if (request->input_count == 0)
         return fail(err, FAILED, "cannot write %s: there is nothing to splice", request->path);
-    arena a = {0};
-    const status result = splice_all(out, &a, request, err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return splice_all(out, a, request, err);
 }

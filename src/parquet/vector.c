@@ -216,12 +216,11 @@ static status read_source(deletion_list *out, arena *a, const source *from, int6
 }
 
 status vector_read(deletion_list *out, arena *a, const char *path, int64_t data_rows, error *err) {
-    arena scratch = {0};
+    SCRATCH(scratch);
     source *from;
-    status result = source_open(&from, &scratch, path, VECTOR_LIMIT_BYTES, err);
+    status result = source_open(&from, scratch, path, VECTOR_LIMIT_BYTES, err);
     if (result == OK)
         result = read_source(out, a, from, data_rows, err);
-    arena_free(&scratch);
     return result;
 }
 
@@ -248,8 +247,9 @@ static void add_big(buffer *out, uint32_t value) {
     buffer_add_little(out, __builtin_bswap32(value), WORD_BYTES);
 }
 
-static status write_vector(int64_t *file_bytes, arena *a, const char *path,
-                           const deletion_list *deletions, error *err) {
+status vector_write(int64_t *file_bytes, const char *path, const deletion_list *deletions,
+                    error *err) {
+    SCRATCH(a);
     buffer bitmaps = {.arena = a}, file = {.arena = a};
     uint64_t count = 0;
     for (size_t next = 0; next < deletions->count; count++)
@@ -265,12 +265,4 @@ static status write_vector(int64_t *file_bytes, arena *a, const char *path,
     TRY(sink_open(&to, a, path, true, err));
     TRY(sink_write(to, file.data, file.bytes, err));
     return sink_finish(to, err);
-}
-
-status vector_write(int64_t *file_bytes, const char *path, const deletion_list *deletions,
-                    error *err) {
-    arena a = {0};
-    const status result = write_vector(file_bytes, &a, path, deletions, err);
-    arena_free(&a);
-    return result;
 }

@@ -2,7 +2,6 @@
 #include "project/document.h"
 
 #include "base/buffer.h"
-#include "base/scratch_arena.h"
 #include "base/suggest.h"
 #include "base/text.h"
 
@@ -57,10 +56,9 @@ static status check_key(arena *a, const node_entry *entry, const char *const *kn
 
 status node_check_keys(const node *map, const char *const *known, const char *what, error *err) {
     status result = node_expect(map, NODE_MAP, what, err);
-    arena a = {0};
+    SCRATCH(a);
     for (size_t i = 0; result == OK && map && i < map->entries.count; i++)
-        result = check_key(&a, &map->entries.items[i], known, what, err);
-    arena_free(&a);
+        result = check_key(a, &map->entries.items[i], known, what, err);
     return result;
 }
 

@@ -36,9 +36,8 @@ static void write_log(console *c, text_style style, const char *head, const char
     const terminal *log = &c->config.log;
     erase_bar(c);
     if (!log->interactive) {
-        arena a = {0};
-        fprintf(log->file, "%s ", time_format_iso(&a, clock_now_us()));
-        arena_free(&a);
+        SCRATCH(a);
+        fprintf(log->file, "%s ", time_format_iso(a, clock_now_us()));
     }
     terminal_write(log, style, head);
     terminal_write(log, STYLE_PLAIN, text);
@@ -47,18 +46,17 @@ static void write_log(console *c, text_style style, const char *head, const char
 
 static void show_progress(console *c, int64_t now_us) {
     const terminal *log = &c->config.log;
-    arena a = {0};
+    SCRATCH(a);
     if (log->interactive) {
         terminal_erase_line(log);
         terminal_write(log, STYLE_PLAIN,
-                       progress_line(&a, &c->progress, now_us, terminal_columns(log)));
+                       progress_line(a, &c->progress, now_us, terminal_columns(log)));
         fflush(log->file);
         c->bar_is_drawn = true;
     } else {
-        write_log(c, STYLE_PLAIN, "", progress_line(&a, &c->progress, now_us, 0));
+        write_log(c, STYLE_PLAIN, "", progress_line(a, &c->progress, now_us, 0));
     }
     c->shown_us = now_us;
-    arena_free(&a);
 }
 
 static void restore_bar(console *c) {
@@ -118,7 +116,7 @@ void console_log(console *c, text_style style, const char *format, ...) {
 
 void console_notice(console *c, notice_level level, const char *table, const char *message) {
     const bool problem = level == NOTICE_PROBLEM;
-    arena a = {0};
+    SCRATCH(a);
     pthread_mutex_lock(&c->mutex);
     if (c->notice_counts[level]++ < MOST_KEPT_NOTICES)
         json_array_append_new(c->notices,
@@ -127,11 +125,10 @@ void console_notice(console *c, notice_level level, const char *table, const cha
                                         "message", json_text(message)));
     if (problem || !c->config.quiet) {
         write_log(c, problem ? STYLE_WARNING : STYLE_STRONG, problem ? "problem: " : "note: ",
-                  table ? arena_printf(&a, "%s: %s", table, message) : message);
+                  table ? arena_printf(a, "%s: %s", table, message) : message);
         restore_bar(c);
     }
     pthread_mutex_unlock(&c->mutex);
-    arena_free(&a);
 }
 
 void console_error(console *c, const error *err) {

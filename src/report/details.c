@@ -123,7 +123,7 @@ static void print_group(console *c, arena *a, const kept_group *group) {
 }
 
 void details_print_kept(details *d, console *c) {
-    arena a = {0};
+    SCRATCH(a);
     LIST(kept_group) groups = {0};
     rewind_lists(d);
     for (snapshot_event s; next_snapshot(&s, d);) {
@@ -133,12 +133,11 @@ void details_print_kept(details *d, console *c) {
         while (at < groups.count && !text_equal(groups.items[at].reason, s.kept_because))
             at++;
         if (at == groups.count)
-            LIST_ADD(&a, &groups, (kept_group){.reason = arena_strdup(&a, s.kept_because)});
-        snapshot_set_add(&groups.items[at].ids, &a, s.id);
+            LIST_ADD(a, &groups, (kept_group){.reason = arena_strdup(a, s.kept_because)});
+        snapshot_set_add(&groups.items[at].ids, a, s.id);
     }
     for (size_t i = 0; i < groups.count; i++)
-        print_group(c, &a, &groups.items[i]);
-    arena_free(&a);
+        print_group(c, a, &groups.items[i]);
 }
 
 void details_write(details *d, json_stream *json) {

@@ -6,9 +6,8 @@
 json_t *hold_json(const lake_hold *hold) {
     if (!hold->reason)
         return json_null();
-    arena a = {0};
+    SCRATCH(a);
     json_t *object = json_pack("{soss}", "reason", json_text(hold->reason), "placed_at",
-                               time_format_iso(&a, hold->placed_us));
-    arena_free(&a);
+                               time_format_iso(a, hold->placed_us));
     return object;
 }

@@ -46,14 +46,13 @@ static const char style[] =
     "font:13px/1.5 ui-monospace,monospace}\n";
 
 void html_text(buffer *page, const char *text) {
-    arena a = {0};
-    for (const char *at = utf8_printable(&a, text); *at; at++) {
+    SCRATCH(a);
+    for (const char *at = utf8_printable(a, text); *at; at++) {
         if (strchr("&<>\"'", *at))
             buffer_printf(page, "&#%d;", *at);
         else
             buffer_add_byte(page, (uint8_t)*at);
     }
-    arena_free(&a);
 }
 
 void html_element(buffer *page, const char *tag, const char *class_name, const char *text) {

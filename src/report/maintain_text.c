@@ -110,26 +110,24 @@ static void print_work(console *c, arena *a, const char *name, bool had_problems
 
 void maintain_print_backup(console *c, const maintain_record *run, const backup_result *backup,
                            int64_t duration_us) {
-    arena a = {0};
+    SCRATCH(a);
     const char *text =
-        backup ? arena_printf(&a, "copied %s into %s%s",
-                              files_and_size(&a, backup->objects_copied, backup->bytes_copied),
+        backup ? arena_printf(a, "copied %s into %s%s",
+                              files_and_size(a, backup->objects_copied, backup->bytes_copied),
                               backup->id, backup->complete ? "" : ", incomplete")
-               : arena_printf(&a, "would back up to %s", run->failsafe.repository);
-    print_work(c, &a, "backup", backup && !backup->complete, text, duration_us);
-    arena_free(&a);
+               : arena_printf(a, "would back up to %s", run->failsafe.repository);
+    print_work(c, a, "backup", backup && !backup->complete, text, duration_us);
 }
 
 void maintain_print_step(console *c, step_record *step, bool dry_run) {
-    arena a = {0};
-    print_work(c, &a, maintain_step_name(step->step), step->had_problems,
-               describe_step(&a, step, dry_run), step->duration_us);
-    print_tables(c, &a, step);
+    SCRATCH(a);
+    print_work(c, a, maintain_step_name(step->step), step->had_problems,
+               describe_step(a, step, dry_run), step->duration_us);
+    print_tables(c, a, step);
     if (console_config_of(c)->verbose)
         details_print(&step->details, c, dry_run);
     else if (dry_run)
         details_print_kept(&step->details, c);
-    arena_free(&a);
 }
 
 static const char *cell(arena *a, int64_t count, int64_t bytes) {
@@ -207,22 +205,21 @@ static void print_failsafe(console *c, arena *a, const maintain_record *run) {
 }
 
 void maintain_print_summary(console *c, const maintain_record *run, const error *failure) {
-    arena a = {0};
+    SCRATCH(a);
     console_result(c, STYLE_PLAIN, "", "", "");
     if (totals_are_known(&run->result.before) && totals_are_known(&run->result.after))
-        print_totals(c, &a, run);
-    print_traffic(c, &a, &run->result.traffic);
-    print_failsafe(c, &a, run);
+        print_totals(c, a, run);
+    print_traffic(c, a, &run->result.traffic);
+    print_failsafe(c, a, run);
     const int64_t problems = console_problems(c);
-    const char *time = format_duration(&a, run->duration_us);
+    const char *time = format_duration(a, run->duration_us);
     const char *verdict =
-        arena_printf(&a, "%s in %s.", run->dry_run ? "Dry run done" : "Done", time);
+        arena_printf(a, "%s in %s.", run->dry_run ? "Dry run done" : "Done", time);
     if (failure)
-        verdict = arena_printf(&a, "Stopped after %s.", time);
+        verdict = arena_printf(a, "Stopped after %s.", time);
     else if (problems)
         verdict =
-            arena_printf(&a, "Partly done in %s: %s.", time, format_noun(&a, problems, "problem"));
+            arena_printf(a, "Partly done in %s: %s.", time, format_noun(a, problems, "problem"));
     console_result(c, failure || problems ? STYLE_WARNING : STYLE_GOOD, verdict,
-                   describe_storage(&a, run), "");
-    arena_free(&a);
+                   describe_storage(a, run), "");
 }

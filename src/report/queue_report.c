@@ -24,19 +24,18 @@ static void add_remark(buffer *remarks, bool applies, const char *text) {
 }
 
 static void print_file(console *c, const queue_report *q, const reviewed_file *file) {
-    arena a = {0};
-    buffer remarks = {.arena = &a};
+    SCRATCH(a);
+    buffer remarks = {.arena = a};
     add_remark(&remarks, file->in_use, "in use");
     add_remark(&remarks, file->gone, "already gone");
     add_remark(&remarks, q->repository, backup_of(q, file) ? "backed up" : "not backed up");
-    const char *time = time_of(&a, file);
+    const char *time = time_of(a, file);
     const bool sized = file->bytes != NONE && !file->gone;
     console_result(c, STYLE_PLAIN, "",
-                   arena_printf(&a, "  %-20s %10s  %s", time ? time : "-",
-                                sized ? format_size(&a, file->bytes) : "-",
+                   arena_printf(a, "  %-20s %10s  %s", time ? time : "-",
+                                sized ? format_size(a, file->bytes) : "-",
                                 file->inside ? file->inside : file->path),
-                   remarks.bytes ? arena_printf(&a, "  (%s)", remarks.data) : "");
-    arena_free(&a);
+                   remarks.bytes ? arena_printf(a, "  (%s)", remarks.data) : "");
 }
 
 static void print_list(console *c, arena *a, const queue_report *q, spool *files,
@@ -62,15 +61,14 @@ static void print_list(console *c, arena *a, const queue_report *q, spool *files
 }
 
 void queue_print(console *c, const queue_report *q) {
-    arena a = {0};
+    SCRATCH(a);
     if (q->files)
-        print_list(c, &a, q, q->files, "Queued for deletion", "queued file");
+        print_list(c, a, q, q->files, "Queued for deletion", "queued file");
     if (q->orphans)
-        print_list(c, &a, q, q->orphans, "Orphans", "orphan");
+        print_list(c, a, q, q->orphans, "Orphans", "orphan");
     if (q->hold.reason)
-        console_result(c, STYLE_WARNING, arena_printf(&a, "%s.", lake_describe_hold(&a, &q->hold)),
+        console_result(c, STYLE_WARNING, arena_printf(a, "%s.", lake_describe_hold(a, &q->hold)),
                        "", "");
-    arena_free(&a);
 }
 
 static json_t *describe_file(const queue_report *q, const reviewed_file *file, bool queued) {

@@ -6,9 +6,8 @@
 #include "report/status_words.h"
 
 static json_t *moment(int64_t time_us) {
-    arena a = {0};
-    json_t *text = json_text(time_us == NONE ? NULL : time_format_iso(&a, time_us));
-    arena_free(&a);
+    SCRATCH(a);
+    json_t *text = json_text(time_us == NONE ? NULL : time_format_iso(a, time_us));
     return text;
 }
 

@@ -251,12 +251,11 @@ static void print_advice(const view *v, const lake_status *s) {
 }
 
 void status_print(console *c, const lake_status *s) {
-    arena a = {0};
-    const view v = {c, &a, locale_is_utf8(), console_config_of(c)->verbose};
+    SCRATCH(a);
+    const view v = {c, a, locale_is_utf8(), console_config_of(c)->verbose};
     print_storage(&v, s);
     print_tables(&v, s);
     print_file_sizes(&v, s);
     print_retention(&v, s);
     print_advice(&v, s);
-    arena_free(&a);
 }

@@ -25,13 +25,12 @@ void terminal_write(const terminal *t, text_style style, const char *text) {
                                 [STYLE_GOOD] = 32,
                                 [STYLE_WARNING] = 33,
                                 [STYLE_BAD] = 31};
-    arena a = {0};
-    text = utf8_printable(&a, text);
+    SCRATCH(a);
+    text = utf8_printable(a, text);
     if (t->coloured && style != STYLE_PLAIN && *text)
         fprintf(t->file, "\033[%dm%s\033[0m", codes[style], text);
     else
         fputs(text, t->file);
-    arena_free(&a);
 }
 
 void terminal_end_line(const terminal *t) {

@@ -48,10 +48,10 @@ static double seconds(int64_t time_us) {
 }
 
 static row job_row(const server *s, const job_spec *job) {
-    arena a = {0};
+    SCRATCH(a);
     run_list runs;
     error ignored;
-    if (history_list(&runs, &a, &s->edition->project, job->name, MOST_RUNS, &ignored) != OK)
+    if (history_list(&runs, a, &s->edition->project, job->name, MOST_RUNS, &ignored) != OK)
         runs = (run_list){0};
     const run_record none = {.started_us = NONE,
                              .duration_us = NONE,
@@ -72,7 +72,6 @@ static row job_row(const server *s, const job_spec *job) {
                          seconds(last->started_us), last == &none ? (double)NONE : last == good,
                          seconds(last->duration_us), (double)last->peak_memory_bytes,
                          (double)last->lake_bytes.after}};
-    arena_free(&a);
     return result;
 }
 

@@ -116,12 +116,11 @@ static status replace(arena *a, const char *path, const json_t *document, error 
 status schedule_save(schedule_state *state, const project *p, error *err) {
     if (!state->changed)
         return OK;
-    arena a = {0};
-    json_t *document = describe(&a, state);
-    const status outcome = replace(&a, in_runs(&a, p, ".schedule.json"), document, err);
+    SCRATCH(a);
+    json_t *document = describe(a, state);
+    const status outcome = replace(a, in_runs(a, p, ".schedule.json"), document, err);
     state->changed = outcome != OK;
     json_decref(document);
-    arena_free(&a);
     return outcome;
 }
 
@@ -135,8 +134,6 @@ static status change_pause(arena *a, const project *p, const char *job, bool pau
 
 status schedule_save_pause(const project *p, const job_spec *job, bool paused, error *err) {
     TRY(schedule_check_pause(job, paused, err));
-    arena a = {0};
-    const status outcome = change_pause(&a, p, job->name, paused, err);
-    arena_free(&a);
-    return outcome;
+    SCRATCH(a);
+    return change_pause(a, p, job->name, paused, err);
 }

@@ -35,7 +35,7 @@ typedef struct loop {
 static void advance_stage(loop *l) {
     server *s = &l->server;
     console *c = s->config->console;
-    arena a = {0};
+    SCRATCH(a);
     s->stopping = true;
     l->stage = MIN(l->stage + 1, GIVING_UP);
     const int64_t allowed_us = l->stage == DRAINING ? s->config->grace_us : CANCEL_PATIENCE_US;
@@ -44,24 +44,22 @@ static void advance_stage(loop *l) {
         console_log(c, STYLE_PLAIN,
                     "Stopping when the runs have finished. After %s, or at a second signal, they "
                     "are cancelled.",
-                    format_duration(&a, allowed_us));
+                    format_duration(a, allowed_us));
     } else if (s->launches && l->stage == CANCELLING) {
         console_log(c, STYLE_PLAIN, "Cancelling the runs.");
         launch_cancel_all(s);
     } else if (s->launches) {
         console_log(c, STYLE_BAD, "Killing the runs that have not ended.");
     }
-    arena_free(&a);
 }
 
 static void log_schedules(const server *s) {
-    arena a = {0};
+    SCRATCH(a);
     for (size_t i = 0; i < s->edition->jobs.count; i++) {
         const job_spec *job = &s->edition->jobs.items[i];
         console_log(s->config->console, STYLE_PLAIN, "%s: %s", job->name,
-                    next_run_words(&a, s, job));
+                    next_run_words(a, s, job));
     }
-    arena_free(&a);
 }
 
 static void reload(server *s) {

@@ -84,9 +84,8 @@ status server_usable_file(const char **path, server *s, arena *a, error *err) {
 }
 
 void server_remove_copy(const server *s) {
-    arena a = {0};
-    unlink(copy_path(&a, s));
-    arena_free(&a);
+    SCRATCH(a);
+    unlink(copy_path(a, s));
 }
 
 static void close_schedule_memory(arena *memory) {

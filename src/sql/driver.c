@@ -48,11 +48,10 @@ status driver_query(sql_rows **out, arena *a, sql *db, const char *query, sql_ar
 }
 
 status driver_query_int(int64_t *out, sql *db, const char *query, sql_args args, error *err) {
-    arena a = {0};
+    SCRATCH(a);
     sql_rows *rows = NULL;
-    const status result = driver_query(&rows, &a, db, query, args, err);
+    const status result = driver_query(&rows, a, db, query, args, err);
     *out = result == OK && rows_next(rows) ? rows_int(rows, 0) : NONE;
-    arena_free(&a);
     return result;
 }
 

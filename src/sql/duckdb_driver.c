@@ -187,12 +187,9 @@ static status slice_start(int64_t *start, sql *db, const char *table, int64_t en
         SLICE_ROWS = 4 * 122880 /* four row groups */
     };
     if (end == INT64_MAX) {
-        arena a = {0};
-        const char *query =
-            arena_printf(&a, "SELECT max(rowid) FROM %s", sql_quote_name(&a, table));
-        const status result = driver_query_int(&end, db, query, SQL_NO_ARGS, err);
-        arena_free(&a);
-        TRY(result);
+        SCRATCH(a);
+        const char *query = arena_printf(a, "SELECT max(rowid) FROM %s", sql_quote_name(a, table));
+        TRY(driver_query_int(&end, db, query, SQL_NO_ARGS, err));
     }
     *start = (end - 1) / SLICE_ROWS * SLICE_ROWS;
     return OK;

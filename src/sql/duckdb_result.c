@@ -324,8 +324,6 @@ static status read_chunks(arena *a, sql *db, duckdb_result *result, sql_rows *ro
 status duck_read_result(sql *db, duckdb_result *result, sql_rows *rows, error *err) {
     if (!rows && !duck.result_is_streaming(*result))
         return OK;
-    arena a = {0};
-    const status read = read_chunks(&a, db, result, rows, err);
-    arena_free(&a);
-    return read;
+    SCRATCH(a);
+    return read_chunks(a, db, result, rows, err);
 }

@@ -211,13 +211,13 @@ static status append_rows(sql *db, const char *into, sql_rows *rows, error *err)
                                                [SQL_BLOB] = DUCKDB_TYPE_BLOB};
     const duck_session *session = db->connection;
     const idx_t columns = (idx_t)rows_columns(rows);
-    arena a = {0};
-    duckdb_logical_type *types = NEW_ARRAY(&a, duckdb_logical_type, columns);
+    SCRATCH(a);
+    duckdb_logical_type *types = NEW_ARRAY(a, duckdb_logical_type, columns);
     for (idx_t i = 0; i < columns; i++)
         types[i] = duck.create_logical_type(type_of_kind[rows_column_kind(rows, (int)i)]);
     duckdb_data_chunk chunk = duck.create_data_chunk(types, columns);
     duckdb_appender appender = NULL;
-    const char *statement = arena_printf(&a, "INSERT INTO %s SELECT * FROM dredge_appended", into);
+    const char *statement = arena_printf(a, "INSERT INTO %s SELECT * FROM dredge_appended", into);
     const status result =
         duck.appender_create_query(session->link, statement, columns, types, "dredge_appended",
                                    NULL, &appender) == DuckDBSuccess
@@ -227,7 +227,6 @@ static status append_rows(sql *db, const char *into, sql_rows *rows, error *err)
     duck.destroy_data_chunk(&chunk);
     for (idx_t i = 0; i < columns; i++)
         duck.destroy_logical_type(&types[i]);
-    arena_free(&a);
     return result;
 }
 

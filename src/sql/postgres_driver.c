@@ -130,10 +130,8 @@ static status open_session(sql *db, error *err) {
     session->write_token = postgres_new_token();
     TRY(postgres_connect(&session->link, db->config.target, err));
     session->last_used_us = clock_steady_us();
-    arena a = {0};
-    const status result = choose_settings(&a, db, err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return choose_settings(a, db, err);
 }
 
 static void close_session(sql *db) {
@@ -179,20 +177,18 @@ static status recover(sql *db, error *err) {
 static status begin(sql *db, sql_access access, error *err) {
     const postgres_session *session = db->connection;
     TRY(postgres_wake(db, err));
-    arena a = {0};
+    SCRATCH(a);
     const char *statements =
-        access == SQL_WRITE ? arena_printf(&a,
+        access == SQL_WRITE ? arena_printf(a,
                                            "BEGIN ISOLATION LEVEL READ COMMITTED; %s,"
                                            " pg_advisory_xact_lock(%" PRId64 ")",
                                            session->settings, session->write_token)
-                            : arena_printf(&a,
+                            : arena_printf(a,
                                            "BEGIN ISOLATION LEVEL REPEATABLE READ; %s;"
                                            " SET LOCAL lock_timeout = '60s';"
                                            " SET LOCAL idle_in_transaction_session_timeout = 0",
                                            session->settings);
-    const status result = postgres_send(db, session->link, statements, NULL, err);
-    arena_free(&a);
-    return result;
+    return postgres_send(db, session->link, statements, NULL, err);
 }
 
 static status commit(sql *db, error *err) {

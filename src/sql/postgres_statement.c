@@ -196,11 +196,8 @@ static status run_alone(arena *a, sql *db, const char *statement, sql_args args,
 }
 
 status postgres_run(sql *db, const char *statement, sql_args args, sql_rows *rows, error *err) {
-    arena a = {0};
-    const status result =
-        (db->in_transaction ? run_in_transaction : run_alone)(&a, db, statement, args, rows, err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return (db->in_transaction ? run_in_transaction : run_alone)(a, db, statement, args, rows, err);
 }
 
 static status add_copy_value(buffer *b, const sql_rows *rows, int column, error *err) {
@@ -208,9 +205,8 @@ static status add_copy_value(buffer *b, const sql_rows *rows, int column, error 
     if (value.kind == SQL_NULL) {
         buffer_add(b, "\\N");
     } else if (value.kind == SQL_BLOB) {
-        arena a = {0};
-        buffer_printf(b, "\\\\x%s", hex_encode(&a, value.data, (size_t)value.number));
-        arena_free(&a);
+        SCRATCH(a);
+        buffer_printf(b, "\\\\x%s", hex_encode(a, value.data, (size_t)value.number));
     } else if (value.kind == SQL_TEXT && strlen(value.data) != (size_t)value.number) {
         return fail_on_nul(err);
     } else {
@@ -244,12 +240,12 @@ static status send_rows(arena *a, sql *db, sql_rows *rows, error *err) {
 }
 
 static status copy_in(sql *db, const char *into, sql_rows *rows, error *err) {
-    arena a = {0};
-    PGresult *reply = PQexecParams(link_of(db), arena_printf(&a, "COPY %s FROM STDIN", into), 0,
+    SCRATCH(a);
+    PGresult *reply = PQexecParams(link_of(db), arena_printf(a, "COPY %s FROM STDIN", into), 0,
                                    NULL, NULL, NULL, NULL, 0);
     status result = OK;
     if (PQresultStatus(reply) == PGRES_COPY_IN) {
-        result = send_rows(&a, db, rows, err);
+        result = send_rows(a, db, rows, err);
         if (PQputCopyEnd(link_of(db), result == OK ? NULL : "abandoned") != 1 && result == OK)
             result = fail_postgres(db, link_of(db), NULL, err);
         result = take_replies(db, link_of(db), result, NULL, err);
@@ -257,7 +253,6 @@ static status copy_in(sql *db, const char *into, sql_rows *rows, error *err) {
         result = fail_postgres(db, link_of(db), reply, err);
     }
     PQclear(reply);
-    arena_free(&a);
     return result;
 }
 

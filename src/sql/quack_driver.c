@@ -6,7 +6,6 @@
  * raises an error if a digest differs, and then writes. A read transaction copies the lake's tables
  * to temporary ones of the same names, in one call, and reads those. */
 #include "base/crypto.h"
-#include "base/scratch_arena.h"
 #include "base/text.h"
 #include "sql/duckdb_extras.h"
 #include "sql/quack.h"

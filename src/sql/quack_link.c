@@ -65,15 +65,14 @@ static status send(sql *client, const char *verb, const char *statements, sql_ro
                    error *err) {
     if (!client->connection)
         return fail(err, FAILED, "the connection to the catalog is lost; run dredge again");
-    arena a = {0};
-    status result = driver_run(client, forward(&a, verb, statements), SQL_NO_ARGS, rows, err);
+    SCRATCH(a);
+    status result = driver_run(client, forward(a, verb, statements), SQL_NO_ARGS, rows, err);
     if (result != OK) {
         error none_open;
         const bool rolled_back =
-            driver_exec(client, forward(&a, "CALL", "ROLLBACK"), &none_open) == OK;
+            driver_exec(client, forward(a, "CALL", "ROLLBACK"), &none_open) == OK;
         result = classify(rolled_back, err);
     }
-    arena_free(&a);
     return result;
 }
 
@@ -88,11 +87,10 @@ status quack_stream(sql *client, const char *query, sql_rows *rows, error *err) 
 }
 
 status quack_call_int(int64_t *out, sql *client, const char *statement, error *err) {
-    arena a = {0};
-    sql_rows *rows = rows_open(&a);
+    SCRATCH(a);
+    sql_rows *rows = rows_open(a);
     const status result = quack_call(client, statement, rows, err);
     *out = result == OK && rows_next(rows) ? rows_int(rows, 0) : NONE;
-    arena_free(&a);
     return result;
 }
 

@@ -41,7 +41,7 @@ static const char *find_clause(const char *at, const char *word) {
 }
 
 void quack_add_literal(buffer *text, sql_value value) {
-    arena a = {0};
+    SCRATCH(a);
     const size_t bytes = (size_t)value.number;
     if (value.kind == SQL_NULL)
         buffer_add(text, "NULL");
@@ -50,12 +50,11 @@ void quack_add_literal(buffer *text, sql_value value) {
     else if (value.kind == SQL_INT)
         buffer_printf(text, value.number < 0 ? "(%" PRId64 ")" : "%" PRId64, value.number);
     else if (value.kind == SQL_BLOB)
-        buffer_printf(text, "from_hex('%s')", hex_encode(&a, value.data, bytes));
+        buffer_printf(text, "from_hex('%s')", hex_encode(a, value.data, bytes));
     else if (memchr(value.data, 0, bytes))
-        buffer_printf(text, "decode(from_hex('%s'))", hex_encode(&a, value.data, bytes));
+        buffer_printf(text, "decode(from_hex('%s'))", hex_encode(a, value.data, bytes));
     else
-        buffer_add(text, sql_quote_text(&a, arena_strndup(&a, value.data, bytes)));
-    arena_free(&a);
+        buffer_add(text, sql_quote_text(a, arena_strndup(a, value.data, bytes)));
 }
 
 status quack_bind(const char **out, arena *a, const char *statement, sql_args args, error *err) {

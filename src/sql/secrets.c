@@ -33,7 +33,8 @@ static status query_secrets(sql_rows **rows, arena *work, const char *path, erro
     return sql_query(rows, work, db, query, SQL_ARGS(sql_text(path)), err);
 }
 
-static status find(sql_secret *out, arena *a, arena *work, const char *path, error *err) {
+status sql_find_secret(sql_secret *out, arena *a, const char *path, error *err) {
+    SCRATCH(work);
     const char *folder = file_expand_home(work, SQL_SECRETS_FOLDER);
     if (!has_secrets(folder))
         return fail(err, NOT_FOUND, "%s holds no secret", folder);
@@ -49,26 +50,19 @@ static status find(sql_secret *out, arena *a, arena *work, const char *path, err
     return OK;
 }
 
-status sql_find_secret(sql_secret *out, arena *a, const char *path, error *err) {
-    arena work = {0};
-    const status result = find(out, a, &work, path, err);
-    arena_free(&work);
-    return result;
-}
-
 bool sql_has_secret(const char *name) {
-    arena a = {0};
-    char *file = arena_printf(&a, "%s.duckdb_secret", name);
+    SCRATCH(a);
+    char *file = arena_printf(a, "%s.duckdb_secret", name);
     for (char *c = file; *c; c++)
         *c = (char)tolower((unsigned char)*c);
-    const char *folder = file_expand_home(&a, SQL_SECRETS_FOLDER);
-    const bool found = access(arena_printf(&a, "%s/%s", folder, file), F_OK) == 0;
-    arena_free(&a);
+    const char *folder = file_expand_home(a, SQL_SECRETS_FOLDER);
+    const bool found = access(arena_printf(a, "%s/%s", folder, file), F_OK) == 0;
     return found;
 }
 
-static status find_named(sql_secret *out, arena *a, arena *work, const char *name, const char *type,
-                         error *err) {
+status sql_find_named_secret(sql_secret *out, arena *a, const char *name, const char *type,
+                             error *err) {
+    SCRATCH(work);
     sql *db;
     sql_rows *rows;
     if (sql_open(&db, work, &(sql_config){.dialect = SQL_DUCKDB, .reveals_secrets = true}, err) !=
@@ -86,14 +80,6 @@ static status find_named(sql_secret *out, arena *a, arena *work, const char *nam
     *out =
         (sql_secret){.name = arena_strdup(a, name), .fields = arena_strdup(a, rows_text(rows, 0))};
     return OK;
-}
-
-status sql_find_named_secret(sql_secret *out, arena *a, const char *name, const char *type,
-                             error *err) {
-    arena work = {0};
-    const status result = find_named(out, a, &work, name, type, err);
-    arena_free(&work);
-    return result;
 }
 
 static bool starts_later_field(const char *text, const char *key) {

@@ -57,11 +57,9 @@ status sql_delete_in_slices(int64_t *deleted, sql *db, const char *table, const 
     for (int64_t end = INT64_MAX, start = 0; end > 0; end = start) {
         TRY(stop_check(err));
         TRY(db->driver->slice_start(&start, db, table, end, err));
-        arena a = {0};
-        const char *clause = slice_clause(&a, db, table, condition, start, end);
-        const status result = delete_slice(deleted, &a, db, clause, err);
-        arena_free(&a);
-        TRY(result);
+        SCRATCH(a);
+        const char *clause = slice_clause(a, db, table, condition, start, end);
+        TRY(delete_slice(deleted, a, db, clause, err));
     }
     return OK;
 }

@@ -159,13 +159,12 @@ status sql_query_int(int64_t *out, sql *db, const char *query, sql_args args, er
 
 static status query_names(text_list *names, arena *a, sql *db, const char *query, sql_args args,
                           error *err) {
-    arena result_memory = {0};
+    SCRATCH(result_memory);
     sql_rows *rows = NULL;
-    const status result = query_rows(&rows, &result_memory, db, query, args, err);
+    const status result = query_rows(&rows, result_memory, db, query, args, err);
     *names = (text_list){0};
     while (result == OK && rows_next(rows))
         LIST_ADD(a, names, arena_strdup(a, rows_text(rows, 0)));
-    arena_free(&result_memory);
     return result;
 }
 

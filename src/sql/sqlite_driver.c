@@ -196,14 +196,11 @@ static status slice_start(int64_t *start, sql *db, const char *table, int64_t en
     enum {
         SLICE_ROWS = 4000
     };
-    arena a = {0};
-    const char *query = arena_printf(
-        &a, "SELECT rowid FROM %s WHERE rowid < ? ORDER BY rowid DESC LIMIT 1 OFFSET ?",
-        sql_quote_name(&a, table));
-    const status result =
-        driver_query_int(start, db, query, SQL_ARGS(sql_int(end), sql_int(SLICE_ROWS - 1)), err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    const char *query =
+        arena_printf(a, "SELECT rowid FROM %s WHERE rowid < ? ORDER BY rowid DESC LIMIT 1 OFFSET ?",
+                     sql_quote_name(a, table));
+    return driver_query_int(start, db, query, SQL_ARGS(sql_int(end), sql_int(SLICE_ROWS - 1)), err);
 }
 
 static status make_gate(sql *db, error *err) {

@@ -168,20 +168,13 @@ status local_sync_names(store_driver *d, arena *a, text_list *paths, error *err)
     return local_sync_files(a, &folders, err);
 }
 
-static status sync_all(store_driver *d, arena *a, const store_file *files, size_t count,
-                       error *err) {
+static status local_publish(store_driver *d, const store_file *files, size_t count, error *err) {
+    SCRATCH(a);
     text_list paths = {0};
     for (size_t i = 0; i < count; i++)
         LIST_ADD(a, &paths, local_path(files[i].path));
     TRY(local_sync_files(a, &paths, err));
     return local_sync_names(d, a, &paths, err);
-}
-
-static status local_publish(store_driver *d, const store_file *files, size_t count, error *err) {
-    arena a = {0};
-    const status result = sync_all(d, &a, files, count, err);
-    arena_free(&a);
-    return result;
 }
 
 typedef struct removals {
@@ -217,13 +210,12 @@ static void note_removal(store_removal *item, arena *a, int error_number) {
 static status local_remove(store_driver *d, arena *a, store_removal *items, size_t count,
                            error *err) {
     (void)d;
-    arena brief = {0};
-    removals all = {items, NEW_ARRAY(&brief, int, count)};
-    pool *threads = pool_open(&brief, (int)MIN(count / REMOVALS_A_THREAD, REMOVE_THREADS));
+    SCRATCH(brief);
+    removals all = {items, NEW_ARRAY(brief, int, count)};
+    pool *threads = pool_open(brief, (int)MIN(count / REMOVALS_A_THREAD, REMOVE_THREADS));
     const status result = pool_for(threads, count, remove_one, &all, err);
     for (size_t i = 0; i < count; i++)
         note_removal(&items[i], a, all.error_numbers[i]);
-    arena_free(&brief);
     return result;
 }
 
@@ -256,10 +248,8 @@ static status measure_room(int64_t *bytes, arena *a, const char *folder, error *
 
 static status local_free_bytes(int64_t *bytes, store_driver *d, const char *folder, error *err) {
     (void)d;
-    arena a = {0};
-    const status result = measure_room(bytes, &a, folder, err);
-    arena_free(&a);
-    return result;
+    SCRATCH(a);
+    return measure_room(bytes, a, folder, err);
 }
 
 static void close_driver(void *handle) {

@@ -111,12 +111,11 @@ static status copy_all(store_file *partials, store_driver *d, arena *a, const st
 }
 
 status local_copy(store_driver *d, const store_pair *pairs, size_t count, error *err) {
-    arena a = {0};
-    store_file *partials = NEW_ARRAY(&a, store_file, count);
-    const status result = copy_all(partials, d, &a, pairs, count, err);
+    SCRATCH(a);
+    store_file *partials = NEW_ARRAY(a, store_file, count);
+    const status result = copy_all(partials, d, a, pairs, count, err);
     for (size_t i = 0; i < count; i++)
         if (partials[i].path)
             unlink(partials[i].path);
-    arena_free(&a);
     return result;
 }

@@ -83,14 +83,12 @@ static status enter(walk *w, const char *folder, bool is_root, error *err) {
 status local_list(store_driver *d, const char *folder, store_visitor visit, void *context,
                   error *err) {
     (void)d;
-    arena a = {0};
-    walk w = {
-        .arena = &a, .visit = visit, .context = context, .entered.arena = &a, .path.arena = &a};
+    SCRATCH(a);
+    walk w = {.arena = a, .visit = visit, .context = context, .entered.arena = a, .path.arena = a};
     status result = enter(&w, folder, true, err);
     while (result == OK && w.folders.count + w.linked_folders.count) {
         text_list *pending = w.folders.count ? &w.folders : &w.linked_folders;
         result = enter(&w, pending->items[--pending->count], false, err);
     }
-    arena_free(&a);
     return result;
 }

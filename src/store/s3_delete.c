@@ -144,15 +144,14 @@ static void add_target(deletion *d, arena *a, s3_driver *self, store_removal *it
 /* Goes on after a request to stop: an interrupted task removes its unfinished outputs this way. */
 status s3_remove(store_driver *d, arena *a, store_removal *items, size_t count, error *err) {
     s3_driver *self = (s3_driver *)d;
-    arena brief = {0};
+    SCRATCH(brief);
     deletion all = {.messages = a};
     for (size_t i = 0; i < count; i++)
-        add_target(&all, &brief, self, &items[i]);
+        add_target(&all, brief, self, &items[i]);
     LIST_SORT(&all.targets, compare_targets);
     status result = s3_run(self, &(s3_work){&all, next_batch, read_batch, .undoes = true}, err);
     all.at = 0;
     if (result == OK)
         result = s3_run(self, &(s3_work){&all, next_single, read_single, .undoes = true}, err);
-    arena_free(&brief);
     return result;
 }

@@ -77,8 +77,8 @@ static const char *classify(status *outcome, s3_reply *reply) {
 void s3_explain(s3_reply *reply, const char *verb, const s3_place *place, const char *message) {
     status outcome;
     const char *remedy = classify(&outcome, reply);
-    arena a = {0};
-    buffer text = {.arena = &a};
+    SCRATCH(a);
+    buffer text = {.arena = a};
     if (reply->code)
         buffer_printf(&text, "%.80s", reply->code);
     else
@@ -90,7 +90,6 @@ void s3_explain(s3_reply *reply, const char *verb, const s3_place *place, const 
     if (remedy || reply->transient)
         buffer_printf(&text, "; %s", remedy ? remedy : "try again later");
     error_set(&reply->failure, outcome, "cannot %s %s: %s", verb, place->path, buffer_text(&text));
-    arena_free(&a);
 }
 
 status s3_outcome(const s3_request *r, error *err) {

@@ -81,9 +81,8 @@ const char *xml_text(const xml_node *parent, const char *name) {
 }
 
 bool xml_can_hold(const char *text) {
-    arena a = {0};
-    const bool plain = strcmp(utf8_printable(&a, text), text) == 0;
-    arena_free(&a);
+    SCRATCH(a);
+    const bool plain = strcmp(utf8_printable(a, text), text) == 0;
     return plain;
 }
 
