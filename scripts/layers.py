@@ -43,7 +43,7 @@ SOLE_USER = {
 }
 # Files outside that layer which may include a library too.
 EXCEPTIONS = {
-    ("parquet/decrypt.c", "openssl/"),  # AES-GCM as Parquet frames it, which nothing else needs
+    ("parquet/metadata.c", "openssl/"),  # AES-GCM as Parquet frames it, which nothing else needs
     ("store/s3_sign.c", "openssl/"),  # the HMAC chain of a request's signature
 }
 # Headers that pass their library on to other layers.

@@ -23,4 +23,12 @@ void holdings_want(holdings *h, arena *a, const char *path);
 status holdings_find(holdings *h, arena *a, repository *r, const lake *l, observer *o, error *err);
 const char *holdings_backup_of(const holdings *h, const char *path); /* the newest, or NULL */
 
+/* Makes sure of a repository's copies of files that are about to be deleted. */
+
+/* Reads each file's copy, and replaces a bad one from the original in `originals`. Sets
+ * `objection`, in the arena, where the original is there and no sound copy is. Fails if it could
+ * not look. */
+status copies_verify(repository *r, store *originals, arena *a, int threads, observer *o,
+                     backed_file *files, size_t count, error *err);
+
 #endif

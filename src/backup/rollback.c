@@ -7,9 +7,9 @@
 #include "base/clock.h"
 #include "compact/cover.h"
 #include "compact/undo.h"
-#include "lake/history.h"
 #include "lake/rewind.h"
 #include "lake/rollback.h"
+#include "lake/snapshots.h"
 #include "lake/whereabouts.h"
 
 #include <inttypes.h>

@@ -2,8 +2,8 @@
 #include "backup/setback.h"
 
 #include "base/clock.h"
-#include "lake/history.h"
 #include "lake/hold.h"
+#include "lake/snapshots.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 #include "base/json.h"
 
 #include "base/clock.h"
-#include "base/utf8.h"
+#include "base/text.h"
 
 enum {
     /* ASCII keeps a name's control characters off the terminal. */

@@ -4,6 +4,8 @@
 
 #include "base/arena.h"
 
+#include <stddef.h>
+
 bool text_equal(const char *left, const char *right); /* NULL equals only NULL */
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
@@ -13,5 +15,25 @@ char *text_percent_decode(arena *a, const char *text);
 
 const char *path_name(const char *path);       /* what follows the last slash */
 char *path_folder(arena *a, const char *path); /* up to and with the last slash, or "" */
+
+/* Names from a catalog or a disk can hold any bytes. These make them safe to show. */
+
+/* Puts U+FFFD for each byte that is not part of well-formed UTF-8. */
+const char *utf8_repair(arena *a, const char *text);
+/* Spells such bytes, control characters and direction overrides as \xNN. */
+const char *utf8_printable(arena *a, const char *text);
+size_t utf8_length(const char *text); /* in characters */
+/* The length of the longest start of `text` that fits and splits no character. */
+size_t utf8_fitting_bytes(const char *text, size_t most_bytes);
+
+/* "Did you mean": `suggestion s = {.typed = word}`, then offer each name that would be right. */
+
+typedef struct suggestion {
+    const char *typed;
+    const char *best; /* NULL while no name is close */
+    size_t distance;
+} suggestion;
+
+void suggestion_offer(suggestion *s, const char *name); /* borrows the name */
 
 #endif

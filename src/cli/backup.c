@@ -4,7 +4,7 @@
 #include "backup/backup.h"
 #include "backup/setback.h"
 #include "base/units.h"
-#include "report/relay.h"
+#include "report/console.h"
 
 #include <inttypes.h>
 

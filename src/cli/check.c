@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "inspect/repair.h"
-#include "report/relay.h"
+#include "report/console.h"
 
 #include <inttypes.h>
 

@@ -7,7 +7,7 @@
 #include "base/stop.h"
 #include "base/units.h"
 #include "compact/intake.h"
-#include "report/relay.h"
+#include "report/console.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "cli/repository.h"
 #include "inspect/check.h"
-#include "report/relay.h"
+#include "report/console.h"
 
 #include <inttypes.h>
 

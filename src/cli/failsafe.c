@@ -2,12 +2,11 @@
 #include "cli/failsafe.h"
 
 #include "backup/backup.h"
-#include "backup/copies.h"
 #include "backup/holdings.h"
 #include "backup/setback.h"
 #include "base/clock.h"
 #include "cli/repository.h"
-#include "report/relay.h"
+#include "report/console.h"
 
 typedef struct keeper {
     failsafe calls;

@@ -1,6 +1,5 @@
 /* Prepares the process, finds the command, and turns its outcome into an exit code. */
 #include "base/stop.h"
-#include "base/suggest.h"
 #include "base/text.h"
 #include "cli/help.h"
 #include "cli/version.h"

@@ -4,7 +4,7 @@
 #include "base/units.h"
 #include "compact/wire.h"
 #include "compact/worker.h"
-#include "report/relay.h"
+#include "report/console.h"
 
 typedef struct plan_settings {
     bool with_keys;

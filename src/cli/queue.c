@@ -4,8 +4,8 @@
 #include "base/units.h"
 #include "lake/marker.h"
 #include "maintain/sweep.h"
+#include "report/console.h"
 #include "report/queue_report.h"
-#include "report/relay.h"
 
 typedef struct queue_settings {
     bool orphans, hold, release, put_back;

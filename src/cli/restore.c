@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "cli/repository.h"
 #include "compact/choice.h"
-#include "report/relay.h"
+#include "report/console.h"
 
 #include <inttypes.h>
 

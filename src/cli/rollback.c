@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "report/relay.h"
+#include "report/console.h"
 
 #include <inttypes.h>
 

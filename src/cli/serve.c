@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/jobs.h"
-#include "serve/schedule_file.h"
+#include "serve/schedule.h"
 #include "serve/serve.h"
 
 #include <stdlib.h>

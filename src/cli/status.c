@@ -2,8 +2,8 @@
 #include "cli/command.h"
 
 #include "base/units.h"
+#include "report/console.h"
 #include "report/html.h"
-#include "report/relay.h"
 #include "report/status_report.h"
 
 typedef struct status_flags {

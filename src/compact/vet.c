@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "compact/task_fields.h"
+#include "compact/task_line.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -4,7 +4,6 @@
 #include "base/file.h"
 #include "base/stop.h"
 #include "base/text.h"
-#include "base/utf8.h"
 #include "compact/task_line.h"
 #include "sql/duckdb_extras.h"
 

@@ -3,8 +3,8 @@
 #define DREDGE_INSPECT_STATUS_WORK_H
 
 #include "inspect/advice.h"
-#include "lake/history.h"
 #include "lake/inventory.h"
+#include "lake/snapshots.h"
 #include "lake/usage.h"
 
 enum {

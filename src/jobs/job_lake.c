@@ -7,7 +7,7 @@
 #include "inspect/status.h"
 #include "lake/snapshots.h"
 #include "lake/whereabouts.h"
-#include "report/relay.h"
+#include "report/console.h"
 #include "sql/address.h"
 #include "sql/duckdb_extras.h"
 

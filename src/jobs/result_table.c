@@ -2,8 +2,8 @@
 #include "jobs/result_table.h"
 
 #include "base/buffer.h"
+#include "base/text.h"
 #include "base/units.h"
-#include "base/utf8.h"
 
 static const char *cell(arena *a, const json_t *row, size_t column) {
     const char *text = json_string_value(json_array_get(row, column));

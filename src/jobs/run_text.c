@@ -4,7 +4,6 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/utf8.h"
 #include "jobs/result_table.h"
 #include "jobs/run_output.h"
 

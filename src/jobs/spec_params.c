@@ -2,10 +2,8 @@
 #include "jobs/spec_parts.h"
 
 #include "base/buffer.h"
-#include "base/suggest.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/utf8.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -4,7 +4,6 @@
 #include "base/json.h"
 #include "base/scratch.h"
 #include "base/text.h"
-#include "base/utf8.h"
 #include "jobs/process.h"
 #include "sql/duckdb_extras.h"
 #include "sql/script.h"

@@ -6,7 +6,6 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/utf8.h"
 #include "jobs/result_table.h"
 #include "jobs/sql_worker.h"
 #include "sql/address.h"

@@ -3,7 +3,6 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
-#include "base/suggest.h"
 #include "base/text.h"
 
 #include <ctype.h>

@@ -74,4 +74,12 @@ status delegated_count_files(int64_t *count, lake *l, const lake_table *table, e
 const char *delegated_secret_statement(arena *a, const char *name, const char *scope,
                                        const bucket_access *bucket, credentials keys);
 
+/* Whether the extension's own compaction would keep a table's values. It casts and fills in
+ * whatever it reads, so dredge can only keep it away from the tables where that may be inexact. */
+
+/* Sets `reason` to why the call must not be made, or to NULL. CORRUPT if `check` would find fault
+ * with the table's partition values. */
+status delegated_check_values(const char **reason, arena *a, lake *l, compaction_call call,
+                              const lake_table *table, error *err);
+
 #endif

@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "base/utf8.h"
 #include "lake/own_tables.h"
 #include "lake/transaction.h"
 

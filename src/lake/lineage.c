@@ -1,7 +1,6 @@
 /* Follows a table through renames, drops and replacements. */
 #include "lake/lineage.h"
 
-#include "base/suggest.h"
 #include "base/text.h"
 #include "lake/format.h"
 

@@ -15,4 +15,12 @@ status lake_find_own_table(bool *exists, lake *l, const own_table *table, error 
 /* Creates it unless it exists. DENIED if the catalog's user may not. */
 status lake_create_own_table(lake *l, const own_table *table, error *err);
 
+/* Creating and dropping tables in a catalog whose tables may belong to another role. */
+
+/* Creates a table if it is missing. Each role may do to it what it may do to the catalog's
+ * snapshots, so that a pin or a hold placed by one role is seen by the others. */
+status lake_create_table(lake *l, arena *a, const char *name, const char *columns, error *err);
+/* Drops a table if it exists. One that only its owner may drop is emptied instead. */
+status lake_drop_table(lake *l, arena *a, const char *name, error *err);
+
 #endif

@@ -2,7 +2,7 @@
 #ifndef DREDGE_LAKE_RETENTION_H
 #define DREDGE_LAKE_RETENTION_H
 
-#include "lake/history.h"
+#include "lake/snapshots.h"
 
 /* In UTC. A week starts on Monday. */
 typedef enum period_kind {

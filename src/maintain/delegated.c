@@ -6,7 +6,7 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "lake/delegated_values.h"
+#include "lake/delegated.h"
 #include "lake/whereabouts.h"
 
 #include <inttypes.h>

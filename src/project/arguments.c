@@ -2,7 +2,6 @@
  * a release adds a flag. */
 #include "project/arguments.h"
 
-#include "base/suggest.h"
 #include "base/text.h"
 
 #include <string.h>

@@ -1,5 +1,9 @@
 /* The groups of options that many commands take. */
+#include "base/file.h"
+#include "base/text.h"
 #include "project/settings.h"
+
+#include <stdlib.h>
 
 #define PROJECT_OPTION                                                                             \
     {                                                                                              \
@@ -140,4 +144,186 @@ option_list option_set_rows(arena *a, const option_set *set) {
             LIST_ADD(a, &rows, row);
     add_group(&rows, a, output_options);
     return rows;
+}
+
+/* The options of maintenance, in the order of the help text. */
+
+#define STEP(name) (1U << STEP_##name)
+
+const option_spec maintain_options[] = {
+    {.name = "steps",
+     .value_name = "LIST",
+     .kind = OPT_STEPS,
+     .field = offsetof(settings, steps),
+     .fallback = "all",
+     .display = SHOW_ALWAYS,
+     .help = "Run only these steps, separated by commas. Their order is fixed."},
+    {.name = "table",
+     .value_name = "GLOB",
+     .kind = OPT_LIST,
+     .field = offsetof(settings, tables),
+     .display = SHOW_IF_SET,
+     .help = "Work only on tables that match, as name or schema.name. Repeatable. "
+             "Expiry still covers the whole lake.",
+     .assumed_help = "Flag only tables that match, as name or schema.name. Repeatable."},
+    DRY_RUN_OPTION("Report what a run would do, and change nothing."),
+    {.name = "expire-older-than",
+     .value_name = "AGE",
+     .kind = OPT_WINDOW,
+     .field = offsetof(settings, expire_us),
+     .variable = "EXPIRE_OLDER_THAN",
+     .catalog_key = "expire_older_than",
+     .fallback = "7 days",
+     .steps = STEP(EXPIRE),
+     .display = SHOW_ALWAYS,
+     .help = "Keep time travel this far back, and expire the snapshots before.",
+     .assumed_help = "Reckon with this window for time travel."},
+    {.name = "keep-last",
+     .value_name = "N",
+     .kind = OPT_COUNT,
+     .field = offsetof(settings, keep.last),
+     .most = INT64_MAX,
+     .steps = STEP(EXPIRE),
+     .display = SHOW_IF_SET,
+     .help = "Also keep this many of the newest snapshots.",
+     .assumed_help = "Reckon that this many of the newest snapshots stay too."},
+    {.name = "keep-daily",
+     .value_name = "N",
+     .kind = OPT_COUNT,
+     .field = offsetof(settings, keep.periods[PERIOD_DAY]),
+     .most = MOST_KEPT_PERIODS,
+     .steps = STEP(EXPIRE),
+     .display = SHOW_IF_SET,
+     .help = "Also keep the newest snapshot of each of the last N days that have one, in UTC.",
+     .assumed_help = "Likewise for the newest of each of the last N days that have one."},
+    {.name = "keep-weekly",
+     .value_name = "N",
+     .kind = OPT_COUNT,
+     .field = offsetof(settings, keep.periods[PERIOD_WEEK]),
+     .most = MOST_KEPT_PERIODS,
+     .steps = STEP(EXPIRE),
+     .display = SHOW_IF_SET,
+     .help = "Also keep the newest of each of the last N weeks, which start on Monday.",
+     .assumed_help = "Likewise for weeks."},
+    {.name = "keep-monthly",
+     .value_name = "N",
+     .kind = OPT_COUNT,
+     .field = offsetof(settings, keep.periods[PERIOD_MONTH]),
+     .most = MOST_KEPT_PERIODS,
+     .steps = STEP(EXPIRE),
+     .display = SHOW_IF_SET,
+     .help = "Also keep the newest of each of the last N months.",
+     .assumed_help = "Also keep the newest of each of the last N months."},
+    {.name = "cleanup-older-than",
+     .value_name = "AGE",
+     .kind = OPT_WINDOW,
+     .field = offsetof(settings, cleanup_us),
+     .variable = "CLEANUP_OLDER_THAN",
+     .catalog_key = "delete_older_than",
+     .fallback = "7 days",
+     .steps = STEP(CLEANUP),
+     .display = SHOW_ALWAYS,
+     .help = "Delete files that have been queued for deletion this long.",
+     .assumed_help = "Reckon with this wait in the deletion queue."},
+    {.name = "orphan-older-than",
+     .value_name = "AGE",
+     .kind = OPT_WINDOW,
+     .field = offsetof(settings, orphan_us),
+     .variable = "ORPHAN_OLDER_THAN",
+     .catalog_key = "delete_older_than",
+     .fallback = "7 days",
+     .steps = STEP(ORPHANS),
+     .display = SHOW_ALWAYS,
+     .help = "Delete files of this age that the catalog does not know."},
+    {.name = "lock-retention",
+     .value_name = "DURATION",
+     .kind = OPT_DURATION,
+     .field = offsetof(settings, lock_retention_us),
+     .steps = STEP(CLEANUP) | STEP(ORPHANS),
+     .help = "Let younger files wait, as the bucket's lock would refuse to delete them."},
+    {.name = "failsafe",
+     .value_name = "DURATION",
+     .kind = OPT_DURATION,
+     .field = offsetof(settings, failsafe_us),
+     .fallback = "7 days",
+     .steps = STEP(EXPIRE) | STEP(CLEANUP) | STEP(ORPHANS),
+     .display = SHOW_IF_SET,
+     .help = "With --repo, keep what the run removes restorable for this long."},
+    {.name = "target-file-size",
+     .value_name = "SIZE",
+     .kind = OPT_SIZE,
+     .field = offsetof(settings, target_file_bytes),
+     .variable = "TARGET_FILE_SIZE",
+     .catalog_key = "target_file_size",
+     .fallback = "512MiB",
+     .least = 1000,
+     .most = INT64_C(1) << 40,
+     .steps = STEP(FLUSH) | STEP(MERGE) | STEP(REWRITE),
+     .display = SHOW_ALWAYS,
+     .help = "Merge files up to this size. Stored in the catalog when given.",
+     .assumed_help = "Count mergeable files for this size."},
+    {.name = "rewrite-delete-threshold",
+     .value_name = "SHARE",
+     .kind = OPT_FRACTION,
+     .field = offsetof(settings, rewrite_threshold),
+     .variable = "REWRITE_DELETE_THRESHOLD",
+     .catalog_key = "rewrite_delete_threshold",
+     .fallback = "0.95",
+     .steps = STEP(REWRITE),
+     .display = SHOW_ALWAYS,
+     .help = "Rewrite a file once this share of its rows is deleted, from 0 to 1. Stored in "
+             "the catalog when given.",
+     .assumed_help = "Count files to rewrite for this share of deleted rows."},
+    {.name = "max-duration",
+     .value_name = "DURATION",
+     .kind = OPT_DURATION,
+     .field = offsetof(settings, max_duration_us),
+     .display = SHOW_IF_SET,
+     .help = "Start no more work after this long, and say what is left."},
+    {.name = "no-writers",
+     .kind = OPT_SWITCH,
+     .field = offsetof(settings, no_writers),
+     .display = SHOW_IF_SET,
+     .help = "Promise that nothing else uses the lake, which allows an AGE under one hour."},
+    {.name = "force-orphans",
+     .kind = OPT_SWITCH,
+     .field = offsetof(settings, force_orphans),
+     .display = SHOW_IF_SET,
+     .help = "Sweep a folder even if so many files in it are unknown that "
+             "they may be another lake's."},
+    {0},
+};
+
+/* The options that name a backup repository and its passphrase. */
+
+enum {
+    MOST_PASSPHRASE_BYTES = 4096
+};
+
+const option_spec repo_options[] = {
+    {.name = "repo",
+     .value_name = "PATH",
+     .kind = OPT_TEXT,
+     .field = offsetof(settings, repo),
+     .display = SHOW_IF_SET,
+     .help = "The folder or bucket prefix that holds the lake's backups."},
+    {.name = "passphrase-file",
+     .value_name = "FILE",
+     .kind = OPT_TEXT,
+     .field = offsetof(settings, passphrase_file),
+     .help = "Holds the passphrase for the backups of an encrypted lake. Default: the value of "
+             "DREDGE_PASSPHRASE."},
+    {0},
+};
+
+status settings_passphrase(const char **passphrase, const settings *s, error *err) {
+    char *text = getenv("DREDGE_PASSPHRASE");
+    if (s->passphrase_file &&
+        file_read_text(&text, s->arena, s->passphrase_file, MOST_PASSPHRASE_BYTES, err) != OK)
+        return fail_within(err, "--passphrase-file");
+    text = text_trim(s->arena, text ? text : "");
+    if (s->passphrase_file && !*text)
+        return fail(err, INVALID, "%s is empty; put the passphrase in it", s->passphrase_file);
+    *passphrase = *text ? text : NULL;
+    return OK;
 }

@@ -2,7 +2,6 @@
 #include "project/settings.h"
 
 #include "base/buffer.h"
-#include "base/suggest.h"
 #include "base/text.h"
 #include "base/units.h"
 

@@ -3,9 +3,14 @@
 #include "report/console.h"
 
 #include "base/clock.h"
+#include "base/json.h"
+#include "base/text.h"
 #include "report/progress.h"
 
 #include <pthread.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #define REDRAW_US (100 * MILLISECOND_US)
 #define LOG_PROGRESS_US (5 * SECOND_US)
@@ -198,4 +203,79 @@ json_stream console_begin_document(console *c, const error *failure) {
     const int64_t all = c->notice_counts[NOTICE_INFO] + c->notice_counts[NOTICE_PROBLEM];
     json_stream_put(&json, "notices_omitted", json_integer(all - (int64_t)kept));
     return json;
+}
+
+/* The only file that writes escape sequences. */
+
+terminal terminal_detect(FILE *file) {
+    const char *no_colour = getenv("NO_COLOR");
+    const bool interactive = isatty(fileno(file)) && !text_equal(getenv("TERM"), "dumb");
+    return (terminal){file, interactive, interactive && !(no_colour && *no_colour)};
+}
+
+int terminal_columns(const terminal *t) {
+    struct winsize size;
+    return ioctl(fileno(t->file), TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
+}
+
+void terminal_write(const terminal *t, text_style style, const char *text) {
+    static const int codes[] = {[STYLE_FAINT] = 2,
+                                [STYLE_STRONG] = 1,
+                                [STYLE_GOOD] = 32,
+                                [STYLE_WARNING] = 33,
+                                [STYLE_BAD] = 31};
+    SCRATCH(a);
+    text = utf8_printable(a, text);
+    if (t->coloured && style != STYLE_PLAIN && *text)
+        fprintf(t->file, "\033[%dm%s\033[0m", codes[style], text);
+    else
+        fputs(text, t->file);
+}
+
+void terminal_end_line(const terminal *t) {
+    fputc('\n', t->file);
+    fflush(t->file);
+}
+
+void terminal_erase_line(const terminal *t) {
+    fputs("\r\033[K", t->file);
+}
+
+/* Joins the lower layers' observer to the console. */
+
+typedef struct relay {
+    observer observer; /* first, so that each points at the other */
+    console *console;
+    json_t *files;
+} relay;
+
+static void on_progress(observer *self, progress_unit unit, int64_t more_total, int64_t more_done) {
+    console_progress(((relay *)self)->console, unit, more_total, more_done);
+}
+
+static void on_notice(observer *self, notice_level level, const char *table, const char *message) {
+    console_notice(((relay *)self)->console, level, table, message);
+}
+
+static void on_file(observer *self, const file_event *event) {
+    const relay *r = (relay *)self;
+    if (r->files)
+        json_array_append_new(r->files,
+                              json_pack("{sssosI}", "action", event->action, "path",
+                                        json_text(event->path), "bytes", (json_int_t)event->bytes));
+    console_result(r->console, STYLE_PLAIN, event->action, " ", event->path);
+}
+
+observer *relay_open(arena *a, console *c) {
+    relay *r = NEW(a, relay);
+    *r = (relay){.observer = {.progress = on_progress, .notice = on_notice}, .console = c};
+    return &r->observer;
+}
+
+observer *relay_open_with_files(arena *a, console *c, json_t *files) {
+    observer *o = relay_open(a, c);
+    o->wants_details = files || console_config_of(c)->verbose;
+    o->file = on_file;
+    ((relay *)o)->files = files;
+    return o;
 }

@@ -3,9 +3,35 @@
 #ifndef DREDGE_REPORT_CONSOLE_H
 #define DREDGE_REPORT_CONSOLE_H
 
+#include "base/arena.h"
 #include "base/json.h"
 #include "base/observer.h"
-#include "report/terminal.h"
+
+#include <stdio.h>
+
+/* A stream of lines for a person: a terminal, or a file that one will read. */
+
+typedef enum text_style {
+    STYLE_PLAIN,
+    STYLE_FAINT,
+    STYLE_STRONG,
+    STYLE_GOOD,
+    STYLE_WARNING,
+    STYLE_BAD,
+} text_style;
+
+typedef struct terminal {
+    FILE *file;
+    bool interactive; /* a line can be drawn again */
+    bool coloured;
+} terminal;
+
+terminal terminal_detect(FILE *file); /* honours NO_COLOR and TERM=dumb */
+int terminal_columns(const terminal *t);
+/* Control characters, line ends among them, are spelled out. */
+void terminal_write(const terminal *t, text_style style, const char *text);
+void terminal_end_line(const terminal *t);
+void terminal_erase_line(const terminal *t);
 
 typedef struct console_config {
     terminal results, log;
@@ -34,5 +60,11 @@ void console_progress(console *c, progress_unit unit, int64_t more_total, int64_
 /* Opens the document, with the members that all commands have: status, error and notices. `failure`
  * is NULL if there was none. No other thread may use the console from here on. */
 json_stream console_begin_document(console *c, const error *failure);
+
+/* An observer that passes progress and notices on to a console. */
+
+observer *relay_open(arena *a, console *c); /* wants no details */
+/* Also names each file if the console is verbose, and adds each to `files`, which may be NULL. */
+observer *relay_open_with_files(arena *a, console *c, json_t *files);
 
 #endif

@@ -1,7 +1,7 @@
 /* Pages and their charts. Charts are plain boxes, so that their text keeps its size on a phone. */
 #include "report/html.h"
 
-#include "base/utf8.h"
+#include "base/text.h"
 
 #include <stdio.h>
 #include <string.h>

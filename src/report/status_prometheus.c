@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
-#include "base/utf8.h"
+#include "base/text.h"
 #include "report/status_words.h"
 
 #include <inttypes.h>

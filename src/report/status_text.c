@@ -4,7 +4,6 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/utf8.h"
 #include "report/progress.h"
 #include "report/status_words.h"
 

@@ -1,6 +1,15 @@
 #include "serve/schedule.h"
 
+#include "base/file.h"
+#include "base/json.h"
 #include "base/text.h"
+#include "jobs/history.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static schedule_entry *find(const schedule_state *state, const char *job) {
     for (size_t i = 0; i < state->entries.count; i++)
@@ -91,4 +100,132 @@ void schedule_set_paused(schedule_state *state, arena *a, const char *job, bool 
 bool schedule_is_paused(const schedule_state *state, const char *job) {
     const schedule_entry *entry = find(state, job);
     return entry && entry->paused;
+}
+
+enum {
+    FORMAT_VERSION = 1,
+    MOST_FILE_BYTES = 16 << 20
+};
+
+static const char *in_runs(arena *a, const project *p, const char *name) {
+    return arena_printf(a, "%sruns/%s", p->folder, name);
+}
+
+static void close_lock(void *handle) {
+    close(*(int *)handle);
+}
+
+static status take_lock(arena *a, const project *p, const char *name, int how, error *err) {
+    const char *path = in_runs(a, p, name);
+    TRY(history_make_private(p, err));
+    int *file = NEW(a, int);
+    *file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (*file < 0)
+        return fail_errno(err, "cannot open %s", path);
+    arena_defer(a, close_lock, file);
+    if (flock(*file, how) == 0)
+        return OK;
+    if (errno == EWOULDBLOCK)
+        return fail(err, LOCKED,
+                    "another `dredge serve` is running for %s; stop it first, or send it SIGHUP "
+                    "to read the file again",
+                    p->file);
+    return fail_errno(err, "cannot lock %s", path);
+}
+
+status schedule_lock_server(arena *a, const project *p, error *err) {
+    return take_lock(a, p, ".serve.lock", LOCK_EX | LOCK_NB, err);
+}
+
+status schedule_lock_file(arena *a, const project *p, error *err) {
+    return take_lock(a, p, ".schedule.lock", LOCK_EX, err);
+}
+
+static bool read_entries(schedule_state *out, arena *a, json_t *jobs) {
+    const char *job;
+    json_t *item;
+    json_object_foreach(jobs, job, item) {
+        schedule_entry entry = {.job = arena_strdup(a, job)};
+        const char *handled = json_string_value(json_object_get(item, "handled_until"));
+        const json_t *paused = json_object_get(item, "paused");
+        if (!handled || !time_parse(&entry.handled_us, handled) || !json_is_boolean(paused))
+            return false;
+        entry.schedule = arena_strdup(a, json_string_value(json_object_get(item, "schedule")));
+        entry.paused = json_is_true(paused);
+        LIST_ADD(a, &out->entries, entry);
+    }
+    return json_is_object(jobs);
+}
+
+status schedule_read(schedule_state *out, arena *a, const project *p, error *err) {
+    *out = (schedule_state){0};
+    const char *path = in_runs(a, p, ".schedule.json");
+    char *text;
+    const status outcome = file_read_text(&text, a, path, MOST_FILE_BYTES, err);
+    if (outcome != OK)
+        return outcome == NOT_FOUND ? OK : outcome;
+    json_t *document = json_loads(text, 0, NULL);
+    const json_int_t version = json_integer_value(json_object_get(document, "version"));
+    const bool whole =
+        version == FORMAT_VERSION && read_entries(out, a, json_object_get(document, "jobs"));
+    json_decref(document);
+    if (version > FORMAT_VERSION)
+        return fail(err, UNSUPPORTED,
+                    "%s has version %lld, and this dredge reads version %d; upgrade dredge", path,
+                    version, FORMAT_VERSION);
+    if (!whole)
+        return fail(err, CORRUPT,
+                    "%s is damaged; remove it, which resumes every paused job and forgets which "
+                    "runs were missed",
+                    path);
+    return OK;
+}
+
+static json_t *describe(arena *a, const schedule_state *state) {
+    json_t *jobs = json_object();
+    for (size_t i = 0; i < state->entries.count; i++) {
+        const schedule_entry *entry = &state->entries.items[i];
+        json_object_set_new(jobs, entry->job,
+                            json_pack("{sosssb}", "schedule", json_text(entry->schedule),
+                                      "handled_until", time_format_iso(a, entry->handled_us),
+                                      "paused", entry->paused));
+    }
+    return json_pack("{siso}", "version", FORMAT_VERSION, "jobs", jobs);
+}
+
+static status replace(arena *a, const char *path, const json_t *document, error *err) {
+    const char *draft = arena_printf(a, "%s.new", path);
+    FILE *file = fopen(draft, "we");
+    if (!file)
+        return fail_errno(err, "cannot create %s", draft);
+    const bool written = json_dumpf(document, file, JSON_INDENT(2)) == 0 &&
+                         fputc('\n', file) != EOF && fflush(file) == 0 && fsync(fileno(file)) == 0;
+    if (fclose(file) != 0 || !written || rename(draft, path) != 0)
+        return fail_errno(err, "cannot write %s", path);
+    return OK;
+}
+
+status schedule_save(schedule_state *state, const project *p, error *err) {
+    if (!state->changed)
+        return OK;
+    SCRATCH(a);
+    json_t *document = describe(a, state);
+    const status outcome = replace(a, in_runs(a, p, ".schedule.json"), document, err);
+    state->changed = outcome != OK;
+    json_decref(document);
+    return outcome;
+}
+
+static status change_pause(arena *a, const project *p, const char *job, bool paused, error *err) {
+    schedule_state state;
+    TRY(schedule_lock_file(a, p, err));
+    TRY(schedule_read(&state, a, p, err));
+    schedule_set_paused(&state, a, job, paused, clock_now_us());
+    return schedule_save(&state, p, err);
+}
+
+status schedule_save_pause(const project *p, const job_spec *job, bool paused, error *err) {
+    TRY(schedule_check_pause(job, paused, err));
+    SCRATCH(a);
+    return change_pause(a, p, job->name, paused, err);
 }

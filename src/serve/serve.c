@@ -5,7 +5,7 @@
 #include "base/stop.h"
 #include "base/units.h"
 #include "serve/routes.h"
-#include "serve/schedule_file.h"
+#include "serve/schedule.h"
 
 #include <limits.h>
 #include <malloc.h>

@@ -2,10 +2,12 @@
  * looked for only when a request needs them. */
 #include "store/s3.h"
 
+#include "base/clock.h"
 #include "base/hash_set.h"
 #include "base/text.h"
 
 #include <curl/curl.h>
+#include <inttypes.h>
 #include <string.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
@@ -135,4 +137,147 @@ store_driver *s3_driver_open(arena *a, scratch *space, const storage_settings *s
     pthread_mutex_init(&self->mutex, NULL);
     arena_defer(a, close_driver, self);
     return &self->base;
+}
+
+/* Questions about a bucket as a whole. */
+
+/* A suspended bucket still keeps the versions that it has. */
+static bucket_versioning ask_versioning(s3_driver *self, const s3_place *place) {
+    s3_request r = {.method = "GET", .verb = "look at", .place = *place, .of_bucket = true};
+    s3_add_query(&r, "versioning", "");
+    error ignored; /* many credentials may not ask */
+    bucket_versioning answer = VERSIONING_UNKNOWN;
+    if (s3_call(&r, self, true, &ignored) == OK && r.reply.document &&
+        text_equal(r.reply.document->name, "VersioningConfiguration")) {
+        const char *state = xml_text(r.reply.document, "Status");
+        const bool on = text_equal(state, "Enabled") || text_equal(state, "Suspended");
+        answer = on ? VERSIONING_ON : VERSIONING_OFF;
+    }
+    arena_free(&r.arena);
+    return answer;
+}
+
+bool s3_keeps_versions(store_driver *d, const char *path) {
+    s3_place place;
+    error ignored; /* the removal reports it */
+    if (s3_locate(&place, (s3_driver *)d, path, &ignored) != OK)
+        return false;
+    s3_bucket *bucket = place.bucket;
+    if (!bucket->versioned && !bucket->versioning_asked) {
+        if (ask_versioning((s3_driver *)d, &place) == VERSIONING_ON)
+            bucket->versioned = true;
+        bucket->versioning_asked = true;
+    }
+    return bucket->versioned;
+}
+
+status s3_probe(bucket_probe *out, arena *a, store_driver *d, const char *folder, error *err) {
+    s3_driver *self = (s3_driver *)d;
+    *out = (bucket_probe){0};
+    s3_request r = {
+        .method = "GET", .verb = "list", .of_bucket = true, .expected_root = "ListBucketResult"};
+    TRY(s3_locate(&r.place, self, folder, err));
+    const s3_place place = r.place;
+    const bucket_access *access = &place.bucket->access;
+    s3_add_query(&r, "list-type", "2");
+    s3_add_query(&r, "max-keys", "1");
+    s3_add_query(&r, "encoding-type", "url");
+    s3_add_query(&r, "prefix", place.key);
+    const status result = s3_call(&r, self, true, err);
+    const char *region = place.bucket->region;
+    *out = (bucket_probe){
+        .endpoint = arena_printf(a, "%s://%s%s", access->tls ? "https" : "http",
+                                 s3_host(a, place.bucket, region), access->base_path),
+        .region = arena_strdup(a, access->region),
+        .credentials_origin = arena_strdup(a, access->origin),
+        .actual_region = text_equal(region, access->region) ? NULL : arena_strdup(a, region),
+        .answered = r.reply.http_status != 0,
+        .latency_us = r.reply.latency_us,
+        /* The service's clock is cut to whole seconds. */
+        .clock_skew_us = r.reply.date_us ? r.reply.date_us + SECOND_US / 2 - clock_now_us() : 0,
+    };
+    arena_free(&r.arena);
+    if (result == OK)
+        out->versioning = ask_versioning(self, &place);
+    return result;
+}
+
+/* Looks at objects, and downloads them to scratch space. */
+
+#define RANGE_BYTES (16 * MEBIBYTE)
+
+/* The reply to a HEAD has no body, so it takes a GET to learn why one was refused, or whether it is
+ * the object that is missing or its bucket. */
+static status look(s3_request *r, s3_driver *self, const s3_place *place, error *err) {
+    *r = (s3_request){.method = "HEAD", .verb = "read", .place = *place};
+    const status result = s3_call(r, self, false, err);
+    if (result == OK || r->reply.http_status == 0 || r->reply.transient)
+        return result;
+    arena_free(&r->arena);
+    *r = (s3_request){.method = "GET", .verb = "read", .place = *place};
+    s3_add_header(r, "range", "bytes=0-0");
+    return s3_call(r, self, false, err);
+}
+
+status s3_stat(store_object *out, store_driver *d, const char *path, error *err) {
+    s3_place place;
+    TRY(s3_locate(&place, (s3_driver *)d, path, err));
+    s3_request r;
+    const status result = look(&r, (s3_driver *)d, &place, err);
+    arena_free(&r.arena);
+    TRY(result);
+    if (r.reply.object_bytes < 0 || r.reply.modified_us == 0)
+        return fail(err, FAILED, "the reply for %s gives no size or time; check the endpoint",
+                    path);
+    *out = (store_object){path, r.reply.object_bytes, r.reply.modified_us, s3_identity(path)};
+    return OK;
+}
+
+typedef struct download {
+    store_file *files;
+    s3_place *places;
+    size_t count, at;
+    int64_t offset; /* of the next range of the file `at` */
+} download;
+
+static bool next_range(s3_request *r, void *context) {
+    download *d = context;
+    if (d->at == d->count)
+        return false;
+    store_file *file = &d->files[d->at];
+    *r = (s3_request){.method = "GET",
+                      .verb = "read",
+                      .place = d->places[d->at],
+                      .file = file->local,
+                      .file_offset = d->offset,
+                      .file_bytes = MIN(RANGE_BYTES, file->bytes - d->offset),
+                      .subject = file};
+    if (file->bytes > RANGE_BYTES)
+        s3_add_header(r, "range",
+                      arena_printf(&r->arena, "bytes=%" PRId64 "-%" PRId64, d->offset,
+                                   d->offset + r->file_bytes - 1));
+    d->offset += r->file_bytes;
+    if (d->offset >= file->bytes) {
+        d->at++;
+        d->offset = 0;
+    }
+    return true;
+}
+
+static status check_range(void *context, s3_request *r, error *err) {
+    (void)context;
+    const store_file *file = r->subject;
+    if (r->reply.object_bytes >= 0 && r->reply.object_bytes != file->bytes)
+        return store_wrong_size(file->path, r->reply.object_bytes, file->bytes, err);
+    return s3_outcome(r, err);
+}
+
+status s3_fetch(store_driver *d, arena *a, store_file *files, size_t count, error *err) {
+    s3_driver *self = (s3_driver *)d;
+    download all = {.files = files, .places = NEW_ARRAY(a, s3_place, count), .count = count};
+    for (size_t i = 0; i < count; i++) {
+        TRY(s3_locate(&all.places[i], self, files[i].path, err));
+        files[i].local = scratch_file(self->scratch, a, ".parquet");
+    }
+    return s3_run(self, &(s3_work){.context = &all, .next = next_range, .done = check_range}, err);
 }

@@ -1,11 +1,10 @@
 /* Keeps many requests in flight, and tries them again. Each run borrows one of libcurl's multi
  * handles, so threads share no connection and a later run finds those of an earlier one open. */
-#include "store/s3.h"
-
 #include "base/clock.h"
 #include "base/crypto.h"
 #include "base/stop.h"
 #include "base/text.h"
+#include "store/s3.h"
 
 #include <curl/curl.h>
 #include <stdlib.h>
@@ -219,4 +218,100 @@ static status hand_back(void *context, s3_request *r, error *err) {
 status s3_call(s3_request *r, s3_driver *self, bool few_retries, error *err) {
     const s3_work work = {r, hand_over, hand_back, .few_retries = few_retries};
     return s3_run(self, &work, err);
+}
+
+/* Turns a service's refusal into a status and a remedy. Its code counts before its HTTP status. */
+
+#define CHECK_KEYS "check the key id and the secret"
+#define CHECK_REGION "check the region and the endpoint"
+
+static const struct {
+    const char *code;
+    status outcome;
+    bool transient;
+    const char *remedy;
+} known[] = {
+    {"NoSuchKey", NOT_FOUND, false, NULL},
+    {"NoSuchBucket", FAILED, false, "check the bucket's name and the endpoint"},
+    {"NoSuchUpload", FAILED, false, NULL},
+    {"InvalidRange", CORRUPT, false, NULL},
+    {"AccessDenied", DENIED, false, "check what the bucket's policy lets these credentials do"},
+    {"SignatureDoesNotMatch", DENIED, false, CHECK_KEYS},
+    {"InvalidAccessKeyId", DENIED, false, CHECK_KEYS},
+    {"InvalidToken", DENIED, false, "check the session token"},
+    {"ExpiredToken", DENIED, false, "renew the credentials"},
+    {"TokenRefreshRequired", DENIED, false, "renew the credentials"},
+    {"RequestTimeTooSkewed", DENIED, false, "set this machine's clock"},
+    {"AuthorizationHeaderMalformed", FAILED, false, CHECK_REGION},
+    {"PermanentRedirect", FAILED, false, CHECK_REGION},
+    {"QuotaExceeded", NO_SPACE, false, "raise the bucket's quota"},
+    {"XMinioStorageFull", NO_SPACE, false, "make room on the server"},
+    {"NotImplemented", UNSUPPORTED, false, NULL},
+    {"MethodNotAllowed", UNSUPPORTED, false, NULL},
+    {"BadDigest", FAILED, true, NULL},
+    {"IncompleteBody", FAILED, true, NULL},
+    {"InternalError", FAILED, true, NULL},
+    {"OperationAborted", FAILED, true, NULL},
+    {"RequestTimeout", FAILED, true, NULL},
+    {"ServiceUnavailable", FAILED, true, NULL},
+    {"SlowDown", FAILED, true, NULL},
+};
+
+bool s3_is_lock(const char *code) {
+    return code && (text_starts_with(code, "ObjectLocked") ||
+                    text_starts_with(code, "RetentionPolicyNotMet") ||
+                    text_starts_with(code, "ObjectUnderActiveHold"));
+}
+
+bool s3_is_expiry(const char *code) {
+    return text_equal(code, "ExpiredToken") || text_equal(code, "TokenRefreshRequired");
+}
+
+/* Returns the remedy, if there is one. */
+static const char *classify(status *outcome, s3_reply *reply) {
+    if (s3_is_lock(reply->code)) {
+        *outcome = DENIED;
+        return "a bucket lock holds it; --lock-retention lets such files wait quietly";
+    }
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        if (text_equal(reply->code, known[i].code)) {
+            *outcome = known[i].outcome;
+            reply->transient = known[i].transient;
+            return known[i].remedy;
+        }
+    }
+    const long http = reply->http_status;
+    *outcome = FAILED;
+    if (http == 401 || http == 403)
+        *outcome = DENIED;
+    else if (http == 405 || http == 501)
+        *outcome = UNSUPPORTED;
+    else
+        reply->transient = http >= 500 || http == 408 || http == 429;
+    return http / 100 == 3 || http == 404 ? CHECK_REGION : NULL;
+}
+
+void s3_explain(s3_reply *reply, const char *verb, const s3_place *place, const char *message) {
+    status outcome;
+    const char *remedy = classify(&outcome, reply);
+    SCRATCH(a);
+    buffer text = {.arena = a};
+    if (reply->code)
+        buffer_printf(&text, "%.80s", reply->code);
+    else
+        buffer_printf(&text, "HTTP status %ld", reply->http_status);
+    if (message && *message)
+        buffer_printf(&text, " (%.300s)", message);
+    if (outcome == DENIED && !s3_is_lock(reply->code))
+        buffer_printf(&text, ", with credentials from %s", place->bucket->access.origin);
+    if (remedy || reply->transient)
+        buffer_printf(&text, "; %s", remedy ? remedy : "try again later");
+    error_set(&reply->failure, outcome, "cannot %s %s: %s", verb, place->path, buffer_text(&text));
+}
+
+status s3_outcome(const s3_request *r, error *err) {
+    if (r->reply.failure.code == OK)
+        return OK;
+    *err = r->reply.failure;
+    return error_code(err);
 }

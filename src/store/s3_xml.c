@@ -1,7 +1,7 @@
 /* Reads a small document into a tree, with expat. */
 #include "store/s3_xml.h"
 
-#include "base/utf8.h"
+#include "base/text.h"
 
 #include <expat.h>
 #include <limits.h>

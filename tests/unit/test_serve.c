@@ -3,7 +3,7 @@
 
 #include "base/scratch.h"
 #include "serve/access.h"
-#include "serve/schedule_file.h"
+#include "serve/schedule.h"
 
 static error err;
 

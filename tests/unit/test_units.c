@@ -2,9 +2,8 @@
 #include "checks.h"
 
 #include "base/clock.h"
-#include "base/suggest.h"
+#include "base/text.h"
 #include "base/units.h"
-#include "base/utf8.h"
 
 typedef struct example {
     const char *text;
