@@ -59,7 +59,7 @@ carry_duckdb(2.0 "${DUCKDB2_DIR}" ${SET_UP_DUCKDB}/2.0)
 unset(DUCKDB_INCLUDE CACHE)
 find_path(DUCKDB_INCLUDE duckdb.h HINTS ${DUCKDB_DIR} ${SET_UP_DUCKDB} PATH_SUFFIXES include REQUIRED)
 
-file(GLOB SOURCES CONFIGURE_DEPENDS src/*/*.c)
+file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS src/*.c)
 list(FILTER SOURCES EXCLUDE REGEX "src/cli/main\\.c$")
 add_library(dredge_core STATIC ${SOURCES})
 target_include_directories(dredge_core PUBLIC src)

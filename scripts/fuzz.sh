@@ -22,9 +22,9 @@ flags="-std=c11 -D_GNU_SOURCE -Isrc -g -O1 -Wall -Wextra -fno-omit-frame-pointer
 # Only the parsers are instrumented. What else they refer to comes from the optimised build.
 mkdir -p $out
 rm -f $out/parsers.a
-for source in src/base/*.c src/parquet/*.c src/project/*.c src/jobs/spec*.c src/jobs/cron.c \
-    src/lake/columns.c src/lake/files.c src/compact/job.c src/compact/task_*.c src/compact/vet.c \
-    src/compact/wire.c; do
+for source in src/base/*.c src/parquet/*.c src/project/*.c src/jobs/spec/*.c \
+    src/lake/tables/columns.c src/lake/files/files.c src/compact/work/compaction.c \
+    src/compact/exchange/task_line.c src/compact/exchange/vet.c src/compact/exchange/wire.c; do
     object=$out/$(echo "${source%.c}" | tr / _).o
     $compiler $flags -c "$source" -o "$object"
     ar rcs $out/parsers.a "$object"

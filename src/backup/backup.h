@@ -2,7 +2,7 @@
 #ifndef DREDGE_BACKUP_BACKUP_H
 #define DREDGE_BACKUP_BACKUP_H
 
-#include "backup/repository.h"
+#include "backup/repository/repository.h"
 #include "base/clock.h"
 
 #define FAILSAFE_KEEP_US (7 * DAY_US)

@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "lake/contents.h"
-#include "lake/inventory.h"
+#include "lake/catalog/contents.h"
+#include "lake/files/inventory.h"
 
 #include <string.h>
 

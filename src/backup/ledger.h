@@ -3,7 +3,7 @@
 #ifndef DREDGE_BACKUP_LEDGER_H
 #define DREDGE_BACKUP_LEDGER_H
 
-#include "backup/layout.h"
+#include "backup/repository/layout.h"
 
 typedef struct ledger ledger;
 

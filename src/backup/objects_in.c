@@ -6,7 +6,7 @@
 #include "base/spool.h"
 #include "base/stop.h"
 #include "base/text.h"
-#include "lake/inventory.h"
+#include "lake/files/inventory.h"
 
 #include <inttypes.h>
 #include <pthread.h>

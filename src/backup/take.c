@@ -2,15 +2,15 @@
  * and the manifest last. Until that is written, nothing here counts as a backup. */
 #include "backup/backup.h"
 
-#include "backup/lease.h"
 #include "backup/objects_in.h"
+#include "backup/repository/lease.h"
 #include "base/stop.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "lake/contents.h"
-#include "lake/format.h"
-#include "lake/transfer.h"
-#include "sql/duckdb_extras.h"
+#include "lake/catalog/contents.h"
+#include "lake/catalog/format.h"
+#include "lake/catalog/transfer.h"
+#include "sql/duckdb/extras.h"
 
 #include <stdio.h>
 #include <string.h>

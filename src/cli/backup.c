@@ -2,7 +2,7 @@
 #include "cli/repository.h"
 
 #include "backup/backup.h"
-#include "backup/setback.h"
+#include "backup/stale_catalog.h"
 #include "base/units.h"
 #include "report/console.h"
 

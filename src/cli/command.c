@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "sql/duckdb_extras.h"
+#include "sql/duckdb/extras.h"
 
 #include <stdlib.h>
 

@@ -1,12 +1,12 @@
 /* dredge commit */
 #include "cli/repository.h"
 
-#include "backup/holdings.h"
+#include "backup/backed_up.h"
 #include "base/clock.h"
 #include "base/spool.h"
 #include "base/stop.h"
 #include "base/units.h"
-#include "compact/intake.h"
+#include "compact/exchange/results.h"
 #include "report/console.h"
 
 #include <inttypes.h>

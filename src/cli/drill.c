@@ -1,7 +1,7 @@
 /* dredge drill */
 #include "cli/restore.h"
 
-#include "backup/audit.h"
+#include "backup/repository/audit.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "cli/repository.h"

@@ -1,9 +1,9 @@
 /* Joins maintenance to backups, which are layers that do not know each other. */
 #include "cli/failsafe.h"
 
+#include "backup/backed_up.h"
 #include "backup/backup.h"
-#include "backup/holdings.h"
-#include "backup/setback.h"
+#include "backup/stale_catalog.h"
 #include "base/clock.h"
 #include "cli/repository.h"
 #include "report/console.h"

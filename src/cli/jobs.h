@@ -2,7 +2,7 @@
 #ifndef DREDGE_CLI_JOBS_H
 #define DREDGE_CLI_JOBS_H
 
-#include "jobs/spec.h"
+#include "jobs/spec/spec.h"
 
 /* An options_finder. NULL if the program has no such command. */
 const option_set *command_options(const char *name);

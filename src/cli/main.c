@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cli/help.h"
 #include "cli/version.h"
-#include "jobs/sql_worker.h"
+#include "jobs/steps/sql_worker.h"
 #include "project/arguments.h"
 
 #include <fcntl.h>

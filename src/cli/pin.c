@@ -2,7 +2,7 @@
 #include "cli/command.h"
 
 #include "base/clock.h"
-#include "lake/pins.h"
+#include "lake/state/pins.h"
 
 #include <inttypes.h>
 

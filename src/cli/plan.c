@@ -2,8 +2,8 @@
 #include "cli/command.h"
 
 #include "base/units.h"
-#include "compact/wire.h"
-#include "compact/worker.h"
+#include "compact/exchange/wire.h"
+#include "compact/exchange/worker.h"
 #include "report/console.h"
 
 typedef struct plan_settings {

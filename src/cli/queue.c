@@ -2,7 +2,7 @@
 #include "cli/repository.h"
 
 #include "base/units.h"
-#include "lake/marker.h"
+#include "lake/files/marker.h"
 #include "maintain/sweep.h"
 #include "report/console.h"
 #include "report/queue_report.h"

@@ -2,7 +2,7 @@
 #ifndef DREDGE_CLI_REPOSITORY_H
 #define DREDGE_CLI_REPOSITORY_H
 
-#include "backup/repository.h"
+#include "backup/repository/repository.h"
 #include "cli/command.h"
 
 /* Opens the repository that the settings name, with a store and scratch space of its own. INVALID

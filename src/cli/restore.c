@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/repository.h"
-#include "compact/choice.h"
+#include "compact/plan/choice.h"
 #include "report/console.h"
 
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef DREDGE_CLI_RESTORE_H
 #define DREDGE_CLI_RESTORE_H
 
-#include "backup/restore.h"
+#include "backup/restore/restore.h"
 #include "cli/command.h"
 
 /* For the newest backup, whole. */

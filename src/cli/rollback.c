@@ -1,10 +1,10 @@
 /* dredge rollback */
 #include "cli/command.h"
 
-#include "backup/rollback.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "edit/rollback.h"
 #include "report/console.h"
 
 #include <inttypes.h>

@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/jobs.h"
-#include "jobs/run_output.h"
-#include "jobs/run_text.h"
+#include "jobs/record/run_output.h"
+#include "jobs/record/run_text.h"
 
 #include <inttypes.h>
 #include <strings.h>

@@ -2,8 +2,8 @@
 #include "cli/version.h"
 
 #include "base/buffer.h"
-#include "lake/format.h"
-#include "sql/duckdb_extras.h"
+#include "lake/catalog/format.h"
+#include "sql/duckdb/extras.h"
 
 static status answer(json_t *document, arena *a, settings *s, console *c, error *err) {
     (void)c;

@@ -3,7 +3,7 @@
 #define DREDGE_COMPACT_COMPACT_H
 
 #include "base/observer.h"
-#include "compact/choice.h"
+#include "compact/plan/choice.h"
 
 typedef struct compact_totals {
     int64_t tasks;
@@ -24,7 +24,7 @@ typedef struct compact_request {
     int64_t memory_bytes;
     int64_t deadline_us; /* on the steady clock: no task starts after it. Or NONE */
     const table_policy *policy;
-    const struct input_check *check; /* see compact/workshop.h; or NULL */
+    const struct input_check *check; /* see compact/work/work_context.h; or NULL */
     /* At the end, for each table that changed, even after an error. */
     void (*table_done)(void *context, const lake_table *table, const compact_totals *totals);
     void *context;

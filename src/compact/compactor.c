@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "base/units.h"
-#include "compact/commit.h"
-#include "lake/expiry.h"
+#include "compact/commit/commit.h"
+#include "lake/history/expiry.h"
 
 /* A batch ends at whichever of these it reaches first. */
 enum {

@@ -3,7 +3,7 @@
 #define DREDGE_COMPACT_COMPACTOR_H
 
 #include "compact/compact.h"
-#include "compact/job.h"
+#include "compact/work/compaction.h"
 
 typedef struct table_state {
     const lake_table *table;

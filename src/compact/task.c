@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "lake/whereabouts.h"
+#include "lake/files/data_path.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -2,9 +2,9 @@
 #ifndef DREDGE_COMPACT_TASK_H
 #define DREDGE_COMPACT_TASK_H
 
-#include "lake/files.h"
-#include "lake/layout.h"
-#include "lake/snapshots.h"
+#include "lake/files/files.h"
+#include "lake/history/snapshots.h"
+#include "lake/tables/layout.h"
 
 typedef enum task_kind {
     TASK_MERGE,         /* joins files, and keeps their history */

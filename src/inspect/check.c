@@ -3,10 +3,10 @@
 
 #include "base/stop.h"
 #include "base/text.h"
-#include "compact/workshop.h"
-#include "lake/inlined.h"
-#include "lake/invariants.h"
-#include "lake/layout.h"
+#include "compact/work/work_context.h"
+#include "lake/catalog/invariants.h"
+#include "lake/inlined/inlined.h"
+#include "lake/tables/layout.h"
 
 #include <assert.h>
 #include <pthread.h>

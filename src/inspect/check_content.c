@@ -3,8 +3,8 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
-#include "compact/delete_file.h"
-#include "compact/projection.h"
+#include "compact/work/delete_file.h"
+#include "compact/work/projection.h"
 
 #include <inttypes.h>
 

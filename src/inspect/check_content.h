@@ -2,10 +2,10 @@
 #ifndef DREDGE_INSPECT_CHECK_CONTENT_H
 #define DREDGE_INSPECT_CHECK_CONTENT_H
 
-#include "compact/workshop.h"
+#include "compact/work/work_context.h"
 #include "inspect/check.h"
 #include "inspect/row_id_set.h"
-#include "lake/files.h"
+#include "lake/files/files.h"
 
 typedef struct content_check {
     checker *checker;

@@ -5,10 +5,10 @@
 #include "base/units.h"
 #include "inspect/check.h"
 #include "inspect/check_content.h"
-#include "lake/inventory.h"
-#include "lake/layout.h"
-#include "lake/queue.h"
-#include "lake/references.h"
+#include "lake/files/inventory.h"
+#include "lake/files/queue.h"
+#include "lake/files/references.h"
+#include "lake/tables/layout.h"
 
 #include <inttypes.h>
 

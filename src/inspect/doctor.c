@@ -5,7 +5,7 @@
 #include "base/crypto.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "lake/whereabouts.h"
+#include "lake/files/data_path.h"
 #include "store/probe.h"
 
 #include <stdio.h>

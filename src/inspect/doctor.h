@@ -2,7 +2,7 @@
 #ifndef DREDGE_INSPECT_DOCTOR_H
 #define DREDGE_INSPECT_DOCTOR_H
 
-#include "lake/hold.h"
+#include "lake/state/hold.h"
 
 typedef enum trial_verdict {
     TRIAL_PASSED,

@@ -4,11 +4,11 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "compact/delete_file.h"
-#include "compact/source.h"
-#include "lake/inventory.h"
-#include "lake/references.h"
-#include "lake/whereabouts.h"
+#include "compact/work/delete_file.h"
+#include "compact/work/input_file.h"
+#include "lake/files/data_path.h"
+#include "lake/files/inventory.h"
+#include "lake/files/references.h"
 #include "store/local.h"
 
 #include <errno.h>

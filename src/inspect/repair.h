@@ -3,7 +3,7 @@
 #define DREDGE_INSPECT_REPAIR_H
 
 #include "inspect/check.h"
-#include "lake/repairs.h"
+#include "lake/catalog/repairs.h"
 
 typedef struct repair {
     repair_plan plan;

@@ -2,10 +2,10 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "base/units.h"
-#include "compact/plan.h"
+#include "compact/plan/plan.h"
 #include "inspect/status_work.h"
-#include "lake/inlined.h"
-#include "lake/layout.h"
+#include "lake/inlined/inlined.h"
+#include "lake/tables/layout.h"
 #include "parquet/footer.h"
 
 #include <string.h>

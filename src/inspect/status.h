@@ -4,9 +4,9 @@
 #define DREDGE_INSPECT_STATUS_H
 
 #include "base/observer.h"
-#include "compact/choice.h"
-#include "lake/hold.h"
-#include "lake/retention.h"
+#include "compact/plan/choice.h"
+#include "lake/history/retention.h"
+#include "lake/state/hold.h"
 
 typedef struct file_count {
     int64_t files, bytes;

@@ -2,8 +2,8 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "inspect/status_work.h"
-#include "lake/retention.h"
-#include "lake/run_log.h"
+#include "lake/history/retention.h"
+#include "lake/state/run_log.h"
 
 enum {
     MOST_SHARES = 32 /* snapshots over which a merged file is spread */

@@ -3,9 +3,9 @@
 #define DREDGE_INSPECT_STATUS_WORK_H
 
 #include "inspect/advice.h"
-#include "lake/inventory.h"
-#include "lake/snapshots.h"
-#include "lake/usage.h"
+#include "lake/catalog/usage.h"
+#include "lake/files/inventory.h"
+#include "lake/history/snapshots.h"
 
 enum {
     RECENT_DAYS = 30

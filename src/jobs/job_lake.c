@@ -5,11 +5,11 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "inspect/status.h"
-#include "lake/snapshots.h"
-#include "lake/whereabouts.h"
+#include "lake/files/data_path.h"
+#include "lake/history/snapshots.h"
 #include "report/console.h"
 #include "sql/address.h"
-#include "sql/duckdb_extras.h"
+#include "sql/duckdb/extras.h"
 
 #include <string.h>
 

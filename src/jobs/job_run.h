@@ -3,9 +3,9 @@
 #ifndef DREDGE_JOBS_JOB_RUN_H
 #define DREDGE_JOBS_JOB_RUN_H
 
+#include "jobs/record/transcript.h"
 #include "jobs/runner.h"
-#include "jobs/transcript.h"
-#include "lake/pins.h"
+#include "lake/state/pins.h"
 #include "project/settings.h"
 
 #define NO_DEADLINE INT64_MAX

@@ -2,7 +2,7 @@
 #include "jobs/job_run.h"
 
 #include "base/text.h"
-#include "lake/delegated.h"
+#include "lake/catalog/delegated.h"
 #include "sql/address.h"
 
 #include <stdlib.h>

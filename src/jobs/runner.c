@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "jobs/job_run.h"
-#include "sql/duckdb_extras.h"
+#include "sql/duckdb/extras.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef DREDGE_JOBS_RUNNER_H
 #define DREDGE_JOBS_RUNNER_H
 
-#include "jobs/history.h"
+#include "jobs/record/history.h"
 #include "report/console.h"
 
 typedef struct run_request {

@@ -4,13 +4,13 @@
 #include "base/crypto.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "lake/delegated.h"
-#include "lake/format.h"
-#include "lake/rehearsal.h"
-#include "lake/transaction.h"
-#include "lake/transfer.h"
+#include "lake/catalog/delegated.h"
+#include "lake/catalog/format.h"
+#include "lake/catalog/rehearsal.h"
+#include "lake/catalog/transaction.h"
+#include "lake/catalog/transfer.h"
 #include "sql/address.h"
-#include "sql/duckdb_extras.h"
+#include "sql/duckdb/extras.h"
 
 #include <inttypes.h>
 #include <string.h>

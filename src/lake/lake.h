@@ -70,8 +70,8 @@ typedef struct lake {
     LIST(lake_table) tables; /* by id */
     bool on_motherduck;
     bool managed;                 /* by MotherDuck, so its storage is out of dredge's reach */
-    struct delegation *delegated; /* NULL for the native engine; see lake/delegated.h */
-    struct lake_sharing *sharing; /* see lake/queue.h */
+    struct delegation *delegated; /* NULL for the native engine; see lake/catalog/delegated.h */
+    struct lake_sharing *sharing; /* see lake/files/queue.h */
 } lake;
 
 /* Never creates or migrates a lake. It closes with the arena. */

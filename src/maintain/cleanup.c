@@ -6,9 +6,9 @@
 #include "base/spool.h"
 #include "base/stop.h"
 #include "base/units.h"
-#include "lake/queue.h"
-#include "lake/references.h"
-#include "maintain/sightings.h"
+#include "lake/files/queue.h"
+#include "lake/files/references.h"
+#include "maintain/listed_files.h"
 #include "maintain/sweep.h"
 
 #include <string.h>

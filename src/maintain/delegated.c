@@ -6,8 +6,8 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "lake/delegated.h"
-#include "lake/whereabouts.h"
+#include "lake/catalog/delegated.h"
+#include "lake/files/data_path.h"
 
 #include <inttypes.h>
 

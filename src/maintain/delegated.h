@@ -2,7 +2,7 @@
 #ifndef DREDGE_MAINTAIN_DELEGATED_H
 #define DREDGE_MAINTAIN_DELEGATED_H
 
-#include "lake/delegated.h"
+#include "lake/catalog/delegated.h"
 #include "maintain/steps.h"
 
 /* Tells what this engine cannot promise, and applies the settings. */

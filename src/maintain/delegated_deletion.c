@@ -6,7 +6,7 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "lake/queue.h"
+#include "lake/files/queue.h"
 #include "maintain/sweep.h"
 
 #include <string.h>

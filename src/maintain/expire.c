@@ -2,8 +2,8 @@
  * even when nothing expires, since a crash may have come between the two. */
 #include "base/clock.h"
 #include "base/units.h"
-#include "lake/expiry.h"
-#include "lake/retention.h"
+#include "lake/history/expiry.h"
+#include "lake/history/retention.h"
 #include "maintain/tally.h"
 
 enum {

@@ -3,7 +3,7 @@
 #ifndef DREDGE_MAINTAIN_GUARD_H
 #define DREDGE_MAINTAIN_GUARD_H
 
-#include "lake/marker.h"
+#include "lake/files/marker.h"
 #include "maintain/maintain.h"
 
 typedef struct guard {

@@ -6,9 +6,9 @@
 #include "base/stop.h"
 #include "base/units.h"
 #include "compact/compact.h"
-#include "compact/workshop.h"
-#include "lake/run_log.h"
-#include "lake/whereabouts.h"
+#include "compact/work/work_context.h"
+#include "lake/files/data_path.h"
+#include "lake/state/run_log.h"
 #include "maintain/delegated.h"
 #include "maintain/steps.h"
 

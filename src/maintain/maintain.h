@@ -3,10 +3,10 @@
 #define DREDGE_MAINTAIN_MAINTAIN_H
 
 #include "base/observer.h"
-#include "compact/choice.h"
-#include "lake/coverage.h"
-#include "lake/hold.h"
-#include "lake/retention.h"
+#include "compact/plan/choice.h"
+#include "lake/files/coverage.h"
+#include "lake/history/retention.h"
+#include "lake/state/hold.h"
 
 typedef enum maintain_step {
     STEP_FLUSH,

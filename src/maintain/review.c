@@ -3,10 +3,10 @@
 
 #include "base/buffer.h"
 #include "base/stop.h"
-#include "lake/inventory.h"
-#include "lake/queue.h"
-#include "lake/references.h"
-#include "maintain/sightings.h"
+#include "lake/files/inventory.h"
+#include "lake/files/queue.h"
+#include "lake/files/references.h"
+#include "maintain/listed_files.h"
 
 #include <string.h>
 

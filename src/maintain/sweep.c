@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "base/stop.h"
 #include "base/text.h"
-#include "lake/queue.h"
-#include "lake/whereabouts.h"
+#include "lake/files/data_path.h"
+#include "lake/files/queue.h"
 
 enum {
     PUT_BACK_FILES = 1000 /* in one batch */

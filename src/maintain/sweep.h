@@ -3,7 +3,7 @@
 #ifndef DREDGE_MAINTAIN_SWEEP_H
 #define DREDGE_MAINTAIN_SWEEP_H
 
-#include "lake/inventory.h"
+#include "lake/files/inventory.h"
 #include "maintain/tally.h"
 
 /* Sets `sign` to what shows that another lake uses the data path, with the next move; or to NULL.

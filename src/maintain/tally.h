@@ -2,7 +2,7 @@
 #ifndef DREDGE_MAINTAIN_TALLY_H
 #define DREDGE_MAINTAIN_TALLY_H
 
-#include "lake/locator.h"
+#include "lake/files/locator.h"
 #include "maintain/steps.h"
 
 /* The lake's tables must not be loaded again while it is open. */

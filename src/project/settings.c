@@ -5,8 +5,8 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "project/arguments.h"
-#include "sql/duckdb_extras.h"
-#include "sql/secrets.h"
+#include "sql/duckdb/extras.h"
+#include "sql/duckdb/secrets.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "lake/snapshots.h"
+#include "lake/history/snapshots.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #define DREDGE_REPORT_HOLD_H
 
 #include "base/json.h"
-#include "lake/hold.h"
+#include "lake/state/hold.h"
 
 json_t *hold_json(const lake_hold *hold); /* null if none is in force */
 

@@ -2,8 +2,8 @@
 #ifndef DREDGE_REPORT_QUEUE_REPORT_H
 #define DREDGE_REPORT_QUEUE_REPORT_H
 
-#include "backup/holdings.h"
-#include "lake/hold.h"
+#include "backup/backed_up.h"
+#include "lake/state/hold.h"
 #include "maintain/review.h"
 #include "report/console.h"
 

@@ -1,7 +1,7 @@
 /* The dashboard's pages. Their script fetches them again, at the pace that their <nav> gives. */
 #include "base/text.h"
 #include "base/units.h"
-#include "jobs/run_page.h"
+#include "jobs/record/run_page.h"
 #include "report/html.h"
 #include "report/status_words.h"
 #include "serve/routes.h"

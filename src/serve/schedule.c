@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "jobs/history.h"
+#include "jobs/record/history.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,7 +4,7 @@
 #define DREDGE_SERVE_SCHEDULE_H
 
 #include "base/clock.h"
-#include "jobs/spec.h"
+#include "jobs/spec/spec.h"
 #include "sql/sql.h"
 
 /* A clock that goes back by no more than this repeats no run. After more, it was simply wrong. */

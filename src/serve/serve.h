@@ -2,7 +2,7 @@
 #ifndef DREDGE_SERVE_SERVE_H
 #define DREDGE_SERVE_SERVE_H
 
-#include "jobs/spec.h"
+#include "jobs/spec/spec.h"
 #include "report/console.h"
 #include "serve/access.h"
 

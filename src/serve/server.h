@@ -3,8 +3,8 @@
 #ifndef DREDGE_SERVE_SERVER_H
 #define DREDGE_SERVE_SERVER_H
 
-#include "jobs/history.h"
-#include "serve/gauge.h"
+#include "jobs/record/history.h"
+#include "serve/lake_sizes.h"
 #include "serve/schedule.h"
 #include "serve/serve.h"
 

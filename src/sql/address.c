@@ -4,7 +4,7 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "base/text.h"
-#include "sql/secrets.h"
+#include "sql/duckdb/secrets.h"
 
 #include <ctype.h>
 #include <libpq-fe.h>

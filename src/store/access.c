@@ -2,7 +2,7 @@
  * error, since passing over it would act as someone whom the user did not mean. */
 #include "base/text.h"
 #include "base/units.h"
-#include "store/credentials.h"
+#include "store/s3/credentials.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
  * hardly a mutation would reach its members. */
 #include "fuzz.h"
 
-#include "compact/vet.h"
+#include "compact/exchange/vet.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/scratch.h"
-#include "sql/secrets.h"
+#include "sql/duckdb/secrets.h"
 #include "store/access.h"
 
 #include <arpa/inet.h>

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/scratch.h"
-#include "jobs/cron.h"
+#include "jobs/spec/cron.h"
 
 #include <stdlib.h>
 #include <time.h>

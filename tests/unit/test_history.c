@@ -3,8 +3,8 @@
 
 #include "base/buffer.h"
 #include "base/scratch.h"
-#include "jobs/run_output.h"
-#include "jobs/run_page.h"
+#include "jobs/record/run_output.h"
+#include "jobs/record/run_page.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>

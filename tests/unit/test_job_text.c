@@ -1,9 +1,9 @@
 /* The runner's handling of text: cutting SQL into statements, masking secrets, laying out rows. */
 #include "checks.h"
 
-#include "jobs/mask.h"
-#include "jobs/result_table.h"
-#include "sql/script.h"
+#include "jobs/record/mask.h"
+#include "jobs/record/result_table.h"
+#include "sql/duckdb/script.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The pure decisions behind expiry and the sweep: snapshot sets, retention, names, sets of files.
  */
-#include "lake/inventory.h"
-#include "lake/retention.h"
+#include "lake/files/inventory.h"
+#include "lake/history/retention.h"
 
 #include <setjmp.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/crypto.h"
-#include "store/s3.h"
+#include "store/s3/s3.h"
 
 static const char *authorization(arena *a, const char *path, s3_fields query, s3_fields headers) {
     s3_signing request = {

@@ -2,7 +2,7 @@
 #include "test_sql_fixture.h"
 
 #include "base/stop.h"
-#include "sql/duckdb_extras.h"
+#include "sql/duckdb/extras.h"
 
 #include <fcntl.h>
 #include <signal.h>

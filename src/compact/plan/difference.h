@@ -1,0 +1,44 @@
+/* The rows by which a table differs from what it was at an earlier snapshot. */
+#ifndef DREDGE_COMPACT_PLAN_DIFFERENCE_H
+#define DREDGE_COMPACT_PLAN_DIFFERENCE_H
+
+#include "compact/work/as_of.h"
+
+typedef enum row_fate {
+    ROW_UNAFFECTED,
+    ROW_RETURNS, /* the snapshot sees it, and the present does not */
+    ROW_LEAVES,  /* the reverse */
+} row_fate;
+
+/* A data file, or some inlined rows, in which rows return or leave. */
+typedef struct differing_part {
+    /* Inlined rows are staged as a scratch file, which has no path if it would not be exact. */
+    data_file data;
+    const char *inlined_name; /* or NULL */
+    version_list versions;    /* of the inlined rows, by position */
+    partition partition;      /* of the inlined rows, if they were listed ONLY_THEN */
+    int64_t returning, leaving;
+    uint8_t *fates; /* for each row; NULL if all return, or all leave */
+} differing_part;
+
+typedef struct difference {
+    arena *arena;
+    LIST(differing_part) parts;
+    int64_t returning, leaving;
+} difference;
+
+typedef enum compared_states {
+    THEN_AND_NOW,
+    ONLY_THEN, /* every row of the snapshot returns */
+    ONLY_NOW,  /* every live row leaves */
+} compared_states;
+
+/* Adds the versions of a table's rows that only one side sees. It writes only scratch files. */
+status difference_add_table(difference *d, const as_of *at, compared_states states, error *err);
+/* Takes out each pair of a returning and a leaving row with the same id and values, such as a
+ * rewrite or an earlier rollback leaves behind. Reads all those rows. */
+status difference_cancel_twins(difference *d, workshop *w, const column *columns, error *err);
+
+row_fate fate_of(const differing_part *part, int64_t position);
+
+#endif

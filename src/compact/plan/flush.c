@@ -1,0 +1,258 @@
+/* Turns inlined rows into tasks. A page of rows is loaded into DuckDB and written to one scratch
+ * file a partition, which is then compacted like any other file with deletes. */
+#include "base/stop.h"
+#include "base/text.h"
+#include "compact/plan/select.h"
+#include "compact/plan/staging.h"
+#include "compact/work/copy.h"
+#include "lake/files/data_path.h"
+
+#include <inttypes.h>
+
+/* Each old version of a row takes a file of its own. Beyond this many they stay in the catalog,
+ * until they expire. */
+enum {
+    MOST_VERSIONS = 16
+};
+
+typedef struct flusher {
+    compactor *compactor;
+    table_state *state;
+    arena *arena;
+    table_layout *layout;
+    size_t era;
+    write_options options;
+    inlined_page page;
+    sql *duckdb; /* holds the page */
+    LIST(job *) jobs;
+} flusher;
+
+static status run(const flusher *f, const char *statement, error *err) {
+    return sql_exec(f->duckdb, statement, SQL_NO_ARGS, err);
+}
+
+static staging staging_of(const flusher *f) {
+    return (staging){f->arena,        f->duckdb,   f->compactor->lake->scratch,
+                     f->page.columns, &f->options, f->compactor->lake->format};
+}
+
+static status leave_inexact_rows(const flusher *f, error *err) {
+    const staging s = staging_of(f);
+    int64_t left;
+    TRY(staging_remove_inexact(&left, &s, err));
+    if (left)
+        observer_tell(f->compactor->request->observer, NOTICE_INFO, f->state->table->name,
+                      "%" PRId64
+                      " rows stay inlined, since Parquet cannot hold all of their values exactly",
+                      left);
+    return OK;
+}
+
+static status stage_job(job *j, const flusher *f, int64_t part, error *err) {
+    const version_list *versions = &j->change.versions;
+    data_file staged = {
+        .file = {.path = scratch_file(f->compactor->lake->scratch, &j->arena, ".parquet"),
+                 .key = new_file_key(&j->arena, &f->options),
+                 .begin = INT64_MAX,
+                 .end = NONE},
+        .table_id = f->state->table->id,
+        .row_id_start = NONE,
+        .mapping_id = NONE,
+        .inlined_deletes = version_deletions(&j->arena, versions),
+    };
+    for (size_t i = 0; i < versions->count; i++) {
+        staged.file.begin = MIN(staged.file.begin, versions->items[i].begin);
+        staged.file.partial_max = MAX(staged.file.partial_max, versions->items[i].begin);
+    }
+    const staging s = staging_of(f);
+    TRY(staging_write_part(&staged.file, &s, part, err));
+    LIST_ADD(&j->arena, &j->task.inputs, staged);
+    return OK;
+}
+
+static job *start_job(flusher *f, const partition_spec *spec, const sql_rows *rows) {
+    job *j = job_new(TASK_FLUSH_ROWS);
+    LIST_ADD(f->arena, &f->jobs, j);
+    j->change.inlined_name = f->page.table->name;
+    j->change.partition = staging_read_partition(&j->arena, spec, rows);
+    return j;
+}
+
+static bool is_hashed_as_long(const char *type) {
+    return text_equal(type, "int8") || text_equal(type, "int16") || text_equal(type, "int32") ||
+           text_equal(type, "int64");
+}
+
+/* Whether the column's values fall into the same buckets in each type that it has had since. */
+static bool keeps_its_hash(const flusher *f, int64_t column_id) {
+    const column *c = column_find_nested(f->page.columns, column_id);
+    const revision_list revisions = layout_revisions(f->arena, f->layout, f->era);
+    for (size_t i = 0; c && i < revisions.count; i++) {
+        const column_revision *r = &revisions.items[i];
+        if (r->column_id == column_id && !column_is(c, r->type) &&
+            !(is_hashed_as_long(c->type) && is_hashed_as_long(r->type)))
+            return false;
+    }
+    return true;
+}
+
+static bool shares_buckets(const flusher *f, const partition_spec *own,
+                           const partition_spec *readers) {
+    for (size_t i = 0; i < readers->keys.count; i++) {
+        const partition_key *key = &readers->keys.items[i];
+        if (text_starts_with(key->transform, "bucket(") &&
+            (i >= own->keys.count || own->keys.items[i].column_id != key->column_id ||
+             !text_equal(own->keys.items[i].transform, key->transform) ||
+             !keeps_its_hash(f, key->column_id)))
+            return false;
+    }
+    return true;
+}
+
+/* DuckLake prunes all files by the buckets of the reader's spec and types, whatever they were
+ * written under. Inlined rows it never prunes. `first` is the snapshot of the oldest row. */
+static bool filters_would_miss(const flusher *f, const partition_spec *own, int64_t first) {
+    first = MAX(first, f->compactor->retained.items[0].first);
+    for (size_t i = 0; i < f->layout->specs.count; i++) {
+        const partition_spec *spec = &f->layout->specs.items[i];
+        if ((spec->end == NONE || spec->end > first) && !shares_buckets(f, own, spec))
+            return true;
+    }
+    return false;
+}
+
+static status leave_unbucketed_rows(const flusher *f, const char *condition, error *err) {
+    TRY(run(f, arena_printf(f->arena, "DELETE FROM dredge_rows WHERE %s", condition), err));
+    observer_tell(f->compactor->request->observer, NOTICE_INFO, f->state->table->name,
+                  "%" PRId64 " rows stay inlined, since they are older than the table's buckets, "
+                  "and filters would miss them in a file",
+                  sql_changed_rows(f->duckdb));
+    return OK;
+}
+
+/* Makes a job of each partition of the rows written under `spec`, and takes them off the page. */
+static status stage_spec(flusher *f, const partition_spec *spec, error *err) {
+    arena *a = f->arena;
+    const char *during =
+        arena_printf(a, "begin_snapshot >= %" PRId64 " AND begin_snapshot < %" PRId64, spec->begin,
+                     spec->end == NONE ? INT64_MAX : spec->end);
+    int64_t first;
+    TRY(sql_query_int(
+        &first, f->duckdb,
+        arena_printf(a, "SELECT min(begin_snapshot) FROM dredge_rows WHERE %s", during),
+        SQL_NO_ARGS, err));
+    if (first == NONE)
+        return OK;
+    if (filters_would_miss(f, spec, first))
+        return leave_unbucketed_rows(f, during, err);
+    const staging s = staging_of(f);
+    sql_rows *rows;
+    TRY(staging_partition(&rows, &s, spec, during, err));
+    for (bool more = rows_next(rows); more;) {
+        const int64_t part = rows_int(rows, 0);
+        job *j = start_job(f, spec, rows);
+        for (; more && rows_int(rows, 0) == part; more = rows_next(rows))
+            LIST_ADD(&j->arena, &j->change.versions,
+                     (row_version){rows_int(rows, 1), rows_int(rows, 2), rows_int(rows, 3)});
+        TRY(stop_check(err));
+        TRY(stage_job(j, f, part, err));
+    }
+    TRY(run(f, "DROP TABLE dredge_parts", err));
+    return run(f, arena_printf(a, "DELETE FROM dredge_rows WHERE %s", during), err);
+}
+
+/* A row is partitioned as its table was when it was written. */
+static status stage_loaded(flusher *f, error *err) {
+    TRY(lake_load_inlined(&f->duckdb, f->compactor->lake, &f->page, err));
+    if (f->options.encrypted)
+        TRY(load_cipher(f->duckdb, err));
+    TRY(run(f,
+            arena_printf(f->arena,
+                         "DELETE FROM dredge_rows WHERE end_snapshot IS NOT NULL AND row_id IN"
+                         " (SELECT row_id FROM dredge_rows GROUP BY 1 HAVING count(*) > %d)",
+                         MOST_VERSIONS),
+            err));
+    TRY(leave_inexact_rows(f, err));
+    for (size_t i = 0; i < f->layout->specs.count; i++)
+        TRY(stage_spec(f, &f->layout->specs.items[i], err));
+    TRY(stage_spec(f, &(partition_spec){.id = NONE, .end = NONE}, err));
+    return run(f, "DROP TABLE dredge_rows", err);
+}
+
+static status stage_page(flusher *f, error *err) {
+    compactor *c = f->compactor;
+    int64_t snapshot;
+    TRY(compactor_options(&f->options, c, f->state, err));
+    TRY(compactor_layout(&f->layout, c, f->state, err));
+    TRY(lake_inlined_snapshot(&snapshot, c->lake, f->page.table, err));
+    f->era = layout_era_at(f->layout, snapshot);
+    TRY(layout_columns(&f->page.columns, f->layout, f->era, err));
+    SCRATCH(loan);
+    status result = workshop_engine(&f->duckdb, loan, &c->workshop, false, err);
+    if (result == OK)
+        result = stage_loaded(f, err);
+    return result;
+}
+
+static status flush_page(flusher *f, error *err) {
+    compactor *c = f->compactor;
+    const status staged = stage_page(f, err);
+    status result = compactor_excuse(c, f->state, staged, err);
+    for (size_t i = 0; i < f->jobs.count; i++) {
+        if (result == OK && !f->state->failed)
+            result = compactor_submit(c, f->state, f->jobs.items[i], f->era, err);
+        else
+            job_free(f->jobs.items[i]);
+    }
+    return result;
+}
+
+static status flush_rows(compactor *c, const inlined_table *inlined, int64_t head, error *err) {
+    inlined_page page = {.table = inlined, .newest_snapshot = head, .skips_unreadable = true};
+    table_state *state = NULL;
+    while (page.first_row_id != NONE && (state = compactor_table(c, inlined->table_id))) {
+        SCRATCH(a);
+        flusher f = {.compactor = c, .state = state, .arena = a, .page = page};
+        const status result = flush_page(&f, err);
+        page = f.page;
+        TRY(result);
+    }
+    if (state && page.unreadable.count)
+        observer_tell(c->request->observer, NOTICE_PROBLEM, state->table->name,
+                      "%s; the flush leaves such rows where they are",
+                      unreadable_rows_text(c->arena, &page));
+    return OK;
+}
+
+static status flush_once(compactor *c, error *err) {
+    lake_head head;
+    TRY(lake_read_head(&head, c->lake, err));
+    inlined_list inlined;
+    TRY(lake_list_inlined(&inlined, c->arena, c->lake, err));
+    bool any_rows = false, any_deletes = false;
+    for (size_t i = 0; i < inlined.count; i++)
+        any_rows |= inlined.items[i].rows > 0;
+    if (any_rows)
+        TRY(lake_confirm_data_path(c->lake, err));
+    for (size_t i = 0; i < inlined.count; i++) {
+        const inlined_table *table = &inlined.items[i];
+        if (table->schema_version == NONE)
+            any_deletes |= table->rows > 0;
+        else if (table->rows)
+            TRY(flush_rows(c, table, head.snapshot, err));
+    }
+    TRY(compactor_drain(c, err));
+    return select_deletes(c, any_deletes, err);
+}
+
+static status plan_flush(compactor *c, error *err) {
+    TRY(flush_once(c, err));
+    if (!c->must_replan)
+        return OK;
+    c->must_replan = false;
+    return flush_once(c, err);
+}
+
+status compact_flush(const compact_request *request, error *err) {
+    return compactor_run(request, "flush", plan_flush, err);
+}

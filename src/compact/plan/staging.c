@@ -1,0 +1,168 @@
+/* Inlined rows on their way into Parquet. */
+#include "compact/plan/staging.h"
+
+#include "base/buffer.h"
+#include "base/text.h"
+#include "compact/work/copy.h"
+#include "compact/work/input_file.h"
+#include "sql/duckdb/extras.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static column with_times_as_text(arena *a, const column *c) {
+    column copy = *c;
+    copy.type = column_is(c, "time_ns") ? "varchar" : c->type;
+    copy.children = NEW_ARRAY(a, column, c->child_count);
+    for (size_t i = 0; i < c->child_count; i++)
+        copy.children[i] = with_times_as_text(a, &c->children[i]);
+    return copy;
+}
+
+/* DuckDB 1.5, which reads lakes of format 1.0, fails on Parquet's own times of nanoseconds. It
+ * writes them as text itself, and every release casts that back exactly. */
+static const char *staged_value(const staging *s, size_t at) {
+    const column *c = &s->columns->children[at];
+    if (s->format != FORMAT_1_0 || !column_contains(c, "time_ns"))
+        return arena_printf(s->arena, "r.c%zu", at);
+    const column as_text = with_times_as_text(s->arena, c);
+    return arena_printf(s->arena, "CAST(r.c%zu AS %s)", at, column_sql_type(s->arena, &as_text));
+}
+
+static status write_rows(stored_file *file, const staging *s, const char *condition, error *err) {
+    arena *a = s->arena;
+    const column *columns = s->columns;
+    buffer query = {.arena = a};
+    for (size_t i = 0; i < columns->child_count; i++)
+        buffer_printf(&query, "%s%s AS %s, ", i ? "" : "SELECT ", staged_value(s, i),
+                      sql_quote_name(a, columns->children[i].name));
+    buffer_printf(&query,
+                  "r.row_id AS %s, r.begin_snapshot AS %s FROM dredge_rows r WHERE %s"
+                  " ORDER BY r.row_id, r.begin_snapshot, r.end_snapshot NULLS LAST",
+                  row_id_column.name, snapshot_column.name, condition);
+    const copy_request request = {.query = query.data,
+                                  .columns = with_own_columns(a, columns, true, true),
+                                  .options = s->options,
+                                  .group_rows = s->options->group_rows,
+                                  .local = file->path,
+                                  .key = file->key};
+    return copy_to_parquet(file, NULL, a, s->duckdb, &request, err);
+}
+
+/* Parquet holds 128-bit integers as doubles, intervals to the millisecond, and times in UTC. */
+static bool may_change_in_parquet(const column *c) {
+    return column_contains(c, "int128") || column_contains(c, "uint128") ||
+           column_contains(c, "interval") || column_contains(c, "timetz") ||
+           column_contains(c, "variant");
+}
+
+status staging_remove_inexact(int64_t *removed, const staging *s, error *err) {
+    *removed = 0;
+    arena *a = s->arena;
+    const column *columns = s->columns;
+    buffer differs = {.arena = a};
+    for (size_t i = 0; i < columns->child_count; i++) {
+        if (!may_change_in_parquet(&columns->children[i]))
+            continue;
+        buffer_separate(&differs, " OR ");
+        buffer_printf(&differs, "r.c%zu::VARCHAR IS DISTINCT FROM TRY_CAST(p.c%zu AS %s)::VARCHAR",
+                      i, i, column_sql_type(a, &columns->children[i]));
+    }
+    if (!differs.bytes)
+        return OK;
+    stored_file trial = {.path = scratch_file(s->scratch, a, ".parquet"),
+                         .key = new_file_key(a, s->options)};
+    const status written = write_rows(&trial, s, "true", err);
+    if (written != OK && !strstr(err->message, "negative interval"))
+        return written;
+    const char *statement = "DELETE FROM dredge_rows";
+    if (written == OK) {
+        parquet_footer footer;
+        TRY(parquet_read_footer(&footer, a, trial.path, trial.key, err));
+        const source *from = &(source){.local = trial.path, .key = trial.key, .footer = &footer};
+        statement = arena_printf(a,
+                                 "DELETE FROM dredge_rows r USING %s WHERE r.row_id = p.c%zu"
+                                 " AND r.begin_snapshot = p.c%zu AND (%s)",
+                                 sources_from_sql(a, &from, 1), columns->child_count,
+                                 columns->child_count + 1, differs.data);
+    }
+    TRY(sql_exec(s->duckdb, statement, SQL_NO_ARGS, err));
+    *removed = sql_changed_rows(s->duckdb);
+    return OK;
+}
+
+/* A partition key may be a field of a struct. */
+static const char *find_value(arena *a, const column *parent, const char *above, int64_t id) {
+    for (size_t i = 0; i < parent->child_count && column_is(parent, "struct"); i++) {
+        const char *value = above ? arena_printf(a, "struct_extract_at(%s, %zu)", above, i + 1)
+                                  : arena_printf(a, "c%zu", i);
+        const column *child = &parent->children[i];
+        const char *found = child->id == id ? value : find_value(a, child, value, id);
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
+static bool is_time_unit(const char *name) {
+    return text_equal(name, "year") || text_equal(name, "month") || text_equal(name, "day") ||
+           text_equal(name, "hour");
+}
+
+static status key_expression(const char **out, const staging *s, const partition_key *key,
+                             error *err) {
+    arena *a = s->arena;
+    const char *value = find_value(a, s->columns, NULL, key->column_id), *how = key->transform;
+    const int64_t buckets = text_starts_with(how, "bucket(") ? strtoll(how + 7, NULL, 10) : 0;
+    if (!value)
+        return fail(err, UNSUPPORTED, "its inlined rows lack a column that it is partitioned by");
+    if (buckets > 0)
+        return sql_duckdb_bucket(out, a, s->duckdb, value, buckets, err);
+    if (text_equal(how, "identity"))
+        *out = value;
+    else if (is_time_unit(how))
+        *out = arena_printf(a, "%s(%s)", how, value);
+    else if (text_starts_with(how, "epoch_") && is_time_unit(how + 6))
+        *out =
+            arena_printf(a, "date_diff('%s', DATE '1970-01-01', date_trunc('%s', %s)::TIMESTAMP)",
+                         how + 6, how + 6, value);
+    else
+        return fail(err, UNSUPPORTED, "it is partitioned by %s, which dredge does not know", how);
+    return OK;
+}
+
+status staging_partition(sql_rows **rows, const staging *s, const partition_spec *spec,
+                         const char *condition, error *err) {
+    arena *a = s->arena;
+    buffer keys = {.arena = a};
+    for (size_t i = 0; i < spec->keys.count; i++) {
+        const char *key;
+        TRY(key_expression(&key, s, &spec->keys.items[i], err));
+        buffer_printf(&keys, ", CAST(%s AS VARCHAR)", key);
+    }
+    TRY(sql_exec(
+        s->duckdb,
+        arena_printf(a,
+                     "CREATE OR REPLACE TEMP TABLE dredge_parts AS SELECT dense_rank() OVER (%s%s)"
+                     " AS part, row_id, begin_snapshot, end_snapshot%s, rowid AS id"
+                     " FROM dredge_rows WHERE %s",
+                     keys.bytes ? "ORDER BY" : "", keys.bytes ? keys.data + 1 : "",
+                     buffer_text(&keys), condition),
+        SQL_NO_ARGS, err));
+    return sql_query(rows, a, s->duckdb, "FROM dredge_parts ORDER BY 1, 2, 3, 4 NULLS LAST",
+                     SQL_NO_ARGS, err);
+}
+
+partition staging_read_partition(arena *a, const partition_spec *spec, const sql_rows *rows) {
+    partition p = {.spec_id = spec->id};
+    for (size_t i = 0; i < spec->keys.count; i++)
+        LIST_ADD(a, &p.values, arena_strdup(a, rows_text(rows, 4 + (int)i)));
+    return p;
+}
+
+status staging_write_part(stored_file *file, const staging *s, int64_t part, error *err) {
+    const char *condition = arena_printf(
+        s->arena, "r.rowid IN (SELECT id FROM dredge_parts WHERE part = %" PRId64 ")", part);
+    return write_rows(file, s, condition, err);
+}

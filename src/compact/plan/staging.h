@@ -1,0 +1,28 @@
+/* Writes a loaded page of inlined rows as scratch files, which are then read like any other. */
+#ifndef DREDGE_COMPACT_PLAN_STAGING_H
+#define DREDGE_COMPACT_PLAN_STAGING_H
+
+#include "compact/task.h"
+
+typedef struct staging {
+    arena *arena;
+    sql *duckdb; /* holds dredge_rows */
+    scratch *scratch;
+    const column *columns;
+    const write_options *options;
+    lake_format format;
+} staging;
+
+/* Takes the rows out of the page that would not read back from Parquet as they are. */
+status staging_remove_inexact(int64_t *removed, const staging *s, error *err);
+
+/* Numbers the partitions of the rows for which `condition` holds, in the table dredge_parts, which
+ * the caller drops. `rows` start with that number, row id, begin and end, and are in that order. */
+status staging_partition(sql_rows **rows, const staging *s, const partition_spec *spec,
+                         const char *condition, error *err);
+partition staging_read_partition(arena *a, const partition_spec *spec, const sql_rows *rows);
+/* Writes a partition's rows, in the same order, to the file's path and under its key. Sets its rows
+ * and sizes. */
+status staging_write_part(stored_file *file, const staging *s, int64_t part, error *err);
+
+#endif

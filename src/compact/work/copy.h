@@ -1,0 +1,30 @@
+/* Writes the result of a query as a Parquet file of a lake. */
+#ifndef DREDGE_COMPACT_WORK_COPY_H
+#define DREDGE_COMPACT_WORK_COPY_H
+
+#include "compact/task.h"
+
+/* DuckLake's own columns, to follow a table's in a query and in its `columns`. */
+extern const column row_id_column, snapshot_column;
+
+typedef struct copy_request {
+    const char *query;     /* gives exactly `columns`, by name and in order */
+    const column *columns; /* the root */
+    const write_options *options;
+    int64_t group_rows;
+    const char *local, *key;
+} copy_request;
+
+/* Sets the file's rows and sizes, and if `stats` is not NULL those of all but DuckLake's columns.
+ */
+status copy_to_parquet(stored_file *file, stats_list *stats, arena *a, sql *duckdb,
+                       const copy_request *request, error *err);
+
+/* A table's columns with DuckLake's own after them. */
+const column *with_own_columns(arena *a, const column *columns, bool row_ids, bool snapshots);
+/* A key for a new file, or NULL if the lake is not encrypted. */
+const char *new_file_key(arena *a, const write_options *options);
+/* A name like DuckLake's own, with the lake's mark. */
+const char *new_file_path(arena *a, const char *folder, const char *mark, const char *suffix);
+
+#endif

@@ -1,0 +1,10 @@
+/* SQL conditions for long lists of ids. */
+#ifndef DREDGE_LAKE_CATALOG_ID_FILTER_H
+#define DREDGE_LAKE_CATALOG_ID_FILTER_H
+
+#include "base/arena.h"
+
+/* True exactly where `column` is one of `ids`, which this sorts. In parentheses. */
+const char *id_filter(arena *a, const char *column, int64_list *ids);
+
+#endif

@@ -1,0 +1,84 @@
+/* Reads the sizes and lifetimes of files, the commits of writers, and the catalog's own size. */
+#include "lake/catalog/usage.h"
+
+status lake_read_usage(sql_rows **out, arena *a, lake *l, error *err) {
+    return sql_query(out, a, l->db,
+                     "SELECT table_id, begin_snapshot, end_snapshot, partial_max, file_size_bytes,"
+                     " record_count, 0, path, path_is_relative FROM ducklake_data_file"
+                     " UNION ALL SELECT d.table_id, d.begin_snapshot,"
+                     " CASE WHEN d.end_snapshot IS NULL OR f.end_snapshot < d.end_snapshot"
+                     "  THEN f.end_snapshot ELSE d.end_snapshot END,"
+                     " d.partial_max, d.file_size_bytes, d.delete_count, 1, d.path,"
+                     " d.path_is_relative FROM ducklake_delete_file d"
+                     " LEFT JOIN ducklake_data_file f ON f.data_file_id = d.data_file_id",
+                     SQL_NO_ARGS, err);
+}
+
+bool lake_next_used(used_file *out, sql_rows *usage) {
+    if (!rows_next(usage))
+        return false;
+    const int64_t bytes = rows_int(usage, 4), rows = rows_int(usage, 5);
+    *out = (used_file){.table_id = rows_int(usage, 0),
+                       .begin = rows_int(usage, 1),
+                       .end = rows_int(usage, 2),
+                       .partial_max = rows_int(usage, 3),
+                       .bytes = MAX(bytes, 0),
+                       .rows = MAX(rows, 0),
+                       .is_delete = rows_int(usage, 6) == 1,
+                       .stored = rows_text(usage, 7),
+                       .relative = rows_bool(usage, 8)};
+    return true;
+}
+
+status lake_read_changes(sql_rows **out, arena *a, lake *l, error *err) {
+    return sql_query(out, a, l->db,
+                     "SELECT snapshot_id, changes_made FROM ducklake_snapshot_changes"
+                     " WHERE changes_made IS NOT NULL ORDER BY snapshot_id",
+                     SQL_NO_ARGS, err);
+}
+
+status lake_read_column_changes(column_changes *out, arena *a, lake *l, error *err) {
+    *out = (column_changes){0};
+    sql_rows *rows;
+    TRY(sql_query(&rows, a, l->db,
+                  "SELECT table_id, begin_snapshot FROM ducklake_column"
+                  " UNION SELECT table_id, end_snapshot FROM ducklake_column"
+                  " WHERE end_snapshot IS NOT NULL ORDER BY 1, 2",
+                  SQL_NO_ARGS, err));
+    while (rows_next(rows))
+        LIST_ADD(a, out, (column_change){rows_int(rows, 0), rows_int(rows, 1)});
+    return OK;
+}
+
+/* Never equal, so that a lower bound is the first change after the key. */
+static int compare_changes(const void *item, const void *key) {
+    const column_change *x = item, *y = key;
+    if (x->table_id != y->table_id)
+        return COMPARE(x->table_id, y->table_id);
+    return x->snapshot <= y->snapshot ? -1 : 1;
+}
+
+size_t column_era_of(const column_changes *changes, int64_t table_id, int64_t snapshot) {
+    const column_change key = {table_id, snapshot};
+    return LIST_LOWER_BOUND(changes, &key, compare_changes);
+}
+
+status lake_catalog_bytes(int64_t *bytes, arena *a, lake *l, error *err) {
+    if (sql_dialect_of(l->origin) == SQL_POSTGRES)
+        return sql_query_int(bytes, l->origin,
+                             "SELECT CAST(sum(pg_total_relation_size(c.oid)) AS BIGINT)"
+                             " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+                             " WHERE n.nspname = current_schema() AND c.relkind = 'r'"
+                             " AND c.relname ~ '^(ducklake|dredge)_'",
+                             SQL_NO_ARGS, err);
+    static const char *const suffixes[] = {"", ".wal", "-wal"};
+    *bytes = NONE;
+    for (size_t i = 0; l->catalog_file && i < COUNT_OF(suffixes); i++) {
+        store_object file;
+        error ignored;
+        const char *path = arena_printf(a, "%s%s", l->catalog_file, suffixes[i]);
+        if (store_stat(&file, l->store, path, &ignored) == OK)
+            *bytes = MAX(*bytes, 0) + file.bytes;
+    }
+    return OK;
+}

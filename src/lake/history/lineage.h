@@ -1,0 +1,29 @@
+/* Which table a name stood for at an earlier snapshot, and what has become of it. */
+#ifndef DREDGE_LAKE_HISTORY_LINEAGE_H
+#define DREDGE_LAKE_HISTORY_LINEAGE_H
+
+#include "lake/lake.h"
+
+typedef struct lineage {
+    int64_t snapshot;
+    int64_t source_id; /* the table at the snapshot */
+    /* The table that has the name now; failing that, the source if it was renamed; or NONE. */
+    int64_t current_id;
+    const char *schema, *name; /* as the catalog spells what was asked for */
+    const char *full_name;     /* with every schema above it */
+    const char *renamed_to;    /* the current table's name, if it is another; or NULL */
+    int64_t source_schema_id;
+    int64_t schema_id; /* of the schema that has the name now, or NONE */
+    bool same_columns; /* the current table has those that the source had at the snapshot */
+} lineage;
+
+/* `typed` is "name", "schema.name" or "outer.inner.name", in any case, as at the snapshot or else
+ * as it is now. NOT_FOUND or INVALID, with advice, unless it names one table that existed at the
+ * snapshot. UNSUPPORTED if that table cannot have the name again. */
+status lake_trace_table(lineage *out, arena *a, lake *l, const char *typed, int64_t snapshot,
+                        error *err);
+
+/* A condition for the versioned rows that a snapshot sees. */
+const char *lake_visible_at(arena *a, int64_t snapshot);
+
+#endif

@@ -1,0 +1,30 @@
+/* The commit that returns a table to an earlier snapshot. */
+#ifndef DREDGE_LAKE_HISTORY_ROLLBACK_H
+#define DREDGE_LAKE_HISTORY_ROLLBACK_H
+
+#include "lake/files/replace.h"
+#include "lake/history/lineage.h"
+
+typedef struct inlined_rollback {
+    const char *name;
+    version_list returning; /* get a new version with the same values */
+    version_list leaving;   /* end */
+} inlined_rollback;
+
+typedef struct rollback_commit {
+    const lineage *lineage;
+    int64_t base; /* the head before anything about the table was read */
+    /* A new table takes the name, and holds the outputs. Otherwise the source goes on. */
+    bool recreate;
+    lake_table table; /* which the replacements point at; the commit sets a new table's id */
+    LIST(inlined_rollback) inlined;
+    stats_list bounds; /* those that change */
+    bool inserts, deletes;
+    replacement_commit replacements; /* at least one, if need be without files */
+} rollback_commit;
+
+/* Fails, with nothing changed, if another writer has touched the table or its name since `base`,
+ * or the snapshot has expired. */
+status lake_commit_rollback(lake *l, arena *a, rollback_commit *commit, error *err);
+
+#endif

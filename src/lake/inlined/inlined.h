@@ -1,0 +1,70 @@
+/* Rows and deletes that live in the catalog itself. */
+#ifndef DREDGE_LAKE_INLINED_INLINED_H
+#define DREDGE_LAKE_INLINED_INLINED_H
+
+#include "lake/lake.h"
+#include "lake/tables/columns.h"
+#include "parquet/vector.h"
+
+typedef struct inlined_table {
+    int64_t table_id;
+    int64_t schema_version; /* NONE for a table of deletes */
+    const char *name;
+    int64_t rows, ended_rows;
+} inlined_table;
+
+typedef LIST(inlined_table) inlined_list;
+
+/* Those that exist, by table id and schema version. */
+status lake_list_inlined(inlined_list *out, arena *a, lake *l, error *err);
+/* The tables of deletes that exist, without counting their rows: their table ids, ascending. */
+status lake_list_inlined_deletes(int64_list *table_ids, arena *a, lake *l, error *err);
+const char *lake_inlined_deletes_name(arena *a, int64_t table_id);
+/* What precedes row_id, begin_snapshot and end_snapshot in a table of inlined rows. */
+const char *lake_inlined_prefix(const lake *l);
+
+/* The snapshot whose columns a table of inlined rows has. */
+status lake_inlined_snapshot(int64_t *snapshot, lake *l, const inlined_table *inlined, error *err);
+
+/* Rows with a value that does not decode as its column's type. */
+typedef struct unreadable_rows {
+    int64_t count;
+    int64_t row_id;     /* of one of them, */
+    const char *column; /* and where it fails */
+} unreadable_rows;
+
+/* Some of the rows of an inlined table, with all versions of each. */
+typedef struct inlined_page {
+    const inlined_table *table;
+    const column *columns;
+    int64_t newest_snapshot; /* later rows are left out */
+    int64_t first_row_id;  /* 0 to start with; moves to the next page, or to NONE after the last */
+    bool skips_unreadable; /* leaves such rows out; otherwise they are CORRUPT */
+    unreadable_rows unreadable; /* on all pages so far */
+} inlined_page;
+
+/* Loads the next page as the temporary table dredge_rows(row_id, begin_snapshot, end_snapshot, c0,
+ * c1, ...), in the columns' own types. `duckdb` is a DuckDB connection to use; it is replaced by
+ * the catalog's if that is DuckDB too, where no value has to pass through text. */
+status lake_load_inlined(sql **duckdb, lake *l, inlined_page *page, error *err);
+const char *unreadable_rows_text(arena *a, const inlined_page *page);
+
+/* One version of an inlined row. */
+typedef struct row_version {
+    int64_t row_id, begin, end;
+} row_version;
+
+typedef LIST(row_version) version_list; /* by row id, then by begin */
+
+/* The ends of the versions, as deletions in a file that holds them in this order. */
+deletion_list version_deletions(arena *a, const version_list *versions);
+/* Sets `now` to the same versions as the catalog has them now. NOT_FOUND if one is gone. */
+status lake_reread_versions(version_list *now, arena *a, lake *l, const char *inlined_name,
+                            const version_list *versions, error *err);
+status lake_delete_versions(lake *l, arena *a, const char *inlined_name,
+                            const version_list *versions, error *err);
+
+/* Selects a column of the table `i`, so that DuckDB can cast what comes back. */
+const char *lake_inlined_value_sql(arena *a, sql_dialect dialect, const char *name, bool interval);
+
+#endif

@@ -1,0 +1,40 @@
+/* Keeps only what a listing says of the wanted files, so memory does not grow with the folder. */
+#include "maintain/listed_files.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+void sightings_want(sightings *s, const lake_place *place) {
+    if (!place->inside || !place->identified)
+        return;
+    LIST_ADD(s->arena, &s->files, (sighting){(int64_t)place->identity, NONE, 0});
+    if (!s->folder)
+        s->folder = path_folder(s->arena, place->path);
+    while (!text_starts_with(place->path, s->folder)) {
+        s->folder[strlen(s->folder) - 1] = '\0';
+        s->folder[path_name(s->folder) - s->folder] = '\0';
+    }
+}
+
+sighting *sightings_find(const sightings *s, uint64_t identity) {
+    const int64_t key = (int64_t)identity;
+    const size_t at = LIST_LOWER_BOUND(&s->files, &key, compare_int64);
+    return at < s->files.count && s->files.items[at].identity == key ? &s->files.items[at] : NULL;
+}
+
+static status note_object(void *context, const store_object *object, error *err) {
+    (void)err;
+    sighting *file = sightings_find(context, object->identity);
+    if (file) {
+        file->bytes = object->bytes;
+        file->modified_us = object->modified_us;
+    }
+    return OK;
+}
+
+status sightings_take(sightings *s, store *where, error *err) {
+    LIST_SORT(&s->files, compare_int64);
+    const status listed = s->folder ? store_list(where, s->folder, note_object, s, err) : OK;
+    return listed == NOT_FOUND ? OK : listed;
+}

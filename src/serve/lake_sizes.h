@@ -1,0 +1,40 @@
+/* The sizes of the project's lakes, measured on demand by `dredge status`, one lake at a time. Even
+ * a reader's lock on a catalog file can make a writer fail, so such a catalog is read from a copy.
+ */
+#ifndef DREDGE_SERVE_LAKE_SIZES_H
+#define DREDGE_SERVE_LAKE_SIZES_H
+
+#include "base/clock.h"
+#include "project/project.h"
+
+/* A figure that is not known is NONE. */
+typedef struct lake_figures {
+    int64_t measured_us;
+    int64_t live_bytes, history_bytes, catalog_bytes, growth_bytes_per_day, snapshots, tables;
+} lake_figures;
+
+typedef struct lake_reading {
+    const char *name;
+    lake_figures figures; /* of the last measurement that succeeded */
+    error problem;        /* of the last one; its code is OK if there was none */
+    bool wanted;          /* it is being measured, or waits to be */
+    int64_t fresh_until_us;
+} lake_reading;
+
+/* It must not be moved. */
+typedef struct gauge {
+    const project *project;
+    const char *program;
+    LIST(lake_reading) lakes;
+    lake_reading *current; /* or NULL. The rest belongs to its measurement */
+    arena memory;
+    struct child *process;
+    int64_t deadline_us;
+} gauge;
+
+gauge *gauge_open(arena *a, const project *p, const char *program); /* ends with the arena */
+void gauge_ask(gauge *g);                       /* for each lake whose figures are stale */
+void gauge_outdate(gauge *g, const char *lake); /* which may be NULL */
+void gauge_advance(gauge *g);
+
+#endif

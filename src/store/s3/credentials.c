@@ -1,0 +1,308 @@
+/* Holds a bucket's credentials, and renews them before they expire. */
+#include "store/s3/credentials.h"
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/stop.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define RENEWAL_MARGIN_US (5 * MINUTE_US)
+/* Many requests in flight meet the same trouble together, and one attempt serves them all. */
+#define PAUSE_US (2 * SECOND_US)
+
+typedef struct credential_source {
+    credential_recipe recipe;
+    pthread_mutex_t mutex;
+    arena held; /* the strings of `grant` */
+    credential_grant grant;
+    int64_t renew_at_us;
+    int64_t rest_until_us; /* on the steady clock, after a failure or a rejection */
+    error failure;         /* of the last attempt */
+} credential_source;
+
+static void close_source(void *handle) {
+    credential_source *source = handle;
+    arena_free(&source->held);
+    pthread_mutex_destroy(&source->mutex);
+}
+
+credential_source *credential_source_open(arena *a, const credential_recipe *recipe) {
+    credential_source *source = NEW(a, credential_source);
+    source->recipe = *recipe;
+    pthread_mutex_init(&source->mutex, NULL);
+    arena_defer(a, close_source, source);
+    return source;
+}
+
+status credentials_as_given(credential_grant *out, arena *a, const credential_recipe *recipe,
+                            error *err) {
+    (void)a;
+    (void)err;
+    *out = (credential_grant){.keys = recipe->keys};
+    return OK;
+}
+
+static const char *member(arena *a, const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text && *text ? arena_strdup(a, text) : NULL;
+}
+
+status credentials_from_json(credential_grant *out, arena *a, json_t *reply, error *err) {
+    const char *token = member(a, reply, "SessionToken"), *expiry = member(a, reply, "Expiration");
+    *out = (credential_grant){.keys = {member(a, reply, "AccessKeyId"),
+                                       member(a, reply, "SecretAccessKey"),
+                                       token ? token : member(a, reply, "Token")}};
+    json_decref(reply);
+    if (!out->keys.key_id || !out->keys.secret)
+        return fail(err, DENIED, "the answer has no AccessKeyId and SecretAccessKey");
+    if (expiry && !time_parse(&out->expires_us, expiry))
+        return fail(err, DENIED, "the answer's Expiration is not like 2026-01-31T12:00:00Z");
+    return OK;
+}
+
+static credentials copy_keys(arena *a, const credentials *keys) {
+    return (credentials){arena_strdup(a, keys->key_id), arena_strdup(a, keys->secret),
+                         arena_strdup(a, keys->session_token)};
+}
+
+static bool fits_a_header(const char *text) {
+    for (; text && *text; text++)
+        if ((unsigned char)*text < ' ')
+            return false;
+    return true;
+}
+
+static status renew(credential_source *source, arena *work, error *err) {
+    credential_grant grant = {0};
+    TRY(source->recipe.fetch(&grant, work, &source->recipe, err));
+    if (!fits_a_header(grant.keys.key_id) || !fits_a_header(grant.keys.session_token))
+        return fail(err, DENIED, "the key id or the session token holds a control character");
+    arena_free(&source->held);
+    source->grant = (credential_grant){copy_keys(&source->held, &grant.keys), grant.expires_us};
+    const int64_t now_us = clock_now_us(), left_us = grant.expires_us - now_us;
+    if (!grant.expires_us)
+        source->renew_at_us = INT64_MAX;
+    else if (left_us <= 0) /* or the clock is wrong, which the service will decide */
+        source->renew_at_us = now_us + PAUSE_US;
+    else
+        source->renew_at_us = grant.expires_us - MIN(RENEWAL_MARGIN_US, left_us / 2);
+    return OK;
+}
+
+static void attempt_renewal(credential_source *source, bool rejected) {
+    arena work = {0};
+    const bool renewed = renew(source, &work, &source->failure) == OK;
+    arena_free(&work);
+    if (renewed)
+        source->failure.code = OK;
+    else
+        error_prefix(&source->failure, "cannot get credentials from %s", source->recipe.origin);
+    if (rejected || !renewed)
+        source->rest_until_us = clock_steady_us() + PAUSE_US;
+}
+
+status bucket_credentials(credentials *out, arena *a, const bucket_access *access, bool rejected,
+                          error *err) {
+    credential_source *source = access->credentials;
+    pthread_mutex_lock(&source->mutex);
+    if ((rejected || clock_now_us() >= source->renew_at_us) &&
+        clock_steady_us() >= source->rest_until_us)
+        attempt_renewal(source, rejected);
+    const credential_grant *grant = &source->grant;
+    const bool still_good = grant->keys.key_id && !rejected &&
+                            (!grant->expires_us || clock_now_us() < grant->expires_us);
+    const status result = still_good ? OK : source->failure.code;
+    if (result == OK)
+        *out = copy_keys(a, &grant->keys);
+    else
+        *err = source->failure;
+    pthread_mutex_unlock(&source->mutex);
+    return result;
+}
+
+/* Runs a profile's credential_process. It shares our terminal, where it may ask for a code. */
+
+#define LONGEST_WAIT_US (2 * MINUTE_US)
+
+enum {
+    POLL_MS = 100
+};
+
+static bool start(pid_t *child, const char *command, int output) {
+    char *const arguments[] = {"sh", "-c", (char *)command, NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    const int failure = posix_spawn(child, "/bin/sh", &actions, NULL, arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return !failure;
+}
+
+static status read_output(buffer *output, int fd, error *err) {
+    const int64_t deadline_us = clock_steady_us() + LONGEST_WAIT_US;
+    while (clock_steady_us() < deadline_us) {
+        TRY(stop_check(err));
+        if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, POLL_MS) <= 0)
+            continue;
+        char chunk[4096];
+        const ssize_t bytes = read(fd, chunk, sizeof chunk);
+        if (bytes <= 0)
+            return OK;
+        buffer_append(output, chunk, (size_t)bytes);
+        if (output->bytes > MOST_CREDENTIAL_BYTES)
+            return fail(err, DENIED, "its credential_process prints more than 1 MiB");
+    }
+    return fail(err, DENIED, "its credential_process did not finish in two minutes");
+}
+
+static status collect(buffer *output, pid_t child, int fd, error *err) {
+    const status result = read_output(output, fd, err);
+    if (result != OK)
+        kill(child, SIGKILL);
+    int ending = 0;
+    while (waitpid(child, &ending, 0) < 0 && errno == EINTR) {
+    }
+    if (result == OK && ending != 0)
+        return fail(err, DENIED, "its credential_process ended with %s %d; try it by hand",
+                    WIFEXITED(ending) ? "exit code" : "signal",
+                    WIFEXITED(ending) ? WEXITSTATUS(ending) : WTERMSIG(ending));
+    return result;
+}
+
+status credentials_from_process(credential_grant *out, arena *a, const credential_recipe *recipe,
+                                error *err) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return fail_errno(err, "cannot make a pipe");
+    pid_t child;
+    buffer output = {.arena = a};
+    const bool started = start(&child, recipe->command, ends[1]);
+    close(ends[1]);
+    const status result = started ? collect(&output, child, ends[0], err)
+                                  : fail(err, FAILED, "cannot start its credential_process");
+    close(ends[0]);
+    TRY(result);
+    if (credentials_from_json(out, a, json_loads(buffer_text(&output), 0, NULL), err) != OK)
+        return fail_within(err, "its credential_process must print JSON");
+    return OK;
+}
+
+/* Reads a profile from AWS's config and credentials files. */
+
+static void set_key(aws_profile *p, const char *key, const char *value) {
+    const struct {
+        const char *key, **field;
+    } keys[] = {
+        {"aws_access_key_id", &p->keys.key_id},
+        {"aws_secret_access_key", &p->keys.secret},
+        {"aws_session_token", &p->keys.session_token},
+        {"credential_process", &p->process},
+        {"role_arn", &p->role_arn},
+        {"web_identity_token_file", &p->token_file},
+        {"role_session_name", &p->session_name},
+        {"sso_session", &p->sso},
+        {"sso_start_url", &p->sso},
+        {"region", &p->region},
+        {"endpoint_url", &p->endpoint},
+        {"ca_bundle", &p->ca_file},
+    };
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (*value && strcasecmp(key, keys[i].key) == 0)
+            *keys[i].field = value;
+}
+
+/* The config file writes [profile name], but for [default]. */
+static bool opens_profile(arena *a, const char *header, const char *name, bool in_config) {
+    const char *title = text_trim(a, arena_strndup(a, header + 1, strcspn(header + 1, "]")));
+    if (in_config && text_starts_with(title, "profile "))
+        return text_equal(text_trim(a, title + strlen("profile ")), name);
+    return text_equal(title, name) && (!in_config || text_equal(name, "default"));
+}
+
+static void read_lines(aws_profile *p, arena *a, char *text, bool in_config) {
+    bool inside = false;
+    size_t block_indent = SIZE_MAX; /* of a key without a value, whose block is not for us */
+    for (char *rest = NULL, *line; (line = strtok_r(text, "\r\n", &rest)); text = NULL) {
+        const size_t indent = strspn(line, " \t");
+        char *equals = strchr(line, '=');
+        if (line[indent] == '[') {
+            inside = opens_profile(a, line + indent, p->name, in_config);
+            p->found |= inside;
+            block_indent = SIZE_MAX;
+        } else if (inside && equals && !strchr("#;", line[indent]) && indent <= block_indent) {
+            *equals = '\0';
+            const char *value = text_trim(a, equals + 1);
+            block_indent = *value ? SIZE_MAX : indent;
+            set_key(p, text_trim(a, line), value);
+        }
+    }
+}
+
+/* A file that this user may not read is someone else's, as under a container's borrowed HOME. */
+static status read_file(aws_profile *p, arena *a, const char *path, bool in_config, error *err) {
+    char *text;
+    const status result = file_read_text(&text, a, path, MOST_CREDENTIAL_BYTES, err);
+    if (result == OK)
+        read_lines(p, a, text, in_config);
+    return result == NOT_FOUND || result == DENIED ? OK : result;
+}
+
+static const char *locate(arena *a, const char *variable, const char *usual) {
+    const char *path = access_variable(a, variable);
+    return file_expand_home(a, path ? path : usual);
+}
+
+status aws_profile_read(aws_profile *out, arena *a, const char *name, error *err) {
+    *out = (aws_profile){.name = name,
+                         .config_file = locate(a, "AWS_CONFIG_FILE", "~/.aws/config"),
+                         .credentials_file =
+                             locate(a, "AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")};
+    TRY(read_file(out, a, out->config_file, true, err));
+    return read_file(out, a, out->credentials_file, false, err);
+}
+
+/* Reads the files anew, as tools that hand out short-lived keys write them there. */
+static status fetch_keys(credential_grant *out, arena *a, const credential_recipe *recipe,
+                         error *err) {
+    aws_profile profile;
+    TRY(aws_profile_read(&profile, a, recipe->profile, err));
+    if (!profile.keys.key_id || !profile.keys.secret)
+        return fail(err, DENIED, "it needs both aws_access_key_id and aws_secret_access_key");
+    *out = (credential_grant){.keys = profile.keys};
+    return OK;
+}
+
+status aws_profile_recipe(credential_recipe *out, arena *a, const aws_profile *profile,
+                          error *err) {
+    *out = (credential_recipe){.origin = arena_printf(a, "the profile \"%.100s\"", profile->name),
+                               .profile = profile->name,
+                               .command = profile->process,
+                               .role_arn = profile->role_arn,
+                               .token_file = profile->token_file,
+                               .session_name = profile->session_name};
+    const bool has_keys = profile->keys.key_id || profile->keys.secret;
+    if (profile->role_arn && profile->token_file)
+        out->fetch = credentials_from_web_identity;
+    else if (profile->role_arn || (profile->sso && !has_keys && !profile->process))
+        return fail(err, DENIED,
+                    "%s uses %s, which dredge leaves to the AWS CLI; use a profile with "
+                    "`credential_process = aws configure export-credentials --profile %.100s`",
+                    out->origin, profile->role_arn ? "role_arn" : "single sign-on", profile->name);
+    else if (has_keys)
+        out->fetch = fetch_keys;
+    else if (profile->process)
+        out->fetch = credentials_from_process;
+    return OK;
+}
