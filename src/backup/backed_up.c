@@ -6,12 +6,12 @@
 #include "base/stop.h"
 #include "base/text.h"
 
-void holdings_want(holdings *h, arena *a, const char *path) {
-    LIST_ADD(a, h, (holding){.path_hash = (int64_t)hash_text(path)});
+void backup_lookup_want(backup_lookup *h, arena *a, const char *path) {
+    LIST_ADD(a, h, (looked_up_file){.path_hash = (int64_t)hash_text(path)});
 }
 
 /* Returns how many of the wanted files this was. The queue can hold one twice. */
-static size_t note_object(holdings *h, const char *path, const char *backup_id) {
+static size_t note_object(backup_lookup *h, const char *path, const char *backup_id) {
     const int64_t hash = (int64_t)hash_text(path);
     const size_t first = LIST_LOWER_BOUND(h, &hash, compare_int64);
     size_t at = first;
@@ -20,7 +20,7 @@ static size_t note_object(holdings *h, const char *path, const char *backup_id) 
     return at - first;
 }
 
-static status search(size_t *left, holdings *h, arena *a, repository *r,
+static status search(size_t *left, backup_lookup *h, arena *a, repository *r,
                      const backup_manifest *backup, error *err) {
     TRY(stop_check(err));
     if (backup->damage)
@@ -33,7 +33,8 @@ static status search(size_t *left, holdings *h, arena *a, repository *r,
     return OK;
 }
 
-status holdings_find(holdings *h, arena *a, repository *r, const lake *l, observer *o, error *err) {
+status backup_lookup_run(backup_lookup *h, arena *a, repository *r, const lake *l, observer *o,
+                         error *err) {
     LIST_SORT(h, compare_int64);
     manifest_list backups = {0};
     TRY(repository_backups(&backups, a, r, err));
@@ -50,7 +51,7 @@ status holdings_find(holdings *h, arena *a, repository *r, const lake *l, observ
     return OK;
 }
 
-const char *holdings_backup_of(const holdings *h, const char *path) {
+const char *backup_lookup_result(const backup_lookup *h, const char *path) {
     const int64_t hash = (int64_t)hash_text(path);
     const size_t at = LIST_LOWER_BOUND(h, &hash, compare_int64);
     return at < h->count && h->items[at].path_hash == hash ? h->items[at].backup_id : NULL;
@@ -68,7 +69,7 @@ static status add_backup(coverage *out, arena *a, arena *work, repository *r,
     return OK;
 }
 
-status holdings_read_coverage(coverage *out, arena *a, repository *r, const char *id, error *err) {
+status backup_read_coverage(coverage *out, arena *a, repository *r, const char *id, error *err) {
     SCRATCH(work);
     manifest_list backups = {0};
     TRY(repository_backups(&backups, work, r, err));
@@ -82,7 +83,8 @@ status holdings_read_coverage(coverage *out, arena *a, repository *r, const char
     return add_backup(out, a, work, r, backup, err);
 }
 
-status holdings_read_newest(coverage *out, arena *a, repository *r, const lake *l, error *err) {
+status backup_read_newest_coverage(coverage *out, arena *a, repository *r, const lake *l,
+                                   error *err) {
     SCRATCH(work);
     manifest_list backups = {0};
     TRY(repository_backups(&backups, work, r, err));

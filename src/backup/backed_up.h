@@ -6,22 +6,26 @@
 #include "lake/files/coverage.h"
 
 /* Adds the snapshots and files of one backup, as the repository records them, and seals it. */
-status holdings_read_coverage(coverage *out, arena *a, repository *r, const char *id, error *err);
+status backup_read_coverage(coverage *out, arena *a, repository *r, const char *id, error *err);
 /* The same for the lake's newest backup with a sound list, complete or not, if there is one. */
-status holdings_read_newest(coverage *out, arena *a, repository *r, const lake *l, error *err);
+status backup_read_newest_coverage(coverage *out, arena *a, repository *r, const lake *l,
+                                   error *err);
 
-typedef struct holding {
+typedef struct looked_up_file {
     int64_t path_hash;
     const char *backup_id;
-} holding;
+} looked_up_file;
 
-typedef LIST(holding) holdings; /* which backup has each of some files; empty when zeroed */
+typedef LIST(looked_up_file)
+    backup_lookup; /* which backup has each of some files; empty when zeroed */
 
-void holdings_want(holdings *h, arena *a, const char *path);
+void backup_lookup_want(backup_lookup *h, arena *a, const char *path);
 /* Reads the lake's backups, newest first, until all are found. A damaged one holds nothing, and is
  * a problem for the observer. */
-status holdings_find(holdings *h, arena *a, repository *r, const lake *l, observer *o, error *err);
-const char *holdings_backup_of(const holdings *h, const char *path); /* the newest, or NULL */
+status backup_lookup_run(backup_lookup *h, arena *a, repository *r, const lake *l, observer *o,
+                         error *err);
+const char *backup_lookup_result(const backup_lookup *h,
+                                 const char *path); /* the newest, or NULL */
 
 /* Makes sure of a repository's copies of files that are about to be deleted. */
 

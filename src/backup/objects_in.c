@@ -17,7 +17,7 @@ enum {
     MOST_WORKERS = 32
 };
 
-typedef struct intake {
+typedef struct results_commit {
     lake *lake;
     repository *repository;
     observer *observer;
@@ -27,9 +27,9 @@ typedef struct intake {
     spool *unread;    /* see `set_aside` */
     content_set held; /* with the objects that some thread is still copying */
     int64_t unread_bytes;
-    intake_result *result;
+    judge_result *result;
     bool failed;
-} intake;
+} results_commit;
 
 typedef struct taken_file {
     ledger_file entry;
@@ -50,12 +50,12 @@ static bool same_state(const file_state *left, const file_state *right) {
            left->identity == right->identity;
 }
 
-static bool holds_known(const intake *in, const ledger_file *entry) {
+static bool holds_known(const results_commit *in, const ledger_file *entry) {
     return entry->known_sha256 &&
            content_set_has(&in->held, entry->known_sha256, entry->known.bytes);
 }
 
-static status record(intake *in, taken_file *file, const char *sha256, error *err) {
+static status record(results_commit *in, taken_file *file, const char *sha256, error *err) {
     file->entry.object.sha256 = sha256;
     in->result->objects++;
     in->result->bytes += file->state.bytes;
@@ -63,7 +63,7 @@ static status record(intake *in, taken_file *file, const char *sha256, error *er
 }
 
 /* An earlier backup's copy is listed again, so that pruning cannot free the only one. */
-static status record_loss(intake *in, taken_file *file, const char *fault, error *err) {
+static status record_loss(results_commit *in, taken_file *file, const char *fault, error *err) {
     if (!is_needed(file))
         return OK;
     const ledger_file *entry = &file->entry;
@@ -82,7 +82,7 @@ static status record_loss(intake *in, taken_file *file, const char *fault, error
 }
 
 /* Sets `fault` if the file cannot be backed up. */
-static status look_at(const char **fault, arena *a, const intake *in, taken_file *file,
+static status look_at(const char **fault, arena *a, const results_commit *in, taken_file *file,
                       error *err) {
     const ledger_file *entry = &file->entry;
     file->state = entry->listed;
@@ -107,7 +107,7 @@ static status look_at(const char **fault, arena *a, const intake *in, taken_file
 }
 
 /* A record is the file, and then its path, kind and known hash. */
-static status set_aside(intake *in, arena *a, const taken_file *file, error *err) {
+static status set_aside(results_commit *in, arena *a, const taken_file *file, error *err) {
     const char *known = file->entry.known_sha256;
     const char *const texts[] = {file->entry.object.path, file->entry.object.kind,
                                  known ? known : ""};
@@ -119,12 +119,12 @@ static status set_aside(intake *in, arena *a, const taken_file *file, error *err
     return spool_add(in->unread, record.data, record.bytes, err);
 }
 
-static const char *full_path(arena *a, const intake *in, const backup_object *object) {
+static const char *full_path(arena *a, const results_commit *in, const backup_object *object) {
     return object->outside ? object->path
                            : arena_printf(a, "%s%s", in->lake->data_path, object->path);
 }
 
-static bool next_unread(taken_file *out, arena *a, intake *in) {
+static bool next_unread(taken_file *out, arena *a, results_commit *in) {
     size_t bytes;
     const taken_file *record = spool_next(in->unread, &bytes);
     if (!record)
@@ -139,7 +139,7 @@ static bool next_unread(taken_file *out, arena *a, intake *in) {
     return true;
 }
 
-static status sort_out(intake *in, arena *a, taken_file *file, error *err) {
+static status sort_out(results_commit *in, arena *a, taken_file *file, error *err) {
     TRY(stop_check(err));
     file->path = full_path(a, in, &file->entry.object);
     const char *fault = NULL;
@@ -152,8 +152,8 @@ static status sort_out(intake *in, arena *a, taken_file *file, error *err) {
 }
 
 /* An orphan on a disk may be a file that a writer is still busy with, so a copy of it is read. */
-static status choose_source(content *out, arena *a, const intake *in, const taken_file *file,
-                            error *err) {
+static status choose_source(content *out, arena *a, const results_commit *in,
+                            const taken_file *file, error *err) {
     *out = (content){.path = file->path, .bytes = file->state.bytes};
     if (!text_equal(file->entry.object.kind, "orphan") || !store_is_local(file->path))
         return OK;
@@ -164,8 +164,8 @@ static status choose_source(content *out, arena *a, const intake *in, const take
 }
 
 /* The object of a file that changed between its hash and its copy may not be what its name says. */
-static status confirm_copy(const intake *in, const taken_file *file, const content_copy *copy,
-                           error *err) {
+static status confirm_copy(const results_commit *in, const taken_file *file,
+                           const content_copy *copy, error *err) {
     if (copy->source->path != file->path || !store_is_local(file->path))
         return OK;
     store_object now;
@@ -179,7 +179,7 @@ static status confirm_copy(const intake *in, const taken_file *file, const conte
     return fail(err, CONFLICT, "%s changed while it was being copied", file->path);
 }
 
-static status copy_new(intake *in, arena *a, taken_files *files, const content *sources,
+static status copy_new(results_commit *in, arena *a, taken_files *files, const content *sources,
                        error *err) {
     LIST(content_copy) copies = {0};
     pthread_mutex_lock(&in->mutex);
@@ -204,7 +204,7 @@ static status copy_new(intake *in, arena *a, taken_files *files, const content *
     return OK;
 }
 
-static status record_read(intake *in, taken_file *file, const content *source, error *err) {
+static status record_read(results_commit *in, taken_file *file, const content *source, error *err) {
     observer *o = in->observer;
     o->progress(o, PROGRESS_BYTES, 0, source->bytes);
     if (source->outcome != OK)
@@ -229,7 +229,7 @@ static status record_read(intake *in, taken_file *file, const content *source, e
     return record(in, file, source->sha256, err);
 }
 
-static status take_chunk(bool *more, intake *in, arena *a, error *err) {
+static status take_chunk(bool *more, results_commit *in, arena *a, error *err) {
     taken_files files = {0};
     int64_t bytes = 0;
     pthread_mutex_lock(&in->mutex);
@@ -256,7 +256,7 @@ static status take_chunk(bool *more, intake *in, arena *a, error *err) {
 
 static status work(void *context, size_t index, error *err) {
     (void)index;
-    intake *in = context;
+    results_commit *in = context;
     status result = OK;
     for (bool more = true; result == OK && more;) {
         SCRATCH(a);
@@ -268,7 +268,7 @@ static status work(void *context, size_t index, error *err) {
     return result;
 }
 
-static status take_all(intake *in, const backup_settings *settings, error *err) {
+static status take_all(results_commit *in, const backup_settings *settings, error *err) {
     sql_rows *files;
     TRY(ledger_plan(&files, in->arena, in->ledger, in->lake, settings->with_orphans, err));
     TRY(repository_list_objects(&in->held, in->arena, in->repository, err));
@@ -286,16 +286,16 @@ static status take_all(intake *in, const backup_settings *settings, error *err) 
     return pool_for(pool_open(in->arena, workers), (size_t)workers, work, in, err);
 }
 
-status objects_take_in(intake_result *out, arena *a, lake *l, repository *r, ledger *g,
+status objects_take_in(judge_result *out, arena *a, lake *l, repository *r, ledger *g,
                        const backup_settings *settings, observer *o, error *err) {
-    *out = (intake_result){0};
-    intake in = {.lake = l,
-                 .repository = r,
-                 .observer = o,
-                 .arena = a,
-                 .ledger = g,
-                 .unread = spool_open(a),
-                 .result = out};
+    *out = (judge_result){0};
+    results_commit in = {.lake = l,
+                         .repository = r,
+                         .observer = o,
+                         .arena = a,
+                         .ledger = g,
+                         .unread = spool_open(a),
+                         .result = out};
     pthread_mutex_init(&in.mutex, NULL);
     const status result = take_all(&in, settings, err);
     pthread_mutex_destroy(&in.mutex);

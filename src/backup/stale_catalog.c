@@ -70,15 +70,15 @@ static status compare(const char **reason, arena *a, arena *work, lake *l, repos
     return OK;
 }
 
-status setback_find(const char **reason, arena *a, lake *l, repository *r, error *err) {
+status stale_catalog_find(const char **reason, arena *a, lake *l, repository *r, error *err) {
     *reason = NULL;
     SCRATCH(work);
     return compare(reason, a, work, l, r, err);
 }
 
-status setback_hold(lake *l, repository *r, observer *o, error *err) {
+status stale_catalog_hold(lake *l, repository *r, observer *o, error *err) {
     const char *reason;
-    TRY(setback_find(&reason, l->arena, l, r, err));
+    TRY(stale_catalog_find(&reason, l->arena, l, r, err));
     if (!reason)
         return OK;
     if (lake_place_hold(l, reason, err) != OK)

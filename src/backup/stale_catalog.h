@@ -8,9 +8,9 @@
 
 /* Sets `reason` to one for a hold, or to NULL if the catalog carries on from that backup, is on
  * hold already, or has been released from a hold since. Changes nothing. */
-status setback_find(const char **reason, arena *a, lake *l, repository *r, error *err);
+status stale_catalog_find(const char **reason, arena *a, lake *l, repository *r, error *err);
 /* Places that hold, as a problem for the observer. It must precede a backup, which would become the
  * newest. */
-status setback_hold(lake *l, repository *r, observer *o, error *err);
+status stale_catalog_hold(lake *l, repository *r, observer *o, error *err);
 
 #endif

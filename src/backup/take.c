@@ -186,7 +186,7 @@ static status attempt_copy(taking *t, arena *a, error *err) {
                       t->out_of_reach);
         return OK;
     }
-    intake_result taken;
+    judge_result taken;
     const status result =
         objects_take_in(&taken, a, view, t->repository, t->ledger, t->settings, t->observer, err);
     t->objects_copied += taken.objects_copied;

@@ -85,7 +85,7 @@ static status answer_backup(json_t *document, arena *a, settings *s, console *c,
                                     .memory_bytes = s->memory_bytes,
                                     .with_orphans = flags->with_orphans};
     observer *o = relay_open_with_files(a, c, NULL);
-    TRY(setback_hold(l, r, o, err));
+    TRY(stale_catalog_hold(l, r, o, err));
     backup_result result;
     console_activity(c, "backup");
     const status outcome = backup_take(&result, l, r, &chosen, o, err);

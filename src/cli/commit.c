@@ -114,8 +114,9 @@ static status note_result(void *context, const judged_result *r, error *err) {
     const task_label *label = &r->result.label;
     SCRATCH(a);
     report->verdicts[r->verdict]++;
-    json_t *files = r->verdict == VERDICT_COMMITTED ? count_files(report, &r->result.job->change)
-                                                    : json_array();
+    json_t *files = r->verdict == VERDICT_COMMITTED
+                        ? count_files(report, &r->result.compaction->change)
+                        : json_array();
     if (r->verdict == VERDICT_REFUSED)
         console_notice(
             report->console, NOTICE_PROBLEM, label->table_name,
@@ -197,7 +198,7 @@ static const input_check *check_against_backup(arena *a, const settings *s, lake
     repository *r;
     error err;
     if (command_open_repository(&r, a, s, true, &err) != OK ||
-        holdings_read_newest(backed_up, a, r, l, &err) != OK)
+        backup_read_newest_coverage(backed_up, a, r, l, &err) != OK)
         observer_tell(o, NOTICE_PROBLEM, NULL,
                       "the inputs are not checked against their backups: %s", err.message);
     input_check *check = NEW(a, input_check);
@@ -216,7 +217,7 @@ static status commit_results(commit_report *report, arena *a, settings *s, error
         return fail(err, UNSUPPORTED, "only DuckDB reaches the files of %s; use `dredge maintain`",
                     l->label);
     observer *o = relay_open(a, report->console);
-    const intake_request request = {
+    const results_request request = {
         .lake = l,
         .observer = o,
         .threads = (int)s->threads,
@@ -224,7 +225,7 @@ static status commit_results(commit_report *report, arena *a, settings *s, error
         .checks = {most_age_us(own, l), own->sizes_only, check_against_backup(a, s, l, o)},
         .judged = note_result,
         .context = report};
-    return intake_run(&request, results, err);
+    return results_settle(&request, results, err);
 }
 
 static void write_document(const commit_report *report, const settings *s, const error *failure) {

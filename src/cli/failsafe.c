@@ -29,10 +29,10 @@ static status open_repository(keeper *k, error *err) {
     return OK;
 }
 
-static status find_setback(void *context, const char **reason, arena *a, error *err) {
+static status find_staleness(void *context, const char **reason, arena *a, error *err) {
     keeper *k = context;
     TRY(open_repository(k, err));
-    return setback_find(reason, a, k->lake, k->repository, err);
+    return stale_catalog_find(reason, a, k->lake, k->repository, err);
 }
 
 static status back_up(void *context, coverage *out, arena *a, error *err) {
@@ -58,13 +58,13 @@ static status back_up(void *context, coverage *out, arena *a, error *err) {
     k->backed_up = true;
     if (!taken.complete)
         return fail(err, CORRUPT, "backup %s lacks files; `dredge check` says more", taken.id);
-    return holdings_read_coverage(out, a, k->repository, taken.id, err);
+    return backup_read_coverage(out, a, k->repository, taken.id, err);
 }
 
 static status read_checksums(void *context, coverage *out, arena *a, error *err) {
     keeper *k = context;
     TRY(open_repository(k, err));
-    return holdings_read_newest(out, a, k->repository, k->lake, err);
+    return backup_read_newest_coverage(out, a, k->repository, k->lake, err);
 }
 
 static status verify(void *context, backed_file *files, size_t count, arena *a, error *err) {
@@ -90,7 +90,7 @@ const failsafe *command_failsafe(lake *l, const settings *s, console *c, maintai
         return NULL;
     keeper *k = NEW(l->arena, keeper);
     *k = (keeper){.calls = {.context = k,
-                            .find_setback = find_setback,
+                            .find_staleness = find_staleness,
                             .back_up = back_up,
                             .read_checksums = read_checksums,
                             .verify = verify,

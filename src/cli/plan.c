@@ -108,11 +108,11 @@ static status work_on_input(arena *a, settings *s, console *c, error *err) {
     TRY(command_refuse_dry_run(s, err));
     line_reader *tasks;
     TRY(lines_open(&tasks, a, "-", MOST_LINE_BYTES, err));
-    workshop w = {
+    work_context w = {
         .observer = relay_open(a, c), .threads = (int)s->threads, .memory_bytes = s->memory_bytes};
     TRY(scratch_open(&w.scratch, a, err));
     w.store = store_open(a, &(store_config){.scratch = w.scratch, .storage = settings_storage(s)});
-    workshop_open(&w, a);
+    work_context_open(&w, a);
     return work_on_lines(&w, tasks, (line_sink){print_line, NULL}, err);
 }
 

@@ -90,12 +90,12 @@ static status change_hold(lake *l, const queue_settings *own, console *c, error 
 }
 
 /* `files` may be NULL. */
-static status want_files(holdings *h, arena *a, spool *files, error *err) {
+static status want_files(backup_lookup *h, arena *a, spool *files, error *err) {
     if (!files)
         return OK;
     for (reviewed_file file; review_next(&file, files);)
         if (file.inside)
-            holdings_want(h, a, file.inside);
+            backup_lookup_want(h, a, file.inside);
     return spool_rewind(files, err);
 }
 
@@ -108,7 +108,7 @@ static status consult_backups(queue_report *q, settings *s, lake *l, console *c,
     q->repository = repository_path(r);
     TRY(want_files(&q->backups, a, q->files, err));
     TRY(want_files(&q->backups, a, q->orphans, err));
-    return holdings_find(&q->backups, a, r, l, relay_open(a, c), err);
+    return backup_lookup_run(&q->backups, a, r, l, relay_open(a, c), err);
 }
 
 static status review_lake(queue_report *q, arena *lake_memory, settings *s, console *c,

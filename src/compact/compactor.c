@@ -1,4 +1,4 @@
-/* Gathers jobs into batches, works each batch in parallel, and keeps the accounts. */
+/* Gathers compactions into batches, works each batch in parallel, and keeps the accounts. */
 #include "compact/compactor.h"
 
 #include "base/clock.h"
@@ -49,43 +49,44 @@ status compactor_excuse(compactor *c, table_state *state, status result, error *
     return OK;
 }
 
-static table_state *state_of(compactor *c, const job *j) {
-    return &c->tables[j->change.table - c->lake->tables.items];
+static table_state *state_of(compactor *c, const compaction *op) {
+    return &c->tables[op->change.table - c->lake->tables.items];
 }
 
-static void tell_file(const compactor *c, const job *j, const char *action, const stored_file *f) {
+static void tell_file(const compactor *c, const compaction *op, const char *action,
+                      const stored_file *f) {
     observer *o = c->request->observer;
     if (o->wants_details && f->path)
-        o->file(o, &(file_event){action, j->change.table->name, f->path, f->bytes});
+        o->file(o, &(file_event){action, op->change.table->name, f->path, f->bytes});
 }
 
-static void account(compactor *c, const job *j) {
-    compact_totals *totals = &state_of(c, j)->totals;
-    const replacement *change = &j->change;
+static void account(compactor *c, const compaction *op) {
+    compact_totals *totals = &state_of(c, op)->totals;
+    const replacement *change = &op->change;
     const bool new_data = change->kind != REPLACE_DELETES;
     totals->tasks++;
     totals->rows_flushed += (int64_t)change->versions.count;
-    totals->rows_dropped += j->survey.dropped_rows;
+    totals->rows_dropped += op->survey.dropped_rows;
     for (size_t i = 0; i < change->inputs.count; i++) {
         const data_file *f = &change->inputs.items[i];
         if (new_data) {
             totals->files_in++;
             totals->bytes_in += f->file.bytes;
-            tell_file(c, j, "read", &f->file);
+            tell_file(c, op, "read", &f->file);
         } else {
             totals->deletes_flushed += (int64_t)f->inlined_deletes.count;
         }
         for (size_t k = 0; k < f->delete_files.count; k++)
-            tell_file(c, j, "read", &f->delete_files.items[k]);
+            tell_file(c, op, "read", &f->delete_files.items[k]);
     }
     for (size_t i = 0; i < change->outputs.count; i++) {
         const new_file *out = &change->outputs.items[i];
         if (new_data) {
             totals->files_out++;
             totals->bytes_out += out->data.bytes;
-            tell_file(c, j, "written", &out->data);
+            tell_file(c, op, "written", &out->data);
         }
-        tell_file(c, j, "written", &out->deletes);
+        tell_file(c, op, "written", &out->deletes);
     }
     c->committed++;
 }
@@ -96,43 +97,43 @@ static bool past_deadline(const compactor *c) {
 
 static status work_on(void *context, size_t index, error *err) {
     const compactor *c = context;
-    job *j = c->batch.items[index];
-    if (j->result == OK && !past_deadline(c))
-        j->result = job_work(j, &j->failure);
+    compaction *op = c->batch.items[index];
+    if (op->result == OK && !past_deadline(c))
+        op->result = compaction_work(op, &op->failure);
     return stop_check(err);
 }
 
 /* Outputs come before their inputs go, so each needs room of its own. Some is left over, since the
  * catalog may be on the same disk and the steps that free space must be able to commit. */
-static status check_room(job *j, int64_t *promised_bytes, error *err) {
-    const int64_t bytes = task_input_bytes(&j->task);
+static status check_room(compaction *op, int64_t *promised_bytes, error *err) {
+    const int64_t bytes = task_input_bytes(&op->task);
     int64_t needed = 0, free_bytes;
-    for (size_t i = 0; i < j->task.inputs.count && bytes; i++) {
-        const data_file *f = &j->task.inputs.items[i];
-        const double deleted = j->task.kind == TASK_MERGE ? 0 : (double)data_file_deleted_rows(f);
+    for (size_t i = 0; i < op->task.inputs.count && bytes; i++) {
+        const data_file *f = &op->task.inputs.items[i];
+        const double deleted = op->task.kind == TASK_MERGE ? 0 : (double)data_file_deleted_rows(f);
         needed += (int64_t)((double)f->file.bytes * (1 - deleted / (double)MAX(f->file.rows, 1)));
     }
-    TRY(store_free_bytes(&free_bytes, j->workshop->store, j->task.data_folder, err));
+    TRY(store_free_bytes(&free_bytes, op->work_context->store, op->task.data_folder, err));
     free_bytes -= *promised_bytes + (1 << 20);
     if (needed > free_bytes)
         return fail(err, NO_SPACE,
                     "it needs %s of space in %s, and %s is free; run again once cleanup has made "
                     "room, or lower --target-file-size",
-                    format_size(&j->arena, needed), j->task.table_folder,
-                    format_size(&j->arena, MAX(free_bytes, 0)));
+                    format_size(&op->arena, needed), op->task.table_folder,
+                    format_size(&op->arena, MAX(free_bytes, 0)));
     *promised_bytes += needed;
     return OK;
 }
 
-static status finish_job(compactor *c, job *j, error *err) {
-    if (j->result == CONFLICT) {
+static status finish_compaction(compactor *c, compaction *op, error *err) {
+    if (op->result == CONFLICT) {
         c->must_replan = true;
         return OK;
     }
-    c->out_of_time |= j->result == OK && j->state == JOB_PLANNED;
-    if (j->result != OK)
-        *err = j->failure;
-    return compactor_excuse(c, state_of(c, j), j->result, err);
+    c->out_of_time |= op->result == OK && op->state == COMPACTION_PLANNED;
+    if (op->result != OK)
+        *err = op->failure;
+    return compactor_excuse(c, state_of(c, op), op->result, err);
 }
 
 static status read_stats(compactor *c, error *err) {
@@ -149,30 +150,30 @@ static status read_stats(compactor *c, error *err) {
 static status run_batch(compactor *c, error *err) {
     int64_t promised_bytes = 0;
     for (size_t i = 0; i < c->batch.count; i++) {
-        job *j = c->batch.items[i];
-        j->result = check_room(j, &promised_bytes, &j->failure);
+        compaction *op = c->batch.items[i];
+        op->result = check_room(op, &promised_bytes, &op->failure);
     }
     observer *o = c->request->observer;
     o->progress(o, PROGRESS_BYTES, c->batch_bytes, 0);
-    TRY(pool_for(c->workshop.pool, c->batch.count, work_on, c, err));
+    TRY(pool_for(c->work_context.pool, c->batch.count, work_on, c, err));
     const char *message = arena_printf(&c->batch_arena, "dredge maintain: %s", c->verb);
-    const committer to = {c->lake, &c->workshop, message, c->request->deadline_us};
-    status result = commit_jobs(&to, c->batch.items, c->batch.count, err);
+    const committer to = {c->lake, &c->work_context, message, c->request->deadline_us};
+    status result = commit_compactions(&to, c->batch.items, c->batch.count, err);
     for (size_t i = 0; i < c->batch.count; i++) {
-        job *j = c->batch.items[i];
-        job_tell_left_out(j, j->change.table->name, c->verb, &c->told);
-        if (j->state == JOB_COMMITTED)
-            account(c, j);
+        compaction *op = c->batch.items[i];
+        compaction_tell_left_out(op, op->change.table->name, c->verb, &c->told);
+        if (op->state == COMPACTION_COMMITTED)
+            account(c, op);
         else if (result == OK)
-            result = finish_job(c, j, err);
+            result = finish_compaction(c, op, err);
     }
     return result;
 }
 
 static void end_batch(compactor *c) {
     for (size_t i = 0; i < c->batch.count; i++) {
-        job_clean_up(c->batch.items[i]);
-        job_free(c->batch.items[i]);
+        compaction_clean_up(c->batch.items[i]);
+        compaction_free(c->batch.items[i]);
     }
     c->batch.count = 0;
     c->batch_bytes = c->batch_items = 0;
@@ -197,36 +198,36 @@ status compactor_drain(compactor *c, error *err) {
     return result;
 }
 
-static status describe(compactor *c, table_state *state, job *j, size_t era, error *err) {
+static status describe(compactor *c, table_state *state, compaction *op, size_t era, error *err) {
     table_layout *layout;
     TRY(compactor_layout(&layout, c, state, err));
-    TRY(compactor_options(&j->task.options, c, state, err));
-    j->workshop = &c->workshop;
-    j->change.table = state->table;
-    j->task.retained = c->retained;
+    TRY(compactor_options(&op->task.options, c, state, err));
+    op->work_context = &c->work_context;
+    op->change.table = state->table;
+    op->task.retained = c->retained;
     /* A flush is small, and later steps of the dry run need to read what it writes. */
-    j->projected = c->lake->mode == LAKE_REHEARSE && j->task.kind != TASK_FLUSH_ROWS &&
-                   j->task.kind != TASK_FLUSH_DELETES;
-    for (size_t i = 0; i < j->task.inputs.count && j->projected; i++)
-        j->imagined |= j->task.kind == TASK_REWRITE &&
-                       j->task.inputs.items[i].file.id >= c->lake->first_rehearsed_id;
-    return task_describe(&j->task, &j->arena, c->lake, layout, era, &j->change.partition, err);
+    op->projected = c->lake->mode == LAKE_REHEARSE && op->task.kind != TASK_FLUSH_ROWS &&
+                    op->task.kind != TASK_FLUSH_DELETES;
+    for (size_t i = 0; i < op->task.inputs.count && op->projected; i++)
+        op->imagined |= op->task.kind == TASK_REWRITE &&
+                        op->task.inputs.items[i].file.id >= c->lake->first_rehearsed_id;
+    return task_describe(&op->task, &op->arena, c->lake, layout, era, &op->change.partition, err);
 }
 
-status compactor_submit(compactor *c, table_state *state, job *j, size_t era, error *err) {
-    const status described = describe(c, state, j, era, err);
+status compactor_submit(compactor *c, table_state *state, compaction *op, size_t era, error *err) {
+    const status described = describe(c, state, op, era, err);
     if (described != OK) {
-        job_free(j);
+        compaction_free(op);
         return compactor_excuse(c, state, described, err);
     }
-    LIST_ADD(c->arena, &c->batch, j);
-    c->batch_bytes += task_input_bytes(&j->task);
-    c->batch_items += (int64_t)j->change.versions.count / 64;
-    for (size_t i = 0; i < j->task.inputs.count; i++)
-        c->batch_items += 1 + data_file_deleted_rows(&j->task.inputs.items[i]) / 64;
-    const int64_t threads = c->workshop.threads, jobs = (int64_t)c->batch.count;
-    const bool full = jobs >= MOST_JOBS || c->batch_items >= MOST_ITEMS ||
-                      (jobs >= threads && c->batch_bytes >= threads * BYTES_PER_THREAD);
+    LIST_ADD(c->arena, &c->batch, op);
+    c->batch_bytes += task_input_bytes(&op->task);
+    c->batch_items += (int64_t)op->change.versions.count / 64;
+    for (size_t i = 0; i < op->task.inputs.count; i++)
+        c->batch_items += 1 + data_file_deleted_rows(&op->task.inputs.items[i]) / 64;
+    const int64_t threads = c->work_context.threads, compactions = (int64_t)c->batch.count;
+    const bool full = compactions >= MOST_JOBS || c->batch_items >= MOST_ITEMS ||
+                      (compactions >= threads && c->batch_bytes >= threads * BYTES_PER_THREAD);
     return full ? compactor_drain(c, err) : OK;
 }
 
@@ -242,13 +243,13 @@ static status start(compactor *c, error *err) {
         if (!table->dropped)
             c->tables[i].choice = policy_choose(request->policy, request->lake, table);
     }
-    c->workshop = (workshop){.store = l->store,
-                             .scratch = l->scratch,
-                             .observer = request->observer,
-                             .check = request->check,
-                             .threads = request->threads,
-                             .memory_bytes = request->memory_bytes};
-    workshop_open(&c->workshop, c->arena);
+    c->work_context = (work_context){.store = l->store,
+                                     .scratch = l->scratch,
+                                     .observer = request->observer,
+                                     .check = request->check,
+                                     .threads = request->threads,
+                                     .memory_bytes = request->memory_bytes};
+    work_context_open(&c->work_context, c->arena);
     return OK;
 }
 

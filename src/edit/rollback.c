@@ -20,7 +20,7 @@ enum {
 
 typedef struct session {
     arena *arena;
-    as_of source;
+    as_of input_file;
     const lineage *table;
     const column *columns; /* at the snapshot */
     difference difference;
@@ -77,20 +77,20 @@ static status read_layout(as_of *at, arena *a, int64_t table_id, error *err) {
 
 /* Whether another table that has the name holds the same rows, as after an earlier rollback. */
 static status is_copy(bool *same, const session *s, arena *work, error *err) {
-    as_of current = s->source;
+    as_of current = s->input_file;
     TRY(read_layout(&current, work, s->table->current_id, err));
     difference both = {.arena = work};
     TRY(difference_add_table(&both, &current, ONLY_NOW, err));
     if (both.leaving != s->difference.returning)
         return OK;
-    TRY(difference_add_table(&both, &s->source, ONLY_THEN, err));
-    TRY(difference_cancel_twins(&both, current.workshop, s->columns, err));
+    TRY(difference_add_table(&both, &s->input_file, ONLY_THEN, err));
+    TRY(difference_cancel_equal_rows(&both, current.work_context, s->columns, err));
     *same = !both.returning && !both.leaving;
     return OK;
 }
 
 static status plan_copy(rollback_method *method, session *s, error *err) {
-    TRY(difference_add_table(&s->difference, &s->source, ONLY_THEN, err));
+    TRY(difference_add_table(&s->difference, &s->input_file, ONLY_THEN, err));
     bool same = false;
     arena work = {0};
     const status result = s->table->same_columns ? is_copy(&same, s, &work, err) : OK;
@@ -109,13 +109,13 @@ static status plan_copy(rollback_method *method, session *s, error *err) {
 static status plan(rollback_method *method, session *s, error *err) {
     const lineage *t = s->table;
     difference *d = &s->difference;
-    TRY(read_layout(&s->source, s->arena, t->source_id, err));
-    table_layout *layout = s->source.layout;
+    TRY(read_layout(&s->input_file, s->arena, t->source_id, err));
+    table_layout *layout = s->input_file.layout;
     TRY(layout_columns(&s->columns, layout, layout_era_at(layout, t->snapshot), err));
     if (t->current_id != t->source_id || !t->same_columns)
         return plan_copy(method, s, err);
-    TRY(difference_add_table(d, &s->source, THEN_AND_NOW, err));
-    TRY(difference_cancel_twins(d, s->source.workshop, s->columns, err));
+    TRY(difference_add_table(d, &s->input_file, THEN_AND_NOW, err));
+    TRY(difference_cancel_equal_rows(d, s->input_file.work_context, s->columns, err));
     *method = d->returning || d->leaving || t->renamed_to ? ROLLBACK_IN_PLACE : ROLLBACK_NOTHING;
     return OK;
 }
@@ -142,19 +142,19 @@ static status find_bounds(session *s, const undo *u, error *err) {
             LIST_ADD(s->arena, &copies,
                      (data_file){.stats = u->copies.items[i].outputs.items[k].stats});
     if (s->commit.recreate)
-        return cover_copy(&s->commit.bounds, s->arena, &s->source, &copies, err);
+        return widen_copy_bounds(&s->commit.bounds, s->arena, &s->input_file, &copies, err);
     if (!s->commit.inserts)
         return OK;
     inlined_list inlined;
-    TRY(lake_list_inlined(&inlined, s->arena, s->source.lake, err));
-    return cover_table(&s->commit.bounds, s->arena, &s->source, &inlined, &copies, err);
+    TRY(lake_list_inlined(&inlined, s->arena, s->input_file.lake, err));
+    return widen_table_bounds(&s->commit.bounds, s->arena, &s->input_file, &inlined, &copies, err);
 }
 
 /* Delete files hold the id of the snapshot that they are for, so they are written again if another
  * commit takes it. Each round aims further ahead, so that a busy lake cannot starve the rollback.
  */
 static status commit(session *s, undo *u, error *err) {
-    lake *l = s->source.lake;
+    lake *l = s->input_file.lake;
     replacement_commit *replacements = &s->commit.replacements;
     int64_t aim = NONE, lead = 0;
     for (int round = 0; round < MOST_ROUNDS; round++) {
@@ -175,15 +175,15 @@ static status commit(session *s, undo *u, error *err) {
 static status apply(session *s, bool recreate, error *err) {
     rollback_commit *c = &s->commit;
     c->recreate = recreate;
-    c->table = *s->source.layout->table;
+    c->table = *s->input_file.layout->table;
     c->inserts = s->difference.returning > 0;
     c->deletes = s->difference.leaving > 0;
     if (recreate)
-        TRY(lake_confirm_data_path(s->source.lake, err));
+        TRY(lake_confirm_data_path(s->input_file.lake, err));
     else
         list_inlined(s);
     undo u = {
-        .arena = s->arena, .at = &s->source, .difference = &s->difference, .table = &c->table};
+        .arena = s->arena, .at = &s->input_file, .difference = &s->difference, .table = &c->table};
     status result = undo_write_copies(&u, recreate, err);
     if (result == OK)
         result = find_bounds(s, &u, err);
@@ -199,10 +199,10 @@ static status apply(session *s, bool recreate, error *err) {
 static status run(rollback_result *out, session *s, error *err) {
     TRY(plan(&out->method, s, err));
     if (out->method == ROLLBACK_NOTHING) /* unless an expiry took rows from under the comparison */
-        return lake_require_snapshot(s->source.lake, s->table->snapshot, err);
+        return lake_require_snapshot(s->input_file.lake, s->table->snapshot, err);
     out->rows_returned = s->difference.returning;
     out->rows_removed = s->difference.leaving;
-    if (s->source.lake->mode == LAKE_READ)
+    if (s->input_file.lake->mode == LAKE_READ)
         return OK;
     TRY(apply(s, out->method == ROLLBACK_RECREATE, err));
     out->commit = s->commit.replacements.snapshot;
@@ -225,14 +225,14 @@ status rollback_table(rollback_result *out, arena *a, lake *l, const rollback_se
     TRY(lake_require_anchor(l, NULL, err));
     TRY(lake_trace_table(&out->table, a, l, settings->table, snapshot, err));
     SCRATCH(work);
-    workshop w = {.store = l->store,
-                  .scratch = l->scratch,
-                  .observer = o,
-                  .threads = settings->threads,
-                  .memory_bytes = settings->memory_bytes};
-    workshop_open(&w, work);
+    work_context w = {.store = l->store,
+                      .scratch = l->scratch,
+                      .observer = o,
+                      .threads = settings->threads,
+                      .memory_bytes = settings->memory_bytes};
+    work_context_open(&w, work);
     session s = {.arena = work,
-                 .source = {.workshop = &w, .lake = l, .snapshot = snapshot},
+                 .input_file = {.work_context = &w, .lake = l, .snapshot = snapshot},
                  .table = &out->table,
                  .difference = {.arena = work},
                  .commit = {.lineage = &out->table, .base = head.snapshot}};

@@ -1,4 +1,4 @@
-/* Runs one job for each file that differs, a few at a time. */
+/* Runs one compaction for each file that differs, a few at a time. */
 #include "edit/undo.h"
 
 #include "base/stop.h"
@@ -12,7 +12,7 @@ enum {
 /* What it takes to work on one part, off the catalog's thread. */
 typedef struct errand {
     const differing_part *part;
-    job *job;
+    compaction *compaction;
     partition partition;
     bool done;
 } errand;
@@ -23,44 +23,45 @@ typedef struct batch {
     LIST(errand) errands;
 } batch;
 
-static void pick_returning(job *j, const differing_part *part) {
-    data_file *input = &j->task.inputs.items[0];
+static void pick_returning(compaction *op, const differing_part *part) {
+    data_file *input = &op->task.inputs.items[0];
     input->file.end = NONE;
     input->delete_files.count = input->inlined_deletes.count = 0;
     if (!part->fates)
         return;
-    bool *picks = NEW_ARRAY(&j->arena, bool, (size_t)input->file.rows);
+    bool *picks = NEW_ARRAY(&op->arena, bool, (size_t)input->file.rows);
     for (int64_t i = 0; i < input->file.rows; i++)
         picks[i] = fate_of(part, i) == ROW_RETURNS;
-    j->task.picks = picks;
+    op->task.picks = picks;
 }
 
-/* The job takes the new deletes for inlined ones, and joins them with those that the file has. */
-static void delete_leaving(job *j, const differing_part *part, int64_t snapshot) {
-    data_file *input = &j->task.inputs.items[0];
+/* The compaction takes the new deletes for inlined ones, and joins them with those that the file
+ * has. */
+static void delete_leaving(compaction *op, const differing_part *part, int64_t snapshot) {
+    data_file *input = &op->task.inputs.items[0];
     for (int64_t i = 0; i < input->file.rows; i++)
         if (fate_of(part, i) == ROW_LEAVES)
-            LIST_ADD(&j->arena, &input->inlined_deletes, (deletion){i, snapshot});
+            LIST_ADD(&op->arena, &input->inlined_deletes, (deletion){i, snapshot});
 }
 
 static status run_errand(void *context, size_t index, error *err) {
     const batch *b = context;
     errand *e = &b->errands.items[index];
-    job *j = e->job;
+    compaction *op = e->compaction;
     TRY(stop_check(err));
-    if (j->task.kind == TASK_REWRITE)
-        pick_returning(j, e->part);
+    if (op->task.kind == TASK_REWRITE)
+        pick_returning(op, e->part);
     else
-        delete_leaving(j, e->part, b->undo->snapshot);
-    TRY(job_work(j, err));
-    TRY(store_publish(j->workshop->store, j->written.items, j->written.count, err));
+        delete_leaving(op, e->part, b->undo->snapshot);
+    TRY(compaction_work(op, err));
+    TRY(store_publish(op->work_context->store, op->written.items, op->written.count, err));
     e->done = true;
     return OK;
 }
 
 static void keep_outputs(batch *b, const errand *e) {
     arena *a = b->undo->arena;
-    const replacement *change = &e->job->change;
+    const replacement *change = &e->compaction->change;
     replacement kept = {.kind = change->kind, .table = b->undo->table, .partition = e->partition};
     if (change->kind == REPLACE_DELETES)
         LIST_ADD(a, &kept.inputs, e->part->data);
@@ -75,15 +76,15 @@ static void end_batch(batch *b) {
         if (e->done)
             keep_outputs(b, e);
         else
-            job_clean_up(e->job);
-        job_free(e->job);
+            compaction_clean_up(e->compaction);
+        compaction_free(e->compaction);
     }
     b->errands.count = 0;
 }
 
 static status run_batch(batch *b, error *err) {
     const status result =
-        pool_for(b->undo->at->workshop->pool, b->errands.count, run_errand, b, err);
+        pool_for(b->undo->at->work_context->pool, b->errands.count, run_errand, b, err);
     end_batch(b);
     return result;
 }
@@ -91,21 +92,22 @@ static status run_batch(batch *b, error *err) {
 static status add_errand(batch *b, task_kind kind, const differing_part *part, error *err) {
     const as_of *at = b->undo->at;
     arena *a = b->undo->arena;
-    job *j = job_new(kind);
-    LIST_ADD(a, &b->errands, (errand){.part = part, .job = j, .partition = part->partition});
+    compaction *op = compaction_new(kind);
+    LIST_ADD(a, &b->errands,
+             (errand){.part = part, .compaction = op, .partition = part->partition});
     partition *p = &b->errands.items[b->errands.count - 1].partition;
     if (kind == TASK_REWRITE && !part->inlined_name)
         TRY(lake_read_partition(p, a, at->lake, part->data.file.id, err));
-    task *t = &j->task;
-    j->workshop = at->workshop;
-    LIST_ADD(&j->arena, &t->inputs, data_file_copy(&j->arena, &part->data));
+    task *t = &op->task;
+    op->work_context = at->work_context;
+    LIST_ADD(&op->arena, &t->inputs, data_file_copy(&op->arena, &part->data));
     TRY(read_write_options(&t->options, at->lake, at->layout->table, err));
-    TRY(task_describe(t, &j->arena, at->lake, at->layout, layout_era_at(at->layout, at->snapshot),
+    TRY(task_describe(t, &op->arena, at->lake, at->layout, layout_era_at(at->layout, at->snapshot),
                       p, err));
     t->all_or_nothing = true;
     t->later_columns.count = t->revisions.count = 0; /* the table gets these columns back */
     t->sort.count = 0;                               /* the rows keep the order that they have */
-    const bool full = b->errands.count >= (size_t)at->workshop->threads * JOBS_PER_THREAD;
+    const bool full = b->errands.count >= (size_t)at->work_context->threads * JOBS_PER_THREAD;
     return full ? run_batch(b, err) : OK;
 }
 
@@ -123,7 +125,7 @@ static bool is_copied(const differing_part *part, bool inlined_too) {
 status undo_write_copies(undo *u, bool inlined_too, error *err) {
     const differing_part *parts = u->difference->parts.items;
     const size_t count = u->difference->parts.count;
-    observer *o = u->at->workshop->observer;
+    observer *o = u->at->work_context->observer;
     for (size_t i = 0; i < count; i++)
         if (is_copied(&parts[i], inlined_too))
             o->progress(o, PROGRESS_BYTES, parts[i].data.file.bytes, 0);

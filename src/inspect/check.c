@@ -215,16 +215,16 @@ static status find_columns(const column **out, arena *a, lake *l, const lake_tab
     return OK;
 }
 
-static status decode_page(checker *c, workshop *w, inlined_page *page, error *err) {
+static status decode_page(checker *c, work_context *w, inlined_page *page, error *err) {
     SCRATCH(loan);
     sql *duckdb;
     TRY(stop_check(err));
-    TRY(workshop_engine(&duckdb, loan, w, false, err));
+    TRY(work_engine(&duckdb, loan, w, false, err));
     TRY(lake_load_inlined(&duckdb, c->lake, page, err));
     return sql_exec(duckdb, "DROP TABLE dredge_rows", SQL_NO_ARGS, err);
 }
 
-static status check_table(checker *c, workshop *w, const inlined_table *inlined, error *err) {
+static status check_table(checker *c, work_context *w, const inlined_table *inlined, error *err) {
     SCRATCH(a);
     const lake_table *table = lake_find_table(c->lake, inlined->table_id);
     inlined_page page = {.table = inlined, .newest_snapshot = INT64_MAX, .skips_unreadable = true};
@@ -247,11 +247,11 @@ status check_inlined(checker *c, error *err) {
     SCRATCH(a);
     inlined_list inlined;
     TRY(lake_list_inlined(&inlined, a, c->lake, err));
-    workshop w = {.scratch = c->lake->scratch,
-                  .observer = c->observer,
-                  .threads = 1,
-                  .memory_bytes = c->settings->memory_bytes};
-    workshop_open(&w, a);
+    work_context w = {.scratch = c->lake->scratch,
+                      .observer = c->observer,
+                      .threads = 1,
+                      .memory_bytes = c->settings->memory_bytes};
+    work_context_open(&w, a);
     for (size_t i = 0; i < inlined.count; i++)
         if (inlined.items[i].schema_version != NONE && inlined.items[i].rows)
             TRY(check_table(c, &w, &inlined.items[i], err));

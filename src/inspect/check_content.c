@@ -75,7 +75,7 @@ static void add_bound_tests(buffer *select, text_list *names, const column *c, c
     }
 }
 
-static status read_pages(const content_check *c, arena *a, const source *s, error *err) {
+static status read_pages(const content_check *c, arena *a, const input_file *s, error *err) {
     buffer select = {.arena = a};
     text_list names = {0};
     for (size_t i = 0; c->columns && i < c->columns->child_count; i++) {
@@ -88,12 +88,12 @@ static status read_pages(const content_check *c, arena *a, const source *s, erro
     for (size_t i = 0; i < s->footer->root.child_count; i++)
         buffer_printf(&select, "bit_xor(hash(c%zu)) IS NULL, ", i);
     sql *db;
-    TRY(workshop_engine(&db, a, c->workshop, false, err));
+    TRY(work_engine(&db, a, c->work_context, false, err));
 
     sql_rows *rows;
     TRY(sql_query(&rows, a, db,
                   arena_printf(a, "SELECT %s count(*) FROM %s", buffer_text(&select),
-                               sources_from_sql(a, &s, 1)),
+                               input_files_from_sql(a, &s, 1)),
                   SQL_NO_ARGS, err));
     const bool any = rows_next(rows);
     for (size_t i = 0; any && i < names.count; i++)
@@ -104,16 +104,16 @@ static status read_pages(const content_check *c, arena *a, const source *s, erro
     return OK;
 }
 
-static status collect_live_ids(const content_check *c, arena *a, const source *s,
+static status collect_live_ids(const content_check *c, arena *a, const input_file *s,
                                const deletion_list *deleted, error *err) {
     sql_rows *embedded = NULL;
-    if (source_embeds(s, FIELD_ROW_ID)) {
+    if (input_file_embeds(s, FIELD_ROW_ID)) {
         sql *db;
-        TRY(workshop_engine(&db, a, c->workshop, false, err));
+        TRY(work_engine(&db, a, c->work_context, false, err));
         TRY(sql_query(&embedded, a, db,
                       arena_printf(a, "SELECT %s FROM %s",
-                                   sources_field_sql(a, &s, 1, FIELD_ROW_ID),
-                                   sources_from_sql(a, &s, 1)),
+                                   input_files_field_sql(a, &s, 1, FIELD_ROW_ID),
+                                   input_files_from_sql(a, &s, 1)),
                       SQL_NO_ARGS, err));
     } else if (s->first_row_id == NONE) {
         return OK;
@@ -145,9 +145,9 @@ status check_content(const content_check *c, error *err) {
     SCRATCH(a);
     const stored_file *file = &c->file->file;
     parquet_footer footer;
-    const source s = {file->path, c->local,         file->key,
-                      &footer,    c->file->mapping, c->file->row_id_start,
-                      file->begin};
+    const input_file s = {file->path, c->local,         file->key,
+                          &footer,    c->file->mapping, c->file->row_id_start,
+                          file->begin};
     status result = parquet_read_footer(&footer, a, c->local, file->key, err);
     if (result == OK && !file->key && file->footer_bytes > 0 &&
         footer.footer_bytes != file->footer_bytes)
@@ -170,7 +170,7 @@ status check_content(const content_check *c, error *err) {
     deletion_list deleted;
     data_file own_deletes = *c->file; /* without those that its end implies */
     own_deletes.file.end = NONE;
-    result = read_deletions(&deleted, a, c->workshop, &own_deletes, NULL, err);
+    result = read_deletions(&deleted, a, c->work_context, &own_deletes, NULL, err);
     if (result != OK) /* UNSUPPORTED is a legal history that compaction cannot take */
         return result == UNSUPPORTED ? OK : blame(c, "bad-deletes", result, err);
     return file->end != NONE

@@ -9,7 +9,7 @@
 
 typedef struct content_check {
     checker *checker;
-    workshop *workshop;
+    work_context *work_context;
     row_id_set *live_ids;
     const char *table;
     const data_file *file; /* with its mapping and statistics */

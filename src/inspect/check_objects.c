@@ -124,7 +124,7 @@ typedef struct entry {
 
 typedef struct walk {
     checker *checker;
-    workshop workshop;
+    work_context work_context;
     listed_sizes sizes;
     row_id_set *live_ids;
     arena arena; /* of the batch */
@@ -137,7 +137,7 @@ static const stored_file *part_of(const data_file *f, size_t at) {
 }
 
 static status find_size(int64_t *bytes, const walk *w, const char *path, error *err) {
-    store *s = w->workshop.store;
+    store *s = w->work_context.store;
     if (w->sizes.count && !store_is_local(path)) {
         uint64_t identity;
         bool exists;
@@ -243,10 +243,10 @@ static status read_one(void *context, size_t index, error *err) {
     checker *c = w->checker;
     arena a = {0};
     store_file file = {.path = e->file.file.path, .bytes = e->file.file.bytes};
-    status result = store_fetch(w->workshop.store, &a, &file, 1, err);
+    status result = store_fetch(w->work_context.store, &a, &file, 1, err);
     if (result == OK) {
-        const content_check request = {c,        &w->workshop, w->live_ids, e->table->name,
-                                       &e->file, e->columns,   file.local};
+        const content_check request = {c,        &w->work_context, w->live_ids, e->table->name,
+                                       &e->file, e->columns,       file.local};
         result = check_content(&request, err);
     } else if (result != INTERRUPTED && result != NO_SPACE) {
         if (result != NOT_FOUND) /* it was there a moment ago, so maintenance has taken it */
@@ -260,12 +260,12 @@ static status read_one(void *context, size_t index, error *err) {
 
 static status check_batch(walk *w, error *err) {
     checker *c = w->checker;
-    TRY(pool_for(w->workshop.pool, w->batch.count, look_for, w, err));
+    TRY(pool_for(w->work_context.pool, w->batch.count, look_for, w, err));
     TRY(report_missing(w, err));
     const int64_t before = c->result->bytes_read;
     TRY(choose_to_read(w, err));
     c->observer->progress(c->observer, PROGRESS_BYTES, c->result->bytes_read - before, 0);
-    TRY(pool_for(w->workshop.pool, w->to_read.count, read_one, w, err));
+    TRY(pool_for(w->work_context.pool, w->to_read.count, read_one, w, err));
     if (w->batch.count)
         row_id_set_keep_only(w->live_ids, w->batch.items[w->batch.count - 1].table->id);
     return OK;
@@ -296,14 +296,16 @@ static status walk_files(walk *w, arena *a, error *err) {
                         .deep = deep});
         }
         if (next && w->batch.count < BATCH_FILES &&
-            (bytes < BATCH_BYTES || (int)w->batch.count < 4 * w->workshop.threads))
+            (bytes < BATCH_BYTES || (int)w->batch.count < 4 * w->work_context.threads))
             continue;
         TRY(check_batch(w, err));
         if (!next)
             return OK;
         arena_free(&w->arena);
-        *w = (walk){
-            .checker = c, .workshop = w->workshop, .sizes = w->sizes, .live_ids = w->live_ids};
+        *w = (walk){.checker = c,
+                    .work_context = w->work_context,
+                    .sizes = w->sizes,
+                    .live_ids = w->live_ids};
         bytes = 0;
     }
 }
@@ -311,13 +313,13 @@ static status walk_files(walk *w, arena *a, error *err) {
 status check_objects(checker *c, error *err) {
     SCRATCH(a);
     walk w = {.checker = c,
-              .workshop = {.store = c->lake->store,
-                           .scratch = c->lake->scratch,
-                           .observer = c->observer,
-                           .threads = c->settings->threads,
-                           .memory_bytes = c->settings->memory_bytes},
+              .work_context = {.store = c->lake->store,
+                               .scratch = c->lake->scratch,
+                               .observer = c->observer,
+                               .threads = c->settings->threads,
+                               .memory_bytes = c->settings->memory_bytes},
               .live_ids = row_id_set_open(a)};
-    workshop_open(&w.workshop, a);
+    work_context_open(&w.work_context, a);
     status result = check_paths(&w.sizes, a, c, err);
     if (result == OK && (c->settings->listing || c->settings->deep))
         result = walk_files(&w, a, err);

@@ -52,7 +52,8 @@ static status plan_dequeue(repair_plan *p, locator *loc, sql_rows *queue, const 
 }
 
 /* An inlined delete can go if the delete file hides its row from the same snapshots. */
-static status plan_overlap(repair_plan *p, arena *a, workshop *w, const data_file *f, error *err) {
+static status plan_overlap(repair_plan *p, arena *a, work_context *w, const data_file *f,
+                           error *err) {
     data_file bare = *f;
     bare.inlined_deletes = (deletion_list){0};
     if (f->file.end != NONE && bare.delete_files.count > 0) { /* its end would delete every row */
@@ -74,11 +75,11 @@ static status plan_overlap(repair_plan *p, arena *a, workshop *w, const data_fil
                                f->inlined_deletes.items[j].position == inlined->position;
              j++)
             earliest = MIN(earliest, f->inlined_deletes.items[j].snapshot);
-        const deletion *twin = deletion_of(&stored, inlined->position);
-        if (twin && twin->snapshot <= MAX(earliest, p->oldest_snapshot))
+        const deletion *duplicate = deletion_of(&stored, inlined->position);
+        if (duplicate && duplicate->snapshot <= MAX(earliest, p->oldest_snapshot))
             LIST_ADD(a, &repeated, inlined->position);
-        else if (twin)
-            later = MAX(later, twin->snapshot);
+        else if (duplicate)
+            later = MAX(later, duplicate->snapshot);
     }
     if (later != NONE)
         observer_tell(w->observer, NOTICE_PROBLEM, NULL,
@@ -88,7 +89,7 @@ static status plan_overlap(repair_plan *p, arena *a, workshop *w, const data_fil
     return lake_plan_uninline(p, f, &repeated, err);
 }
 
-static status plan_overlaps(repair_plan *p, arena *work, workshop *w, error *err) {
+static status plan_overlaps(repair_plan *p, arena *work, work_context *w, error *err) {
     int64_list ids = {0};
     TRY(lake_find_doubly_deleted(&ids, p, err));
     if (ids.count == 0)
@@ -124,24 +125,25 @@ static status refuse_broken_link(arena *a, const char *path, error *err) {
 
 /* DuckDB is the reader, so it has the last word, and only a fault in the file's bytes counts: not a
  * lack of permission or of memory. */
-static status is_undecodable(bool *undecodable, workshop *w, const stored_file *f, int64_t bytes,
-                             error *err) {
+static status is_undecodable(bool *undecodable, work_context *w, const stored_file *f,
+                             int64_t bytes, error *err) {
     SCRATCH(a);
     store_file file = {.path = f->path, .bytes = bytes};
     TRY(store_fetch(w->store, a, &file, 1, err));
     sql *db;
-    TRY(workshop_engine(&db, a, w, false, err));
+    TRY(work_engine(&db, a, w, false, err));
     const status parsed = parquet_read_checked(&(parquet_footer){0}, a, file.local, f->key, err);
-    const source s = {.local = file.local, .key = f->key, .footer = NEW(a, parquet_footer)};
-    const status read = sql_exec(db,
-                                 arena_printf(a, "SELECT bit_xor(hash(COLUMNS(*))) FROM %s",
-                                              sources_from_sql(a, &(const source *){&s}, 1)),
-                                 SQL_NO_ARGS, err);
+    const input_file s = {.local = file.local, .key = f->key, .footer = NEW(a, parquet_footer)};
+    const status read =
+        sql_exec(db,
+                 arena_printf(a, "SELECT bit_xor(hash(COLUMNS(*))) FROM %s",
+                              input_files_from_sql(a, &(const input_file *){&s}, 1)),
+                 SQL_NO_ARGS, err);
     *undecodable = read == CORRUPT || (read == FAILED && parsed == CORRUPT);
     return *undecodable ? OK : read;
 }
 
-static status is_lost(bool *lost, arena *a, workshop *w, const stored_file *f, error *err) {
+static status is_lost(bool *lost, arena *a, work_context *w, const stored_file *f, error *err) {
     store_object object;
     const status found = store_stat(&object, w->store, f->path, err);
     if (found == OK)
@@ -162,7 +164,7 @@ static status is_lost(bool *lost, arena *a, workshop *w, const stored_file *f, e
 }
 
 /* Looks at each file once more, since a hash and a finding only suggest a loss. */
-static status plan_losses(repair *r, census *c, workshop *w, error *err) {
+static status plan_losses(repair *r, census *c, work_context *w, error *err) {
     lake *l = r->plan.lake;
     if (c->suspect_ids.count == 0)
         return OK;
@@ -189,7 +191,7 @@ static status plan_losses(repair *r, census *c, workshop *w, error *err) {
     return lake_plan_drop_files(&r->plan, &r->lost, err);
 }
 
-static status plan_from_references(repair *r, census *c, workshop *w, bool drop_lost_files,
+static status plan_from_references(repair *r, census *c, work_context *w, bool drop_lost_files,
                                    error *err) {
     lake *l = r->plan.lake;
     locator *loc;
@@ -217,12 +219,12 @@ status repair_prepare(repair *out, arena *a, lake *l, const check_result *found,
     TRY(lake_require_anchor(l, NULL, err));
     SCRATCH(work);
     census c = {.arena = work, .found = found};
-    workshop w = {.store = l->store,
-                  .scratch = l->scratch,
-                  .observer = o,
-                  .threads = 1,
-                  .memory_bytes = settings->memory_bytes};
-    workshop_open(&w, work);
+    work_context w = {.store = l->store,
+                      .scratch = l->scratch,
+                      .observer = o,
+                      .threads = 1,
+                      .memory_bytes = settings->memory_bytes};
+    work_context_open(&w, work);
     status result = plan_from_references(out, &c, &w, drop_lost_files, err);
     if (result == OK)
         result = plan_overlaps(&out->plan, work, &w, err);

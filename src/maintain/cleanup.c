@@ -31,7 +31,7 @@ typedef struct cleanup {
     spool *entries;    /* each is a queue_entry, then its two paths */
     place_set waiting; /* the files of entries that are still inside the window */
     place_set in_use;
-    sightings due; /* in a bucket, the files of the other entries */
+    listed_files due; /* in a bucket, the files of the other entries */
 
     int64_t live_files, live_files_found; /* inside the data path */
     text_list live_samples;
@@ -47,7 +47,7 @@ static status note_entry(cleanup *c, arena *a, const queue_entry *entry, error *
         place_set_add(&c->waiting, c->step->arena, &place);
     } else if (!store_is_local(entry->path)) {
         const lake_place place = locator_identify(c->locator, a, entry->path);
-        sightings_want(&c->due, &place);
+        listed_files_want(&c->due, &place);
     }
     c->has_swept |= entry->queued_us <= c->cutoff_us && swept_file_name(a, entry->path);
     buffer record = {.arena = a};
@@ -114,13 +114,13 @@ static status look_into_bucket(cleanup *c, error *err) {
     if (found != OK && found != NOT_FOUND)
         return found;
     c->live_files_found = found == OK;
-    return sightings_take(&c->due, s, err);
+    return listed_files_read(&c->due, s, err);
 }
 
 typedef struct doomed_file {
     queue_entry entry;
     const lake_table *table;
-    sighting *seen; /* NULL on disk, where the removal tells the size */
+    listed_file *seen; /* NULL on disk, where the removal tells the size */
 } doomed_file;
 
 typedef struct batch {
@@ -138,7 +138,7 @@ static void spare(cleanup *c, batch *b, spared *reason, const queue_entry *entry
     LIST_ADD(&b->arena, &b->settled, *entry);
 }
 
-static bool is_under_lock(const cleanup *c, const queue_entry *entry, const sighting *seen) {
+static bool is_under_lock(const cleanup *c, const queue_entry *entry, const listed_file *seen) {
     const int64_t retention_us = c->step->settings->lock_retention_us;
     if (retention_us == 0)
         return false;
@@ -151,7 +151,7 @@ static bool is_under_lock(const cleanup *c, const queue_entry *entry, const sigh
     return file.modified_us > clock_now_us() - retention_us;
 }
 
-static bool is_gone(const cleanup *c, const lake_place *place, const sighting *seen) {
+static bool is_gone(const cleanup *c, const lake_place *place, const listed_file *seen) {
     if (seen)
         return seen->bytes == NONE;
     error ignored;      /* the removal meets it again */
@@ -186,7 +186,7 @@ static void judge(cleanup *c, batch *b, const queue_entry *entry) {
         return;
     const lake_table *table = folder_table(folder);
     const lake_place place = locator_identify(c->locator, &b->arena, entry->path);
-    sighting *seen = sightings_find(&c->due, place.identity);
+    listed_file *seen = listed_files_find(&c->due, place.identity);
     if (place.doubt && entry->queued_us <= c->cutoff_us)
         tally_refusal(&c->tally, table, entry->path, place.doubt);
     else if (!place.doubt && place_set_has(&c->in_use, &place))

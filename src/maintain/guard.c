@@ -83,10 +83,10 @@ status guard_begin(guard *g, error *err) {
     TRY(guard_check(g, err));
     if (!g->failsafe)
         return OK;
-    const char *setback;
-    if (g->failsafe->find_setback(g->failsafe->context, &setback, &g->memory, err) != OK)
+    const char *staleness;
+    if (g->failsafe->find_staleness(g->failsafe->context, &staleness, &g->memory, err) != OK)
         return bar_for_backup(g, err);
-    return setback ? bar_for_review(g, setback, err) : guard_renew(g, err);
+    return staleness ? bar_for_review(g, staleness, err) : guard_renew(g, err);
 }
 
 /* The steps report a data path that is not the lake's. A refusal leaves the lake no less safe from

@@ -5,10 +5,10 @@
 
 #include <string.h>
 
-void sightings_want(sightings *s, const lake_place *place) {
+void listed_files_want(listed_files *s, const lake_place *place) {
     if (!place->inside || !place->identified)
         return;
-    LIST_ADD(s->arena, &s->files, (sighting){(int64_t)place->identity, NONE, 0});
+    LIST_ADD(s->arena, &s->files, (listed_file){(int64_t)place->identity, NONE, 0});
     if (!s->folder)
         s->folder = path_folder(s->arena, place->path);
     while (!text_starts_with(place->path, s->folder)) {
@@ -17,7 +17,7 @@ void sightings_want(sightings *s, const lake_place *place) {
     }
 }
 
-sighting *sightings_find(const sightings *s, uint64_t identity) {
+listed_file *listed_files_find(const listed_files *s, uint64_t identity) {
     const int64_t key = (int64_t)identity;
     const size_t at = LIST_LOWER_BOUND(&s->files, &key, compare_int64);
     return at < s->files.count && s->files.items[at].identity == key ? &s->files.items[at] : NULL;
@@ -25,7 +25,7 @@ sighting *sightings_find(const sightings *s, uint64_t identity) {
 
 static status note_object(void *context, const store_object *object, error *err) {
     (void)err;
-    sighting *file = sightings_find(context, object->identity);
+    listed_file *file = listed_files_find(context, object->identity);
     if (file) {
         file->bytes = object->bytes;
         file->modified_us = object->modified_us;
@@ -33,7 +33,7 @@ static status note_object(void *context, const store_object *object, error *err)
     return OK;
 }
 
-status sightings_take(sightings *s, store *where, error *err) {
+status listed_files_read(listed_files *s, store *where, error *err) {
     LIST_SORT(&s->files, compare_int64);
     const status listed = s->folder ? store_list(where, s->folder, note_object, s, err) : OK;
     return listed == NOT_FOUND ? OK : listed;

@@ -6,21 +6,21 @@
 
 #include "lake/files/locator.h"
 
-typedef struct sighting {
+typedef struct listed_file {
     int64_t identity;
     int64_t bytes, modified_us; /* NONE and 0 for a file that is not there */
-} sighting;
+} listed_file;
 
-typedef struct sightings {
+typedef struct listed_files {
     arena *arena;
     char *folder;
-    LIST(sighting) files;
-} sightings;
+    LIST(listed_file) files;
+} listed_files;
 
 /* Ignores a place outside the data path. */
-void sightings_want(sightings *s, const lake_place *place);
-status sightings_take(sightings *s, store *where, error *err);
+void listed_files_want(listed_files *s, const lake_place *place);
+status listed_files_read(listed_files *s, store *where, error *err);
 /* Once they are taken. NULL for a file that was not wanted. */
-sighting *sightings_find(const sightings *s, uint64_t identity);
+listed_file *listed_files_find(const listed_files *s, uint64_t identity);
 
 #endif

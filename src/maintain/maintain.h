@@ -24,7 +24,7 @@ const char *maintain_step_name(maintain_step step);
 typedef struct failsafe {
     void *context;
     /* Sets `reason` if the catalog has gone back behind its backups, and otherwise to NULL. */
-    status (*find_setback)(void *context, const char **reason, arena *a, error *err);
+    status (*find_staleness)(void *context, const char **reason, arena *a, error *err);
     /* Fails unless the backup is complete. In a dry run it takes none, and leaves `out` alone. */
     status (*back_up)(void *context, coverage *out, arena *a, error *err);
     /* What the newest backup holds, for a run that has taken none. */

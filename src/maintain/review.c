@@ -16,7 +16,7 @@ typedef struct review {
     spool *files;     /* each record is a reviewed_file, then its two paths */
     locator *locator; /* NULL where the storage is out of reach */
     place_set in_use;
-    sightings in_bucket;
+    listed_files in_bucket;
 } review;
 
 static status add_file(review *r, arena *a, const reviewed_file *file, error *err) {
@@ -46,8 +46,8 @@ static void note_reference(void *context, const lake_reference *reference) {
 }
 
 static void measure(reviewed_file *file, const review *r, const lake_place *place) {
-    const sighting *seen =
-        place->identified ? sightings_find(&r->in_bucket, place->identity) : NULL;
+    const listed_file *seen =
+        place->identified ? listed_files_find(&r->in_bucket, place->identity) : NULL;
     store_object object;
     error err;
     if (seen) {
@@ -82,7 +82,7 @@ static status want_entry(review *r, arena *a, const queue_entry *entry, const la
                          error *err) {
     (void)a;
     (void)entry;
-    sightings_want(&r->in_bucket, place);
+    listed_files_want(&r->in_bucket, place);
     return stop_check(err);
 }
 
@@ -106,7 +106,7 @@ static status gather_queue(review *r, error *err) {
         TRY(located);
     if (r->locator && !store_is_local(l->data_path)) {
         TRY(for_entries(r, want_entry, err));
-        TRY(sightings_take(&r->in_bucket, l->store, err));
+        TRY(listed_files_read(&r->in_bucket, l->store, err));
     }
     TRY(lake_visit_references(l, r->locator, false, note_reference, r, err));
     place_set_seal(&r->in_use);

@@ -9,7 +9,7 @@
 #include "report/progress.h"
 
 static const char *backup_of(const queue_report *q, const reviewed_file *file) {
-    return file->inside ? holdings_backup_of(&q->backups, file->inside) : NULL;
+    return file->inside ? backup_lookup_result(&q->backups, file->inside) : NULL;
 }
 
 static const char *time_of(arena *a, const reviewed_file *file) {

@@ -14,7 +14,7 @@ typedef struct queue_report {
     lake_hold hold;
     spool *files, *orphans; /* each rewound, or NULL if it was not listed */
     const char *repository; /* NULL if no backups were consulted */
-    holdings backups;
+    backup_lookup backups;
 } queue_report;
 
 void queue_print(console *c, const queue_report *q);

@@ -73,9 +73,9 @@ status api_status(call *c, error *err) {
     json_t *jobs = json_array(), *lakes = json_array();
     for (size_t i = 0; i < e->jobs.count; i++)
         json_array_append_new(jobs, describe_job(c->arena, s, &e->jobs.items[i], &runs[i]));
-    gauge_ask(e->gauge);
-    for (size_t i = 0; i < e->gauge->lakes.count; i++)
-        json_array_append_new(lakes, describe_lake(c->arena, &e->gauge->lakes.items[i]));
+    lake_sizes_ask(e->lake_sizes);
+    for (size_t i = 0; i < e->lake_sizes->lakes.count; i++)
+        json_array_append_new(lakes, describe_lake(c->arena, &e->lake_sizes->lakes.items[i]));
     api_reply(c->x, json_pack("{sssosbsosososo}", "version", DREDGE_VERSION, "started_at",
                               moment(c->arena, s->started_us), "stopping", s->stopping,
                               "project_error", problem(&s->project_problem), "schedule_error",

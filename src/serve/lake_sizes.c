@@ -20,9 +20,9 @@
 #define PATIENCE_US (2 * MINUTE_US)
 #define MOST_COPIED_BYTES (INT64_C(256) << 20)
 
-gauge *gauge_open(arena *a, const project *p, const char *program) {
-    gauge *g = NEW(a, gauge);
-    *g = (gauge){.project = p, .program = program};
+lake_sizes *lake_sizes_open(arena *a, const project *p, const char *program) {
+    lake_sizes *g = NEW(a, lake_sizes);
+    *g = (lake_sizes){.project = p, .program = program};
     for (size_t i = 0; p->lakes && i < p->lakes->entries.count; i++)
         LIST_ADD(a, &g->lakes,
                  (lake_reading){.name = p->lakes->entries.items[i].key->text,
@@ -31,12 +31,12 @@ gauge *gauge_open(arena *a, const project *p, const char *program) {
     return g;
 }
 
-void gauge_ask(gauge *g) {
+void lake_sizes_ask(lake_sizes *g) {
     for (size_t i = 0; i < g->lakes.count; i++)
         g->lakes.items[i].wanted |= clock_steady_us() >= g->lakes.items[i].fresh_until_us;
 }
 
-void gauge_outdate(gauge *g, const char *lake) {
+void lake_sizes_outdate(lake_sizes *g, const char *lake) {
     for (size_t i = 0; i < g->lakes.count; i++)
         if (text_equal(g->lakes.items[i].name, lake))
             g->lakes.items[i].fresh_until_us = 0;
@@ -97,7 +97,7 @@ static status copy_catalog(const char **copy, arena *a, const char *path, error 
     return OK;
 }
 
-static status start(gauge *g, error *err) {
+static status start(lake_sizes *g, error *err) {
     static const option_set naming = {.groups = {lake_options, attach_options}};
     arena *a = &g->memory;
     const char *project_file = g->project->file, *lake = g->current->name, *label;
@@ -129,7 +129,7 @@ static int64_t figure(const json_t *object, const char *key) {
     return json_is_integer(value) ? json_integer_value(value) : NONE;
 }
 
-static status collect(gauge *g, error *err) {
+static status collect(lake_sizes *g, error *err) {
     if (!child_has_ended(g->process))
         return fail(err, FAILED, "`dredge status` took more than %s",
                     format_duration(&g->memory, PATIENCE_US));
@@ -152,7 +152,7 @@ static status collect(gauge *g, error *err) {
     return OK;
 }
 
-static void finish(gauge *g, status outcome, const error *err) {
+static void finish(lake_sizes *g, status outcome, const error *err) {
     lake_reading *lake = g->current;
     lake->problem = outcome == OK ? (error){0} : *err;
     lake->wanted = false;
@@ -162,7 +162,7 @@ static void finish(gauge *g, status outcome, const error *err) {
     g->current = NULL;
 }
 
-void gauge_advance(gauge *g) {
+void lake_sizes_advance(lake_sizes *g) {
     error err = {0};
     if (g->current && (child_has_ended(g->process) || clock_steady_us() > g->deadline_us))
         finish(g, collect(g, &err), &err);

@@ -22,7 +22,7 @@ typedef struct lake_reading {
 } lake_reading;
 
 /* It must not be moved. */
-typedef struct gauge {
+typedef struct lake_sizes {
     const project *project;
     const char *program;
     LIST(lake_reading) lakes;
@@ -30,11 +30,12 @@ typedef struct gauge {
     arena memory;
     struct child *process;
     int64_t deadline_us;
-} gauge;
+} lake_sizes;
 
-gauge *gauge_open(arena *a, const project *p, const char *program); /* ends with the arena */
-void gauge_ask(gauge *g);                       /* for each lake whose figures are stale */
-void gauge_outdate(gauge *g, const char *lake); /* which may be NULL */
-void gauge_advance(gauge *g);
+lake_sizes *lake_sizes_open(arena *a, const project *p,
+                            const char *program); /* ends with the arena */
+void lake_sizes_ask(lake_sizes *g);               /* for each lake whose figures are stale */
+void lake_sizes_outdate(lake_sizes *g, const char *lake); /* which may be NULL */
+void lake_sizes_advance(lake_sizes *g);
 
 #endif

@@ -117,16 +117,16 @@ status show_metrics(call *c, error *err) {
                s->schedule_problem.code == OK);
 
     /* Prometheus keeps the label `job` for itself. */
-    row *rows = NEW_ARRAY(c->arena, row, MAX(e->jobs.count, e->gauge->lakes.count));
+    row *rows = NEW_ARRAY(c->arena, row, MAX(e->jobs.count, e->lake_sizes->lakes.count));
     for (size_t i = 0; i < e->jobs.count; i++)
         rows[i] = job_row(s, &e->jobs.items[i]);
     for (size_t i = 0; i < COUNT_OF(job_metrics); i++)
         add_column(out, job_metrics, i, "name", rows, e->jobs.count);
 
-    gauge_ask(e->gauge);
-    for (size_t i = 0; i < e->gauge->lakes.count; i++)
-        rows[i] = lake_row(&e->gauge->lakes.items[i]);
+    lake_sizes_ask(e->lake_sizes);
+    for (size_t i = 0; i < e->lake_sizes->lakes.count; i++)
+        rows[i] = lake_row(&e->lake_sizes->lakes.items[i]);
     for (size_t i = 0; i < COUNT_OF(lake_metrics); i++)
-        add_column(out, lake_metrics, i, "lake", rows, e->gauge->lakes.count);
+        add_column(out, lake_metrics, i, "lake", rows, e->lake_sizes->lakes.count);
     return OK;
 }

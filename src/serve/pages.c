@@ -175,10 +175,10 @@ status show_overview(call *c, error *err) {
     const server *s = c->server;
     const edition *e = s->edition;
     const run_list *runs = recent_runs(c->arena, s, CHART_RUNS);
-    gauge_ask(e->gauge);
+    lake_sizes_ask(e->lake_sizes);
     bool busy = s->launches != NULL;
-    for (size_t i = 0; i < e->gauge->lakes.count; i++)
-        busy |= e->gauge->lakes.items[i].wanted;
+    for (size_t i = 0; i < e->lake_sizes->lakes.count; i++)
+        busy |= e->lake_sizes->lakes.items[i].wanted;
     const char *name = project_name(c->arena, &e->project);
     buffer *page = begin(c->x, name, NULL, busy ? PACE_BUSY : PACE_IDLE);
     html_element(page, "h1", NULL, name);
@@ -317,7 +317,7 @@ static void add_figures(buffer *page, const lake_figures *f) {
 }
 
 void add_lake_sections(buffer *page, const server *s, const run_list *runs) {
-    const gauge *g = s->edition->gauge;
+    const lake_sizes *g = s->edition->lake_sizes;
     if (g->lakes.count)
         html_element(page, "h2", "heading", "Lakes");
     for (size_t i = 0; i < g->lakes.count; i++) {

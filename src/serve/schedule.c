@@ -44,7 +44,7 @@ void schedule_align(schedule_state *state, arena *a, const job_list *jobs, int64
         schedule_entry entry = state->entries.items[i];
         const char *schedule = schedule_of(a, jobs, entry.job);
         if (!text_equal(schedule, entry.schedule) ||
-            entry.handled_us - now_us > SCHEDULE_MOST_SETBACK_US) {
+            entry.handled_us - now_us > SCHEDULE_MOST_CLOCK_STEP_US) {
             entry.schedule = schedule;
             entry.handled_us = now_us;
             state->changed = true;

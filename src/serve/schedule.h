@@ -8,7 +8,7 @@
 #include "sql/sql.h"
 
 /* A clock that goes back by no more than this repeats no run. After more, it was simply wrong. */
-#define SCHEDULE_MOST_SETBACK_US HOUR_US
+#define SCHEDULE_MOST_CLOCK_STEP_US HOUR_US
 
 typedef struct schedule_entry {
     const char *job;

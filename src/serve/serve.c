@@ -100,7 +100,7 @@ static void run_loop(loop *l) {
         if (l->stage != SERVING && clock_steady_us() >= l->stage_ends_us)
             advance_stage(l);
         http_work(l->http);
-        gauge_advance(s->edition->gauge);
+        lake_sizes_advance(s->edition->lake_sizes);
     }
 }
 

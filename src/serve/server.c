@@ -34,7 +34,7 @@ static status read_edition(edition *e, const server *s, error *err) {
     const char *file = s->config->project_file;
     TRY(project_read(&e->project, &e->memory, file, err));
     TRY(jobs_read(&e->jobs, &e->memory, &e->project, s->config->options_of, err));
-    e->gauge = gauge_open(&e->memory, &e->project, s->program);
+    e->lake_sizes = lake_sizes_open(&e->memory, &e->project, s->program);
     return file_read_text(&e->text, &e->memory, file, MOST_PROJECT_BYTES, err);
 }
 
@@ -301,7 +301,7 @@ static void report_end(server *s, launch *l) {
         console_log(s->config->console, run->state == RUN_SUCCEEDED ? STYLE_GOOD : STYLE_BAD,
                     "%s, run %" PRId64 ": %s%s%s", l->job, run->number, run_state_name(run->state),
                     run->message ? ": " : "", run->message ? run->message : "");
-        gauge_outdate(s->edition->gauge, run->lake);
+        lake_sizes_outdate(s->edition->lake_sizes, run->lake);
     } else if (l->process->exit_code == EXIT_LOCKED && l->due_us != NONE) {
         schedule_give_back(&s->schedule, l->job, l->due_us);
     } else {

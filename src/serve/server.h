@@ -14,7 +14,7 @@ typedef struct edition {
     char *text;
     project project;
     job_list jobs;
-    gauge *gauge;
+    lake_sizes *lake_sizes;
 } edition;
 
 typedef struct server {

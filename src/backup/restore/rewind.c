@@ -42,7 +42,7 @@ static status write_bounds(lake *l, arena *a, void *context, error *err) {
 
 static status mend_bounds(const as_of *at, arena *a, const inlined_list *inlined, error *err) {
     table_bounds bounds = {.table_id = at->layout->table->id};
-    TRY(cover_table(&bounds.changed, a, at, inlined, &(file_list){0}, err));
+    TRY(widen_table_bounds(&bounds.changed, a, at, inlined, &(file_list){0}, err));
     return bounds.changed.count ? lake_write(at->lake, write_bounds, &bounds, err) : OK;
 }
 
@@ -77,12 +77,12 @@ static status rewind_tables(const as_of *at, arena *a, error *err) {
 
 status rewind_files(lake *l, const rewind_settings *settings, observer *o, error *err) {
     SCRATCH(a);
-    workshop w = {.store = l->store,
-                  .scratch = l->scratch,
-                  .observer = o,
-                  .threads = settings->threads,
-                  .memory_bytes = settings->memory_bytes};
-    workshop_open(&w, a);
-    return rewind_tables(&(as_of){.workshop = &w, .lake = l, .snapshot = settings->snapshot}, a,
+    work_context w = {.store = l->store,
+                      .scratch = l->scratch,
+                      .observer = o,
+                      .threads = settings->threads,
+                      .memory_bytes = settings->memory_bytes};
+    work_context_open(&w, a);
+    return rewind_tables(&(as_of){.work_context = &w, .lake = l, .snapshot = settings->snapshot}, a,
                          err);
 }

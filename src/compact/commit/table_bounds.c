@@ -11,11 +11,11 @@ typedef LIST(stats_list) part_list;
 
 /* The statistics come from Parquet's writer, which refuses some intervals and rounds 128-bit
  * integers. Such columns are left out. */
-static status measure_page(stats_list *out, arena *a, arena *work, workshop *w, lake *l,
+static status measure_page(stats_list *out, arena *a, arena *work, work_context *w, lake *l,
                            inlined_page *page, error *err) {
     const write_options options = {.encrypted = l->encrypted};
     sql *duckdb;
-    TRY(workshop_engine(&duckdb, work, w, false, err));
+    TRY(work_engine(&duckdb, work, w, false, err));
     TRY(lake_load_inlined(&duckdb, l, page, err));
     if (options.encrypted)
         TRY(load_cipher(duckdb, err));
@@ -46,7 +46,7 @@ static status measure_page(stats_list *out, arena *a, arena *work, workshop *w, 
     return sql_exec(duckdb, "DROP TABLE dredge_rows", SQL_NO_ARGS, err);
 }
 
-static status measure_inlined(part_list *parts, arena *a, workshop *w, lake *l,
+static status measure_inlined(part_list *parts, arena *a, work_context *w, lake *l,
                               table_layout *layout, inlined_page page, error *err) {
     int64_t created;
     TRY(lake_inlined_snapshot(&created, l, page.table, err));
@@ -75,7 +75,7 @@ static column_stats part_of(const stats_list *part, const column *c) {
                           .max = c->initial_default};
 }
 
-static column_stats cover_column(const column_stats *old, const column *c, const part_list *parts) {
+static column_stats widen_column(const column_stats *old, const column *c, const part_list *parts) {
     column_stats sum = *old;
     bool complete = true;
     for (size_t i = 0; i < parts->count; i++) {
@@ -99,8 +99,8 @@ static column_stats cover_column(const column_stats *old, const column *c, const
     return sum;
 }
 
-static status cover_parts(stats_list *changed, arena *a, const as_of *at, const part_list *parts,
-                          error *err) {
+static status widen_by_parts(stats_list *changed, arena *a, const as_of *at, const part_list *parts,
+                             error *err) {
     *changed = (stats_list){0};
     table_layout *layout = at->layout;
     const column *columns;
@@ -116,7 +116,7 @@ static status cover_parts(stats_list *changed, arena *a, const as_of *at, const 
         /* A later bound may not parse in the earlier type. */
         if (!text_equal(layout_newest_column(layout, c->id)->type, c->type))
             sum.min = sum.max = NULL;
-        sum = cover_column(&sum, c, parts);
+        sum = widen_column(&sum, c, parts);
         if (!text_equal(sum.min, old->min) || !text_equal(sum.max, old->max) ||
             sum.nulls != old->nulls || sum.contains_nan != old->contains_nan)
             LIST_ADD(a, changed, sum);
@@ -129,8 +129,8 @@ static void add_files(part_list *parts, arena *a, const file_list *files) {
         LIST_ADD(a, parts, files->items[i].stats);
 }
 
-status cover_table(stats_list *changed, arena *a, const as_of *at, const inlined_list *inlined,
-                   const file_list *more, error *err) {
+status widen_table_bounds(stats_list *changed, arena *a, const as_of *at,
+                          const inlined_list *inlined, const file_list *more, error *err) {
     const int64_t table_id = at->layout->table->id;
     file_list files;
     TRY(lake_read_table_files(&files, a, at->lake, table_id, err));
@@ -144,18 +144,18 @@ status cover_table(stats_list *changed, arena *a, const as_of *at, const inlined
     for (size_t i = 0; i < inlined->count; i++) {
         const inlined_table *table = &inlined->items[i];
         if (table->table_id == table_id && table->schema_version != NONE && table->rows)
-            TRY(measure_inlined(&parts, a, at->workshop, at->lake, at->layout,
+            TRY(measure_inlined(&parts, a, at->work_context, at->lake, at->layout,
                                 (inlined_page){.table = table,
                                                .newest_snapshot = at->snapshot,
                                                .skips_unreadable = true},
                                 err));
     }
-    return cover_parts(changed, a, at, &parts, err);
+    return widen_by_parts(changed, a, at, &parts, err);
 }
 
-status cover_copy(stats_list *changed, arena *a, const as_of *at, const file_list *files,
-                  error *err) {
+status widen_copy_bounds(stats_list *changed, arena *a, const as_of *at, const file_list *files,
+                         error *err) {
     part_list parts = {0};
     add_files(&parts, a, files);
-    return cover_parts(changed, a, at, &parts, err);
+    return widen_by_parts(changed, a, at, &parts, err);
 }

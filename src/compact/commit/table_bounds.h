@@ -8,10 +8,10 @@
 /* Lists the bounds that must change to cover the table's files, the statistics of `more`, and its
  * inlined rows up to the snapshot. No bound is narrowed; a missing one is set only if every part
  * has one. `inlined` may hold those of other tables too. */
-status cover_table(stats_list *changed, arena *a, const as_of *at, const inlined_list *inlined,
-                   const file_list *more, error *err);
+status widen_table_bounds(stats_list *changed, arena *a, const as_of *at,
+                          const inlined_list *inlined, const file_list *more, error *err);
 /* The same for a copy of the table as of the snapshot, all of whose rows are in `files`. */
-status cover_copy(stats_list *changed, arena *a, const as_of *at, const file_list *files,
-                  error *err);
+status widen_copy_bounds(stats_list *changed, arena *a, const as_of *at, const file_list *files,
+                         error *err);
 
 #endif

@@ -19,16 +19,16 @@ enum {
 
 typedef LIST(judged_result) result_batch;
 
-typedef struct intake {
-    const intake_request *request;
+typedef struct results_commit {
+    const results_request *request;
     lake *lake;
-    workshop workshop;
+    work_context work_context;
     result_batch batch;
     bool landed; /* some result is in the catalog, by this run or an earlier one */
-} intake;
+} results_commit;
 
 typedef struct round_state {
-    intake *intake;
+    results_commit *results_commit;
     arena *arena;
     LIST(judged_result *) open, chosen;
     catalog_view view;
@@ -40,25 +40,25 @@ typedef struct round_state {
 
 static void refuse(judged_result *r, const char *reason) {
     r->verdict = VERDICT_REFUSED;
-    r->reason = arena_strdup(&r->result.job->arena, reason);
+    r->reason = arena_strdup(&r->result.compaction->arena, reason);
 }
 
-static status admit(intake *in, task_result *r, const line *from, error *err) {
+static status admit(results_commit *in, task_result *r, const line *from, error *err) {
     TRY(result_line_read(r, from, err));
     if (r->status == WORK_FAILED)
         return fail(err, FAILED, "its task failed: %s", r->message);
     if (r->status == WORK_SKIPPED)
         return OK;
-    job *j = r->job;
-    TRY(vet_origin(&j->change.table, r, in->lake, err));
-    j->workshop = &in->workshop;
-    j->change.task_id = r->label.id;
-    j->state = JOB_WORKED;
-    j->adopted = true;
-    return vet_outputs(j, err);
+    compaction *op = r->compaction;
+    TRY(vet_origin(&op->change.table, r, in->lake, err));
+    op->work_context = &in->work_context;
+    op->change.task_id = r->label.id;
+    op->state = COMPACTION_WORKED;
+    op->adopted = true;
+    return vet_outputs(op, err);
 }
 
-static judged_result take_line(intake *in, const line *from) {
+static judged_result take_line(results_commit *in, const line *from) {
     judged_result r = {.line_number = from->number, .verdict = VERDICT_OPEN};
     error reason;
     if (admit(in, &r.result, from, &reason) != OK) {
@@ -74,18 +74,18 @@ static uint64_t name_hash(const char *path) {
     return hash_text(path_name(path));
 }
 
-static text_list output_paths(arena *a, const job *j) {
+static text_list output_paths(arena *a, const compaction *op) {
     text_list paths = {0};
-    for (size_t i = 0; i < j->change.outputs.count; i++) {
-        LIST_ADD(a, &paths, j->change.outputs.items[i].data.path);
-        if (j->change.outputs.items[i].deletes.path)
-            LIST_ADD(a, &paths, j->change.outputs.items[i].deletes.path);
+    for (size_t i = 0; i < op->change.outputs.count; i++) {
+        LIST_ADD(a, &paths, op->change.outputs.items[i].data.path);
+        if (op->change.outputs.items[i].deletes.path)
+            LIST_ADD(a, &paths, op->change.outputs.items[i].deletes.path);
     }
     return paths;
 }
 
-static bool has_output_in(const hash_set *names, const job *j) {
-    const text_list paths = output_paths(names->arena, j);
+static bool has_output_in(const hash_set *names, const compaction *op) {
+    const text_list paths = output_paths(names->arena, op);
     for (size_t i = 0; i < paths.count; i++)
         if (hash_set_has(names, name_hash(paths.items[i])))
             return true;
@@ -93,8 +93,8 @@ static bool has_output_in(const hash_set *names, const job *j) {
 }
 
 /* False if one was there already. */
-static bool add_outputs(hash_set *names, const job *j) {
-    const text_list paths = output_paths(names->arena, j);
+static bool add_outputs(hash_set *names, const compaction *op) {
+    const text_list paths = output_paths(names->arena, op);
     bool all_new = true;
     for (size_t i = 0; i < paths.count; i++)
         all_new &= hash_set_add(names, name_hash(paths.items[i]));
@@ -115,17 +115,17 @@ static void note_reference(void *context, const lake_reference *reference) {
 }
 
 static status read_catalog(round_state *s, error *err) {
-    lake *l = s->intake->lake;
+    lake *l = s->results_commit->lake;
     int64_list ids = {0};
     int64_t oldest_plan = INT64_MAX;
     for (size_t i = 0; i < s->open.count; i++) {
-        const job *j = s->open.items[i]->result.job;
-        const task *t = &j->task;
+        const compaction *op = s->open.items[i]->result.compaction;
+        const task *t = &op->task;
         for (size_t k = 0; k < t->inputs.count; k++)
             LIST_ADD(s->arena, &ids, t->inputs.items[k].file.id);
         oldest_plan = MIN(oldest_plan, t->retained.items[t->retained.count - 1].last);
-        hash_set_add(&s->tasks, hash_text(j->change.task_id));
-        add_outputs(&s->outputs, j);
+        hash_set_add(&s->tasks, hash_text(op->change.task_id));
+        add_outputs(&s->outputs, op);
     }
     catalog_view *view = &s->view;
     TRY(lake_read_snapshots(&view->retained, s->arena, l, err));
@@ -138,43 +138,45 @@ static status read_catalog(round_state *s, error *err) {
 }
 
 /* Its outputs tell, where the record of its commit has expired. */
-static bool is_repeat(const round_state *s, const job *j) {
-    if (hash_set_has(&s->committed_tasks, hash_text(j->change.task_id)))
+static bool is_repeat(const round_state *s, const compaction *op) {
+    if (hash_set_has(&s->committed_tasks, hash_text(op->change.task_id)))
         return true;
-    const data_file *input = file_list_find(&s->view.files, j->change.inputs.items[0].file.id);
-    return (!input || input->file.end != NONE) && has_output_in(&s->known_outputs, j);
+    const data_file *input = file_list_find(&s->view.files, op->change.inputs.items[0].file.id);
+    return (!input || input->file.end != NONE) && has_output_in(&s->known_outputs, op);
 }
 
-static status vet_against_catalog(round_state *s, const job *j, error *err) {
-    lake *l = s->intake->lake;
-    table_layout **known = &s->layouts[j->change.table - l->tables.items], *layout = *known;
+static status vet_against_catalog(round_state *s, const compaction *op, error *err) {
+    lake *l = s->results_commit->lake;
+    table_layout **known = &s->layouts[op->change.table - l->tables.items], *layout = *known;
     if (!layout)
-        TRY(lake_read_layout(&layout, s->arena, l, j->change.table, err));
+        TRY(lake_read_layout(&layout, s->arena, l, op->change.table, err));
     *known = layout;
-    TRY(vet_task(j, &s->view, layout, l, err));
-    if (has_output_in(&s->known_outputs, j))
+    TRY(vet_task(op, &s->view, layout, l, err));
+    if (has_output_in(&s->known_outputs, op))
         return fail(err, CORRUPT, "it names an output that the catalog already has");
     return OK;
 }
 
-static bool must_wait(const round_state *s, const job *j) {
-    for (size_t i = 0; i < j->task.inputs.count; i++)
-        if (hash_set_has(&s->taken_inputs, hash_pair(0, (uint64_t)j->task.inputs.items[i].file.id)))
+static bool must_wait(const round_state *s, const compaction *op) {
+    for (size_t i = 0; i < op->task.inputs.count; i++)
+        if (hash_set_has(&s->taken_inputs,
+                         hash_pair(0, (uint64_t)op->task.inputs.items[i].file.id)))
             return true;
-    return has_output_in(&s->taken_outputs, j);
+    return has_output_in(&s->taken_outputs, op);
 }
 
 static void choose(round_state *s, judged_result *r) {
-    const job *j = r->result.job;
+    const compaction *op = r->result.compaction;
     error reason;
-    if (is_repeat(s, j)) {
+    if (is_repeat(s, op)) {
         r->verdict = VERDICT_REPEATED;
-    } else if (vet_against_catalog(s, j, &reason) != OK) {
+    } else if (vet_against_catalog(s, op, &reason) != OK) {
         refuse(r, reason.message);
-    } else if (!must_wait(s, j)) {
-        for (size_t i = 0; i < j->task.inputs.count; i++)
-            hash_set_add(&s->taken_inputs, hash_pair(0, (uint64_t)j->task.inputs.items[i].file.id));
-        if (add_outputs(&s->taken_outputs, j))
+    } else if (!must_wait(s, op)) {
+        for (size_t i = 0; i < op->task.inputs.count; i++)
+            hash_set_add(&s->taken_inputs,
+                         hash_pair(0, (uint64_t)op->task.inputs.items[i].file.id));
+        if (add_outputs(&s->taken_outputs, op))
             LIST_ADD(s->arena, &s->chosen, r);
         else
             refuse(r, "it names an output twice");
@@ -184,35 +186,36 @@ static void choose(round_state *s, judged_result *r) {
 static status check_files(void *context, size_t index, error *err) {
     const round_state *s = context;
     const task_result *r = &s->chosen.items[index]->result;
-    r->job->result =
-        vet_files(r, s->intake->lake->store, &s->intake->request->checks, &r->job->failure);
+    r->compaction->result = vet_files(r, s->results_commit->lake->store,
+                                      &s->results_commit->request->checks, &r->compaction->failure);
     return stop_check(err);
 }
 
 static status commit_chosen(round_state *s, error *err) {
-    intake *in = s->intake;
-    TRY(pool_for(in->workshop.pool, s->chosen.count, check_files, s, err));
-    job **jobs = NEW_ARRAY(s->arena, job *, s->chosen.count);
+    results_commit *in = s->results_commit;
+    TRY(pool_for(in->work_context.pool, s->chosen.count, check_files, s, err));
+    compaction **compactions = NEW_ARRAY(s->arena, compaction *, s->chosen.count);
     for (size_t i = 0; i < s->chosen.count; i++)
-        jobs[i] = s->chosen.items[i]->result.job;
-    const committer to = {in->lake, &in->workshop, "dredge commit", NONE};
-    const status result = commit_jobs(&to, jobs, s->chosen.count, err);
+        compactions[i] = s->chosen.items[i]->result.compaction;
+    const committer to = {in->lake, &in->work_context, "dredge commit", NONE};
+    const status result = commit_compactions(&to, compactions, s->chosen.count, err);
     for (size_t i = 0; i < s->chosen.count; i++) {
         judged_result *r = s->chosen.items[i];
-        if (jobs[i]->state == JOB_COMMITTED)
+        if (compactions[i]->state == COMPACTION_COMMITTED)
             r->verdict = VERDICT_COMMITTED;
-        else if (jobs[i]->state == JOB_IDLE)
+        else if (compactions[i]->state == COMPACTION_IDLE)
             refuse(r, "its table has been dropped");
-        else if (jobs[i]->result != OK && jobs[i]->result != INTERRUPTED)
-            refuse(r, jobs[i]->failure.message);
+        else if (compactions[i]->result != OK && compactions[i]->result != INTERRUPTED)
+            refuse(r, compactions[i]->failure.message);
     }
     return result == OK ? stop_check(err) : result;
 }
 
-static status run_round(bool *settled, intake *in, arena *a, error *err) {
+static status run_round(bool *settled, results_commit *in, arena *a, error *err) {
     const hash_set empty = {.arena = a};
-    round_state s = {
-        .intake = in, .arena = a, .layouts = NEW_ARRAY(a, table_layout *, in->lake->tables.count)};
+    round_state s = {.results_commit = in,
+                     .arena = a,
+                     .layouts = NEW_ARRAY(a, table_layout *, in->lake->tables.count)};
     s.tasks = s.committed_tasks = s.outputs = s.known_outputs = empty;
     s.taken_inputs = s.taken_outputs = empty;
     for (size_t i = 0; i < in->batch.count; i++)
@@ -227,7 +230,8 @@ static status run_round(bool *settled, intake *in, arena *a, error *err) {
     return commit_chosen(&s, err);
 }
 
-static status read_batch(bool *ended, intake *in, arena *a, line_reader *results, error *err) {
+static status read_batch(bool *ended, results_commit *in, arena *a, line_reader *results,
+                         error *err) {
     for (size_t bytes = 0; in->batch.count < MOST_RESULTS && bytes < MOST_BATCH_BYTES;) {
         line from;
         TRY(lines_next(&from, results, err));
@@ -241,7 +245,7 @@ static status read_batch(bool *ended, intake *in, arena *a, line_reader *results
 }
 
 /* Returns `result`, or else the first failure to report. */
-static status end_batch(intake *in, status result, error *err) {
+static status end_batch(results_commit *in, status result, error *err) {
     for (size_t i = 0; i < in->batch.count; i++) {
         const judged_result *r = &in->batch.items[i];
         in->landed |= r->verdict == VERDICT_COMMITTED || r->verdict == VERDICT_REPEATED;
@@ -251,25 +255,25 @@ static status end_batch(intake *in, status result, error *err) {
                 ? OK
                 : in->request->judged(in->request->context, r, result == OK ? err : &later);
         result = result == OK ? told : result;
-        job_clean_up(r->result.job); /* only what catching up wrote here */
-        job_free(r->result.job);
+        compaction_clean_up(r->result.compaction); /* only what catching up wrote here */
+        compaction_free(r->result.compaction);
     }
     in->batch.count = 0;
     return result;
 }
 
-status intake_run(const intake_request *request, line_reader *results, error *err) {
+status results_settle(const results_request *request, line_reader *results, error *err) {
     arena a = {0};
     lake *l = request->lake;
     TRY(lake_require_anchor(l, NULL, err));
-    intake in = {.request = request,
-                 .lake = l,
-                 .workshop = {.store = l->store,
-                              .scratch = l->scratch,
-                              .observer = request->observer,
-                              .threads = request->threads,
-                              .memory_bytes = request->memory_bytes}};
-    workshop_open(&in.workshop, &a);
+    results_commit in = {.request = request,
+                         .lake = l,
+                         .work_context = {.store = l->store,
+                                          .scratch = l->scratch,
+                                          .observer = request->observer,
+                                          .threads = request->threads,
+                                          .memory_bytes = request->memory_bytes}};
+    work_context_open(&in.work_context, &a);
     status result = OK;
     for (bool ended = false; result == OK && !ended;) {
         result = read_batch(&ended, &in, &a, results, err);

@@ -20,7 +20,7 @@ typedef struct judged_result {
     const char *reason; /* if it was refused or skipped */
 } judged_result;
 
-typedef struct intake_request {
+typedef struct results_request {
     lake *lake; /* in LAKE_MAINTAIN, or LAKE_REHEARSE for a dry run */
     observer *observer;
     int threads;
@@ -29,9 +29,9 @@ typedef struct intake_request {
     /* In the order of the lines. After an error, those still open are left out. */
     status (*judged)(void *context, const judged_result *result, error *err);
     void *context;
-} intake_request;
+} results_request;
 
 /* Fails only if it cannot go on. */
-status intake_run(const intake_request *request, line_reader *results, error *err);
+status results_settle(const results_request *request, line_reader *results, error *err);
 
 #endif

@@ -41,21 +41,22 @@ status data_file_make_absolute(data_file *f, arena *a, store *s, error *err) {
 
 static void task_line_fields(wire w, void *value) {
     task_result *r = value;
-    job *j = r->job;
-    const size_t kind = wire_choice(w, "kind", j->task.kind, kind_names, COUNT_OF(kind_names));
+    compaction *op = r->compaction;
+    const size_t kind = wire_choice(w, "kind", op->task.kind, kind_names, COUNT_OF(kind_names));
     if (w.reading)
-        job_set_kind(j, (task_kind)kind);
+        compaction_set_kind(op, (task_kind)kind);
     wire_required_text(w, "table", &r->label.table_name);
     wire_int(w, "table_id", &r->label.table_id, 0, MOST_ID);
     wire_required_text(w, "data_path", &r->label.data_path);
-    partition_fields(w, &j->change.partition);
-    task_fields(w, &j->task);
+    partition_fields(w, &op->change.partition);
+    task_fields(w, &op->task);
 }
 
-status task_line_write(const char **out, arena *a, const job *j, const lake *l, error *err) {
-    const lake_table *table = j->change.table;
+status task_line_write(const char **out, arena *a, const compaction *op, const lake *l,
+                       error *err) {
+    const lake_table *table = op->change.table;
     const task_result r = {
-        .job = (job *)j,
+        .compaction = (compaction *)op,
         .label = {.data_path = l->data_path, .table_name = table->name, .table_id = table->id}};
     json_t *document = wire_document(a, "task");
     if (wire_write(document, a, task_line_fields, &r, err) != OK)
@@ -70,13 +71,13 @@ status task_line_write(const char **out, arena *a, const job *j, const lake *l, 
 }
 
 static status read_task(task_result *r, json_t *checked, error *err) {
-    arena *a = &r->job->arena;
+    arena *a = &r->compaction->arena;
     r->label.id = arena_strndup(a, wire_checksum(checked), TASK_ID_DIGITS);
     return wire_read(r, a, checked, task_line_fields, err);
 }
 
 status task_line_read(task_result *out, json_t **document, arena *a, const line *from, error *err) {
-    *out = (task_result){.job = job_new(TASK_MERGE)};
+    *out = (task_result){.compaction = compaction_new(TASK_MERGE)};
     TRY(wire_parse(document, a, from, "task", err));
     return read_task(out, *document, err);
 }
@@ -106,7 +107,7 @@ static void output_item(wire w, void *value) {
 }
 
 static void wire_outputs(wire w, task_result *r) {
-    replacement *change = &r->job->change;
+    replacement *change = &r->compaction->change;
     LIST(hashed_output) all = {0};
     for (size_t i = 0; i < change->outputs.count; i++)
         LIST_ADD(w.arena, &all, (hashed_output){change->outputs.items[i], r->hashes.items[i]});
@@ -118,21 +119,21 @@ static void wire_outputs(wire w, task_result *r) {
 }
 
 /* The ids of the inputs that the outputs replace. The others were left as they are. */
-static void wire_replaced(wire w, job *j) {
+static void wire_replaced(wire w, compaction *op) {
     int64_list ids = {0};
-    for (size_t i = 0; i < j->change.inputs.count; i++)
-        LIST_ADD(w.arena, &ids, j->change.inputs.items[i].file.id);
+    for (size_t i = 0; i < op->change.inputs.count; i++)
+        LIST_ADD(w.arena, &ids, op->change.inputs.items[i].file.id);
     LIST_SORT(&ids, compare_int64);
     WIRE_LIST(w, "replaces", &ids, id_item);
-    for (size_t i = 0; i < j->task.inputs.count && w.reading; i++)
-        if (int64_list_has(&ids, j->task.inputs.items[i].file.id))
-            LIST_ADD(w.arena, &j->change.inputs, j->task.inputs.items[i]);
-    wire_require(w, "replaces", ids.count > 0 && ids.count == j->change.inputs.count);
+    for (size_t i = 0; i < op->task.inputs.count && w.reading; i++)
+        if (int64_list_has(&ids, op->task.inputs.items[i].file.id))
+            LIST_ADD(w.arena, &op->change.inputs, op->task.inputs.items[i]);
+    wire_require(w, "replaces", ids.count > 0 && ids.count == op->change.inputs.count);
 }
 
 static void work_fields(wire w, void *value) {
     task_result *r = value;
-    wire_replaced(w, r->job);
+    wire_replaced(w, r->compaction);
     wire_outputs(w, r);
 }
 
@@ -156,7 +157,7 @@ status result_line_write(const char **out, arena *a, const task_result *r, json_
 static status read_result(task_result *r, arena *work, const line *from, error *err) {
     json_t *document;
     TRY(wire_parse(&document, work, from, "result", err));
-    TRY(wire_read(r, &r->job->arena, document, summary_fields, err));
+    TRY(wire_read(r, &r->compaction->arena, document, summary_fields, err));
     if (r->status != WORK_DONE)
         return OK;
     json_t *task_document = json_object_get(document, "task");
@@ -166,11 +167,11 @@ static status read_result(task_result *r, arena *work, const line *from, error *
     if (!text_equal(claimed.id, r->label.id) ||
         !text_equal(claimed.table_name, r->label.table_name))
         return fail(err, CORRUPT, "it names another task than the one that it holds");
-    return wire_read(r, &r->job->arena, document, work_fields, err);
+    return wire_read(r, &r->compaction->arena, document, work_fields, err);
 }
 
 status result_line_read(task_result *out, const line *from, error *err) {
-    *out = (task_result){.job = job_new(TASK_MERGE)};
+    *out = (task_result){.compaction = compaction_new(TASK_MERGE)};
     SCRATCH(work);
     return read_result(out, work, from, err);
 }

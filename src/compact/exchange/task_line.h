@@ -11,7 +11,7 @@ enum {
     MOST_TASK_BYTES = MOST_LINE_BYTES / 2, /* a result holds its task */
 };
 
-/* Which task a job is, and of which lake. Its text is in the job's arena. */
+/* Which task a compaction is, and of which lake. Its text is in the compaction's arena. */
 typedef struct task_label {
     const char *id; /* the start of the task's checksum; NULL unless that was right */
     const char *data_path, *table_name;
@@ -28,24 +28,26 @@ typedef struct output_hashes {
     const char *data, *deletes; /* SHA-256; the second may be NULL */
 } output_hashes;
 
-/* A job with what a line says beside. Only a result that is done has the job's task and change. */
+/* A compaction with what a line says beside. Only a result that is done has the compaction's task
+ * and change. */
 typedef struct task_result {
-    job *job;
+    compaction *compaction;
     task_label label;
     work_status status;
     const char *message;        /* unless it is done */
     LIST(output_hashes) hashes; /* for each output */
 } task_result;
 
-/* The paths of the job's inputs must be absolute. */
-status task_line_write(const char **out, arena *a, const job *j, const lake *l, error *err);
-/* Sets the job, which the caller frees even after a failure, and the label. `document` is in `a`.
+/* The paths of the compaction's inputs must be absolute. */
+status task_line_write(const char **out, arena *a, const compaction *op, const lake *l, error *err);
+/* Sets the compaction, which the caller frees even after a failure, and the label. `document` is in
+ * `a`.
  */
 status task_line_read(task_result *out, json_t **document, arena *a, const line *from, error *err);
 /* `task_document` is needed only if the work is done. */
 status result_line_write(const char **out, arena *a, const task_result *r, json_t *task_document,
                          error *err);
-/* The caller frees the job, even after a failure. */
+/* The caller frees the compaction, even after a failure. */
 status result_line_read(task_result *out, const line *from, error *err);
 
 /* Makes the paths of a file independent of the working folder. */

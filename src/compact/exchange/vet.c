@@ -14,7 +14,7 @@
 #define PLAN_AGAIN "; plan again"
 
 status vet_origin(const lake_table **table, const task_result *r, const lake *l, error *err) {
-    const task *t = &r->job->task;
+    const task *t = &r->compaction->task;
     if (!text_equal(t->mark, l->mark) || t->options.encrypted != l->encrypted ||
         !text_equal(r->label.data_path, l->data_path))
         return fail(err, CONFLICT, "it was planned for another lake, whose data path is %s",
@@ -34,17 +34,17 @@ typedef struct input_sum {
     bool has_empty_file;
 } input_sum;
 
-static input_sum sum_inputs(const job *j) {
+static input_sum sum_inputs(const compaction *op) {
     input_sum sum = {.begin = INT64_MAX};
-    for (size_t i = 0; i < j->change.inputs.count; i++) {
-        const data_file *f = &j->change.inputs.items[i];
+    for (size_t i = 0; i < op->change.inputs.count; i++) {
+        const data_file *f = &op->change.inputs.items[i];
         sum.rows += f->file.rows;
         sum.live_rows += f->file.rows - data_file_deleted_rows(f);
         sum.begin = MIN(sum.begin, f->file.begin);
         sum.partial_max = MAX(sum.partial_max, MAX(f->file.begin, f->file.partial_max));
         sum.has_empty_file |= f->file.rows == 0;
     }
-    sum.begin = MAX(sum.begin, j->task.earliest_begin);
+    sum.begin = MAX(sum.begin, op->task.earliest_begin);
     sum.partial_max = MAX(sum.partial_max, sum.begin);
     return sum;
 }
@@ -77,28 +77,28 @@ static bool has_possible_snapshots(const task *t, const new_file *out, const inp
            (!deletes->path || deletes->is_vector || deletes->begin <= deletes->partial_max);
 }
 
-static bool has_possible_rows(const job *j, const new_file *out) {
+static bool has_possible_rows(const compaction *op, const new_file *out) {
     for (size_t i = 0; i < out->stats.count; i++) {
         const column_stats *s = &out->stats.items[i];
-        if (!column_find_nested(j->task.columns, s->column_id) ||
-            (column_find(j->task.columns, s->column_id) >= 0 &&
+        if (!column_find_nested(op->task.columns, s->column_id) ||
+            (column_find(op->task.columns, s->column_id) >= 0 &&
              MAX(s->values, s->nulls) > out->data.rows))
             return false;
     }
     bool starts_as_an_input = out->row_id_start == NONE;
-    for (size_t i = 0; i < j->change.inputs.count; i++)
-        starts_as_an_input |= j->change.inputs.items[i].row_id_start == out->row_id_start;
+    for (size_t i = 0; i < op->change.inputs.count; i++)
+        starts_as_an_input |= op->change.inputs.items[i].row_id_start == out->row_id_start;
     return starts_as_an_input && out->data.rows > 0 && out->deletes.rows <= out->data.rows;
 }
 
-status vet_outputs(const job *j, error *err) {
-    const input_sum sum = sum_inputs(j);
+status vet_outputs(const compaction *op, error *err) {
+    const input_sum sum = sum_inputs(op);
     int64_t rows = 0, live_rows = 0;
-    for (size_t i = 0; i < j->change.outputs.count && rows <= sum.rows; i++) {
-        const new_file *out = &j->change.outputs.items[i];
-        if (!has_new_files(&j->task, out))
+    for (size_t i = 0; i < op->change.outputs.count && rows <= sum.rows; i++) {
+        const new_file *out = &op->change.outputs.items[i];
+        if (!has_new_files(&op->task, out))
             return fail(err, CORRUPT, "%s is not a file that its task would write", out->data.path);
-        if (!has_possible_snapshots(&j->task, out, &sum) || !has_possible_rows(j, out))
+        if (!has_possible_snapshots(&op->task, out, &sum) || !has_possible_rows(op, out))
             return fail(err, CORRUPT, "what it says of %s does not fit its inputs", out->data.path);
         rows += out->data.rows;
         live_rows += out->data.rows - out->deletes.rows;
@@ -126,14 +126,14 @@ static status vet_snapshots(const snapshot_set *planned, const snapshot_set *now
                         "restore" PLAN_AGAIN);
 }
 
-static status vet_input(const job *j, const data_file *was, const catalog_view *view,
+static status vet_input(const compaction *op, const data_file *was, const catalog_view *view,
                         table_layout *layout, lake *l, error *err) {
     const data_file *is = file_list_find(&view->files, was->file.id);
     if (!is)
         return fail(err, CONFLICT, "its input %s has left the catalog" PLAN_AGAIN, was->file.path);
     const partition *p = &view->partitions[is - view->files.items];
     bool same = is->table_id == layout->table->id && wire_same(identity_fields, was, is) &&
-                wire_same(partition_fields, &j->change.partition, p) &&
+                wire_same(partition_fields, &op->change.partition, p) &&
                 (!data_file_same_deletes(was, is) || wire_same(deletes_fields, was, is));
     if (same && was->mapping) {
         const name_mapping *mapping;
@@ -147,8 +147,8 @@ static status vet_input(const job *j, const data_file *was, const catalog_view *
 
 /* A merge keeps the columns of its inputs' time. What it casts or fills in was chosen for the later
  * changes that the plan knew of. */
-static status vet_columns(const job *j, table_layout *layout, error *err) {
-    const task *t = &j->task;
+static status vet_columns(const compaction *op, table_layout *layout, error *err) {
+    const task *t = &op->task;
     const size_t era = layout_era_at(layout, t->earliest_begin);
     const column *columns;
     TRY(layout_columns(&columns, layout, era, err));
@@ -163,17 +163,18 @@ static status vet_columns(const job *j, table_layout *layout, error *err) {
     return same ? OK : fail(err, CONFLICT, "the table's columns have changed" PLAN_AGAIN);
 }
 
-status vet_task(const job *j, const catalog_view *view, table_layout *layout, lake *l, error *err) {
-    TRY(vet_snapshots(&j->task.retained, &view->retained, err));
-    for (size_t i = 0; i < j->task.inputs.count; i++)
-        TRY(vet_input(j, &j->task.inputs.items[i], view, layout, l, err));
+status vet_task(const compaction *op, const catalog_view *view, table_layout *layout, lake *l,
+                error *err) {
+    TRY(vet_snapshots(&op->task.retained, &view->retained, err));
+    for (size_t i = 0; i < op->task.inputs.count; i++)
+        TRY(vet_input(op, &op->task.inputs.items[i], view, layout, l, err));
     const int64_t head = view->retained.items[view->retained.count - 1].last;
-    for (size_t i = 0; i < j->change.outputs.count; i++) {
-        const stored_file *deletes = &j->change.outputs.items[i].deletes;
+    for (size_t i = 0; i < op->change.outputs.count; i++) {
+        const stored_file *deletes = &op->change.outputs.items[i].deletes;
         if (MAX(deletes->begin, deletes->partial_max) > head)
             return fail(err, CONFLICT, "it has deletes of a snapshot that the lake lacks");
     }
-    return vet_columns(j, layout, err);
+    return vet_columns(op, layout, err);
 }
 
 /* A sweep by dredge cannot overlap a commit, as both hold the lock. DuckLake's own does not know
@@ -255,9 +256,9 @@ static status judge_inputs(const file_list *inputs, store *s, const input_check 
 
 status vet_files(const task_result *r, store *s, const file_checks *checks, error *err) {
     if (checks->inputs && !checks->sizes_only)
-        TRY(judge_inputs(&r->job->change.inputs, s, checks->inputs, err));
+        TRY(judge_inputs(&r->compaction->change.inputs, s, checks->inputs, err));
     for (size_t i = 0; i < r->hashes.count; i++) {
-        const new_file *out = &r->job->change.outputs.items[i];
+        const new_file *out = &r->compaction->change.outputs.items[i];
         TRY(vet_file(s, checks, &out->data, r->hashes.items[i].data, out, err));
         if (out->deletes.path)
             TRY(vet_file(s, checks, &out->deletes, r->hashes.items[i].deletes, NULL, err));

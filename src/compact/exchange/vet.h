@@ -15,9 +15,10 @@ typedef struct catalog_view {
 /* Whether it was planned for this lake, and for a table that is still there. */
 status vet_origin(const lake_table **table, const task_result *r, const lake *l, error *err);
 /* Whether its outputs could have come from its inputs. Pure. */
-status vet_outputs(const job *j, error *err);
+status vet_outputs(const compaction *op, error *err);
 /* Whether the task is one that the catalog would still give. Its inputs may have newer deletes. */
-status vet_task(const job *j, const catalog_view *view, table_layout *layout, lake *l, error *err);
+status vet_task(const compaction *op, const catalog_view *view, table_layout *layout, lake *l,
+                error *err);
 
 typedef struct file_checks {
     int64_t most_age_us;

@@ -9,23 +9,23 @@
 
 #include <inttypes.h>
 
-static status hash_output(const char **sha256, job *j, const stored_file *f, error *err) {
+static status hash_output(const char **sha256, compaction *op, const stored_file *f, error *err) {
     int64_t bytes;
-    for (size_t i = 0; i < j->written.count; i++)
-        if (text_equal(j->written.items[i].path, f->path))
-            return file_sha256(sha256, &bytes, &j->arena, j->written.items[i].local, err);
+    for (size_t i = 0; i < op->written.count; i++)
+        if (text_equal(op->written.items[i].path, f->path))
+            return file_sha256(sha256, &bytes, &op->arena, op->written.items[i].local, err);
     return OK;
 }
 
 static status publish(task_result *r, error *err) {
-    job *j = r->job;
-    for (size_t i = 0; i < j->change.outputs.count; i++) {
+    compaction *op = r->compaction;
+    for (size_t i = 0; i < op->change.outputs.count; i++) {
         output_hashes hashes = {0};
-        TRY(hash_output(&hashes.data, j, &j->change.outputs.items[i].data, err));
-        TRY(hash_output(&hashes.deletes, j, &j->change.outputs.items[i].deletes, err));
-        LIST_ADD(&j->arena, &r->hashes, hashes);
+        TRY(hash_output(&hashes.data, op, &op->change.outputs.items[i].data, err));
+        TRY(hash_output(&hashes.deletes, op, &op->change.outputs.items[i].deletes, err));
+        LIST_ADD(&op->arena, &r->hashes, hashes);
     }
-    return store_publish(j->workshop->store, j->written.items, j->written.count, err);
+    return store_publish(op->work_context->store, op->written.items, op->written.count, err);
 }
 
 static bool is_gone(store *s, const stored_file *f) {
@@ -35,13 +35,13 @@ static bool is_gone(store *s, const stored_file *f) {
 }
 
 /* NULL if all may be there. */
-static const char *find_gone_input(const job *j) {
-    for (size_t i = 0; i < j->task.inputs.count; i++) {
-        const data_file *f = &j->task.inputs.items[i];
-        if (is_gone(j->workshop->store, &f->file))
+static const char *find_gone_input(const compaction *op) {
+    for (size_t i = 0; i < op->task.inputs.count; i++) {
+        const data_file *f = &op->task.inputs.items[i];
+        if (is_gone(op->work_context->store, &f->file))
             return f->file.path;
         for (size_t k = 0; k < f->delete_files.count; k++)
-            if (is_gone(j->workshop->store, &f->delete_files.items[k]))
+            if (is_gone(op->work_context->store, &f->delete_files.items[k]))
                 return f->delete_files.items[k].path;
     }
     return NULL;
@@ -57,30 +57,30 @@ static status check_data_path(store *s, const char *data_path, error *err) {
                          data_path);
 }
 
-static status do_task(task_result *r, workshop *w, error *err) {
-    job *j = r->job;
-    j->workshop = w;
+static status do_task(task_result *r, work_context *w, error *err) {
+    compaction *op = r->compaction;
+    op->work_context = w;
     TRY(check_data_path(w->store, r->label.data_path, err));
-    if (column_needs_newer_duckdb(j->task.columns))
+    if (column_needs_newer_duckdb(op->task.columns))
         sql_duckdb_prefer_newer();
-    TRY(column_check(j->task.columns, true, err));
-    w->observer->progress(w->observer, PROGRESS_BYTES, task_input_bytes(&j->task), 0);
-    status result = job_work(j, err);
-    if (result == OK && j->state == JOB_IDLE && job_first_fault(j))
-        result = fail(err, FAILED, "%s", job_first_fault(j)->reason);
+    TRY(column_check(op->task.columns, true, err));
+    w->observer->progress(w->observer, PROGRESS_BYTES, task_input_bytes(&op->task), 0);
+    status result = compaction_work(op, err);
+    if (result == OK && op->state == COMPACTION_IDLE && compaction_first_fault(op))
+        result = fail(err, FAILED, "%s", compaction_first_fault(op)->reason);
     if (result == OK)
-        job_tell_left_out(j, r->label.table_name, task_kind_name(j->task.kind),
-                          &(hash_set){.arena = &j->arena});
-    const char *gone = result == OK || result == INTERRUPTED ? NULL : find_gone_input(j);
-    if (!gone && (result != OK || j->state != JOB_IDLE))
+        compaction_tell_left_out(op, r->label.table_name, task_kind_name(op->task.kind),
+                                 &(hash_set){.arena = &op->arena});
+    const char *gone = result == OK || result == INTERRUPTED ? NULL : find_gone_input(op);
+    if (!gone && (result != OK || op->state != COMPACTION_IDLE))
         return result == OK ? publish(r, err) : result;
     r->status = WORK_SKIPPED;
-    r->message = gone ? arena_printf(&j->arena, "its input %s is gone", gone)
+    r->message = gone ? arena_printf(&op->arena, "its input %s is gone", gone)
                       : "it is not worth doing, as it would save too few files or rows";
     return OK;
 }
 
-static status answer(task_result *r, arena *a, workshop *w, const line *from, line_sink results,
+static status answer(task_result *r, arena *a, work_context *w, const line *from, line_sink results,
                      error *err) {
     json_t *document = NULL;
     const char *text = NULL;
@@ -99,11 +99,11 @@ static status answer(task_result *r, arena *a, workshop *w, const line *from, li
     }
     /* Even a delivery that fails may have reached a commit. */
     if (r->status == WORK_DONE)
-        r->job->state = JOB_IN_DOUBT;
+        r->compaction->state = COMPACTION_IN_DOUBT;
     return results.deliver(results.context, text, err);
 }
 
-status work_on_lines(workshop *w, line_reader *tasks, line_sink results, error *err) {
+status work_on_lines(work_context *w, line_reader *tasks, line_sink results, error *err) {
     int64_t count = 0, failed = 0;
     for (;; count++) {
         line from;
@@ -115,8 +115,8 @@ status work_on_lines(workshop *w, line_reader *tasks, line_sink results, error *
         task_result r;
         const status delivered = answer(&r, a, w, &from, results, err);
         failed += r.status == WORK_FAILED;
-        job_clean_up(r.job);
-        job_free(r.job);
+        compaction_clean_up(r.compaction);
+        compaction_free(r.compaction);
         TRY(delivered);
     }
     return failed

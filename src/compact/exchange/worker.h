@@ -8,6 +8,6 @@
 
 /* Delivers one result for each task, once its outputs are durable. A task that fails is a problem
  * for the observer, and the next one is taken; FAILED comes at the end. */
-status work_on_lines(workshop *w, line_reader *tasks, line_sink results, error *err);
+status work_on_lines(work_context *w, line_reader *tasks, line_sink results, error *err);
 
 #endif

@@ -56,16 +56,16 @@ static void add_part(difference *d, differing_part part, const uint8_t *fates) {
 
 static status find_later_rows(int64_list *later, arena *work, const finder *f,
                               const data_file *data, error *err) {
-    source s;
-    TRY(source_fetch(&s, work, f->at->workshop, data, err));
-    return source_find_later(later, work, f->at->workshop, &s, f->then, err);
+    input_file s;
+    TRY(input_file_fetch(&s, work, f->at->work_context, data, err));
+    return input_file_find_later(later, work, f->at->work_context, &s, f->then, err);
 }
 
 static status add_row_by_row(const finder *f, arena *work, const data_file *data, bool spans,
                              error *err) {
     const stored_file *file = &data->file;
     deletion_list deletions;
-    TRY(read_deletions(&deletions, work, f->at->workshop, data, NULL, err));
+    TRY(read_deletions(&deletions, work, f->at->work_context, data, NULL, err));
     int64_list later = {0};
     if (spans)
         TRY(find_later_rows(&later, work, f, data, err));
@@ -177,7 +177,7 @@ static status add_page(const finder *f, arena *work, inlined_page *page, error *
                  .columns = page->columns,
                  .options = &options,
                  .format = l->format};
-    TRY(workshop_engine(&s.duckdb, work, f->at->workshop, false, err));
+    TRY(work_engine(&s.duckdb, work, f->at->work_context, false, err));
     TRY(lake_load_inlined(&s.duckdb, l, page, err));
     if (l->encrypted)
         TRY(load_cipher(s.duckdb, err));
@@ -231,11 +231,11 @@ static void keep_fated(void *context, const int64_t *fates, const int64_t *posit
                   (int64_t)fate_of(part, positions[i]) == fates[i];
 }
 
-static status add_digests(sql *db, arena *work, workshop *w, differing_part *part, size_t index,
+static status add_digests(sql *db, arena *work, work_context *w, differing_part *part, size_t index,
                           const column *columns, error *err) {
-    source opened;
-    const source *s = &opened;
-    TRY(source_fetch(&opened, work, w, &part->data, err));
+    input_file opened;
+    const input_file *s = &opened;
+    TRY(input_file_fetch(&opened, work, w, &part->data, err));
     /* Rows that only a cast in this time zone makes equal are no twins. */
     const status chosen = projection_choose(&columns, work, s,
                                             &(task){.kind = TASK_REWRITE, .columns = columns}, err);
@@ -256,8 +256,8 @@ static status add_digests(sql *db, arena *work, workshop *w, differing_part *par
             work,
             "INSERT INTO dredge_digests SELECT %zu, file_row_number, %d, %s,"
             " md5_number(struct_pack(%s)::VARCHAR) FROM %s WHERE dredge_keep(%d, file_row_number)",
-            index, fate, sources_field_sql(work, &s, 1, FIELD_ROW_ID), values.data,
-            sources_from_sql(work, &s, 1), fate);
+            index, fate, input_files_field_sql(work, &s, 1, FIELD_ROW_ID), values.data,
+            input_files_from_sql(work, &s, 1), fate);
         if (sql_exec(db, statement, SQL_NO_ARGS, err) != OK)
             return fail_within(err, "cannot read %s", s->path);
     }
@@ -275,9 +275,9 @@ static void spare_row(difference *d, differing_part *part, int64_t position) {
     (*(fate == ROW_RETURNS ? &d->returning : &d->leaving))--;
 }
 
-static status cancel(difference *d, arena *a, workshop *w, const column *columns, error *err) {
+static status cancel(difference *d, arena *a, work_context *w, const column *columns, error *err) {
     sql *db;
-    TRY(workshop_engine(&db, a, w, false, err));
+    TRY(work_engine(&db, a, w, false, err));
     TRY(sql_exec(db,
                  "CREATE OR REPLACE TABLE dredge_digests"
                  " (part INTEGER, pos BIGINT, fate TINYINT, id BIGINT, digest UHUGEINT)",
@@ -300,7 +300,8 @@ static status cancel(difference *d, arena *a, workshop *w, const column *columns
     return sql_exec(db, "DROP TABLE dredge_digests", SQL_NO_ARGS, err);
 }
 
-status difference_cancel_twins(difference *d, workshop *w, const column *columns, error *err) {
+status difference_cancel_equal_rows(difference *d, work_context *w, const column *columns,
+                                    error *err) {
     /* The text of a variant does not show its type. */
     if (!d->returning || !d->leaving || column_contains(columns, "variant"))
         return OK;

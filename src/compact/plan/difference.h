@@ -37,7 +37,8 @@ typedef enum compared_states {
 status difference_add_table(difference *d, const as_of *at, compared_states states, error *err);
 /* Takes out each pair of a returning and a leaving row with the same id and values, such as a
  * rewrite or an earlier rollback leaves behind. Reads all those rows. */
-status difference_cancel_twins(difference *d, workshop *w, const column *columns, error *err);
+status difference_cancel_equal_rows(difference *d, work_context *w, const column *columns,
+                                    error *err);
 
 row_fate fate_of(const differing_part *part, int64_t position);
 

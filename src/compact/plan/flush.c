@@ -24,7 +24,7 @@ typedef struct flusher {
     write_options options;
     inlined_page page;
     sql *duckdb; /* holds the page */
-    LIST(job *) jobs;
+    LIST(compaction *) compactions;
 } flusher;
 
 static status run(const flusher *f, const char *statement, error *err) {
@@ -48,17 +48,17 @@ static status leave_inexact_rows(const flusher *f, error *err) {
     return OK;
 }
 
-static status stage_job(job *j, const flusher *f, int64_t part, error *err) {
-    const version_list *versions = &j->change.versions;
+static status stage_compaction(compaction *op, const flusher *f, int64_t part, error *err) {
+    const version_list *versions = &op->change.versions;
     data_file staged = {
-        .file = {.path = scratch_file(f->compactor->lake->scratch, &j->arena, ".parquet"),
-                 .key = new_file_key(&j->arena, &f->options),
+        .file = {.path = scratch_file(f->compactor->lake->scratch, &op->arena, ".parquet"),
+                 .key = new_file_key(&op->arena, &f->options),
                  .begin = INT64_MAX,
                  .end = NONE},
         .table_id = f->state->table->id,
         .row_id_start = NONE,
         .mapping_id = NONE,
-        .inlined_deletes = version_deletions(&j->arena, versions),
+        .inlined_deletes = version_deletions(&op->arena, versions),
     };
     for (size_t i = 0; i < versions->count; i++) {
         staged.file.begin = MIN(staged.file.begin, versions->items[i].begin);
@@ -66,16 +66,16 @@ static status stage_job(job *j, const flusher *f, int64_t part, error *err) {
     }
     const staging s = staging_of(f);
     TRY(staging_write_part(&staged.file, &s, part, err));
-    LIST_ADD(&j->arena, &j->task.inputs, staged);
+    LIST_ADD(&op->arena, &op->task.inputs, staged);
     return OK;
 }
 
-static job *start_job(flusher *f, const partition_spec *spec, const sql_rows *rows) {
-    job *j = job_new(TASK_FLUSH_ROWS);
-    LIST_ADD(f->arena, &f->jobs, j);
-    j->change.inlined_name = f->page.table->name;
-    j->change.partition = staging_read_partition(&j->arena, spec, rows);
-    return j;
+static compaction *start_compaction(flusher *f, const partition_spec *spec, const sql_rows *rows) {
+    compaction *op = compaction_new(TASK_FLUSH_ROWS);
+    LIST_ADD(f->arena, &f->compactions, op);
+    op->change.inlined_name = f->page.table->name;
+    op->change.partition = staging_read_partition(&op->arena, spec, rows);
+    return op;
 }
 
 static bool is_hashed_as_long(const char *type) {
@@ -130,7 +130,8 @@ static status leave_unbucketed_rows(const flusher *f, const char *condition, err
     return OK;
 }
 
-/* Makes a job of each partition of the rows written under `spec`, and takes them off the page. */
+/* Makes a compaction of each partition of the rows written under `spec`, and takes them off the
+ * page. */
 static status stage_spec(flusher *f, const partition_spec *spec, error *err) {
     arena *a = f->arena;
     const char *during =
@@ -150,12 +151,12 @@ static status stage_spec(flusher *f, const partition_spec *spec, error *err) {
     TRY(staging_partition(&rows, &s, spec, during, err));
     for (bool more = rows_next(rows); more;) {
         const int64_t part = rows_int(rows, 0);
-        job *j = start_job(f, spec, rows);
+        compaction *op = start_compaction(f, spec, rows);
         for (; more && rows_int(rows, 0) == part; more = rows_next(rows))
-            LIST_ADD(&j->arena, &j->change.versions,
+            LIST_ADD(&op->arena, &op->change.versions,
                      (row_version){rows_int(rows, 1), rows_int(rows, 2), rows_int(rows, 3)});
         TRY(stop_check(err));
-        TRY(stage_job(j, f, part, err));
+        TRY(stage_compaction(op, f, part, err));
     }
     TRY(run(f, "DROP TABLE dredge_parts", err));
     return run(f, arena_printf(a, "DELETE FROM dredge_rows WHERE %s", during), err);
@@ -188,7 +189,7 @@ static status stage_page(flusher *f, error *err) {
     f->era = layout_era_at(f->layout, snapshot);
     TRY(layout_columns(&f->page.columns, f->layout, f->era, err));
     SCRATCH(loan);
-    status result = workshop_engine(&f->duckdb, loan, &c->workshop, false, err);
+    status result = work_engine(&f->duckdb, loan, &c->work_context, false, err);
     if (result == OK)
         result = stage_loaded(f, err);
     return result;
@@ -198,11 +199,11 @@ static status flush_page(flusher *f, error *err) {
     compactor *c = f->compactor;
     const status staged = stage_page(f, err);
     status result = compactor_excuse(c, f->state, staged, err);
-    for (size_t i = 0; i < f->jobs.count; i++) {
+    for (size_t i = 0; i < f->compactions.count; i++) {
         if (result == OK && !f->state->failed)
-            result = compactor_submit(c, f->state, f->jobs.items[i], f->era, err);
+            result = compactor_submit(c, f->state, f->compactions.items[i], f->era, err);
         else
-            job_free(f->jobs.items[i]);
+            compaction_free(f->compactions.items[i]);
     }
     return result;
 }

@@ -21,7 +21,7 @@ typedef struct selector {
     bool one_by_one;               /* each file is a task of its own */
     table_state *state;
     plan_rules rules;
-    job *open; /* the task being filled, or NULL */
+    compaction *open; /* the task being filled, or NULL */
     plan_bin bin;
     int64_t skipped_files; /* of this table, for what the catalog says of them */
     int64_t first_skipped_id;
@@ -74,12 +74,12 @@ static status find_task_era(size_t *era, selector *s, const task *t, error *err)
 }
 
 static status close_task(selector *s, error *err) {
-    job *j = s->open;
+    compaction *op = s->open;
     s->open = NULL;
     s->bin = (plan_bin){0};
-    if (!j)
+    if (!op)
         return OK;
-    task *t = &j->task;
+    task *t = &op->task;
     bool wanted = !s->state->failed;
     if (s->kind == TASK_MERGE) {
         plan_trim_merge(&t->inputs, &s->rules);
@@ -89,19 +89,19 @@ static status close_task(selector *s, error *err) {
     size_t era = no_era;
     const status found = wanted ? find_task_era(&era, s, t, err) : OK;
     if (found == OK && era != no_era)
-        return compactor_submit(s->compactor, s->state, j, era, err);
-    job_free(j);
+        return compactor_submit(s->compactor, s->state, op, era, err);
+    compaction_free(op);
     return compactor_excuse(s->compactor, s->state, found, err);
 }
 
 static void open_task(selector *s, const scanned_file *file) {
-    job *j = s->open = job_new(s->kind);
-    partition *p = &j->change.partition;
+    compaction *op = s->open = compaction_new(s->kind);
+    partition *p = &op->change.partition;
     p->spec_id = file->partition.spec_id;
     for (size_t i = 0; i < file->partition.values.count; i++)
-        LIST_ADD(&j->arena, &p->values, arena_strdup(&j->arena, file->partition.values.items[i]));
+        LIST_ADD(&op->arena, &p->values, arena_strdup(&op->arena, file->partition.values.items[i]));
     if (s->kind == TASK_PURGE)
-        j->task.least_dropped_rows = plan_purge_rows(&s->rules, &file->data);
+        op->task.least_dropped_rows = plan_purge_rows(&s->rules, &file->data);
     plan_bin_add(&s->bin, &s->rules, s->kind, &file->data);
 }
 
@@ -237,7 +237,7 @@ static status run_passes(compactor *c, task_kind kind, int64_t largest_average_b
         c->must_replan = false;
         arena a = {0};
         const status result = scan_files(&s, &a, err);
-        job_free(s.open);
+        compaction_free(s.open);
         arena_free(&a);
         TRY(result);
         if (rehearsal || !(c->must_replan || (s.split && c->committed > committed)))
@@ -310,30 +310,31 @@ static bool is_free(const task_outlet *self, const compactor *c, task_kind kind,
             !hash_set_has(&((const exporter *)self)->taken, id_hash(f)));
 }
 
-static status spell_task(const char **text, exporter *e, const lake *l, job *j, error *err) {
-    for (size_t i = 0; i < j->task.inputs.count; i++) {
-        data_file *f = &j->task.inputs.items[i];
+static status spell_task(const char **text, exporter *e, const lake *l, compaction *op,
+                         error *err) {
+    for (size_t i = 0; i < op->task.inputs.count; i++) {
+        data_file *f = &op->task.inputs.items[i];
         if (f->delete_files.count || f->inlined_deletes.count)
             hash_set_add(&e->taken, id_hash(f));
-        TRY(data_file_make_absolute(f, &j->arena, l->store, err));
+        TRY(data_file_make_absolute(f, &op->arena, l->store, err));
     }
-    return task_line_write(text, &j->arena, j, l, err);
+    return task_line_write(text, &op->arena, op, l, err);
 }
 
-static status take(task_outlet *self, compactor *c, job *j, error *err) {
+static status take(task_outlet *self, compactor *c, compaction *op, error *err) {
     exporter *e = (exporter *)self;
-    table_state *state = compactor_table(c, j->change.table->id);
+    table_state *state = compactor_table(c, op->change.table->id);
     if (!state)
         return OK;
     const char *text = NULL;
-    const status spelled = spell_task(&text, e, c->lake, j, err);
+    const status spelled = spell_task(&text, e, c->lake, op, err);
     if (spelled != OK)
         return compactor_excuse(c, state, spelled, err);
     state->totals.tasks++;
-    state->totals.files_in += (int64_t)j->task.inputs.count;
-    state->totals.bytes_in += task_input_bytes(&j->task);
+    state->totals.files_in += (int64_t)op->task.inputs.count;
+    state->totals.bytes_in += task_input_bytes(&op->task);
     const status delivered = e->sink.deliver(e->sink.context, text, err);
-    arena_free(&j->arena);
+    arena_free(&op->arena);
     return delivered;
 }
 

@@ -80,11 +80,12 @@ status staging_remove_inexact(int64_t *removed, const staging *s, error *err) {
     if (written == OK) {
         parquet_footer footer;
         TRY(parquet_read_footer(&footer, a, trial.path, trial.key, err));
-        const source *from = &(source){.local = trial.path, .key = trial.key, .footer = &footer};
+        const input_file *from =
+            &(input_file){.local = trial.path, .key = trial.key, .footer = &footer};
         statement = arena_printf(a,
                                  "DELETE FROM dredge_rows r USING %s WHERE r.row_id = p.c%zu"
                                  " AND r.begin_snapshot = p.c%zu AND (%s)",
-                                 sources_from_sql(a, &from, 1), columns->child_count,
+                                 input_files_from_sql(a, &from, 1), columns->child_count,
                                  columns->child_count + 1, differs.data);
     }
     TRY(sql_exec(s->duckdb, statement, SQL_NO_ARGS, err));

@@ -1,5 +1,5 @@
-/* Runs one job with an "as of" snapshot, and keeps only the description of its outputs, so that
- * memory and scratch space do not grow with the number of files. */
+/* Runs one compaction with an "as of" snapshot, and keeps only the description of its outputs, so
+ * that memory and scratch space do not grow with the number of files. */
 #include "compact/work/as_of.h"
 
 #include "base/stop.h"
@@ -35,24 +35,24 @@ status as_of_finds_later_deletes(bool *found, const as_of *at, const data_file *
     SCRATCH(a);
     const data_file unended = unended_copy(a, f, at->snapshot);
     deletion_list deletions;
-    const status result = read_deletions(&deletions, a, at->workshop, &unended, NULL, err);
+    const status result = read_deletions(&deletions, a, at->work_context, &unended, NULL, err);
     for (size_t i = 0; result == OK && i < deletions.count; i++)
         *found |= deletions.items[i].snapshot > at->snapshot;
     return result;
 }
 
-static status describe(job *j, const as_of *at, const data_file *f, const partition *p,
+static status describe(compaction *op, const as_of *at, const data_file *f, const partition *p,
                        error *err) {
-    task *t = &j->task;
+    task *t = &op->task;
     lake *l = at->lake;
-    j->workshop = at->workshop;
+    op->work_context = at->work_context;
     t->as_of = &at->snapshot;
-    LIST_ADD(&j->arena, &t->inputs, unended_copy(&j->arena, f, at->snapshot));
+    LIST_ADD(&op->arena, &t->inputs, unended_copy(&op->arena, f, at->snapshot));
     TRY(read_write_options(&t->options, l, at->layout->table, err));
     /* In format 1.1 a merged file may hold columns that are newer than its beginning. */
     const size_t own_era = layout_era_at(at->layout, f->file.begin);
     const size_t era = l->format != FORMAT_1_0 ? layout_era_at(at->layout, at->snapshot) : own_era;
-    TRY(task_describe(t, &j->arena, l, at->layout, era, p, err));
+    TRY(task_describe(t, &op->arena, l, at->layout, era, p, err));
     if (t->kind == TASK_REWIND && era != own_era)
         t->mark = "00000000";   /* with the lake's own, a merge would trust its beginning */
     if (t->kind == TASK_REWIND) /* earlier snapshots still read the columns dropped since */
@@ -64,20 +64,20 @@ static status describe(job *j, const as_of *at, const data_file *f, const partit
     return OK;
 }
 
-static status run(replacement *out, arena *a, job *j, const as_of *at, const data_file *f,
+static status run(replacement *out, arena *a, compaction *op, const as_of *at, const data_file *f,
                   error *err) {
     TRY(stop_check(err));
     if (!at->layout->table->folder)
         return fail(err, CORRUPT, "the catalog lacks its schema, so its files cannot be found");
-    if (j->task.kind == TASK_REWIND)
+    if (op->task.kind == TASK_REWIND)
         TRY(lake_read_partition(&out->partition, a, at->lake, f->file.id, err));
-    TRY(describe(j, at, f, &out->partition, err));
-    TRY(job_work(j, err));
-    if (j->written.count)
-        TRY(store_publish(at->workshop->store, j->written.items, j->written.count, err));
+    TRY(describe(op, at, f, &out->partition, err));
+    TRY(compaction_work(op, err));
+    if (op->written.count)
+        TRY(store_publish(at->work_context->store, op->written.items, op->written.count, err));
     LIST_ADD(a, &out->inputs, *f);
-    for (size_t i = 0; i < j->change.outputs.count; i++) {
-        new_file output = new_file_copy(a, &j->change.outputs.items[i]);
+    for (size_t i = 0; i < op->change.outputs.count; i++) {
+        new_file output = new_file_copy(a, &op->change.outputs.items[i]);
         output.data.end = output.deletes.end = f->file.end;
         LIST_ADD(a, &out->outputs, output);
     }
@@ -86,12 +86,12 @@ static status run(replacement *out, arena *a, job *j, const as_of *at, const dat
 
 status as_of_write(replacement *out, arena *a, const as_of *at, task_kind kind, const data_file *f,
                    error *err) {
-    job *j = job_new(kind);
-    *out = (replacement){.kind = j->change.kind, .table = at->layout->table};
-    const status result = run(out, a, j, at, f, err);
+    compaction *op = compaction_new(kind);
+    *out = (replacement){.kind = op->change.kind, .table = at->layout->table};
+    const status result = run(out, a, op, at, f, err);
     if (result != OK)
-        job_clean_up(j);
-    job_free(j);
+        compaction_clean_up(op);
+    compaction_free(op);
     return result;
 }
 
@@ -108,5 +108,5 @@ void as_of_discard(const as_of *at, const replacement *r) {
     }
     error ignored;
     if (unused.count)
-        (void)store_remove(at->workshop->store, a, unused.items, unused.count, &ignored);
+        (void)store_remove(at->work_context->store, a, unused.items, unused.count, &ignored);
 }

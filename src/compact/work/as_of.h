@@ -7,7 +7,7 @@
 #include "lake/files/replace.h"
 
 typedef struct as_of {
-    workshop *workshop;
+    work_context *work_context;
     lake *lake;
     table_layout *layout;
     int64_t snapshot;

@@ -41,7 +41,7 @@ enum {
 
 /* One file that DuckDB reads, and the consecutive segments in it. */
 typedef struct reading {
-    const source *source;
+    const input_file *input_file;
     const segment *segments;
     size_t count;
     int64_list starts; /* of the segments' files within a glued one */
@@ -54,31 +54,32 @@ typedef struct encoder {
 } encoder;
 
 static bool is_tiny(const segment *s) {
-    const source *from = s->source;
+    const input_file *from = s->input_file;
     return from->footer->spliceable && !from->mapping && s->input &&
            s->input->file->file.bytes <= TINY_FILE_BYTES;
 }
 
 static bool glues_to(const segment *previous, const segment *s) {
     return is_tiny(previous) && is_tiny(s) &&
-           previous->source->footer->data_schema_hash == s->source->footer->data_schema_hash;
+           previous->input_file->footer->data_schema_hash ==
+               s->input_file->footer->data_schema_hash;
 }
 
-static bool share_a_scan(const source *s, const source *t) {
+static bool share_a_scan(const input_file *s, const input_file *t) {
     return !s->key && !t->key && projections_agree(s, t);
 }
 
 static int encoding_cost(const segment *previous, const segment *s) {
     if (previous && glues_to(previous, s))
         return 1;
-    return previous && share_a_scan(previous->source, s->source) ? 8 : 32;
+    return previous && share_a_scan(previous->input_file, s->input_file) ? 8 : 32;
 }
 
-static status glue(reading *r, arena *a, workshop *w, const encoding *e, error *err) {
+static status glue(reading *r, arena *a, work_context *w, const encoding *e, error *err) {
     splice_input *inputs = NEW_ARRAY(a, splice_input, r->count);
     int64_t rows = 0;
     for (size_t i = 0; i < r->count; i++) {
-        const source *s = r->segments[i].source;
+        const input_file *s = r->segments[i].input_file;
         inputs[i] = (splice_input){s->local, s->first_row_id, s->snapshot};
         LIST_ADD(a, &r->starts, rows);
         rows += s->footer->rows;
@@ -92,20 +93,20 @@ static status glue(reading *r, arena *a, workshop *w, const encoding *e, error *
     splice_result spliced;
     TRY(parquet_splice(&spliced, &request, err));
     parquet_footer *footer = NEW(a, parquet_footer);
-    source *glued = NEW(a, source);
-    *glued = (source){.path = r->source->path, .local = request.path, .footer = footer};
-    r->source = glued;
+    input_file *glued = NEW(a, input_file);
+    *glued = (input_file){.path = r->input_file->path, .local = request.path, .footer = footer};
+    r->input_file = glued;
     return parquet_read_footer(footer, a, request.path, NULL, err);
 }
 
-static status plan_readings(encoder *coder, arena *a, workshop *w, error *err) {
+static status plan_readings(encoder *coder, arena *a, work_context *w, error *err) {
     const encoding *e = coder->encoding;
     for (size_t first = 0, end; first < e->count; first = end) {
         for (end = first + 1; end < e->count && glues_to(&e->segments[end - 1], &e->segments[end]);)
             end++;
         if (end - first < FEWEST_GLUED)
             end = first + 1;
-        reading r = {e->segments[first].source, &e->segments[first], end - first, {0}};
+        reading r = {e->segments[first].input_file, &e->segments[first], end - first, {0}};
         if (r.count > 1)
             TRY(glue(&r, a, w, e, err));
         LIST_ADD(a, &coder->readings, r);
@@ -152,16 +153,16 @@ static void add_filter(buffer *query, const reading *readings, size_t first, siz
 static status add_scan(buffer *query, const encoder *coder, const column *columns, size_t first,
                        size_t count, error *err) {
     arena *a = query->arena;
-    const source **sources = NEW_ARRAY(a, const source *, count);
+    const input_file **input_files = NEW_ARRAY(a, const input_file *, count);
     for (size_t i = 0; i < count; i++)
-        sources[i] = coder->readings.items[first + i].source;
+        input_files[i] = coder->readings.items[first + i].input_file;
     for (size_t i = 0; i < columns->child_count; i++) {
         const column *c = &columns->children[i];
         const char *value;
         if (c->id == FIELD_ROW_ID || c->id == FIELD_SNAPSHOT_ID)
-            value = sources_field_sql(a, sources, count, c->id);
+            value = input_files_field_sql(a, input_files, count, c->id);
         else
-            TRY(project_column(&value, a, sources[0], c, err));
+            TRY(project_column(&value, a, input_files[0], c, err));
         buffer_printf(query, "%s%s AS %s", i ? ", " : "SELECT ", value, inner_name(a, c));
     }
     if (count < coder->readings.count)
@@ -169,7 +170,7 @@ static status add_scan(buffer *query, const encoder *coder, const column *column
             query,
             ", file_index::BIGINT + %zu AS \"dredge file\", file_row_number AS \"dredge row\"",
             first);
-    buffer_printf(query, " FROM %s", sources_from_sql(a, sources, count));
+    buffer_printf(query, " FROM %s", input_files_from_sql(a, input_files, count));
     add_filter(query, coder->readings.items, first, count);
     return OK;
 }
@@ -180,7 +181,7 @@ static status all_rows(const char **out, arena *a, encoder *coder, const column 
     const reading *readings = coder->readings.items;
     for (size_t first = 0, end; first < coder->readings.count; first = end) {
         for (end = first + 1; end < coder->readings.count &&
-                              share_a_scan(readings[first].source, readings[end].source);)
+                              share_a_scan(readings[first].input_file, readings[end].input_file);)
             end++;
         buffer_separate(&query, " UNION ALL ");
         coder->scans++;
@@ -239,7 +240,7 @@ static int64_t divide_up(int64_t x, int64_t y) {
     return (x + y - 1) / y;
 }
 
-static status run(stored_file *file, stats_list *stats, arena *a, arena *work, workshop *w,
+static status run(stored_file *file, stats_list *stats, arena *a, arena *work, work_context *w,
                   const encoding *e, error *err) {
     const task *t = e->task;
     encoder coder = {.encoding = e};
@@ -274,7 +275,7 @@ static status run(stored_file *file, stats_list *stats, arena *a, arena *work, w
                                   .local = e->local,
                                   .key = e->key};
     sql *db;
-    TRY(workshop_engine(&db, work, w, e->key != NULL, err));
+    TRY(work_engine(&db, work, w, e->key != NULL, err));
     if (e->sorted)
         TRY(create_macros(db, work, &t->macros, err));
     TRY(sql_duckdb_set_filter(db, keep_rows, &coder, err));
@@ -285,7 +286,7 @@ static status run(stored_file *file, stats_list *stats, arena *a, arena *work, w
     return OK;
 }
 
-static bool fails_with(workshop *w, const encoding *e, const segment *s, error *cause) {
+static bool fails_with(work_context *w, const encoding *e, const segment *s, error *cause) {
     SCRATCH(work);
     encoding alone = *e;
     alone.segments = s;
@@ -297,7 +298,7 @@ static bool fails_with(workshop *w, const encoding *e, const segment *s, error *
 }
 
 /* DuckDB's errors seldom say which file they are about, so each is tried alone. */
-static void blame_files(workshop *w, const encoding *e, error *err) {
+static void blame_files(work_context *w, const encoding *e, error *err) {
     error cause;
     if (fails_with(w, e, NULL, &cause))
         return;
@@ -305,7 +306,7 @@ static void blame_files(workshop *w, const encoding *e, error *err) {
         const segment *s = &e->segments[i];
         if (!fails_with(w, e, s, &cause))
             continue;
-        error_set(err, cause.code, "cannot read %s: %s", s->source->path, cause.message);
+        error_set(err, cause.code, "cannot read %s: %s", s->input_file->path, cause.message);
         if (s->input)
             s->input->faulty = true;
     }
@@ -313,8 +314,8 @@ static void blame_files(workshop *w, const encoding *e, error *err) {
 
 /* Sets the file's rows and sizes. Fails unless it has exactly the rows of the segments, and then
  * marks the inputs that cannot be decoded as faulty. */
-static status encode(stored_file *file, stats_list *stats, arena *a, workshop *w, const encoding *e,
-                     error *err) {
+static status encode(stored_file *file, stats_list *stats, arena *a, work_context *w,
+                     const encoding *e, error *err) {
     arena work = {0};
     const status result = run(file, stats, a, &work, w, e, err);
     arena_free(&work);
@@ -340,7 +341,7 @@ typedef LIST(piece) piece_list;
 typedef struct assembler {
     const assembly *request;
     const task *task;
-    workshop *workshop;
+    work_context *work_context;
     arena *work;
     bool row_ids, snapshots;
     bool splices;         /* otherwise one query must write the whole output */
@@ -359,8 +360,8 @@ static encoding encoding_of(const assembler *m, const segment *segments, size_t 
 
 static bool is_good_as_it_is(const assembler *m, const segment *s) {
     const write_options *options = &m->task->options;
-    const parquet_footer *footer = s->source->footer;
-    if (!m->splices || !segment_is_whole(s) || !footer->spliceable || s->source->mapping ||
+    const parquet_footer *footer = s->input_file->footer;
+    if (!m->splices || !segment_is_whole(s) || !footer->spliceable || s->input_file->mapping ||
         !s->stats->count)
         return false;
     if (options->compression &&
@@ -375,9 +376,9 @@ static bool is_good_as_it_is(const assembler *m, const segment *s) {
 
 static status find_schema_hash(assembler *m, error *err) {
     encoding empty = encoding_of(m, NULL, 0);
-    empty.local = scratch_file(m->workshop->scratch, m->work, ".parquet");
+    empty.local = scratch_file(m->work_context->scratch, m->work, ".parquet");
     stored_file file;
-    TRY(encode(&file, NULL, m->work, m->workshop, &empty, err));
+    TRY(encode(&file, NULL, m->work, m->work_context, &empty, err));
     parquet_footer footer;
     TRY(parquet_read_footer(&footer, m->work, empty.local, NULL, err));
     m->schema_hash = footer.data_schema_hash;
@@ -391,7 +392,7 @@ static status find_ready(bool *ready, assembler *m, const segment_list *segments
             continue;
         if (!m->schema_hash)
             TRY(find_schema_hash(m, err));
-        ready[i] = s->source->footer->data_schema_hash == m->schema_hash;
+        ready[i] = s->input_file->footer->data_schema_hash == m->schema_hash;
     }
     return OK;
 }
@@ -421,8 +422,8 @@ static void gather_small(segment_list *segments, bool *ready, arena *a) {
 static bool needs_row_ids(const task *t, const segment_list *segments) {
     for (size_t i = 0; i < segments->count; i++) {
         const segment *s = &segments->items[i];
-        if (!segment_is_whole(s) || source_embeds(s->source, FIELD_ROW_ID) ||
-            (i && s->source->first_row_id != s[-1].source->first_row_id + s[-1].rows))
+        if (!segment_is_whole(s) || input_file_embeds(s->input_file, FIELD_ROW_ID) ||
+            (i && s->input_file->first_row_id != s[-1].input_file->first_row_id + s[-1].rows))
             return true;
     }
     return t->sort.count > 0;
@@ -469,21 +470,21 @@ static status encode_piece(void *context, size_t index, error *err) {
         return OK;
     arena *a = &p->arena;
     encoding e = encoding_of(m, p->segments, p->count);
-    e.local = scratch_file(m->workshop->scratch, a, ".parquet");
+    e.local = scratch_file(m->work_context->scratch, a, ".parquet");
     e.key = new_file_key(a, &m->task->options);
     stored_file file;
     stats_list *stats = NEW(a, stats_list);
-    TRY(encode(&file, stats, a, m->workshop, &e, err));
+    TRY(encode(&file, stats, a, m->work_context, &e, err));
     m->request->advanced(m->request->context, p->bytes);
     parquet_footer *footer = NEW(a, parquet_footer);
-    source *s = NEW(a, source);
-    *s = (source){.path = e.local,
-                  .local = e.local,
-                  .key = e.key,
-                  .footer = footer,
-                  .first_row_id = p->segments[0].source->first_row_id};
+    input_file *s = NEW(a, input_file);
+    *s = (input_file){.path = e.local,
+                      .local = e.local,
+                      .key = e.key,
+                      .footer = footer,
+                      .first_row_id = p->segments[0].input_file->first_row_id};
     p->encoded = (segment){
-        .source = s, .end = file.rows, .rows = file.rows, .bytes = file.bytes, .stats = stats};
+        .input_file = s, .end = file.rows, .rows = file.rows, .bytes = file.bytes, .stats = stats};
     return parquet_read_footer(footer, a, e.local, e.key, err);
 }
 
@@ -492,7 +493,7 @@ static status splice_all(new_file *out, arena *a, const assembler *m, const segm
     splice_input *inputs = NEW_ARRAY(m->work, splice_input, segments->count);
     const stats_list **stats = NEW_ARRAY(m->work, const stats_list *, segments->count);
     for (size_t i = 0; i < segments->count; i++) {
-        const source *s = segments->items[i].source;
+        const input_file *s = segments->items[i].input_file;
         inputs[i] = (splice_input){s->local, s->first_row_id, s->snapshot};
         stats[i] = segments->items[i].stats;
     }
@@ -514,9 +515,10 @@ static status splice_all(new_file *out, arena *a, const assembler *m, const segm
 
 static bool pieces_agree(const piece_list *pieces) {
     for (size_t i = 0; i < pieces->count; i++) {
-        const parquet_footer *footer = pieces->items[i].encoded.source->footer;
+        const parquet_footer *footer = pieces->items[i].encoded.input_file->footer;
         if (!footer->spliceable ||
-            footer->data_schema_hash != pieces->items[0].encoded.source->footer->data_schema_hash)
+            footer->data_schema_hash !=
+                pieces->items[0].encoded.input_file->footer->data_schema_hash)
             return false;
     }
     return true;
@@ -532,11 +534,11 @@ static status join(new_file *out, arena *a, assembler *m, segment_list segments,
             e.sorted = m->task->sort.count > 0;
             e.local = m->request->local;
             e.key = out->data.key;
-            return encode(&out->data, &out->stats, a, m->workshop, &e, err);
+            return encode(&out->data, &out->stats, a, m->work_context, &e, err);
         }
         for (size_t i = 0; i < m->pieces.count; i++)
             arena_adopt(m->work, &m->pieces.items[i].arena);
-        TRY(pool_for(m->workshop->pool, m->pieces.count, encode_piece, m, err));
+        TRY(pool_for(m->work_context->pool, m->pieces.count, encode_piece, m, err));
         m->splices &= pieces_agree(&m->pieces);
         segments = (segment_list){0};
         bool all_ready = true;
@@ -557,11 +559,11 @@ static status assemble_in(new_file *out, arena *a, assembler *m, error *err) {
     gather_small(segments, ready, m->work);
     m->row_ids = needs_row_ids(m->task, segments);
     /* With both, a later stock merge would number the rows anew. */
-    out->row_id_start = m->row_ids ? NONE : segments->items[0].source->first_row_id;
+    out->row_id_start = m->row_ids ? NONE : segments->items[0].input_file->first_row_id;
     return join(out, a, m, *segments, ready, err);
 }
 
-status assemble(new_file *out, arena *a, workshop *w, const assembly *request, error *err) {
+status assemble(new_file *out, arena *a, work_context *w, const assembly *request, error *err) {
     task written = *request->task;
     written.columns = request->plan->columns;
     const task *t = &written;
@@ -569,7 +571,7 @@ status assemble(new_file *out, arena *a, workshop *w, const assembly *request, e
     assembler m = {
         .request = request,
         .task = t,
-        .workshop = w,
+        .work_context = w,
         .work = &work,
         /* With a snapshot column, a later stock merge would show a rewrite's rows in the past. */
         .snapshots = t->kind != TASK_REWRITE,

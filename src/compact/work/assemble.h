@@ -16,6 +16,6 @@ typedef struct assembly {
 } assembly;
 
 /* Takes the key from `out`, and sets its rows, sizes, first row id and statistics. */
-status assemble(new_file *out, arena *a, workshop *w, const assembly *request, error *err);
+status assemble(new_file *out, arena *a, work_context *w, const assembly *request, error *err);
 
 #endif

@@ -14,64 +14,64 @@ enum {
     MOST_ATTEMPTS = 8
 };
 
-void job_set_kind(job *j, task_kind kind) {
+void compaction_set_kind(compaction *op, task_kind kind) {
     static const replacement_kind changes[] = {
         [TASK_MERGE] = REPLACE_FILES,           [TASK_PURGE] = REPLACE_FILES,
         [TASK_REWRITE] = REPLACE_FROM_NOW,      [TASK_FLUSH_ROWS] = REPLACE_INLINED_ROWS,
         [TASK_FLUSH_DELETES] = REPLACE_DELETES, [TASK_REWIND] = REPLACE_FILES,
     };
-    j->task.kind = kind;
-    j->change.kind = changes[kind];
+    op->task.kind = kind;
+    op->change.kind = changes[kind];
 }
 
-job *job_new(task_kind kind) {
-    job *j = calloc(1, sizeof *j);
-    if (!j)
+compaction *compaction_new(task_kind kind) {
+    compaction *op = calloc(1, sizeof *op);
+    if (!op)
         abort();
-    job_set_kind(j, kind);
-    return j;
+    compaction_set_kind(op, kind);
+    return op;
 }
 
-void job_free(job *j) {
-    if (j)
-        arena_free(&j->arena);
-    free(j);
+void compaction_free(compaction *op) {
+    if (op)
+        arena_free(&op->arena);
+    free(op);
 }
 
 /* Pieces are counted when they are encoded and again when they are spliced, hence the cap. */
 static void report_progress(void *context, int64_t bytes) {
-    job *j = context;
-    const int64_t left = atomic_fetch_sub(&j->unreported_bytes, bytes);
-    observer *o = j->workshop->observer;
+    compaction *op = context;
+    const int64_t left = atomic_fetch_sub(&op->unreported_bytes, bytes);
+    observer *o = op->work_context->observer;
     if (left > 0)
         o->progress(o, PROGRESS_BYTES, 0, MIN(bytes, left));
 }
 
-static status stage(store_file *file, job *j, const char *path, error *err) {
+static status stage(store_file *file, compaction *op, const char *path, error *err) {
     *file = (store_file){.path = path};
-    TRY(store_stage(j->workshop->store, &j->arena, file, err));
-    LIST_ADD(&j->arena, &j->written, *file);
+    TRY(store_stage(op->work_context->store, &op->arena, file, err));
+    LIST_ADD(&op->arena, &op->written, *file);
     return OK;
 }
 
-static status write_data(job *j, output_plan *plan, error *err) {
-    const task *t = &j->task;
-    new_file out = {.data = {.path = new_file_path(&j->arena, t->data_folder, t->mark, ".parquet"),
-                             .key = new_file_key(&j->arena, &t->options),
+static status write_data(compaction *op, output_plan *plan, error *err) {
+    const task *t = &op->task;
+    new_file out = {.data = {.path = new_file_path(&op->arena, t->data_folder, t->mark, ".parquet"),
+                             .key = new_file_key(&op->arena, &t->options),
                              .bytes = plan->bytes,
                              .rows = plan->rows,
                              .begin = plan->begin,
                              .end = NONE,
                              .partial_max = t->kind == TASK_REWRITE ? NONE : plan->partial_max},
                     .row_id_start = NONE};
-    if (!j->projected) {
+    if (!op->projected) {
         store_file file;
-        TRY(stage(&file, j, out.data.path, err));
-        const assembly request = {t, plan, file.local, report_progress, j};
-        TRY(assemble(&out, &j->arena, j->workshop, &request, err));
-        store_staged(j->workshop->store, &file);
+        TRY(stage(&file, op, out.data.path, err));
+        const assembly request = {t, plan, file.local, report_progress, op};
+        TRY(assemble(&out, &op->arena, op->work_context, &request, err));
+        store_staged(op->work_context->store, &file);
     }
-    LIST_ADD(&j->arena, &j->change.outputs, out);
+    LIST_ADD(&op->arena, &op->change.outputs, out);
     return OK;
 }
 
@@ -91,15 +91,16 @@ static void place_in_order(deletion_list *out, arena *a, const segment *s, int l
 }
 
 /* The deletions of a segment, each with its row's id in place of a position. */
-static status list_by_row_id(deletion_list *out, arena *a, job *j, const segment *s, int layer,
-                             error *err) {
+static status list_by_row_id(deletion_list *out, arena *a, compaction *op, const segment *s,
+                             int layer, error *err) {
     const deletion_list *all = &s->input->deletions;
     int64_list positions = {0};
     for (size_t i = 0; i < all->count; i++)
         if (segment_holds(s, layer, all->items[i].position))
             LIST_ADD(a, &positions, all->items[i].position);
     identity_list rows;
-    TRY(source_find_rows(&rows, a, j->workshop, s->source, BY_POSITION, &positions, err));
+    TRY(input_file_find_rows(&rows, a, op->work_context, s->input_file, BY_POSITION, &positions,
+                             err));
     for (size_t i = 0; i < rows.count; i++)
         LIST_ADD(
             a, out,
@@ -107,39 +108,39 @@ static status list_by_row_id(deletion_list *out, arena *a, job *j, const segment
     return OK;
 }
 
-static const char *local_copy(const job *j, const char *path) {
-    if (j->adopted)
+static const char *local_copy(const compaction *op, const char *path) {
+    if (op->adopted)
         return path;
     size_t at = 0;
-    while (j->written.items[at].path != path)
+    while (op->written.items[at].path != path)
         at++;
-    return j->written.items[at].local;
+    return op->written.items[at].local;
 }
 
 /* Looks the rows up in the file as it was written, since a second sort could differ. */
-static status place_by_row_id(deletion_list *out, arena *a, job *j, const output_plan *plan,
+static status place_by_row_id(deletion_list *out, arena *a, compaction *op, const output_plan *plan,
                               const new_file *file, error *err) {
     const stored_file *data = &file->data;
     deletion_list by_id = {0};
     for (size_t i = 0; i < plan->segments.count; i++)
-        TRY(list_by_row_id(&by_id, a, j, &plan->segments.items[i], plan->layer, err));
+        TRY(list_by_row_id(&by_id, a, op, &plan->segments.items[i], plan->layer, err));
     if (!by_id.count)
         return OK;
     LIST_SORT(&by_id, compare_int64);
     int64_list ids = {0};
     for (size_t i = 0; i < by_id.count; i++)
         LIST_ADD(a, &ids, by_id.items[i].position);
-    store_file readable = {.path = local_copy(j, data->path), .bytes = data->bytes};
-    TRY(store_fetch(j->workshop->store, a, &readable, 1, err));
+    store_file readable = {.path = local_copy(op, data->path), .bytes = data->bytes};
+    TRY(store_fetch(op->work_context->store, a, &readable, 1, err));
     parquet_footer footer;
-    const source written = {.path = data->path,
-                            .local = readable.local,
-                            .key = data->key,
-                            .footer = &footer,
-                            .first_row_id = file->row_id_start};
+    const input_file written = {.path = data->path,
+                                .local = readable.local,
+                                .key = data->key,
+                                .footer = &footer,
+                                .first_row_id = file->row_id_start};
     TRY(parquet_read_footer(&footer, a, written.local, written.key, err));
     identity_list rows;
-    TRY(source_find_rows(&rows, a, j->workshop, &written, BY_ROW_ID, &ids, err));
+    TRY(input_file_find_rows(&rows, a, op->work_context, &written, BY_ROW_ID, &ids, err));
     if (rows.count != by_id.count)
         return fail(err, CORRUPT, "two of its live rows have the same row id");
     for (size_t i = 0; i < rows.count; i++)
@@ -149,16 +150,17 @@ static status place_by_row_id(deletion_list *out, arena *a, job *j, const output
     return OK;
 }
 
-static status place_deletions(deletion_list *out, arena *a, job *j, size_t output, error *err) {
-    if (j->task.kind == TASK_FLUSH_DELETES) {
-        *out = j->survey.inputs[0].deletions;
+static status place_deletions(deletion_list *out, arena *a, compaction *op, size_t output,
+                              error *err) {
+    if (op->task.kind == TASK_FLUSH_DELETES) {
+        *out = op->survey.inputs[0].deletions;
         return OK;
     }
-    const output_plan *plan = &j->survey.outputs.items[output];
-    const new_file *file = &j->change.outputs.items[output];
+    const output_plan *plan = &op->survey.outputs.items[output];
+    const new_file *file = &op->change.outputs.items[output];
     /* A survey does not tell in which order another process joined the segments. */
-    if ((j->task.sort.count || j->adopted) && !j->projected)
-        return place_by_row_id(out, a, j, plan, file, err);
+    if ((op->task.sort.count || op->adopted) && !op->projected)
+        return place_by_row_id(out, a, op, plan, file, err);
     int64_t offset = 0;
     for (size_t i = 0; i < plan->segments.count; i++) {
         place_in_order(out, a, &plan->segments.items[i], plan->layer, offset);
@@ -166,57 +168,58 @@ static status place_deletions(deletion_list *out, arena *a, job *j, size_t outpu
     }
     /* The order is confirmed once against the file as written. Catching up must be quick, and
      * a rewind, whose row ids may repeat, is a single scan. */
-    if (j->projected || j->state == JOB_WORKED || j->task.kind == TASK_REWIND ||
+    if (op->projected || op->state == COMPACTION_WORKED || op->task.kind == TASK_REWIND ||
         file->row_id_start != NONE || !out->count)
         return OK;
     deletion_list found = {0};
-    TRY(place_by_row_id(&found, a, j, plan, file, err));
+    TRY(place_by_row_id(&found, a, op, plan, file, err));
     if (found.count != out->count ||
         memcmp(found.items, out->items, out->count * sizeof(deletion)) != 0)
         return fail(err, FAILED, "DuckDB wrote the rows of %s out of order", file->data.path);
     return OK;
 }
 
-static status write_deletes_of(job *j, size_t output, arena *work, error *err) {
-    new_file *out = &j->change.outputs.items[output];
+static status write_deletes_of(compaction *op, size_t output, arena *work, error *err) {
+    new_file *out = &op->change.outputs.items[output];
     deletion_list deletions = {0};
-    TRY(place_deletions(&deletions, work, j, output, err));
-    out->deletes = deletions.count ? plan_delete_file(&j->arena, &j->task, &out->data, &deletions)
+    TRY(place_deletions(&deletions, work, op, output, err));
+    out->deletes = deletions.count ? plan_delete_file(&op->arena, &op->task, &out->data, &deletions)
                                    : (stored_file){0};
-    if (!deletions.count || j->projected)
+    if (!deletions.count || op->projected)
         return OK;
     store_file file;
-    TRY(stage(&file, j, out->deletes.path, err));
-    TRY(write_delete_file(&out->deletes, j->workshop, file.local, out->data.path, &deletions, err));
-    store_staged(j->workshop->store, &file);
+    TRY(stage(&file, op, out->deletes.path, err));
+    TRY(write_delete_file(&out->deletes, op->work_context, file.local, out->data.path, &deletions,
+                          err));
+    store_staged(op->work_context->store, &file);
     return OK;
 }
 
-static bool has_changed(const job *j, size_t output) {
-    if (j->task.kind == TASK_FLUSH_DELETES)
+static bool has_changed(const compaction *op, size_t output) {
+    if (op->task.kind == TASK_FLUSH_DELETES)
         return true;
-    const segment_list *segments = &j->survey.outputs.items[output].segments;
+    const segment_list *segments = &op->survey.outputs.items[output].segments;
     for (size_t i = 0; i < segments->count; i++)
         if (segments->items[i].input->changed)
             return true;
     return false;
 }
 
-static status write_deletes(job *j, error *err) {
-    for (size_t i = 0; i < j->change.outputs.count; i++) {
-        if (j->state == JOB_WORKED && !has_changed(j, i))
+static status write_deletes(compaction *op, error *err) {
+    for (size_t i = 0; i < op->change.outputs.count; i++) {
+        if (op->state == COMPACTION_WORKED && !has_changed(op, i))
             continue;
         SCRATCH(work);
-        TRY(write_deletes_of(j, i, work, err));
+        TRY(write_deletes_of(op, i, work, err));
     }
     return OK;
 }
 
-static void list_inputs(job *j) {
-    j->change.inputs.count = 0;
-    for (size_t i = 0; i < j->task.inputs.count && j->task.kind != TASK_FLUSH_ROWS; i++)
-        if (!j->survey.inputs[i].left_out)
-            LIST_ADD(&j->arena, &j->change.inputs, j->task.inputs.items[i]);
+static void list_inputs(compaction *op) {
+    op->change.inputs.count = 0;
+    for (size_t i = 0; i < op->task.inputs.count && op->task.kind != TASK_FLUSH_ROWS; i++)
+        if (!op->survey.inputs[i].left_out)
+            LIST_ADD(&op->arena, &op->change.inputs, op->task.inputs.items[i]);
 }
 
 static bool is_worth_doing(const task *t, const survey *s) {
@@ -226,73 +229,74 @@ static bool is_worth_doing(const task *t, const survey *s) {
 }
 
 /* The catalog tells neither where deleted rows go, nor which types an added file has. */
-static bool needs_survey(const job *j) {
-    for (size_t i = 0; i < j->task.inputs.count && j->task.kind != TASK_REWRITE; i++)
-        if (data_file_deleted_rows(&j->task.inputs.items[i]) || j->task.inputs.items[i].mapping)
+static bool needs_survey(const compaction *op) {
+    for (size_t i = 0; i < op->task.inputs.count && op->task.kind != TASK_REWRITE; i++)
+        if (data_file_deleted_rows(&op->task.inputs.items[i]) || op->task.inputs.items[i].mapping)
             return true;
-    return !j->projected || (j->workshop->check && !j->imagined);
+    return !op->projected || (op->work_context->check && !op->imagined);
 }
 
-static status survey_and_write(job *j, error *err) {
-    if (needs_survey(j))
-        TRY(survey_task(&j->survey, &j->arena, j->workshop, &j->task, err));
+static status survey_and_write(compaction *op, error *err) {
+    if (needs_survey(op))
+        TRY(survey_task(&op->survey, &op->arena, op->work_context, &op->task, err));
     else
-        survey_estimate(&j->survey, &j->arena, &j->task);
-    if (!is_worth_doing(&j->task, &j->survey))
-        j->state = JOB_IDLE;
-    for (size_t i = 0; i < j->survey.outputs.count && j->state != JOB_IDLE; i++)
-        TRY(write_data(j, &j->survey.outputs.items[i], err));
+        survey_estimate(&op->survey, &op->arena, &op->task);
+    if (!is_worth_doing(&op->task, &op->survey))
+        op->state = COMPACTION_IDLE;
+    for (size_t i = 0; i < op->survey.outputs.count && op->state != COMPACTION_IDLE; i++)
+        TRY(write_data(op, &op->survey.outputs.items[i], err));
     return OK;
 }
 
 /* Gives the failure as the reason of the inputs that it was found to lie with, if there are any. */
-static bool leaves_out_more(job *j, status result, const error *err) {
+static bool leaves_out_more(compaction *op, status result, const error *err) {
     bool any = false;
-    for (size_t i = 0; i < j->task.inputs.count; i++) {
-        surveyed_input *in = &j->survey.inputs[i];
+    for (size_t i = 0; i < op->task.inputs.count; i++) {
+        surveyed_input *in = &op->survey.inputs[i];
         if (in->faulty && !in->left_out)
-            any |= survey_excuse(in, &j->arena, &j->task, result, err) == OK;
+            any |= survey_excuse(in, &op->arena, &op->task, result, err) == OK;
     }
     return any;
 }
 
 /* Damaged pages show only as they are decoded. The task then starts again without their files. */
-static status replace_data(job *j, error *err) {
+static status replace_data(compaction *op, error *err) {
     for (int attempt = 1;; attempt++) {
-        const status result = survey_and_write(j, err);
-        if (result == OK || attempt == MOST_ATTEMPTS || !leaves_out_more(j, result, err))
+        const status result = survey_and_write(op, err);
+        if (result == OK || attempt == MOST_ATTEMPTS || !leaves_out_more(op, result, err))
             return result;
-        job_clean_up(j);
-        j->change.outputs.count = 0;
+        compaction_clean_up(op);
+        op->change.outputs.count = 0;
     }
 }
 
-static status keep_data(job *j, error *err) {
-    surveyed_input *in = j->survey.inputs = NEW(&j->arena, surveyed_input);
-    in->file = &j->task.inputs.items[0];
+static status keep_data(compaction *op, error *err) {
+    surveyed_input *in = op->survey.inputs = NEW(&op->arena, surveyed_input);
+    in->file = &op->task.inputs.items[0];
     const status result =
-        read_deletions(&in->deletions, &j->arena, j->workshop, in->file, NULL, err);
+        read_deletions(&in->deletions, &op->arena, op->work_context, in->file, NULL, err);
     if (result != OK) {
-        j->state = JOB_IDLE;
-        return survey_excuse(in, &j->arena, &j->task, result, err);
+        op->state = COMPACTION_IDLE;
+        return survey_excuse(in, &op->arena, &op->task, result, err);
     }
-    LIST_ADD(&j->arena, &j->change.outputs, (new_file){.data = in->file->file});
-    if (j->task.as_of)
-        forget_later_deletions(&in->deletions, *j->task.as_of);
+    LIST_ADD(&op->arena, &op->change.outputs, (new_file){.data = in->file->file});
+    if (op->task.as_of)
+        forget_later_deletions(&in->deletions, *op->task.as_of);
     return OK;
 }
 
-status job_work(job *j, error *err) {
-    const int64_t bytes = task_input_bytes(&j->task);
-    j->unreported_bytes = bytes;
-    status result = j->task.kind == TASK_FLUSH_DELETES ? keep_data(j, err) : replace_data(j, err);
+status compaction_work(compaction *op, error *err) {
+    const int64_t bytes = task_input_bytes(&op->task);
+    op->unreported_bytes = bytes;
+    status result =
+        op->task.kind == TASK_FLUSH_DELETES ? keep_data(op, err) : replace_data(op, err);
     if (result == OK) {
-        list_inputs(j);
-        result = write_deletes(j, err);
+        list_inputs(op);
+        result = write_deletes(op, err);
     }
-    if (result == OK && j->state != JOB_IDLE)
-        j->state = JOB_WORKED;
-    report_progress(j, bytes);
+    if (result == OK && op->state != COMPACTION_IDLE)
+        op->state = COMPACTION_WORKED;
+    report_progress(op, bytes);
     return result;
 }
 
@@ -305,23 +309,24 @@ static bool has_all(const deletion_list *now, const deletion_list *before) {
     return true;
 }
 
-static status catch_up_input(job *j, surveyed_input *in, const data_file *now, error *err) {
+static status catch_up_input(compaction *op, surveyed_input *in, const data_file *now, error *err) {
     /* A rewrite's outputs have no past in which a newer delete could stand, and the feed would show
      * the row as new. An ended file must not get a back-dated delete file. */
-    if (!now || j->task.kind == TASK_REWRITE ||
-        (j->task.kind == TASK_FLUSH_DELETES &&
+    if (!now || op->task.kind == TASK_REWRITE ||
+        (op->task.kind == TASK_FLUSH_DELETES &&
          (now->file.end != NONE ||
           (!now->inlined_deletes.count && !data_file_has_undated_deletes(now)))))
         return fail(err, CONFLICT, "another writer changed %s", in->file->file.path);
     /* Since another process planned it, the catalog may have been restored and gone another way. */
-    const deletion_list planned = j->adopted && !in->caught_up ? in->deletions : (deletion_list){0};
+    const deletion_list planned =
+        op->adopted && !in->caught_up ? in->deletions : (deletion_list){0};
     if (!in->caught_up) {
-        in->caught_up = NEW(&j->arena, arena);
-        arena_adopt(&j->arena, in->caught_up);
+        in->caught_up = NEW(&op->arena, arena);
+        arena_adopt(&op->arena, in->caught_up);
     }
     arena_free(in->caught_up);
     *in->file = data_file_copy(in->caught_up, now);
-    TRY(read_deletions(&in->deletions, in->caught_up, j->workshop, in->file, NULL, err));
+    TRY(read_deletions(&in->deletions, in->caught_up, op->work_context, in->file, NULL, err));
     int64_t still_deleted = 0;
     for (size_t i = 0; i < in->deletions.count && in->layers; i++)
         still_deleted += in->layers[in->deletions.items[i].position] == LAYER_DROPPED;
@@ -331,29 +336,29 @@ static status catch_up_input(job *j, surveyed_input *in, const data_file *now, e
 }
 
 /* The same task gives the same survey, which tells where the other process put each row. */
-static status survey_again(job *j, error *err) {
-    if (j->task.kind == TASK_REWRITE)
+static status survey_again(compaction *op, error *err) {
+    if (op->task.kind == TASK_REWRITE)
         return fail(err, CONFLICT, "a writer has deleted more rows of its inputs; plan again");
-    if (survey_task(&j->survey, &j->arena, j->workshop, &j->task, err) != OK)
+    if (survey_task(&op->survey, &op->arena, op->work_context, &op->task, err) != OK)
         return fail_within(err, "it cannot take on newer deletes");
-    bool same = j->survey.outputs.count == j->change.outputs.count &&
-                j->survey.used_inputs == j->change.inputs.count;
-    for (size_t i = 0; same && i < j->change.outputs.count; i++)
-        same = j->survey.outputs.items[i].rows == j->change.outputs.items[i].data.rows;
+    bool same = op->survey.outputs.count == op->change.outputs.count &&
+                op->survey.used_inputs == op->change.inputs.count;
+    for (size_t i = 0; same && i < op->change.outputs.count; i++)
+        same = op->survey.outputs.items[i].rows == op->change.outputs.items[i].data.rows;
     return same ? OK : fail(err, CONFLICT, "its outputs are not those that its task gives here");
 }
 
-status job_catch_up(job *j, const file_list *now, error *err) {
-    if (j->adopted && !j->survey.inputs)
-        TRY(survey_again(j, err));
-    assert(j->survey.inputs || !j->task.inputs.count);
+status compaction_catch_up(compaction *op, const file_list *now, error *err) {
+    if (op->adopted && !op->survey.inputs)
+        TRY(survey_again(op, err));
+    assert(op->survey.inputs || !op->task.inputs.count);
     int64_t more_deletes = 0;
-    for (size_t i = 0; i < j->task.inputs.count; i++) {
-        surveyed_input *in = &j->survey.inputs[i];
+    for (size_t i = 0; i < op->task.inputs.count; i++) {
+        surveyed_input *in = &op->survey.inputs[i];
         const data_file *current = file_list_find(now, in->file->file.id);
         in->changed = !in->left_out && (!current || !data_file_same_deletes(in->file, current));
         /* That may have been a rewrite, whose change feed deletes in a merged file would alter. */
-        if (j->adopted && in->changed && current && current->file.end != NONE)
+        if (op->adopted && in->changed && current && current->file.end != NONE)
             return fail(err, CONFLICT, "an input has been rewritten or deleted whole; plan again");
         if (in->changed && current)
             more_deletes += current->file.end != NONE ? current->file.rows
@@ -362,45 +367,46 @@ status job_catch_up(job *j, const file_list *now, error *err) {
         if (more_deletes > MOST_DELETES)
             return fail(err, CONFLICT, "a writer deleted much of what it was compacting");
         if (in->changed)
-            TRY(catch_up_input(j, in, current, err));
+            TRY(catch_up_input(op, in, current, err));
     }
-    list_inputs(j);
-    return write_deletes(j, err);
+    list_inputs(op);
+    return write_deletes(op, err);
 }
 
-const surveyed_input *job_first_fault(const job *j) {
-    for (size_t i = 0; j->survey.inputs && i < j->task.inputs.count; i++)
-        if (j->survey.inputs[i].faulty && j->survey.inputs[i].reason)
-            return &j->survey.inputs[i];
+const surveyed_input *compaction_first_fault(const compaction *op) {
+    for (size_t i = 0; op->survey.inputs && i < op->task.inputs.count; i++)
+        if (op->survey.inputs[i].faulty && op->survey.inputs[i].reason)
+            return &op->survey.inputs[i];
     return NULL;
 }
 
-static void tell_reasons(job *j, const char *table, const char *verb, hash_set *told, bool faulty) {
+static void tell_reasons(compaction *op, const char *table, const char *verb, hash_set *told,
+                         bool faulty) {
     const char *first = NULL;
     size_t count = 0;
-    for (size_t i = 0; j->survey.inputs && i < j->task.inputs.count; i++) {
-        const surveyed_input *in = &j->survey.inputs[i];
+    for (size_t i = 0; op->survey.inputs && i < op->task.inputs.count; i++) {
+        const surveyed_input *in = &op->survey.inputs[i];
         if (in->reason && in->faulty == faulty &&
             hash_set_add(told, hash_text(in->file->file.path)) && !count++)
             first = in->reason;
     }
     if (count)
-        observer_tell(j->workshop->observer, faulty ? NOTICE_PROBLEM : NOTICE_INFO, table,
+        observer_tell(op->work_context->observer, faulty ? NOTICE_PROBLEM : NOTICE_INFO, table,
                       "%s skipped%s: %s", verb,
-                      count > 1 ? arena_printf(&j->arena, " %zu files, the first because", count)
-                      : j->task.kind == TASK_FLUSH_ROWS ? " some rows"
-                                                        : " a file",
+                      count > 1 ? arena_printf(&op->arena, " %zu files, the first because", count)
+                      : op->task.kind == TASK_FLUSH_ROWS ? " some rows"
+                                                         : " a file",
                       first);
 }
 
-void job_tell_left_out(job *j, const char *table, const char *verb, hash_set *told) {
-    tell_reasons(j, table, verb, told, true);
-    tell_reasons(j, table, verb, told, false);
+void compaction_tell_left_out(compaction *op, const char *table, const char *verb, hash_set *told) {
+    tell_reasons(op, table, verb, told, true);
+    tell_reasons(op, table, verb, told, false);
 }
 
-static bool is_output(const job *j, const char *path) {
-    for (size_t i = 0; i < j->change.outputs.count; i++) {
-        const new_file *out = &j->change.outputs.items[i];
+static bool is_output(const compaction *op, const char *path) {
+    for (size_t i = 0; i < op->change.outputs.count; i++) {
+        const new_file *out = &op->change.outputs.items[i];
         if (text_equal(out->data.path, path) || text_equal(out->deletes.path, path))
             return true;
     }
@@ -408,14 +414,15 @@ static bool is_output(const job *j, const char *path) {
 }
 
 /* What cannot be removed now is an orphan, which a later sweep takes. */
-void job_clean_up(job *j) {
-    const bool committed = j->state == JOB_COMMITTED || j->state == JOB_IN_DOUBT;
+void compaction_clean_up(compaction *op) {
+    const bool committed = op->state == COMPACTION_COMMITTED || op->state == COMPACTION_IN_DOUBT;
     LIST(store_removal) unused = {0};
-    for (size_t i = 0; i < j->written.count; i++)
-        if (!committed || !is_output(j, j->written.items[i].path))
-            LIST_ADD(&j->arena, &unused, (store_removal){.path = j->written.items[i].path});
+    for (size_t i = 0; i < op->written.count; i++)
+        if (!committed || !is_output(op, op->written.items[i].path))
+            LIST_ADD(&op->arena, &unused, (store_removal){.path = op->written.items[i].path});
     error ignored;
     if (unused.count)
-        (void)store_remove(j->workshop->store, &j->arena, unused.items, unused.count, &ignored);
-    j->written.count = j->published = 0;
+        (void)store_remove(op->work_context->store, &op->arena, unused.items, unused.count,
+                           &ignored);
+    op->written.count = op->published = 0;
 }

@@ -23,7 +23,7 @@ void forget_later_deletions(deletion_list *deletions, int64_t snapshot) {
 }
 
 /* Like DuckLake, this knows the columns by their place, and a third one by its name. */
-static status read_parquet_deletes(deletion_list *out, arena *a, arena *work, workshop *w,
+static status read_parquet_deletes(deletion_list *out, arena *a, arena *work, work_context *w,
                                    const stored_file *file, const char *local, error *err) {
     parquet_footer footer;
     TRY(parquet_read_footer(&footer, work, local, file->key, err));
@@ -31,20 +31,20 @@ static status read_parquet_deletes(deletion_list *out, arena *a, arena *work, wo
         return fail(err, CORRUPT, "it is no delete file");
     const bool dated = footer.root.child_count > 2 &&
                        text_equal(footer.root.children[2].name, snapshot_column.name);
-    const source *s = &(source){.local = local, .key = file->key, .footer = &footer};
+    const input_file *s = &(input_file){.local = local, .key = file->key, .footer = &footer};
     sql *db;
-    TRY(workshop_engine(&db, work, w, false, err));
+    TRY(work_engine(&db, work, w, false, err));
     sql_rows *rows;
     TRY(sql_query(&rows, work, db,
                   arena_printf(work, "SELECT c1, %s FROM %s", dated ? "c2" : "NULL::BIGINT",
-                               sources_from_sql(work, &s, 1)),
+                               input_files_from_sql(work, &s, 1)),
                   SQL_NO_ARGS, err));
     while (rows_next(rows))
         LIST_ADD(a, out, (deletion){rows_int(rows, 0), rows_int(rows, 1)});
     return OK;
 }
 
-static status read_delete_file(deletion_list *out, arena *a, workshop *w, const data_file *f,
+static status read_delete_file(deletion_list *out, arena *a, work_context *w, const data_file *f,
                                const stored_file *file, const char *local, error *err) {
     const size_t first = out->count;
     arena work = {0};
@@ -70,14 +70,14 @@ static int compare_deletions(const void *left, const void *right) {
 
 /* Delete files that follow one another must each hold all of the one before. A row that came back
  * has a history that one delete file cannot tell. */
-static status read_delete_files(deletion_list *out, arena *a, workshop *w, const data_file *f,
+static status read_delete_files(deletion_list *out, arena *a, work_context *w, const data_file *f,
                                 const store_file *fetched, error *err) {
     const size_t count = f->delete_files.count;
     const stored_file *files = f->delete_files.items;
     for (size_t i = 0; i < count; i++) {
         if (i + 1 < count && (files[i].end == NONE || files[i].end > files[i + 1].begin))
             return fail(err, CORRUPT, "%s has two delete files at once", f->file.path);
-        TRY(workshop_check_input(w, files[i].id, &fetched[i], err));
+        TRY(work_check_input(w, files[i].id, &fetched[i], err));
         TRY(read_delete_file(out, a, w, f, &files[i], fetched[i].local, err));
     }
     if (count > 1) {
@@ -95,7 +95,7 @@ static status read_delete_files(deletion_list *out, arena *a, workshop *w, const
     return OK;
 }
 
-static status fetch_and_read(deletion_list *out, arena *a, arena *work, workshop *w,
+static status fetch_and_read(deletion_list *out, arena *a, arena *work, work_context *w,
                              const data_file *f, error *err) {
     store_file *files = NEW_ARRAY(work, store_file, f->delete_files.count);
     for (size_t i = 0; i < f->delete_files.count; i++)
@@ -114,7 +114,7 @@ static void delete_the_rest(deletion_list *out, arena *a, const stored_file *end
     *out = all;
 }
 
-status read_deletions(deletion_list *out, arena *a, workshop *w, const data_file *f,
+status read_deletions(deletion_list *out, arena *a, work_context *w, const data_file *f,
                       const store_file *fetched, error *err) {
     *out = (deletion_list){0};
     if (f->delete_files.count) {
@@ -159,11 +159,11 @@ stored_file plan_delete_file(arena *a, const task *t, const stored_file *data,
     return file;
 }
 
-static status write_parquet_deletes(stored_file *file, arena *a, workshop *w, const char *local,
+static status write_parquet_deletes(stored_file *file, arena *a, work_context *w, const char *local,
                                     const char *data_path, const deletion_list *deletions,
                                     error *err) {
     sql *db;
-    TRY(workshop_engine(&db, a, w, file->key != NULL, err));
+    TRY(work_engine(&db, a, w, file->key != NULL, err));
     TRY(sql_exec(db, "CREATE OR REPLACE TABLE dredge_deletes (pos BIGINT, snapshot BIGINT)",
                  SQL_NO_ARGS, err));
     sql_bulk *bulk = sql_bulk_open(a, db, "dredge_deletes", "pos, snapshot");
@@ -188,8 +188,8 @@ static status write_parquet_deletes(stored_file *file, arena *a, workshop *w, co
     return sql_exec(db, "DROP TABLE dredge_deletes", SQL_NO_ARGS, err);
 }
 
-status write_delete_file(stored_file *file, workshop *w, const char *local, const char *data_path,
-                         const deletion_list *deletions, error *err) {
+status write_delete_file(stored_file *file, work_context *w, const char *local,
+                         const char *data_path, const deletion_list *deletions, error *err) {
     if (file->is_vector)
         return vector_write(&file->bytes, local, deletions, err);
     SCRATCH(a);

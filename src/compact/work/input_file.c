@@ -6,11 +6,11 @@
 
 #include <inttypes.h>
 
-bool source_embeds(const source *s, int64_t field_id) {
+bool input_file_embeds(const input_file *s, int64_t field_id) {
     return !s->mapping && parquet_find_field(&s->footer->root, field_id) >= 0;
 }
 
-status source_check(const source *s, const stored_file *file, error *err) {
+status input_file_check(const input_file *s, const stored_file *file, error *err) {
     if (s->footer->rows != file->rows)
         return fail(err, CORRUPT, "%s has %" PRId64 " rows, but the catalog records %" PRId64,
                     s->path, s->footer->rows, file->rows);
@@ -21,54 +21,55 @@ status source_check(const source *s, const stored_file *file, error *err) {
     for (size_t i = 0; i < s->footer->root.child_count && !s->mapping; i++)
         if (s->footer->root.children[i].id == NONE)
             return fail(err, UNSUPPORTED, "%s has neither field ids nor a name mapping", s->path);
-    if (s->first_row_id == NONE && !source_embeds(s, FIELD_ROW_ID))
+    if (s->first_row_id == NONE && !input_file_embeds(s, FIELD_ROW_ID))
         return fail(err, CORRUPT, "neither %s nor the catalog records its row ids", s->path);
-    if (file->partial_max > file->begin && !source_embeds(s, FIELD_SNAPSHOT_ID))
+    if (file->partial_max > file->begin && !input_file_embeds(s, FIELD_SNAPSHOT_ID))
         return fail(err, CORRUPT, "%s spans snapshots, but does not record them", s->path);
     return OK;
 }
 
-status source_fetch(source *out, arena *a, workshop *w, const data_file *f, error *err) {
+status input_file_fetch(input_file *out, arena *a, work_context *w, const data_file *f,
+                        error *err) {
     store_file file = {.path = f->file.path, .bytes = f->file.bytes};
     TRY(store_fetch(w->store, a, &file, 1, err));
     parquet_footer *footer = NEW(a, parquet_footer);
-    *out = (source){.path = file.path,
-                    .local = file.local,
-                    .key = f->file.key,
-                    .footer = footer,
-                    .mapping = f->mapping,
-                    .first_row_id = f->row_id_start,
-                    .snapshot = f->file.begin};
+    *out = (input_file){.path = file.path,
+                        .local = file.local,
+                        .key = f->file.key,
+                        .footer = footer,
+                        .mapping = f->mapping,
+                        .first_row_id = f->row_id_start,
+                        .snapshot = f->file.begin};
     TRY(parquet_read_checked(footer, a, file.local, out->key, err));
-    return source_check(out, &f->file, err);
+    return input_file_check(out, &f->file, err);
 }
 
 /* Naming columns by position also keeps a user's `file_index` from hiding DuckDB's. */
-const char *sources_from_sql(arena *a, const source *const *sources, size_t count) {
+const char *input_files_from_sql(arena *a, const input_file *const *input_files, size_t count) {
     buffer from = {.arena = a};
     buffer_add(&from, "read_parquet([");
     for (size_t i = 0; i < count; i++)
-        buffer_printf(&from, "%s%s", i ? ", " : "", sql_quote_text(a, sources[i]->local));
+        buffer_printf(&from, "%s%s", i ? ", " : "", sql_quote_text(a, input_files[i]->local));
     buffer_add(&from, "], hive_partitioning = false");
-    if (sources[0]->key)
+    if (input_files[0]->key)
         buffer_printf(&from, ", encryption_config = {footer_key_value: from_base64(%s)}",
-                      sql_quote_text(a, sources[0]->key));
-    for (size_t i = 0; i < sources[0]->footer->root.child_count; i++)
+                      sql_quote_text(a, input_files[0]->key));
+    for (size_t i = 0; i < input_files[0]->footer->root.child_count; i++)
         buffer_printf(&from, "%sc%zu", i ? ", " : ") AS p(", i);
     buffer_add(&from, ")");
     return from.data;
 }
 
-const char *sources_field_sql(arena *a, const source *const *sources, size_t count,
-                              int64_t field_id) {
-    if (source_embeds(sources[0], field_id))
+const char *input_files_field_sql(arena *a, const input_file *const *input_files, size_t count,
+                                  int64_t field_id) {
+    if (input_file_embeds(input_files[0], field_id))
         return arena_printf(a, "c%d::BIGINT",
-                            parquet_find_field(&sources[0]->footer->root, field_id));
+                            parquet_find_field(&input_files[0]->footer->root, field_id));
     const bool row_id = field_id == FIELD_ROW_ID;
     buffer values = {.arena = a};
     for (size_t i = 0; i < count; i++)
         buffer_printf(&values, "%s%" PRId64, i ? ", " : "",
-                      row_id ? sources[i]->first_row_id : sources[i]->snapshot);
+                      row_id ? input_files[i]->first_row_id : input_files[i]->snapshot);
     return arena_printf(a,
                         count > 1 ? "([%s]::BIGINT[])[file_index::BIGINT + 1]%s" : "(%s)::BIGINT%s",
                         values.data, row_id ? " + file_row_number" : "");
@@ -81,18 +82,18 @@ static void keep_wanted(void *context, const int64_t *files, const int64_t *valu
         keep[i] = int64_list_has(context, values[i]);
 }
 
-static status scan(identity_list *out, arena *a, arena *work, workshop *w, const source *s,
+static status scan(identity_list *out, arena *a, arena *work, work_context *w, const input_file *s,
                    row_match match, const int64_list *wanted, error *err) {
     sql *db;
-    TRY(workshop_engine(&db, work, w, false, err));
+    TRY(work_engine(&db, work, w, false, err));
     TRY(sql_duckdb_set_filter(db, keep_wanted, (void *)wanted, err));
-    const char *row_id = sources_field_sql(work, &s, 1, FIELD_ROW_ID);
+    const char *row_id = input_files_field_sql(work, &s, 1, FIELD_ROW_ID);
     sql_rows *rows;
     TRY(sql_query(&rows, work, db,
                   arena_printf(work,
                                "SELECT file_row_number, %s, %s FROM %s WHERE dredge_keep(0, %s)",
-                               row_id, sources_field_sql(work, &s, 1, FIELD_SNAPSHOT_ID),
-                               sources_from_sql(work, &s, 1),
+                               row_id, input_files_field_sql(work, &s, 1, FIELD_SNAPSHOT_ID),
+                               input_files_from_sql(work, &s, 1),
                                match == BY_ROW_ID ? row_id : "file_row_number"),
                   SQL_NO_ARGS, err));
     while (rows_next(rows))
@@ -100,17 +101,17 @@ static status scan(identity_list *out, arena *a, arena *work, workshop *w, const
     return OK;
 }
 
-status source_find_rows(identity_list *out, arena *a, workshop *w, const source *s, row_match match,
-                        const int64_list *wanted, error *err) {
+status input_file_find_rows(identity_list *out, arena *a, work_context *w, const input_file *s,
+                            row_match match, const int64_list *wanted, error *err) {
     *out = (identity_list){0};
-    if (!source_embeds(s, FIELD_ROW_ID)) {
+    if (!input_file_embeds(s, FIELD_ROW_ID)) {
         const int64_t low = match == BY_ROW_ID ? s->first_row_id : 0;
         for (size_t i = LIST_LOWER_BOUND(wanted, &low, compare_int64);
              i < wanted->count && wanted->items[i] - low < s->footer->rows; i++) {
             const int64_t position = wanted->items[i] - low;
             LIST_ADD(a, out, (row_identity){position, s->first_row_id + position, s->snapshot});
         }
-        if (!out->count || !source_embeds(s, FIELD_SNAPSHOT_ID))
+        if (!out->count || !input_file_embeds(s, FIELD_SNAPSHOT_ID))
             return OK;
         out->count = 0;
     }
@@ -121,14 +122,15 @@ status source_find_rows(identity_list *out, arena *a, workshop *w, const source 
     return result == OK ? OK : fail_within(err, "cannot read %s", s->path);
 }
 
-status source_find_later(int64_list *out, arena *work, workshop *w, const source *s,
-                         int64_t snapshot, error *err) {
+status input_file_find_later(int64_list *out, arena *work, work_context *w, const input_file *s,
+                             int64_t snapshot, error *err) {
     *out = (int64_list){0};
     sql *db;
-    TRY(workshop_engine(&db, work, w, false, err));
-    const char *query = arena_printf(work, "SELECT file_row_number FROM %s WHERE %s > %" PRId64,
-                                     sources_from_sql(work, &s, 1),
-                                     sources_field_sql(work, &s, 1, FIELD_SNAPSHOT_ID), snapshot);
+    TRY(work_engine(&db, work, w, false, err));
+    const char *query =
+        arena_printf(work, "SELECT file_row_number FROM %s WHERE %s > %" PRId64,
+                     input_files_from_sql(work, &s, 1),
+                     input_files_field_sql(work, &s, 1, FIELD_SNAPSHOT_ID), snapshot);
     sql_rows *rows;
     if (sql_query(&rows, work, db, query, SQL_NO_ARGS, err) != OK)
         return fail_within(err, "cannot read %s", s->path);

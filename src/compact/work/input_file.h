@@ -6,27 +6,27 @@
 #include "lake/files/files.h"
 #include "parquet/footer.h"
 
-typedef struct source {
+typedef struct input_file {
     const char *path;  /* as the lake knows it */
     const char *local; /* where to read it */
     const char *key;
     const parquet_footer *footer;
     const name_mapping *mapping;
     int64_t first_row_id, snapshot; /* for a file that does not embed them */
-} source;
+} input_file;
 
 /* Fetches a data file, whose mapping is loaded, and reads its footer. It lasts as long as `a`. */
-status source_fetch(source *out, arena *a, workshop *w, const data_file *f, error *err);
+status input_file_fetch(input_file *out, arena *a, work_context *w, const data_file *f, error *err);
 /* Whether the footer agrees with the catalog, and has all that reading the file takes. */
-status source_check(const source *s, const stored_file *file, error *err);
+status input_file_check(const input_file *s, const stored_file *file, error *err);
 /* Never so in an added file, whose row ids and snapshots would be those of another lake. */
-bool source_embeds(const source *s, int64_t field_id);
+bool input_file_embeds(const input_file *s, int64_t field_id);
 
 /* A FROM item for files of one schema, whose columns it names c0, c1 and so on. */
-const char *sources_from_sql(arena *a, const source *const *sources, size_t count);
+const char *input_files_from_sql(arena *a, const input_file *const *input_files, size_t count);
 /* Expressions over that item for FIELD_ROW_ID or FIELD_SNAPSHOT_ID. */
-const char *sources_field_sql(arena *a, const source *const *sources, size_t count,
-                              int64_t field_id);
+const char *input_files_field_sql(arena *a, const input_file *const *input_files, size_t count,
+                                  int64_t field_id);
 
 typedef struct row_identity {
     int64_t position, row_id, snapshot;
@@ -41,11 +41,11 @@ typedef enum row_match {
 
 /* Finds the rows whose position or id is in `wanted`, which is sorted and has no repeats, in order
  * of position. Reads the file only if it has to. */
-status source_find_rows(identity_list *out, arena *a, workshop *w, const source *s, row_match match,
-                        const int64_list *wanted, error *err);
+status input_file_find_rows(identity_list *out, arena *a, work_context *w, const input_file *s,
+                            row_match match, const int64_list *wanted, error *err);
 /* The positions of the rows that were inserted after a snapshot. `out` is in `work`, which holds an
  * engine until it is freed. */
-status source_find_later(int64_list *out, arena *work, workshop *w, const source *s,
-                         int64_t snapshot, error *err);
+status input_file_find_later(int64_list *out, arena *work, work_context *w, const input_file *s,
+                             int64_t snapshot, error *err);
 
 #endif

@@ -20,7 +20,7 @@ typedef struct origin {
 
 typedef struct projector {
     arena *arena;
-    const source *source;
+    const input_file *input_file;
     error *err;
     const task *task; /* only while choosing columns */
 } projector;
@@ -48,7 +48,7 @@ static int find_named(const parquet_field *parent, const char *name) {
 
 /* The position of the target among the fields of a struct, or -1. */
 static int find_field(const projector *p, const origin *parent, const column *target) {
-    if (!p->source->mapping)
+    if (!p->input_file->mapping)
         return parquet_find_field(parent->field, target->id);
     const name_mapping *entry = find_mapping(parent->mapping, target->id);
     return entry ? find_named(parent->field, entry->source_name) : -1;
@@ -126,7 +126,7 @@ static status check_shape(const projector *p, const parquet_field *field, const 
     if (field->shape == wanted)
         return OK;
     return fail(p->err, UNSUPPORTED, "column %s of %s does not have the shape of a %s", field->name,
-                p->source->path, target->type);
+                p->input_file->path, target->type);
 }
 
 static status reshape(const char **out, const projector *p, const origin *from,
@@ -151,7 +151,7 @@ static status value_from_path(const char **text, const projector *p, const name_
                               const column *target) {
     arena *a = p->arena;
     const char *name = arena_printf(a, "%s=", entry->source_name);
-    for (const char *folder = p->source->path, *end; (end = strpbrk(folder, "/\\"));
+    for (const char *folder = p->input_file->path, *end; (end = strpbrk(folder, "/\\"));
          folder = end + 1) {
         if (!text_starts_with(folder, name) || folder + strlen(name) > end)
             continue;
@@ -164,14 +164,14 @@ static status value_from_path(const char **text, const projector *p, const name_
                           (!*value && !column_is(target, "varchar") && !column_is(target, "json"));
         *text = null ? NULL : text_percent_decode(a, value);
         if (strstr(value, "%00"))
-            return fail(p->err, UNSUPPORTED, "a hive value of %s holds a NUL", p->source->path);
+            return fail(p->err, UNSUPPORTED, "a hive value of %s holds a NUL", p->input_file->path);
         return OK;
     }
-    return fail(p->err, CORRUPT, "the path %s holds no value for column %s", p->source->path,
+    return fail(p->err, CORRUPT, "the path %s holds no value for column %s", p->input_file->path,
                 target->name);
 }
 
-status project_column(const char **out, arena *a, const source *s, const column *target,
+status project_column(const char **out, arena *a, const input_file *s, const column *target,
                       error *err) {
     const projector p = {a, s, err, NULL};
     const origin root = {.field = &s->footer->root, .mapping = s->mapping};
@@ -189,7 +189,7 @@ status project_column(const char **out, arena *a, const source *s, const column 
     return OK;
 }
 
-bool projections_agree(const source *s, const source *t) {
+bool projections_agree(const input_file *s, const input_file *t) {
     if (s->footer->schema_hash != t->footer->schema_hash || s->mapping != t->mapping)
         return false;
     for (size_t i = 0; s->mapping && i < s->mapping->child_count; i++) {
@@ -254,7 +254,7 @@ static status choose_type(column *out, const projector *p, const parquet_field *
                           const column *target) {
     if (!field->type)
         return fail(p->err, UNSUPPORTED, "column %s of %s has a type that dredge does not know",
-                    field->name, p->source->path);
+                    field->name, p->input_file->path);
     if (p->task->kind == TASK_FLUSH_ROWS && !survives_staging(p->task, target))
         return fail(p->err, UNSUPPORTED,
                     "inlined values of column %s would read otherwise from Parquet, now that its "
@@ -268,13 +268,13 @@ static status choose_type(column *out, const projector *p, const parquet_field *
 /* The reader gives NULL for a nested field that the mapping lacks, even if the file has values for
  * it. Those must be neither brought to light nor destroyed. */
 static status check_mapped(const projector *p, const origin *parent, const column *target) {
-    if (!p->source->mapping || !parent->depth || find_mapping(parent->mapping, target->id))
+    if (!p->input_file->mapping || !parent->depth || find_mapping(parent->mapping, target->id))
         return OK;
     if (parent->field->shape == PARQUET_STRUCT && parent->mapping && parent->mapping->child_count &&
         find_named(parent->field, target->name) < 0)
         return OK;
     return fail(p->err, UNSUPPORTED, "the name mapping of %s lacks the field %s of %s",
-                p->source->path, target->name, parent->field->name);
+                p->input_file->path, target->name, parent->field->name);
 }
 
 static status check_hive_value(const projector *p, const name_mapping *entry,
@@ -286,7 +286,7 @@ static status check_hive_value(const projector *p, const name_mapping *entry,
     return fail(p->err, UNSUPPORTED,
                 "column %s has its value from the path %s, and a file cannot hold that exactly for "
                 "every reader",
-                target->name, p->source->path);
+                target->name, p->input_file->path);
 }
 
 static status choose(column *out, const projector *p, const origin *from, const column *target) {
@@ -315,10 +315,11 @@ static status choose(column *out, const projector *p, const origin *from, const 
     if (out->child_count)
         return OK;
     return fail(p->err, UNSUPPORTED, "%s holds no field of %s, and none can be filled in exactly",
-                p->source->path, target->name);
+                p->input_file->path, target->name);
 }
 
-status projection_choose(const column **out, arena *a, const source *s, const task *t, error *err) {
+status projection_choose(const column **out, arena *a, const input_file *s, const task *t,
+                         error *err) {
     column *root = NEW(a, column);
     *out = root;
     const origin from = {.field = &s->footer->root, .mapping = s->mapping};

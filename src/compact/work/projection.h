@@ -8,15 +8,16 @@
 /* The columns in which a file's rows read as they do now, for every snapshot and time zone. They
  * are the task's where a cast or a default is exact. Otherwise a column keeps the file's own type,
  * or stays absent. UNSUPPORTED if there are no such columns. */
-status projection_choose(const column **out, arena *a, const source *s, const task *t, error *err);
+status projection_choose(const column **out, arena *a, const input_file *s, const task *t,
+                         error *err);
 bool columns_match(const column *x, const column *y); /* in ids and types */
 
 /* An expression over sources_from_sql for one top-level column. Fields are matched by id, or by the
  * file's name mapping; what the file lacks takes its initial default. */
-status project_column(const char **out, arena *a, const source *s, const column *target,
+status project_column(const char **out, arena *a, const input_file *s, const column *target,
                       error *err);
 const char *project_default(arena *a, const column *target);
 /* Whether the expressions for one file serve for another. */
-bool projections_agree(const source *s, const source *t);
+bool projections_agree(const input_file *s, const input_file *t);
 
 #endif

@@ -29,7 +29,7 @@ typedef struct chunk {
 } chunk;
 
 typedef struct surveyor {
-    workshop *workshop;
+    work_context *work_context;
     const task *task;
     surveyed_input *inputs;
     LIST(store_file) files; /* each input, followed by its delete files */
@@ -72,12 +72,13 @@ static status fetch(surveyor *s, arena *a, error *err) {
                      (store_file){.path = f->delete_files.items[k].path,
                                   .bytes = f->delete_files.items[k].bytes});
     }
-    const status result = store_fetch(s->workshop->store, a, s->files.items, s->files.count, err);
+    const status result =
+        store_fetch(s->work_context->store, a, s->files.items, s->files.count, err);
     s->fetched = result == OK;
     return is_about_a_file(result) ? OK : result;
 }
 
-static status read_footer(source *s, chunk *c, arena *work, error *err) {
+static status read_footer(input_file *s, chunk *c, arena *work, error *err) {
     parquet_footer *footer = NEW(&c->arena, parquet_footer);
     s->footer = footer;
     TRY(parquet_read_checked(footer, work, s->local, s->key, err));
@@ -106,7 +107,7 @@ static bool maps_column(const name_mapping *parent, int64_t id) {
     return false;
 }
 
-static bool holds_later_column(const task *t, const source *s) {
+static bool holds_later_column(const task *t, const input_file *s) {
     for (size_t i = 0; i < t->later_columns.count; i++) {
         const int64_t id = t->later_columns.items[i];
         if (s->mapping ? maps_column(s->mapping, id) : has_field(&s->footer->root, id))
@@ -140,7 +141,8 @@ static status sort_out_deleted_rows(const surveyor *s, surveyed_input *in, chunk
             LIST_ADD(work, &positions, d.position);
     }
     identity_list rows;
-    TRY(source_find_rows(&rows, work, s->workshop, &in->source, BY_POSITION, &positions, err));
+    TRY(input_file_find_rows(&rows, work, s->work_context, &in->input_file, BY_POSITION, &positions,
+                             err));
     for (size_t i = 0; i < rows.count; i++) {
         const row_identity row = rows.items[i];
         const int64_t end = deletion_of(&in->deletions, row.position)->snapshot;
@@ -158,7 +160,7 @@ static status drop_later_rows(const surveyor *s, surveyed_input *in, chunk *c, a
     forget_later_deletions(&in->deletions, as_of);
     int64_list later = {0};
     if (in->file->file.partial_max > as_of)
-        TRY(source_find_later(&later, work, s->workshop, &in->source, as_of, err));
+        TRY(input_file_find_later(&later, work, s->work_context, &in->input_file, as_of, err));
     for (size_t i = 0; i < later.count; i++)
         set_layer(in, &c->arena, later.items[i], LAYER_DROPPED);
     return OK;
@@ -170,20 +172,20 @@ static status read_input(const surveyor *s, size_t at, arena *work, error *err) 
     const data_file *f = in->file;
     store_file *files = &s->files.items[s->first_file[at]];
     if (!s->fetched)
-        TRY(store_fetch(s->workshop->store, &c->arena, files, 1 + f->delete_files.count, err));
-    TRY(workshop_check_input(s->workshop, f->file.id, files, err));
-    in->source = (source){.path = f->file.path,
-                          .local = files->local,
-                          .key = f->file.key,
-                          .mapping = f->mapping,
-                          .first_row_id = f->row_id_start,
-                          .snapshot = f->file.begin};
-    TRY(read_footer(&in->source, c, work, err));
-    TRY(source_check(&in->source, &in->file->file, err));
-    in->left_out = holds_later_column(s->task, &in->source);
+        TRY(store_fetch(s->work_context->store, &c->arena, files, 1 + f->delete_files.count, err));
+    TRY(work_check_input(s->work_context, f->file.id, files, err));
+    in->input_file = (input_file){.path = f->file.path,
+                                  .local = files->local,
+                                  .key = f->file.key,
+                                  .mapping = f->mapping,
+                                  .first_row_id = f->row_id_start,
+                                  .snapshot = f->file.begin};
+    TRY(read_footer(&in->input_file, c, work, err));
+    TRY(input_file_check(&in->input_file, &in->file->file, err));
+    in->left_out = holds_later_column(s->task, &in->input_file);
     if (in->left_out)
         return OK;
-    TRY(read_deletions(&in->deletions, &c->arena, s->workshop, f, files + 1, err));
+    TRY(read_deletions(&in->deletions, &c->arena, s->work_context, f, files + 1, err));
     if (s->task->as_of)
         TRY(drop_later_rows(s, in, c, work, err));
     for (int64_t i = 0; s->task->picks && i < in->file->file.rows; i++)
@@ -196,7 +198,8 @@ static status read_input(const surveyor *s, size_t at, arena *work, error *err) 
 static status lift_live_rows(const surveyor *s, size_t at, arena *work, error *err) {
     surveyed_input *in = &s->inputs[at];
     identity_list rows;
-    TRY(source_find_rows(&rows, work, s->workshop, &in->source, BY_ROW_ID, &s->old_ids, err));
+    TRY(input_file_find_rows(&rows, work, s->work_context, &in->input_file, BY_ROW_ID, &s->old_ids,
+                             err));
     for (size_t i = 0; i < rows.count; i++) {
         const row_identity row = rows.items[i];
         if (deletion_of(&in->deletions, row.position))
@@ -240,7 +243,7 @@ static status join_group(group_list *groups, arena *a, const task *t, surveyed_i
     arena *work = NEW(a, arena);
     arena_adopt(a, work);
     const column *columns;
-    const status result = projection_choose(&columns, work, &in->source, t, err);
+    const status result = projection_choose(&columns, work, &in->input_file, t, err);
     for (size_t i = 0; result == OK && i < groups->count && !in->columns; i++)
         if (columns_match(groups->items[i], columns))
             in->columns = groups->items[i];
@@ -285,7 +288,7 @@ static status group_inputs(const surveyor *s, arena *a, error *err) {
         surveyed_input *in = &s->inputs[i];
         if (in->left_out)
             continue;
-        if (previous && projections_agree(&previous->source, &in->source))
+        if (previous && projections_agree(&previous->input_file, &in->input_file))
             in->columns = previous->columns;
         else
             TRY(join_group(&groups, a, t, in, err));
@@ -330,13 +333,14 @@ bool segment_holds(const segment *s, int layer, int64_t position) {
 }
 
 bool segment_is_whole(const segment *s) {
-    return s->rows == s->source->footer->rows;
+    return s->rows == s->input_file->footer->rows;
 }
 
 /* Takes up to `most_rows` of a layer from an input, starting at a position. */
 static segment cut_segment(surveyed_input *in, int layer, int64_t first, int64_t most_rows) {
     const stored_file *file = &in->file->file;
-    segment s = {.source = &in->source, .input = in, .first = first, .stats = &in->file->stats};
+    segment s = {
+        .input_file = &in->input_file, .input = in, .first = first, .stats = &in->file->stats};
     if (in->layers) {
         for (s.end = first; s.end < file->rows && s.rows < most_rows; s.end++)
             s.rows += in->layers[s.end] == layer;
@@ -426,10 +430,10 @@ static void start_survey(survey *out, arena *a, const task *t) {
     }
 }
 
-status survey_task(survey *out, arena *a, workshop *w, const task *t, error *err) {
+status survey_task(survey *out, arena *a, work_context *w, const task *t, error *err) {
     start_survey(out, a, t);
     surveyor *s = NEW(a, surveyor);
-    *s = (surveyor){.workshop = w, .task = t, .inputs = out->inputs};
+    *s = (surveyor){.work_context = w, .task = t, .inputs = out->inputs};
     s->chunk_count = (t->inputs.count + INPUTS_PER_CHUNK - 1) / INPUTS_PER_CHUNK;
     s->chunks = NEW_ARRAY(a, chunk, s->chunk_count);
     arena_defer(a, free_chunks, s);

@@ -17,7 +17,7 @@ enum {
 
 typedef struct surveyed_input {
     data_file *file;
-    source source;
+    input_file input_file;
     deletion_list deletions; /* all of them, by position */
     uint8_t *layers;         /* for each row; NULL if all are in layer 0 */
     int highest_layer;
@@ -32,7 +32,7 @@ typedef struct surveyed_input {
 
 /* The rows of one layer between two positions of a file. */
 typedef struct segment {
-    const source *source;
+    const input_file *input_file;
     surveyed_input *input; /* NULL for a scratch file, all of whose rows count */
     int64_t first, end;
     int64_t rows, bytes;     /* that it contributes; the bytes are an estimate */
@@ -57,7 +57,7 @@ typedef struct survey {
 } survey;
 
 /* `out` is zeroed, or an earlier survey of the task, whose faulty inputs then stay out. */
-status survey_task(survey *out, arena *a, workshop *w, const task *t, error *err);
+status survey_task(survey *out, arena *a, work_context *w, const task *t, error *err);
 /* The same from the catalog's figures alone, for a dry run. Exact unless history has deletes. */
 void survey_estimate(survey *out, arena *a, const task *t);
 

@@ -30,7 +30,7 @@ static void close_engines(void *handle) {
     pthread_mutex_destroy(&all->mutex);
 }
 
-void workshop_open(workshop *w, arena *a) {
+void work_context_open(work_context *w, arena *a) {
     w->threads = (int)MAX(MIN(w->threads, w->memory_bytes / least_engine_bytes), 1);
     w->engines = NEW(a, engines);
     pthread_mutex_init(&w->engines->mutex, NULL);
@@ -38,8 +38,8 @@ void workshop_open(workshop *w, arena *a) {
     w->pool = pool_open(a, w->threads);
 }
 
-status workshop_check_input(const workshop *w, int64_t file_id, const store_file *file,
-                            error *err) {
+status work_check_input(const work_context *w, int64_t file_id, const store_file *file,
+                        error *err) {
     return w->check ? w->check->judge(w->check->context, file_id, file, err) : OK;
 }
 
@@ -57,7 +57,7 @@ status load_cipher(sql *duckdb, error *err) {
     return OK;
 }
 
-status workshop_engine(sql **out, arena *a, workshop *w, bool with_cipher, error *err) {
+status work_engine(sql **out, arena *a, work_context *w, bool with_cipher, error *err) {
     engines *all = w->engines;
     pthread_mutex_lock(&all->mutex);
     engine *e = all->idle ? all->idle : NEW(&all->arena, engine);

@@ -13,25 +13,25 @@ typedef struct input_check {
     void *context;
 } input_check;
 
-typedef struct workshop {
+typedef struct work_context {
     store *store;
     scratch *scratch;
     observer *observer;
     int threads;
     int64_t memory_bytes;
     const input_check *check; /* or NULL */
-    /* Set by workshop_open. */
+    /* Set by work context_open. */
     pool *pool;
     struct engines *engines;
-} workshop;
+} work_context;
 
 /* Fewer threads are used if the memory would not go round. It closes with the arena. */
-void workshop_open(workshop *w, arena *a);
+void work_context_open(work_context *w, arena *a);
 /* Lends a DuckDB instance until `a` is freed. They are started as they are needed, so a thread
  * should not hold one across a parallel loop. */
-status workshop_engine(sql **out, arena *a, workshop *w, bool with_cipher, error *err);
+status work_engine(sql **out, arena *a, work_context *w, bool with_cipher, error *err);
 /* For each data or delete file that has been fetched, before its bytes go into a new file. */
-status workshop_check_input(const workshop *w, int64_t file_id, const store_file *file, error *err);
+status work_check_input(const work_context *w, int64_t file_id, const store_file *file, error *err);
 /* DuckDB writes encrypted files only with the cipher of an extension. */
 status load_cipher(sql *duckdb, error *err);
 

@@ -87,16 +87,17 @@ static status find_home(const char **home, bool *is_here, arena *a, lake *l, err
 }
 
 /* A lake that was copied with its files has the same evidence in both places. */
-static status refuse_twin(arena *a, lake *l, const char *path, const char *twin, error *err) {
+static status refuse_duplicate(arena *a, lake *l, const char *path, const char *duplicate,
+                               error *err) {
     store_object ours, theirs;
     TRY(store_stat(&ours, l->store, path, err));
-    const status looked = store_stat(&theirs, l->store, twin, err);
+    const status looked = store_stat(&theirs, l->store, duplicate, err);
     if (looked != OK || ours.identity == theirs.identity)
         return looked == NOT_FOUND ? OK : looked;
     return fail(err, NOT_FOUND,
                 "the lake has a relative path, and its files are both in %s and in %s; run dredge "
                 "in the catalog's folder, or give --data-path",
-                path_folder(a, path), path_folder(a, twin));
+                path_folder(a, path), path_folder(a, duplicate));
 }
 
 /* `folder` is how the lake spells the path that the catalog records as `recorded`. */
@@ -111,8 +112,8 @@ static status anchor(arena *a, lake *l, const char *folder, const char *recorded
     bool at_home;
     TRY(find_home(&home, &at_home, a, l, err));
     if (found && home && !at_home)
-        return refuse_twin(a, l, found,
-                           arena_printf(a, "%s%s/%s", home, recorded, found + strlen(folder)), err);
+        return refuse_duplicate(
+            a, l, found, arena_printf(a, "%s%s/%s", home, recorded, found + strlen(folder)), err);
     if (!found && at_home && !files.missing)
         TRY(try_folders(&files, a, l, folder, err));
     if (found || (at_home && !files.missing))
