@@ -4,6 +4,7 @@
 #define DREDGE_COMPACT_PLAN_CHOICE_H
 
 #include "compact/plan/plan.h"
+#include "lake/history/retention.h"
 #include "lake/lake.h"
 
 /* Values for the tables that match a glob. Each may be NONE. */
@@ -22,6 +23,7 @@ typedef struct table_policy {
     double rewrite_threshold;
     /* Where those are NONE, the first rule that has a value beats the catalog. None is stored. */
     table_rules rules;
+    table_windows windows;
 } table_policy;
 
 /* How one table is to be treated. */

@@ -22,6 +22,17 @@ typedef struct keep_rules {
     int64_t periods[PERIOD_COUNT];
 } keep_rules;
 
+#define KEEP_FOREVER INT64_MAX
+
+/* How long one table keeps its history, and its files once they have ended. */
+typedef struct table_window {
+    int64_t table_id;              /* first, so that compare_int64 orders them */
+    int64_t expire_us, cleanup_us; /* either may be KEEP_FOREVER */
+} table_window;
+
+/* By id, dropped tables included. A table that is not listed has the lake's windows. */
+typedef LIST(table_window) table_windows;
+
 typedef struct retention_policy {
     int64_t cutoff_us; /* every moment from here on must stay readable */
     keep_rules keep;
