@@ -44,7 +44,7 @@ status backup_lookup_run(backup_lookup *h, arena *a, repository *r, const lake *
         const status result = search(&left, h, &work, r, &backups.items[i], err);
         arena_free(&work);
         if (result == CORRUPT)
-            observer_tell(o, NOTICE_PROBLEM, NULL, "%s", err->message);
+            observer_tell(o, NOTICE_DAMAGE, NULL, "%s", err->message);
         else
             TRY(result);
     }

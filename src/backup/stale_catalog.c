@@ -83,7 +83,7 @@ status stale_catalog_hold(lake *l, repository *r, observer *o, error *err) {
         return OK;
     if (lake_place_hold(l, reason, err) != OK)
         return fail_within(err, "%s, and no hold can be placed", reason);
-    observer_tell(o, NOTICE_PROBLEM, NULL, "%s",
+    observer_tell(o, NOTICE_HOLD, NULL, "%s",
                   lake_describe_hold(l->arena, &(lake_hold){reason, clock_now_us(), NONE}));
     return OK;
 }

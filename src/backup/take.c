@@ -181,7 +181,7 @@ static status attempt_copy(taking *t, arena *a, error *err) {
     lake *view;
     TRY(copy_catalog(&view, t, a, err));
     if (t->out_of_reach) {
-        observer_tell(t->observer, NOTICE_PROBLEM, NULL,
+        observer_tell(t->observer, NOTICE_NO_BACKUP, NULL,
                       "the backup is incomplete: it holds the catalog and no files, because %s",
                       t->out_of_reach);
         return OK;
@@ -196,10 +196,10 @@ static status attempt_copy(taking *t, arena *a, error *err) {
     if (missing > 0)
         TRY(confirm_losses(t, a, &taken.missing_ids, err));
     for (size_t i = 0; i < taken.complaints.count; i++)
-        observer_tell(t->observer, NOTICE_PROBLEM, NULL, "the backup is incomplete: %s",
+        observer_tell(t->observer, NOTICE_NO_BACKUP, NULL, "the backup is incomplete: %s",
                       taken.complaints.items[i]);
     if (missing > (int64_t)taken.complaints.count)
-        observer_tell(t->observer, NOTICE_PROBLEM, NULL,
+        observer_tell(t->observer, NOTICE_NO_BACKUP, NULL,
                       "%s files in all are missing or damaged; check the working folder, the mount "
                       "and --data-path",
                       format_count(a, missing));

@@ -5,9 +5,16 @@
 
 #include "base/arena.h"
 
+/* All but the first make the run exit with 3, and each is one of the `reasons` that it gives. */
 typedef enum notice_level {
-    NOTICE_INFO,    /* worth knowing; the run still counts as done */
-    NOTICE_PROBLEM, /* something was left undone, so the run exits with 3 */
+    NOTICE_INFO,        /* worth knowing; the run still counts as done */
+    NOTICE_PROBLEM,     /* something was left undone, for none of the reasons below */
+    NOTICE_OUT_OF_TIME, /* --max-duration left work for the next run, and nothing is wrong */
+    NOTICE_HOLD,        /* a hold stops deletions until a person has looked */
+    NOTICE_NO_BACKUP,   /* the backup that was due is not there, or is incomplete */
+    NOTICE_DAMAGE,      /* a lake or a repository has lost or altered data */
+    NOTICE_OVER_BUDGET, /* more is stored than --max-bytes */
+    NOTICE_LEVELS,
 } notice_level;
 
 typedef enum progress_unit {

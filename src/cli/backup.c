@@ -67,7 +67,7 @@ static void show_backup(json_t *document, arena *a, console *c, const backup_res
 static status damage_as_finding(status result, console *c, const error *err) {
     if (result != CORRUPT)
         return result;
-    console_notice(c, NOTICE_PROBLEM, NULL, err->message);
+    console_notice(c, NOTICE_DAMAGE, NULL, err->message);
     return OK;
 }
 
@@ -159,7 +159,7 @@ static void show_list(json_t *document, arena *a, console *c, const manifest_lis
             fate = arena_printf(a, "  of %s%s", m->lake_label, fate);
         console_result(c, STYLE_PLAIN, "", row_of(a, m), fate);
         if (m->damage && !kept_because)
-            console_notice(c, NOTICE_PROBLEM, NULL, m->damage);
+            console_notice(c, NOTICE_DAMAGE, NULL, m->damage);
     }
 }
 

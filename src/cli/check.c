@@ -104,7 +104,7 @@ static void show_result(session *s, const check_result *r) {
                                 format_noun(a, r->warnings, "warning")),
                    scope, "");
     if (r->errors)
-        console_notice(s->console, NOTICE_PROBLEM, NULL,
+        console_notice(s->console, NOTICE_DAMAGE, NULL,
                        arena_printf(a, "the lake has %s", format_noun(a, r->errors, "error")));
 }
 

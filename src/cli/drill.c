@@ -42,7 +42,7 @@ static void show_errors(arena *a, console *c, const check_result *checked) {
     for (size_t i = 0; i < checked->findings.count; i++) {
         const finding *f = &checked->findings.items[i];
         if (f->is_error)
-            console_notice(c, NOTICE_PROBLEM, f->table,
+            console_notice(c, NOTICE_DAMAGE, f->table,
                            arena_printf(a, "%s: %s%s%s", f->code, f->message, f->path ? ": " : "",
                                         f->path ? f->path : ""));
     }

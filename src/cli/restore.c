@@ -87,7 +87,7 @@ status restore_conclude(json_t *document, console *c, const restore_result *r, s
                   "bytes_copied", (json_int_t)r->bytes_copied));
     if (outcome != CORRUPT)
         return outcome;
-    console_notice(c, NOTICE_PROBLEM, NULL, err->message);
+    console_notice(c, NOTICE_DAMAGE, NULL, err->message);
     return OK;
 }
 

@@ -66,7 +66,7 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
     else
         status_print(c, &found);
     if (settings_given(s, &flags->max_bytes) && found.total_bytes > flags->max_bytes)
-        console_notice(c, NOTICE_PROBLEM, NULL,
+        console_notice(c, NOTICE_OVER_BUDGET, NULL,
                        arena_printf(a,
                                     "%s is stored, which is %s above --max-bytes; run `dredge "
                                     "maintain`, or shorten its windows",

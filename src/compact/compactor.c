@@ -261,7 +261,7 @@ static status plan_and_finish(compactor *c, planner plan, error *err) {
                       "other writers kept changing the inputs of a %s; the next run tries again",
                       c->verb);
     if (c->out_of_time)
-        observer_tell(c->request->observer, NOTICE_PROBLEM, NULL,
+        observer_tell(c->request->observer, NOTICE_OUT_OF_TIME, NULL,
                       "%s stopped at --max-duration; the next run continues", c->verb);
     return c->committed ? lake_remove_ownerless_rows(c->lake, err) : OK;
 }

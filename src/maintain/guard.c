@@ -14,7 +14,7 @@ static status refuse(error *err) {
 static status bar_for_hold(guard *g, const lake_hold *hold, error *err) {
     g->barred = SKIP_HOLD;
     g->observer->held(g->observer, hold);
-    observer_tell(&g->observer->base, NOTICE_PROBLEM, NULL, SKIPPED ". %s",
+    observer_tell(&g->observer->base, NOTICE_HOLD, NULL, SKIPPED ". %s",
                   lake_describe_hold(&g->memory, hold));
     return refuse(err);
 }
@@ -23,8 +23,8 @@ static status bar_for_failure(guard *g, skip_reason reason, const char *cause, e
     if (err->code == INTERRUPTED)
         return error_code(err);
     g->barred = reason;
-    observer_tell(&g->observer->base, NOTICE_PROBLEM, NULL, SKIPPED ", because %s: %s", cause,
-                  err->message);
+    observer_tell(&g->observer->base, reason == SKIP_HOLD ? NOTICE_HOLD : NOTICE_NO_BACKUP, NULL,
+                  SKIPPED ", because %s: %s", cause, err->message);
     return refuse(err);
 }
 

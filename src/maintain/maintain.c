@@ -57,7 +57,7 @@ bool step_is_out_of_time(const step_context *step) {
 
 void step_tell_left(const step_context *step, const char *work, int64_t count) {
     if (count > 0)
-        observer_tell(&step->observer->base, NOTICE_PROBLEM, NULL,
+        observer_tell(&step->observer->base, NOTICE_OUT_OF_TIME, NULL,
                       "--max-duration leaves %s for the next run: %s", work,
                       format_count(step->arena, count));
 }

@@ -19,6 +19,12 @@ enum {
     MOST_KEPT_NOTICES = 1000 /* of each level, for the document; the log has them all */
 };
 
+static const char *const reason_names[NOTICE_LEVELS] = {
+    [NOTICE_PROBLEM] = "problem", [NOTICE_OUT_OF_TIME] = "out_of_time",
+    [NOTICE_HOLD] = "hold",       [NOTICE_NO_BACKUP] = "no_backup",
+    [NOTICE_DAMAGE] = "damage",   [NOTICE_OVER_BUDGET] = "over_budget",
+};
+
 struct console {
     console_config config;
     pthread_mutex_t mutex;
@@ -26,7 +32,7 @@ struct console {
     int64_t shown_us;
     bool bar_is_drawn;
     json_t *notices;
-    int64_t notice_counts[NOTICE_PROBLEM + 1];
+    int64_t notice_counts[NOTICE_LEVELS];
 };
 
 static void erase_bar(console *c) {
@@ -120,12 +126,13 @@ void console_log(console *c, text_style style, const char *format, ...) {
 }
 
 void console_notice(console *c, notice_level level, const char *table, const char *message) {
-    const bool problem = level == NOTICE_PROBLEM;
+    const bool problem = level != NOTICE_INFO;
     SCRATCH(a);
     pthread_mutex_lock(&c->mutex);
     if (c->notice_counts[level]++ < MOST_KEPT_NOTICES)
         json_array_append_new(c->notices,
-                              json_pack("{sssososo}", "level", problem ? "problem" : "info", "step",
+                              json_pack("{sssosososo}", "level", problem ? "problem" : "info",
+                                        "reason", json_text(reason_names[level]), "step",
                                         json_text(c->progress.label), "table", json_text(table),
                                         "message", json_text(message)));
     if (problem || !c->config.quiet) {
@@ -147,9 +154,23 @@ void console_error(console *c, const error *err) {
 
 int64_t console_problems(console *c) {
     pthread_mutex_lock(&c->mutex);
-    const int64_t problems = c->notice_counts[NOTICE_PROBLEM];
+    int64_t problems = 0;
+    for (notice_level level = NOTICE_PROBLEM; level < NOTICE_LEVELS; level++)
+        problems += c->notice_counts[level];
     pthread_mutex_unlock(&c->mutex);
     return problems;
+}
+
+json_t *console_reasons(console *c, const error *failure) {
+    json_t *reasons = json_array();
+    pthread_mutex_lock(&c->mutex);
+    for (notice_level level = NOTICE_PROBLEM; level < NOTICE_LEVELS; level++)
+        if (c->notice_counts[level])
+            json_array_append_new(reasons, json_text(reason_names[level]));
+    pthread_mutex_unlock(&c->mutex);
+    if (failure && failure->code == INTERRUPTED)
+        json_array_append_new(reasons, json_text("interrupted"));
+    return reasons;
 }
 
 void console_activity(console *c, const char *label) {
@@ -188,19 +209,20 @@ static json_t *describe_failure(const error *failure) {
 
 json_stream console_begin_document(console *c, const error *failure) {
     erase_bar(c);
-    const char *outcome = c->notice_counts[NOTICE_PROBLEM] ? "partial" : "succeeded";
+    const char *outcome = console_problems(c) ? "partial" : "succeeded";
     if (failure)
         outcome = failure->code == INTERRUPTED ? "partial" : "failed";
     json_stream json = {.file = c->config.results.file};
     json_stream_open(&json, NULL, '{');
     json_stream_put(&json, "status", json_text(outcome));
+    json_stream_put(&json, "reasons", console_reasons(c, failure));
     json_stream_put(&json, "error", failure ? describe_failure(failure) : json_null());
     json_stream_open(&json, "notices", '[');
     const size_t kept = json_array_size(c->notices);
     for (size_t i = 0; i < kept; i++)
         json_stream_put(&json, NULL, json_incref(json_array_get(c->notices, i)));
     json_stream_close(&json, ']');
-    const int64_t all = c->notice_counts[NOTICE_INFO] + c->notice_counts[NOTICE_PROBLEM];
+    const int64_t all = c->notice_counts[NOTICE_INFO] + console_problems(c);
     json_stream_put(&json, "notices_omitted", json_integer(all - (int64_t)kept));
     return json;
 }

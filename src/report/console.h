@@ -52,13 +52,15 @@ void console_log(console *c, text_style style, const char *format, ...) PRINTF_L
 void console_notice(console *c, notice_level level, const char *table, const char *message);
 void console_error(console *c, const error *err);
 int64_t console_problems(console *c); /* how many notices were problems */
+/* Why the command exits with 3, as an array of names. `failure` is NULL if there was none. */
+json_t *console_reasons(console *c, const error *failure);
 
 /* Starts an activity, which progress and notices then belong to. NULL ends it. */
 void console_activity(console *c, const char *label);
 void console_progress(console *c, progress_unit unit, int64_t more_total, int64_t more_done);
 
-/* Opens the document, with the members that all commands have: status, error and notices. `failure`
- * is NULL if there was none. No other thread may use the console from here on. */
+/* Opens the document, with the members that all commands have: status, reasons, error and notices.
+ * `failure` is NULL if there was none. No other thread may use the console from here on. */
 json_stream console_begin_document(console *c, const error *failure);
 
 /* An observer that passes progress and notices on to a console. */

@@ -15,7 +15,7 @@ PAGES = [
     for page in ROOT.glob(f"{folder}*.md")
 ]
 FLAG = re.compile(r"^  (?:-\w, |    )?(--[a-z-]+)(?: ([A-Z][A-Z:=]*))?(?:  |$)", re.MULTILINE)
-ENVELOPE = ["status", "error", "notices", "notices_omitted"]
+ENVELOPE = ["status", "reasons", "error", "notices", "notices_omitted"]
 
 
 def test_every_command_follows_the_conventions():
@@ -42,7 +42,7 @@ def test_every_command_follows_the_conventions():
             assert refused.stdout == ""
             continue
         document = json.loads(refused.stdout)
-        assert list(document)[:4] == ENVELOPE, command
+        assert list(document)[:5] == ENVELOPE, command
         assert (document["status"], document["error"]["code"]) == ("failed", "invalid")
         assert ("dry_run" in document) == ("--dry-run" in flags), command
     differing = {flag: names for flag, names in value_names.items() if len(names) > 1}

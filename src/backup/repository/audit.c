@@ -28,7 +28,7 @@ static status verify_batch(audit *u, const backup_manifest *backup, error *err) 
     for (size_t i = 0; i < u->batch.items.count; i++) {
         const object_restoral *item = &u->batch.items.items[i];
         if (item->outcome != OK && !was_pruned(u, &u->batch.arena, backup))
-            observer_tell(u->observer, NOTICE_PROBLEM, NULL, "%s, the copy of %s in backup %s, %s",
+            observer_tell(u->observer, NOTICE_DAMAGE, NULL, "%s, the copy of %s in backup %s, %s",
                           item->target, item->object.path, backup->id,
                           item->outcome == NOT_FOUND ? "is missing" : "has been cut or altered");
     }
@@ -65,7 +65,7 @@ static status judge_backup(audit *u, const backup_manifest *backup, bool restore
     SCRATCH(a);
     const status result = verify_backup(u, a, backup, restored, err);
     if (result == CORRUPT && !was_pruned(u, a, backup))
-        observer_tell(u->observer, NOTICE_PROBLEM, NULL, "backup %s is damaged: %s", backup->id,
+        observer_tell(u->observer, NOTICE_DAMAGE, NULL, "backup %s is damaged: %s", backup->id,
                       err->message);
     restore_batch_clear(&u->batch);
     return result == CORRUPT ? OK : result;

@@ -115,7 +115,7 @@ static status tell_if_lost(mender *m, const source_file *file, error *err) {
             file->path);
     else if (seen != OK || found.bytes != file->bytes ||
              hash_set_has(&m->damaged, hash_text(file->path)))
-        observer_tell(m->observer, NOTICE_PROBLEM, NULL,
+        observer_tell(m->observer, NOTICE_DAMAGE, NULL,
                       "%s is %s, and no backup could supply it; `dredge check` says what is lost",
                       file->path, seen == OK ? "damaged" : "missing");
     return stop_check(err);

@@ -102,8 +102,8 @@ static bool survey_move(restorer *r, const file_move *move) {
     const source_file *file = &move->source;
     if (!file->sha256 && move->found_bytes != file->bytes) {
         r->objects_lacking++;
-        observer_tell(r->observer, NOTICE_PROBLEM, NULL, "backup %s lacks %s",
-                      r->result->backup->id, file->path);
+        observer_tell(r->observer, NOTICE_DAMAGE, NULL, "backup %s lacks %s", r->result->backup->id,
+                      file->path);
         return false;
     }
     r->result->objects++;
@@ -156,7 +156,7 @@ static status copy_batch(restorer *r, error *err) {
             restore_count(r->result, r->observer, item);
         } else if (item->outcome == CORRUPT) {
             r->objects_damaged++;
-            observer_tell(r->observer, NOTICE_PROBLEM, NULL, "%s", item->message);
+            observer_tell(r->observer, NOTICE_DAMAGE, NULL, "%s", item->message);
         } else {
             return fail(err, item->outcome, "%s; the same command goes on from here",
                         item->message);
