@@ -13,11 +13,12 @@ static void parse(const char *text, size_t bytes) {
     task_result r;
     json_t *document;
     if (accepted(task_line_read(&r, &document, &a, &from, &err), &err))
-        require(r.job->task.inputs.count && r.job->task.retained.count, "a task is complete");
-    job_free(r.job);
+        require(r.compaction->task.inputs.count && r.compaction->task.retained.count,
+                "a task is complete");
+    compaction_free(r.compaction);
     if (accepted(result_line_read(&r, &from, &err), &err) && r.status == WORK_DONE)
-        accepted(vet_outputs(r.job, &err), &err);
-    job_free(r.job);
+        accepted(vet_outputs(r.compaction, &err), &err);
+    compaction_free(r.compaction);
     arena_free(&a);
 }
 
