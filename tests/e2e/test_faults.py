@@ -1,7 +1,5 @@
 """Whichever call goes wrong, the lake is whole and the next run finishes the work."""
 
-import shutil
-
 import faults
 import pytest
 from lake import KEEP_HISTORY, Lake, one, rows, step
@@ -31,7 +29,7 @@ def work_for_every_step(lake):
         "UPDATE meta.ducklake_snapshot SET snapshot_time = now() - INTERVAL 30 DAY"
         f" WHERE snapshot_id <= {KEPT}"
     )
-    shutil.copy(lake.files()[-1], lake.files()[-1].with_name("ducklake-orphan.parquet"))
+    lake.sql(f"COPY (FROM range(9)) TO '{lake.data}main/merged/ducklake-orphan.parquet'")
 
 
 def digests(db):
@@ -51,12 +49,12 @@ def digests(db):
 class Trial:
     """A lake with work for every step, and what an unharmed run makes of it."""
 
-    def __init__(self, lake, folder):
+    def __init__(self, lake, folder, client=None):
         work_for_every_step(lake)
-        self.lake, self.pristine = lake, faults.Pristine(lake, folder)
+        self.lake, self.pristine = lake, faults.Pristine(lake, folder, client)
         with lake.open() as db:
             self.history = digests(db)
-        self.faults = faults.possible_faults(self.command())
+        self.faults = faults.possible_faults(self.command(), lake.env)
         self.result = self.outcome()
 
     def command(self):
@@ -74,7 +72,10 @@ class Trial:
                 "SELECT path FROM meta.ducklake_data_file"
                 " UNION ALL SELECT path FROM meta.ducklake_delete_file"
             )
-            stored = sorted(path.name for path in self.lake.files())
+            stored = sorted(
+                name.rpartition("/")[2]
+                for (name,) in rows(db, f"FROM glob('{self.lake.data}**/ducklake-*')")
+            )
             assert sorted(name for (name,) in rows(db, names)) == stored
             queue = "SELECT count(*) FROM meta.ducklake_files_scheduled_for_deletion"
             assert one(db, queue) == 0
@@ -86,7 +87,7 @@ class Trial:
     def survive(self, fault):
         print(fault)  # shown if an assertion fails
         self.pristine.restore()
-        done = faults.run_with(fault, self.command())
+        done = faults.run_with(fault, self.command(), self.lake.env)
         with self.lake.open() as db:
             self.assert_whole(db)
         self.lake.run("maintain", *FLAGS)
@@ -113,6 +114,18 @@ def test_a_fault_at_any_call_costs_nothing(sqlite_lake, tmp_path, part):
     trial = Trial(sqlite_lake, tmp_path / "pristine")
     assert {fault.call for fault in trial.faults} >= set(faults.WRITING) - {"store_rename"}
     for fault in faults.chosen(trial.faults, others=12)[part::PARTS]:
+        trial.survive(fault)
+
+
+@pytest.mark.parametrize("part", range(3 * PARTS))
+@pytest.mark.sampled(3 * PARTS)
+def test_a_fault_on_postgres_and_in_a_bucket_costs_nothing(
+    new_database, bucket, object_store, tmp_path, part
+):
+    lake = bucket[0]
+    lake.catalog = new_database()
+    trial = Trial(lake, tmp_path / "pristine", object_store[1])
+    for fault in faults.chosen(trial.faults, others=12)[part :: 3 * PARTS]:
         trial.survive(fault)
 
 

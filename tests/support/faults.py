@@ -122,11 +122,19 @@ def run_pausing(args, action, call="store_publish", at=1, times=1, env=None, exp
 
 
 class Pristine:
-    """A copy of a local lake, to which `restore` returns it."""
+    """A copy of a lake, to which `restore` returns it. A bucket is reached by `client`."""
 
-    def __init__(self, lake, folder):
+    def __init__(self, lake, folder, client=None):
         self.lake, self.catalog, self.folder = lake, lake.catalog, Path(folder)
-        shutil.copytree(lake.data, self.folder / "data")
+        self.client = client
+        if client:
+            self.folder.mkdir()
+            self.objects = {
+                key: client.get_object(Bucket=self._bucket(), Key=key)["Body"].read()
+                for key in self._keys()
+            }
+        else:
+            shutil.copytree(lake.data, self.folder / "data")
         self.file = None
         if not lake.catalog.startswith("postgres:"):
             self.file = Path(lake.catalog.removeprefix("sqlite:"))
@@ -134,14 +142,30 @@ class Pristine:
         self.restore()
 
     def restore(self):
-        shutil.rmtree(self.lake.data)
-        shutil.copytree(self.folder / "data", self.lake.data)
+        self._restore_objects()
         if not self.file:
             self.lake.catalog = self._clone_database()
             return
         for journal in self.file.parent.glob(f"{self.file.name}[-.]*"):
             journal.unlink()
         shutil.copy(self.folder / "catalog", self.file)
+
+    def _bucket(self):
+        return self.lake.data.split("/")[2]
+
+    def _keys(self):
+        listing = self.client.list_objects_v2(Bucket=self._bucket())
+        return [item["Key"] for item in listing.get("Contents", [])]
+
+    def _restore_objects(self):
+        if not self.client:
+            shutil.rmtree(self.lake.data)
+            shutil.copytree(self.folder / "data", self.lake.data)
+            return
+        for key in self._keys():
+            self.client.delete_object(Bucket=self._bucket(), Key=key)
+        for key, body in self.objects.items():
+            self.client.put_object(Bucket=self._bucket(), Key=key, Body=body)
 
     def _clone_database(self):
         server, template = self.catalog.removeprefix("postgres:").split("dbname=")
