@@ -143,7 +143,7 @@ need_pgbouncer() {
     fi
 }
 
-# Debian has no MinIO. Without a conda to get it, moto stands in.
+# Debian has no MinIO. Without a conda to get it, the tests of buckets fail.
 need_object_store() {
     if command -v "${MINIO:-minio}" >/dev/null || [ -x "$deps/minio/bin/minio" ]; then
         return
@@ -157,11 +157,7 @@ need_object_store() {
         fi
     done
     say "there is no MinIO here, and no micromamba, mamba or conda could install it;" \
-        "the bucket tests use moto, which checks no signatures"
-    [ ! -x "$deps/moto/bin/moto_server" ] || return 0
-    python3 -m venv "$deps/moto"
-    "$deps/moto/bin/python" -m pip install --quiet --disable-pip-version-check \
-        'moto[s3]>=5,<6' flask flask-cors
+        "the tests of buckets will fail until MINIO names one"
 }
 
 need_java() {
