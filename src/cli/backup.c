@@ -1,7 +1,8 @@
 /* dredge backup and dredge backups */
-#include "cli/repository.h"
+#include "cli/command.h"
 
 #include "backup/backup.h"
+#include "backup/repository/open.h"
 #include "backup/stale_catalog.h"
 #include "base/units.h"
 #include "report/console.h"
@@ -75,12 +76,12 @@ static status answer_backup(json_t *document, arena *a, settings *s, console *c,
     const backup_flags *flags = s->own;
     const int64_t start_us = clock_steady_us();
     repository *r;
-    const status opened = command_open_repository(&r, a, s, true, err);
+    const status opened = repository_open_named(&r, a, s, true, err);
     if (opened != OK)
         return damage_as_finding(opened, c, err);
     json_object_set_new(document, "repo", json_text(repository_path(r)));
     lake *l;
-    TRY(command_open_lake(&l, a, s, LAKE_MAINTAIN, err));
+    TRY(policy_open_lake(&l, a, s, LAKE_MAINTAIN, err));
     const backup_settings chosen = {.threads = (int)s->threads,
                                     .memory_bytes = s->memory_bytes,
                                     .with_orphans = flags->with_orphans};
@@ -185,7 +186,7 @@ static status prune(json_t *document, arena *a, console *c, repository *r,
 static status list_or_prune(json_t *document, arena *a, settings *s, console *c, error *err) {
     const backup_flags *flags = s->own;
     repository *r;
-    TRY(command_open_repository(&r, a, s, false, err));
+    TRY(repository_open_named(&r, a, s, false, err));
     json_object_set_new(document, "repo", json_text(repository_path(r)));
     if (flags->keep_last || flags->keep_within_us)
         return prune(document, a, c, r,

@@ -217,8 +217,8 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
                                 .threads = (int)s->threads,
                                 .memory_bytes = s->memory_bytes},
                    .dry_run = s->dry_run};
-    TRY(command_open_lake(&run.lake, a, s, flags->repair && !s->dry_run ? LAKE_MAINTAIN : LAKE_READ,
-                          err));
+    TRY(policy_open_lake(&run.lake, a, s, flags->repair && !s->dry_run ? LAKE_MAINTAIN : LAKE_READ,
+                         err));
     if (flags->repair && (run.lake->delegated || run.lake->managed))
         return fail(err, UNSUPPORTED,
                     "--repair needs the native engine; `dredge doctor` says whether %s can use it",

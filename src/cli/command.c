@@ -1,13 +1,7 @@
-/* What commands share: opening the lake, and printing a document. */
+/* Runs a command and prints its document; and the list of commands. */
 #include "cli/command.h"
 
-#include "base/text.h"
-#include "base/units.h"
 #include "sql/duckdb/extras.h"
-
-#include <stdlib.h>
-
-#define MOST_CATALOG_BYTES (INT64_C(128) << 20)
 
 /* `document` may have its own. */
 static void put_shared_members(json_stream *json, const json_t *document, const settings *s) {
@@ -33,36 +27,6 @@ status command_run(const command *cmd, settings *s, console *c, bool refused, er
     }
     json_decref(document);
     return outcome;
-}
-
-status command_refuse_dry_run(const settings *s, error *err) {
-    const char *text = getenv("DRY_RUN");
-    if (settings_slot(s, &s->dry_run) || !text || !*text_trim(s->arena, text))
-        return OK;
-    bool on;
-    if (parse_switch(&on, text, err) != OK)
-        return fail_within(err, "DRY_RUN");
-    return on ? fail(err, INVALID,
-                     "DRY_RUN is set, but this command has no dry run; unset it to go ahead")
-              : OK;
-}
-
-status command_open_lake(lake **out, arena *a, settings *s, lake_mode mode, error *err) {
-    if (mode != LAKE_READ)
-        TRY(command_refuse_dry_run(s, err));
-    const lake_config config = {
-        .address = s->lake,
-        .metadata_schema = s->metadata_schema,
-        .data_path = s->data_path,
-        .engine = s->engine,
-        .mode = mode,
-        .storage = settings_storage(s),
-        .memory_bytes = MIN(s->memory_bytes / 4, MOST_CATALOG_BYTES),
-    };
-    TRY(lake_open(out, a, &config, err));
-    s->lake_label = arena_strdup(s->arena, (*out)->label);
-    TRY(settings_check_data_path(s, *out, err));
-    return settings_read_catalog(s, *out, err);
 }
 
 /* The list of commands. `X(name)` stands for the `name_command` that some file here defines. */

@@ -1,8 +1,9 @@
-/* A command of the program, and what commands share. Each has a line in commands.c. */
+/* A command of the program, and what commands share. Each has a line in command.c. */
 #ifndef DREDGE_CLI_COMMAND_H
 #define DREDGE_CLI_COMMAND_H
 
-#include "project/settings.h"
+#include "policy/policy.h"
+#include "report/console.h"
 
 typedef struct command {
     const char *name;
@@ -22,10 +23,5 @@ extern const command *const all_commands[]; /* up to a NULL, in the order of the
 
 /* Calls whichever of `answer` and `run` it has. */
 status command_run(const command *cmd, settings *s, console *c, bool refused, error *err);
-/* Whoever sets DRY_RUN expects that no lake changes, even by a command that has no dry run. */
-status command_refuse_dry_run(const settings *s, error *err);
-/* Opens the lake that the settings name, and lets its options replace their defaults. It closes
- * with `a`. */
-status command_open_lake(lake **out, arena *a, settings *s, lake_mode mode, error *err);
 
 #endif

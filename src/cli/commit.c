@@ -1,7 +1,8 @@
 /* dredge commit */
-#include "cli/repository.h"
+#include "cli/command.h"
 
 #include "backup/backed_up.h"
+#include "backup/repository/open.h"
 #include "base/clock.h"
 #include "base/spool.h"
 #include "base/stop.h"
@@ -160,7 +161,7 @@ static status open_results(line_reader **results, bool *piped, arena *a, setting
         return OK;
     arena trial = {0};
     lake *l;
-    const status opened = command_open_lake(&l, &trial, s, LAKE_READ, err);
+    const status opened = policy_open_lake(&l, &trial, s, LAKE_READ, err);
     arena_free(&trial);
     if (!is_busy(opened))
         TRY(opened);
@@ -176,7 +177,7 @@ static status open_when_free(lake **out, arena *a, settings *s, console *c, int6
     const int64_t start_us = clock_steady_us();
     for (int attempt = 0;; attempt++) {
         const status opened =
-            command_open_lake(out, memory, s, s->dry_run ? LAKE_REHEARSE : LAKE_MAINTAIN, err);
+            policy_open_lake(out, memory, s, s->dry_run ? LAKE_REHEARSE : LAKE_MAINTAIN, err);
         if (!is_busy(opened) || clock_steady_us() - start_us >= wait_us)
             return opened;
         arena_free(memory);
@@ -197,7 +198,7 @@ static const input_check *check_against_backup(arena *a, const settings *s, lake
     backed_up->lake = l;
     repository *r;
     error err;
-    if (command_open_repository(&r, a, s, true, &err) != OK ||
+    if (repository_open_named(&r, a, s, true, &err) != OK ||
         backup_read_newest_coverage(backed_up, a, r, l, &err) != OK)
         observer_tell(o, NOTICE_PROBLEM, NULL,
                       "the inputs are not checked against their backups: %s", err.message);

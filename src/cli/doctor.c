@@ -17,7 +17,7 @@ static const struct {
 static status open_at(lake **out, arena *a, const char *address, void *context, error *err) {
     settings *s = context;
     s->lake = address;
-    return command_open_lake(out, a, s, LAKE_READ, err);
+    return policy_open_lake(out, a, s, LAKE_READ, err);
 }
 
 static void show_trial(json_t *list, arena *a, console *c, const trial *t) {

@@ -2,9 +2,9 @@
 #include "cli/restore.h"
 
 #include "backup/repository/audit.h"
+#include "backup/repository/open.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "cli/repository.h"
 #include "inspect/check.h"
 #include "report/console.h"
 
@@ -60,7 +60,7 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
     const int64_t start_us = clock_steady_us();
     console_activity(c, "restore");
     repository *r;
-    status outcome = command_open_repository(&r, a, s, false, err);
+    status outcome = repository_open_named(&r, a, s, false, err);
     if (outcome == OK)
         outcome = restore_lake(&restored, a, r, &chosen, o, err);
     const int64_t recovery_us = clock_steady_us() - start_us;

@@ -1,41 +1,21 @@
 /* dredge maintain */
-#include "cli/failsafe.h"
+#include "cli/command.h"
 
-static status check_failsafe(const settings *s, error *err) {
-    const option_slot *slot = settings_slot(s, &s->failsafe_us);
-    if (s->repo || !settings_given(s, slot->field))
-        return OK;
-    return fail(err, INVALID,
-                "%s needs a repository; give --repo, or the lake a `repo` in the project file",
-                settings_origin(s, slot));
-}
-
-static status open_and_maintain(maintain_result *out, arena *a, settings *s, console *c,
-                                maintain_report *report, error *err) {
-    TRY(check_failsafe(s, err));
-    lake *l;
-    TRY(command_open_lake(&l, a, s, s->dry_run ? LAKE_REHEARSE : LAKE_MAINTAIN, err));
-    maintain_report_begin(report, l->label, settings_describe(s));
-    maintain_settings chosen = settings_for_maintain(s);
-    chosen.failsafe = command_failsafe(l, s, c, report);
-    return maintain_run(out, l, &chosen, maintain_report_observer(report), err);
-}
+#include "report/maintain_report.h"
 
 static status run(settings *s, console *c, bool refused, error *err) {
     maintain_report *report = maintain_report_open(s->arena, c, s->dry_run);
     maintain_result result = {0};
-    arena lake_memory = {0}; /* freed first, so that a slow reader of the report holds no lock */
-    const status outcome =
-        refused ? error_code(err) : open_and_maintain(&result, &lake_memory, s, c, report, err);
-    arena_free(&lake_memory);
+    const status outcome = refused
+                               ? error_code(err)
+                               : maintain_lake(&result, s, maintain_report_observer(report), err);
     maintain_report_end(report, &result, outcome == OK ? NULL : err);
     return outcome;
 }
 
 const command maintain_command = {
     .name = "maintain",
-    .options = {.groups = {lake_options, maintain_options, repo_options, machine_options,
-                           attach_options, engine_options}},
+    .options = {.groups = {MAINTAIN_GROUPS}},
     .summary = "Compact a lake, expire old snapshots and delete unused files",
     .description = "Runs six steps. Every snapshot that remains reads the same afterwards.\n"
                    "\n"

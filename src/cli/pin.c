@@ -80,7 +80,7 @@ static status answer_pin(json_t *document, arena *a, settings *s, console *c, er
     if (!own->name && snapshot != NONE)
         return fail(err, INVALID, "a pin needs a name: dredge pin LAKE NAME --snapshot N");
     lake *l;
-    TRY(command_open_lake(&l, a, s, own->name ? LAKE_WRITE : LAKE_READ, err));
+    TRY(policy_open_lake(&l, a, s, own->name ? LAKE_WRITE : LAKE_READ, err));
     if (!own->name)
         return list_pins(document, a, l, c, err);
     lake_pin pin;
@@ -92,7 +92,7 @@ static status answer_pin(json_t *document, arena *a, settings *s, console *c, er
 static status answer_unpin(json_t *document, arena *a, settings *s, console *c, error *err) {
     const pin_settings *own = s->own;
     lake *l;
-    TRY(command_open_lake(&l, a, s, LAKE_WRITE, err));
+    TRY(policy_open_lake(&l, a, s, LAKE_WRITE, err));
     lake_pin pin;
     TRY(lake_remove_pin(&pin, l, own->name, err));
     show_change(document, a, c, "Unpinned", &pin);

@@ -79,7 +79,7 @@ static void count_table(void *context, const lake_table *table, const compact_to
 
 static status plan_lake(arena *a, settings *s, console *c, error *err) {
     lake *l;
-    TRY(command_open_lake(&l, a, s, LAKE_READ, err));
+    TRY(policy_open_lake(&l, a, s, LAKE_READ, err));
     if (l->delegated || l->managed)
         return fail(err, UNSUPPORTED, "only DuckDB reaches the files of %s; use `dredge maintain`",
                     l->label);
@@ -88,7 +88,7 @@ static status plan_lake(arena *a, settings *s, console *c, error *err) {
                     "%s is encrypted, so its tasks and their results would hold the keys of its "
                     "files; give --with-keys if you can keep them as secret as the catalog",
                     l->label);
-    const table_policy policy = settings_for_maintain(s).policy;
+    const table_policy policy = policy_of(s);
     TRY(policy_check(&policy, l, err));
     plan_tally tally = {.arena = a, .console = c};
     const compact_request request = {.lake = l,
@@ -105,7 +105,7 @@ static status plan_lake(arena *a, settings *s, console *c, error *err) {
 }
 
 static status work_on_input(arena *a, settings *s, console *c, error *err) {
-    TRY(command_refuse_dry_run(s, err));
+    TRY(policy_refuse_dry_run(s, err));
     line_reader *tasks;
     TRY(lines_open(&tasks, a, "-", MOST_LINE_BYTES, err));
     work_context w = {

@@ -1,6 +1,7 @@
 /* dredge queue */
-#include "cli/repository.h"
+#include "cli/command.h"
 
+#include "backup/repository/open.h"
 #include "base/units.h"
 #include "lake/files/marker.h"
 #include "maintain/sweep.h"
@@ -104,7 +105,7 @@ static status consult_backups(queue_report *q, settings *s, lake *l, console *c,
     repository *r;
     /* A project names its repository before the first backup has made it. */
     const bool may_be_new = settings_slot(s, (const void *)&s->repo)->source == FROM_PROJECT;
-    TRY(command_open_repository(&r, a, s, may_be_new, err));
+    TRY(repository_open_named(&r, a, s, may_be_new, err));
     q->repository = repository_path(r);
     TRY(want_files(&q->backups, a, q->files, err));
     TRY(want_files(&q->backups, a, q->orphans, err));
@@ -118,7 +119,7 @@ static status review_lake(queue_report *q, arena *lake_memory, settings *s, cons
     TRY(check_flags(own, err));
     lake *l;
     const lake_mode mode = changes ? LAKE_WRITE : LAKE_READ;
-    TRY(command_open_lake(&l, lake_memory, s, own->put_back ? LAKE_MAINTAIN : mode, err));
+    TRY(policy_open_lake(&l, lake_memory, s, own->put_back ? LAKE_MAINTAIN : mode, err));
     q->lake_label = s->lake_label;
     q->data_path = arena_strdup(s->arena, l->data_path);
     if (changes)

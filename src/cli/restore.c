@@ -1,9 +1,9 @@
 /* dredge restore */
 #include "cli/restore.h"
 
+#include "backup/repository/open.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/repository.h"
 #include "compact/plan/choice.h"
 #include "report/console.h"
 
@@ -135,11 +135,11 @@ static status run(restore_result *out, arena *a, settings *s, observer *o, error
     restore_settings chosen;
     TRY(read_flags(&chosen, a, s, err));
     repository *r;
-    TRY(command_open_repository(&r, a, s, false, err));
+    TRY(repository_open_named(&r, a, s, false, err));
     if (!((const restore_flags *)s->own)->missing_objects)
         return restore_lake(out, a, r, &chosen, o, err);
     lake *l;
-    TRY(command_open_lake(&l, a, s, s->dry_run ? LAKE_READ : LAKE_MAINTAIN, err));
+    TRY(policy_open_lake(&l, a, s, s->dry_run ? LAKE_READ : LAKE_MAINTAIN, err));
     return restore_missing_objects(out, l, r, chosen.threads, o, err);
 }
 

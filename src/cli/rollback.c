@@ -109,7 +109,7 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
     rollback_settings chosen;
     TRY(read_flags(&chosen, a, s, err));
     lake *l;
-    TRY(command_open_lake(&l, a, s, s->dry_run ? LAKE_READ : LAKE_MAINTAIN, err));
+    TRY(policy_open_lake(&l, a, s, s->dry_run ? LAKE_READ : LAKE_MAINTAIN, err));
     rollback_result result;
     console_activity(c, "rollback");
     const status outcome = rollback_table(&result, a, l, &chosen, relay_open(a, c), err);

@@ -40,7 +40,7 @@ static status measure(lake_status *out, arena *a, settings *s, console *c, error
     const status_flags *flags = s->own;
     SCRATCH(lake_memory);
     lake *l;
-    status outcome = command_open_lake(&l, lake_memory, s, LAKE_READ, err);
+    status outcome = policy_open_lake(&l, lake_memory, s, LAKE_READ, err);
     if (outcome == OK) {
         status_settings chosen = settings_for_status(s);
         chosen.listing = !flags->no_listing;

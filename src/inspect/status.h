@@ -4,9 +4,9 @@
 #define DREDGE_INSPECT_STATUS_H
 
 #include "base/observer.h"
-#include "compact/plan/choice.h"
 #include "lake/history/retention.h"
 #include "lake/state/hold.h"
+#include "policy/policy.h"
 
 typedef struct file_count {
     int64_t files, bytes;
@@ -114,6 +114,18 @@ typedef struct status_settings {
     table_policy policy;
     const char *lake_name, *metadata_schema; /* to repeat in the advice; each may be NULL */
 } status_settings;
+
+/* Of maintain, or of a command that assumes maintenance. It asks for no listing. */
+static inline status_settings settings_for_status(const settings *s) {
+    return (status_settings){
+        .expire_us = s->expire_us,
+        .cleanup_us = s->cleanup_us,
+        .keep = s->keep,
+        .policy = policy_of(s),
+        .lake_name = s->lake_name,
+        .metadata_schema = s->metadata_schema,
+    };
+}
 
 status inspect_status(lake_status *out, arena *a, lake *l, const status_settings *settings,
                       observer *o, error *err);

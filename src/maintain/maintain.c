@@ -14,20 +14,12 @@
 
 #include <inttypes.h>
 
-static const struct {
-    const char *name;
-    status (*run)(step_context *step, error *err);
-} steps[STEP_COUNT] = {
-    [STEP_FLUSH] = {"flush", step_flush},       [STEP_EXPIRE] = {"expire", step_expire},
-    [STEP_MERGE] = {"merge", step_merge},       [STEP_REWRITE] = {"rewrite", step_rewrite},
-    [STEP_CLEANUP] = {"cleanup", step_cleanup}, [STEP_ORPHANS] = {"orphans", step_orphans},
+static status (*const steps[STEP_COUNT])(step_context *step, error *err) = {
+    [STEP_FLUSH] = step_flush,     [STEP_EXPIRE] = step_expire,   [STEP_MERGE] = step_merge,
+    [STEP_REWRITE] = step_rewrite, [STEP_CLEANUP] = step_cleanup, [STEP_ORPHANS] = step_orphans,
 };
 
 static const unsigned deleting_steps = 1U << STEP_EXPIRE | 1U << STEP_CLEANUP | 1U << STEP_ORPHANS;
-
-const char *maintain_step_name(maintain_step step) {
-    return steps[step].name;
-}
 
 static void tell_spared_tables(const step_context *step) {
     const table_policy *policy = &step->settings->policy;
@@ -112,7 +104,7 @@ static void log_run(lake *l, const maintain_result *r, maintain_observer *o, sta
 static status do_step(step_context *step, maintain_step which, error *err) {
     if (deleting_steps & 1U << which)
         TRY(guard_start_step(step->guard, err));
-    return step->lake->delegated ? delegated_step(step, which, err) : steps[which].run(step, err);
+    return step->lake->delegated ? delegated_step(step, which, err) : steps[which](step, err);
 }
 
 static status run_step(maintain_result *out, step_context step, maintain_step which, error *err) {
@@ -128,7 +120,7 @@ static status run_step(maintain_result *out, step_context step, maintain_step wh
     if (deleting_steps & 1U << which)
         step.totals.skipped = step.guard->barred;
     if (result != OK && !fatal && !step.totals.skipped)
-        observer_tell(&o->base, NOTICE_PROBLEM, NULL, "%s stopped: %s", steps[which].name,
+        observer_tell(&o->base, NOTICE_PROBLEM, NULL, "%s stopped: %s", maintain_step_name(which),
                       err->message);
     add_to_result(out, which, &step.totals);
     o->step_done(o, &step.totals, clock_steady_us() - started_us);

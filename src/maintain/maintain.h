@@ -2,23 +2,11 @@
 #ifndef DREDGE_MAINTAIN_MAINTAIN_H
 #define DREDGE_MAINTAIN_MAINTAIN_H
 
-#include "base/observer.h"
-#include "compact/plan/choice.h"
+#include "backup/backup.h"
 #include "lake/files/coverage.h"
 #include "lake/history/retention.h"
 #include "lake/state/hold.h"
-
-typedef enum maintain_step {
-    STEP_FLUSH,
-    STEP_EXPIRE,
-    STEP_MERGE,
-    STEP_REWRITE,
-    STEP_CLEANUP,
-    STEP_ORPHANS,
-    STEP_COUNT,
-} maintain_step;
-
-const char *maintain_step_name(maintain_step step);
+#include "policy/policy.h"
 
 /* The repository that makes a run's deletions undoable. Each call is given `context`. */
 typedef struct failsafe {
@@ -69,6 +57,14 @@ typedef struct step_totals {
 typedef struct maintain_observer maintain_observer;
 struct maintain_observer {
     observer base;
+    observer *of_backups; /* for the failsafe's work, whose files are no step's */
+    /* Once the lake is open. `in_force` is in the arena of the settings. */
+    void (*began)(maintain_observer *self, const char *lake_label, setting_list in_force);
+    /* That the run has a failsafe, and then what it does. `backup` is NULL in a dry run. */
+    void (*has_failsafe)(maintain_observer *self, const char *repository_path, int64_t keep_us);
+    void (*activity)(maintain_observer *self, const char *label);
+    void (*backed_up)(maintain_observer *self, const backup_result *backup, int64_t duration_us);
+    void (*pruned)(maintain_observer *self, const prune_result *pruned);
     void (*step_started)(maintain_observer *self, maintain_step step);
     /* At most once for each table and step, and only if something was done. */
     void (*table_done)(maintain_observer *self, const char *table, const step_totals *totals);
@@ -89,5 +85,8 @@ typedef struct maintain_result {
  * that the run could not go on; INVALID comes only before the first change. */
 status maintain_run(maintain_result *out, lake *l, const maintain_settings *settings,
                     maintain_observer *o, error *err);
+/* The verb: opens the lake of `s`, which has MAINTAIN_GROUPS, runs it by its policy and with its
+ * failsafe, and closes it, so that a slow reader of the report holds no lock. */
+status maintain_lake(maintain_result *out, settings *s, maintain_observer *o, error *err);
 
 #endif

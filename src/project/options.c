@@ -148,6 +148,14 @@ option_list option_set_rows(arena *a, const option_set *set) {
 
 /* The options of maintenance, in the order of the help text. */
 
+const char *maintain_step_name(maintain_step step) {
+    static const char *const names[STEP_COUNT] = {
+        [STEP_FLUSH] = "flush",     [STEP_EXPIRE] = "expire",   [STEP_MERGE] = "merge",
+        [STEP_REWRITE] = "rewrite", [STEP_CLEANUP] = "cleanup", [STEP_ORPHANS] = "orphans",
+    };
+    return names[step];
+}
+
 #define STEP(name) (1U << STEP_##name)
 
 const option_spec maintain_options[] = {

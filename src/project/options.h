@@ -5,6 +5,19 @@
 
 #include "base/arena.h"
 
+/* In the order in which they run. */
+typedef enum maintain_step {
+    STEP_FLUSH,
+    STEP_EXPIRE,
+    STEP_MERGE,
+    STEP_REWRITE,
+    STEP_CLEANUP,
+    STEP_ORPHANS,
+    STEP_COUNT,
+} maintain_step;
+
+const char *maintain_step_name(maintain_step step);
+
 /* How a value is written, and the type of its field. */
 typedef enum option_kind {
     OPT_TEXT,     /* const char * */
@@ -80,5 +93,9 @@ extern const option_spec repo_options[];      /* --repo, --passphrase-file */
 extern const option_spec machine_options[];   /* --threads, --memory-limit */
 extern const option_spec output_options[];    /* --json, -v, -q and so on; every command has them */
 extern const option_spec maintain_options[];
+
+/* For the `groups` of a set: all that `maintain` takes. */
+#define MAINTAIN_GROUPS                                                                            \
+    lake_options, maintain_options, repo_options, machine_options, attach_options, engine_options
 
 #endif

@@ -103,7 +103,12 @@ static status check_duckdb(const settings *s, error *err) {
                 settings_origin(s, settings_slot(s, (const void *)&s->duckdb)), s->duckdb);
 }
 
-static void make_slots(settings *s, const option_set *options) {
+static void make_slots(settings *s, arena *a, const option_set *options) {
+    *s = (settings){.arena = a};
+    if (options->assumes_maintenance) { /* as no step runs, no window is too short */
+        s->steps = ~0U;
+        s->no_writers = true;
+    }
     const option_list rows = option_set_rows(s->arena, options);
     s->own = options->own_bytes ? arena_alloc(s->arena, 1, options->own_bytes) : NULL;
     s->slots = s->slots_end = NEW_ARRAY(s->arena, option_slot, rows.count);
@@ -112,32 +117,6 @@ static void make_slots(settings *s, const option_set *options) {
         char *base = option->own ? s->own : (void *)s;
         *s->slots_end++ = (option_slot){.option = option, .field = base + option->field};
     }
-}
-
-status settings_read(settings *out, arena *a, const option_set *options, int count,
-                     const char *const *arguments, error *err) {
-    *out = (settings){.arena = a};
-    if (options->assumes_maintenance) { /* as no step runs, no window is too short */
-        out->steps = ~0U;
-        out->no_writers = true;
-    }
-    make_slots(out, options);
-    TRY(arguments_read(out, count, arguments, err));
-    if (out->verbose && out->quiet)
-        return fail(err, INVALID, "--verbose and --quiet contradict each other; give one of them");
-    for (option_slot *slot = out->slots; slot < out->slots_end; slot++)
-        if (!is_given(slot))
-            TRY(read_variable(out, slot, err));
-    TRY(settings_read_project(out, err));
-    for (option_slot *slot = out->slots; slot < out->slots_end; slot++)
-        if (!is_given(slot))
-            TRY(read_default(out, slot, err));
-    const machine_limits machine = machine_measure();
-    fit(out, &out->threads, machine.cpus);
-    fit(out, &out->memory_bytes, machine.memory_bytes / 2);
-    complete_motherduck_name(out);
-    TRY(check_duckdb(out, err));
-    return check_windows(out, err);
 }
 
 status settings_read_catalog(settings *s, const lake *l, error *err) {
@@ -151,58 +130,6 @@ status settings_read_catalog(settings *s, const lake *l, error *err) {
                         option->name);
     }
     return check_windows(s, err);
-}
-
-static setting_source source_of(const settings *s, const void *field) {
-    const option_slot *slot = settings_slot(s, field);
-    return slot ? slot->source : FROM_DEFAULT;
-}
-
-static table_policy policy_of(const settings *s) {
-    const setting_source size = source_of(s, &s->target_file_bytes);
-    const setting_source threshold = source_of(s, &s->rewrite_threshold);
-    /* The project's values for the whole lake are a last rule, which keeps them out of the catalog.
-     */
-    table_rules rules = {0};
-    for (size_t i = 0; i < s->table_rules.count; i++)
-        LIST_ADD(s->arena, &rules, s->table_rules.items[i]);
-    if (size == FROM_PROJECT || threshold == FROM_PROJECT)
-        LIST_ADD(s->arena, &rules,
-                 (table_rule){"*", size == FROM_PROJECT ? s->target_file_bytes : NONE,
-                              threshold == FROM_PROJECT ? s->rewrite_threshold : (double)NONE});
-    return (table_policy){
-        .tables = s->tables,
-        .target_file_bytes = size > FROM_PROJECT ? s->target_file_bytes : NONE,
-        .rewrite_threshold = threshold > FROM_PROJECT ? s->rewrite_threshold : (double)NONE,
-        .rules = rules,
-    };
-}
-
-status_settings settings_for_status(const settings *s) {
-    return (status_settings){
-        .expire_us = s->expire_us,
-        .cleanup_us = s->cleanup_us,
-        .keep = s->keep,
-        .policy = policy_of(s),
-        .lake_name = s->lake_name,
-        .metadata_schema = s->metadata_schema,
-    };
-}
-
-maintain_settings settings_for_maintain(const settings *s) {
-    return (maintain_settings){
-        .steps = s->steps,
-        .policy = policy_of(s),
-        .expire_us = s->expire_us,
-        .cleanup_us = s->cleanup_us,
-        .orphan_us = s->orphan_us,
-        .lock_retention_us = s->lock_retention_us,
-        .keep = s->keep,
-        .max_duration_us = s->max_duration_us,
-        .force_orphans = s->force_orphans,
-        .threads = (int)s->threads,
-        .memory_bytes = s->memory_bytes,
-    };
 }
 
 /* Takes the settings of a lake that the project file names. */
@@ -292,14 +219,63 @@ static status check_for_slip(const settings *s, error *err) {
                 close.best ? arena_printf(s->arena, "; did you mean %s?", close.best) : "");
 }
 
-status settings_read_project(settings *s, error *err) {
-    if (!settings_slot(s, (const void *)&s->project_file))
-        return OK;
-    TRY(project_read(&s->project, s->arena, s->project_file, err));
+static status read_entry(settings *s, error *err) {
     if (!s->lake)
         return OK;
     const node *entry = node_get(s->project.lakes, s->lake);
     return entry ? read_lake(s, entry, err) : check_for_slip(s, err);
+}
+
+/* After the flags, the weaker sources in turn. `p` is NULL to read the project file. */
+static status complete(settings *s, const project *p, error *err) {
+    for (option_slot *slot = s->slots; slot < s->slots_end; slot++)
+        if (!is_given(slot))
+            TRY(read_variable(s, slot, err));
+    if (p)
+        s->project = *p;
+    else if (settings_slot(s, (const void *)&s->project_file))
+        TRY(project_read(&s->project, s->arena, s->project_file, err));
+    TRY(read_entry(s, err));
+    for (option_slot *slot = s->slots; slot < s->slots_end; slot++)
+        if (!is_given(slot))
+            TRY(read_default(s, slot, err));
+    const machine_limits machine = machine_measure();
+    fit(s, &s->threads, machine.cpus);
+    fit(s, &s->memory_bytes, machine.memory_bytes / 2);
+    complete_motherduck_name(s);
+    TRY(check_duckdb(s, err));
+    return check_windows(s, err);
+}
+
+status settings_read(settings *out, arena *a, const option_set *options, int count,
+                     const char *const *arguments, error *err) {
+    make_slots(out, a, options);
+    TRY(arguments_read(out, count, arguments, err));
+    if (out->verbose && out->quiet)
+        return fail(err, INVALID, "--verbose and --quiet contradict each other; give one of them");
+    return complete(out, NULL, err);
+}
+
+static status set_value(settings *s, const option_value *value, error *err) {
+    for (option_slot *slot = s->slots; slot < s->slots_end; slot++) {
+        if (text_equal(slot->option->name, value->name) ||
+            text_equal(project_key(s->arena, slot->option), value->name)) {
+            slot->place = value->place;
+            return settings_set(s, slot, FROM_FLAG, value->text, err);
+        }
+    }
+    return fail(err, INVALID, "%s%sthere is no option \"%.100s\"", value->place ? value->place : "",
+                value->place ? ": " : "", value->name);
+}
+
+status settings_make(settings *out, arena *a, const option_set *options, const project *p,
+                     const char *lake_name, const option_values *values, error *err) {
+    make_slots(out, a, options);
+    if (lake_name)
+        TRY(set_value(out, &(option_value){.name = "lake", .text = lake_name}, err));
+    for (size_t i = 0; values && i < values->count; i++)
+        TRY(set_value(out, &values->items[i], err));
+    return complete(out, p, err);
 }
 
 /* A relative path in a catalog starts where its writers run, which can only be guessed. */

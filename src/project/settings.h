@@ -3,10 +3,9 @@
 #ifndef DREDGE_PROJECT_SETTINGS_H
 #define DREDGE_PROJECT_SETTINGS_H
 
-#include "inspect/status.h"
-#include "maintain/maintain.h"
+#include "base/json.h"
+#include "compact/plan/choice.h"
 #include "project/project.h"
-#include "report/setting.h"
 
 /* Weakest first. */
 typedef enum setting_source {
@@ -52,12 +51,34 @@ typedef struct settings {
     bool json, verbose, quiet, help, version;
 } settings;
 
+/* One of them, as a report shows it. */
+typedef struct setting {
+    const char *name; /* as its flag, without the dashes in front */
+    const char *text; /* NULL leaves it out of the text */
+    json_t *value;
+    const char *source; /* "flag", "environment", "project", "catalog", "machine" or "default" */
+    const char *source_key; /* the variable, the file and line or the catalog's option, or NULL */
+} setting;
+
+typedef LIST(setting) setting_list;
+
+/* A value for an option, from a caller that has no command line. It counts as a flag. */
+typedef struct option_value {
+    const char *name;  /* of the flag, or its key in a project */
+    const char *text;  /* as it would be typed; give a list as one value for each item */
+    const char *place; /* such as "dredge.yaml:12", for messages; or NULL */
+} option_value;
+
+typedef LIST(option_value) option_values;
+
 /* Reads the arguments after the command's name, then the environment, the project file and the
  * defaults. After an error the flags that shape the output are still set. */
 status settings_read(settings *out, arena *a, const option_set *options, int count,
                      const char *const *arguments, error *err);
-/* The part of settings_read that reads the project file, if the command takes --project. */
-status settings_read_project(settings *s, error *err);
+/* Likewise from values. `lake_name` is a name in `p` or an address, or NULL; `values` may be NULL.
+ * `p` must outlive the settings. */
+status settings_make(settings *out, arena *a, const option_set *options, const project *p,
+                     const char *lake_name, const option_values *values, error *err);
 /* Refuses a project's data_path that is not the one that the catalog records. */
 status settings_check_data_path(const settings *s, const lake *l, error *err);
 /* From --passphrase-file or DREDGE_PASSPHRASE, without spaces around it; or NULL. */
@@ -78,8 +99,5 @@ option_slot *settings_slot(const settings *s, const void *field);
 /* Whether the user set the option whose field is at this address. */
 bool settings_given(const settings *s, const void *field);
 setting_list settings_describe(const settings *s);
-maintain_settings settings_for_maintain(const settings *s);
-/* Of maintain, or of a command that assumes maintenance. It asks for no listing. */
-status_settings settings_for_status(const settings *s);
 
 #endif

@@ -112,7 +112,7 @@ const char *settings_origin(const settings *s, const option_slot *slot) {
         return option->variable;
     if (slot->source == FROM_CATALOG)
         return arena_printf(s->arena, "the catalog option %s", option->catalog_key);
-    if (slot->source == FROM_PROJECT)
+    if (slot->place)
         return arena_printf(s->arena, "%s: %s", slot->place, project_key(s->arena, option));
     if (option->positional)
         return option->value_name;
@@ -189,7 +189,7 @@ setting_list settings_describe(const settings *s) {
             one.source_key = option->variable;
         if (slot->source == FROM_CATALOG)
             one.source_key = option->catalog_key;
-        if (slot->source == FROM_PROJECT)
+        if (slot->place)
             one.source_key = slot->place;
         describe_value(&one, s->arena, option->kind, slot->field);
         json_release_with(s->arena, one.value);

@@ -98,6 +98,41 @@ static bool saw_problems(maintain_observer *self) {
     return console_problems(((maintain_report *)self)->console) > 0;
 }
 
+static void on_began(maintain_observer *self, const char *lake_label, setting_list in_force) {
+    maintain_report *r = (maintain_report *)self;
+    r->run.lake_label = arena_strdup(&r->memory, lake_label);
+    r->run.settings = in_force;
+    console_log(r->console, STYLE_STRONG, "%s %s", r->run.dry_run ? "Dry run on" : "Maintaining",
+                lake_label);
+    setting_list_log(&in_force, r->console);
+    console_log(r->console, STYLE_PLAIN, "%s", "");
+}
+
+static void on_failsafe(maintain_observer *self, const char *repository_path, int64_t keep_us) {
+    maintain_report *r = (maintain_report *)self;
+    r->run.failsafe.repository = arena_strdup(&r->memory, repository_path);
+    r->run.failsafe.keep_us = keep_us;
+}
+
+static void on_backed_up(maintain_observer *self, const backup_result *backup,
+                         int64_t duration_us) {
+    maintain_report *r = (maintain_report *)self;
+    if (backup)
+        LIST_ADD(&r->memory, &r->run.failsafe.backups, *backup);
+    console_activity(r->console, r->current ? maintain_step_name(r->current->step) : NULL);
+    maintain_print_backup(r->console, &r->run, backup, duration_us);
+}
+
+static void on_pruned(maintain_observer *self, const prune_result *pruned) {
+    maintain_report *r = (maintain_report *)self;
+    r->run.failsafe.backups_pruned = pruned->backups_removed;
+    r->run.failsafe.bytes_freed = pruned->bytes_freed;
+}
+
+static void on_activity(maintain_observer *self, const char *label) {
+    console_activity(((maintain_report *)self)->console, label);
+}
+
 static void close_report(void *handle) {
     maintain_report *r = handle;
     arena_free(&r->memory);
@@ -113,6 +148,12 @@ maintain_report *maintain_report_open(arena *a, console *c, bool dry_run) {
                  .notice = on_notice,
                  .file = on_file,
                  .snapshot = on_snapshot},
+        .of_backups = relay_open(a, c),
+        .began = on_began,
+        .has_failsafe = on_failsafe,
+        .activity = on_activity,
+        .backed_up = on_backed_up,
+        .pruned = on_pruned,
         .step_started = on_step_started,
         .table_done = on_table_done,
         .step_done = on_step_done,
@@ -127,34 +168,8 @@ maintain_report *maintain_report_open(arena *a, console *c, bool dry_run) {
     return r;
 }
 
-void maintain_report_begin(maintain_report *r, const char *lake_label, setting_list in_force) {
-    r->run.lake_label = arena_strdup(&r->memory, lake_label);
-    r->run.settings = in_force;
-    console_log(r->console, STYLE_STRONG, "%s %s", r->run.dry_run ? "Dry run on" : "Maintaining",
-                lake_label);
-    setting_list_log(&in_force, r->console);
-    console_log(r->console, STYLE_PLAIN, "%s", "");
-}
-
 maintain_observer *maintain_report_observer(maintain_report *r) {
     return &r->observer;
-}
-
-void maintain_report_failsafe(maintain_report *r, const char *repository_path, int64_t keep_us) {
-    r->run.failsafe.repository = arena_strdup(&r->memory, repository_path);
-    r->run.failsafe.keep_us = keep_us;
-}
-
-void maintain_report_backup(maintain_report *r, const backup_result *backup, int64_t duration_us) {
-    if (backup)
-        LIST_ADD(&r->memory, &r->run.failsafe.backups, *backup);
-    console_activity(r->console, r->current ? maintain_step_name(r->current->step) : NULL);
-    maintain_print_backup(r->console, &r->run, backup, duration_us);
-}
-
-void maintain_report_prune(maintain_report *r, const prune_result *pruned) {
-    r->run.failsafe.backups_pruned = pruned->backups_removed;
-    r->run.failsafe.bytes_freed = pruned->bytes_freed;
 }
 
 void maintain_report_end(maintain_report *r, const maintain_result *result, const error *failure) {

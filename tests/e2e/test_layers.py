@@ -34,7 +34,7 @@ def test_sound_includes_pass_and_an_empty_folder_does_not(tmp_path):
     [
         ("lake/a.c", '#include "cli/help.h"', "a.c:1: cli/help.h is above lake/"),
         ("lake/a.c", ' # include "../cli/help.h"', "cli/help.h is above lake/"),
-        ("backup/a.h", "#include <inspect/check.h>", "is beside backup/"),
+        ("edit/a.h", "#include <inspect/check.h>", "is beside edit/"),
         ("lake/a.c", "#include <sqlite3.h>", "only sql/ may include sqlite3.h"),
         ("store/a.c", "#include <openssl/evp.h>", "only base/ may include"),
         ("lake/a.c", '#include "sql/inner.h"', "brings in duckdb.h"),

@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "project/settings.h"
+#include "policy/policy.h"
 
 #include <stdlib.h>
 
@@ -49,15 +49,15 @@ static void a_lake_takes_its_settings(void **state) {
     assert_string_equal(s.lake, arena_printf(a, "ducklake:sqlite:%sc.db", folder));
     assert_string_equal(project_catalog(a, &s.project, "postgres:host=/x"), "postgres:host=/x");
     assert_string_equal(s.repo, arena_printf(a, "%sbackups/", folder));
-    const maintain_settings chosen = settings_for_maintain(&s);
-    assert_int_equal(chosen.steps, 1 << STEP_MERGE | 1 << STEP_EXPIRE | 1 << STEP_CLEANUP);
-    assert_int_equal(chosen.keep.last, 9);
-    assert_int_equal(chosen.cleanup_us, 3 * DAY_US);
-    assert_int_equal(chosen.expire_us, 2 * DAY_US);
-    assert_int_equal(chosen.policy.target_file_bytes, NONE);
-    assert_int_equal(chosen.policy.rules.count, 2);
-    assert_true(chosen.policy.rules.items[0].rewrite_threshold == 0.5);
-    assert_int_equal(chosen.policy.rules.items[1].target_file_bytes, 8000000);
+    const table_policy chosen = policy_of(&s);
+    assert_int_equal(s.steps, 1 << STEP_MERGE | 1 << STEP_EXPIRE | 1 << STEP_CLEANUP);
+    assert_int_equal(s.keep.last, 9);
+    assert_int_equal(s.cleanup_us, 3 * DAY_US);
+    assert_int_equal(s.expire_us, 2 * DAY_US);
+    assert_int_equal(chosen.target_file_bytes, NONE);
+    assert_int_equal(chosen.rules.count, 2);
+    assert_true(chosen.rules.items[0].rewrite_threshold == 0.5);
+    assert_int_equal(chosen.rules.items[1].target_file_bytes, 8000000);
 
     const storage_settings storage = settings_storage(&s);
     assert_string_equal(storage.rules.items[0].key_id, "a: b");

@@ -31,8 +31,9 @@ static const char *shown(arena *a, console_config config) {
     config.log.file = config.json ? tmpfile() : config.results.file;
     arena run = {0};
     maintain_report *report = maintain_report_open(&run, console_open(&run, &config), true);
-    maintain_report_begin(report, "lake", (setting_list){0});
-    play_events(maintain_report_observer(report));
+    maintain_observer *o = maintain_report_observer(report);
+    o->began(o, "lake", (setting_list){0});
+    play_events(o);
     maintain_report_end(report, &(maintain_result){.before.snapshots = 3, .after.snapshots = 2},
                         NULL);
     arena_free(&run);

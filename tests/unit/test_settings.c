@@ -2,7 +2,7 @@
 #include "checks.h"
 
 #include "base/clock.h"
-#include "project/settings.h"
+#include "policy/policy.h"
 
 #include <stdlib.h>
 
@@ -39,11 +39,11 @@ static void flags_take_every_usual_form(void **state) {
               err);
     assert_string_equal(s.lake, "-lake");
     assert_true(s.verbose && !s.dry_run);
-    const maintain_settings chosen = settings_for_maintain(&s);
-    assert_int_equal(chosen.policy.tables.count, 2);
-    assert_int_equal(chosen.steps, 1 << STEP_FLUSH | 1 << STEP_MERGE);
-    assert_int_equal(chosen.policy.target_file_bytes, 8000000);
-    assert_true(chosen.policy.rewrite_threshold == NONE && chosen.threads >= 1);
+    const table_policy chosen = policy_of(&s);
+    assert_int_equal(chosen.tables.count, 2);
+    assert_int_equal(s.steps, 1 << STEP_FLUSH | 1 << STEP_MERGE);
+    assert_int_equal(chosen.target_file_bytes, 8000000);
+    assert_true(chosen.rewrite_threshold == NONE && s.threads >= 1);
 }
 
 static void mistakes_are_named(void **state) {
@@ -90,7 +90,7 @@ static void the_strongest_source_wins(void **state) {
     assert_int_equal(s.cleanup_us, 2 * DAY_US);
     assert_int_equal(s.orphan_us, 3 * DAY_US);
     assert_int_equal(s.target_file_bytes, 500);
-    assert_int_equal(settings_for_maintain(&s).policy.target_file_bytes, NONE);
+    assert_int_equal(policy_of(&s).target_file_bytes, NONE);
 }
 
 static void a_short_window_matters_only_to_its_step(void **state) {

@@ -1,20 +1,16 @@
-/* Joins maintenance to backups, which are layers that do not know each other. */
-#include "cli/failsafe.h"
+/* The verb `maintain`: a lake, its policy and its failsafe, put together for one run. */
+#include "maintain/maintain.h"
 
 #include "backup/backed_up.h"
-#include "backup/backup.h"
+#include "backup/repository/open.h"
 #include "backup/stale_catalog.h"
 #include "base/clock.h"
-#include "cli/repository.h"
-#include "report/console.h"
 
 typedef struct keeper {
     failsafe calls;
     lake *lake;
     const settings *settings;
-    console *console;
-    maintain_report *report;
-    observer *observer;
+    maintain_observer *observer;
     repository *repository;
     bool backed_up; /* if only in part */
 } keeper;
@@ -23,9 +19,9 @@ static status open_repository(keeper *k, error *err) {
     if (k->repository)
         return OK;
     repository *r;
-    TRY(command_open_repository(&r, k->lake->arena, k->settings, true, err));
+    TRY(repository_open_named(&r, k->lake->arena, k->settings, true, err));
     k->repository = r;
-    maintain_report_failsafe(k->report, repository_path(r), k->settings->failsafe_us);
+    k->observer->has_failsafe(k->observer, repository_path(r), k->settings->failsafe_us);
     return OK;
 }
 
@@ -41,7 +37,7 @@ static status back_up(void *context, coverage *out, arena *a, error *err) {
     TRY(open_repository(k, err));
     if (k->lake->mode == LAKE_REHEARSE) {
         TRY(backup_foresee(k->lake, k->repository, err));
-        maintain_report_backup(k->report, NULL, 0);
+        k->observer->backed_up(k->observer, NULL, 0);
         return OK;
     }
     const backup_settings chosen = {.threads = (int)s->threads,
@@ -52,9 +48,9 @@ static status back_up(void *context, coverage *out, arena *a, error *err) {
     const int64_t started_us = clock_steady_us();
     out->started_us = clock_now_us();
     backup_result taken;
-    console_activity(k->console, "backup");
-    TRY(backup_take(&taken, k->lake, k->repository, &chosen, k->observer, err));
-    maintain_report_backup(k->report, &taken, clock_steady_us() - started_us);
+    k->observer->activity(k->observer, "backup");
+    TRY(backup_take(&taken, k->lake, k->repository, &chosen, k->observer->of_backups, err));
+    k->observer->backed_up(k->observer, &taken, clock_steady_us() - started_us);
     k->backed_up = true;
     if (!taken.complete)
         return fail(err, CORRUPT, "backup %s lacks files; `dredge check` says more", taken.id);
@@ -69,8 +65,8 @@ static status read_checksums(void *context, coverage *out, arena *a, error *err)
 
 static status verify(void *context, backed_file *files, size_t count, arena *a, error *err) {
     keeper *k = context;
-    return copies_verify(k->repository, k->lake->store, a, (int)k->settings->threads, k->observer,
-                         files, count, err);
+    return copies_verify(k->repository, k->lake->store, a, (int)k->settings->threads,
+                         k->observer->of_backups, files, count, err);
 }
 
 static status prune(void *context, error *err) {
@@ -79,13 +75,16 @@ static status prune(void *context, error *err) {
         return OK;
     SCRATCH(a);
     prune_result pruned;
-    console_activity(k->console, "prune");
-    const status result = backup_prune_failsafes(&pruned, a, k->repository, k->observer, err);
-    maintain_report_prune(k->report, &pruned);
+    k->observer->activity(k->observer, "prune");
+    const status result =
+        backup_prune_failsafes(&pruned, a, k->repository, k->observer->of_backups, err);
+    k->observer->pruned(k->observer, &pruned);
     return result;
 }
 
-const failsafe *command_failsafe(lake *l, const settings *s, console *c, maintain_report *report) {
+/* NULL if there is no repository. It opens at first use, so one that is out of reach stops only the
+ * deletions. */
+static const failsafe *failsafe_of(lake *l, const settings *s, maintain_observer *o) {
     if (!s->repo)
         return NULL;
     keeper *k = NEW(l->arena, keeper);
@@ -97,9 +96,40 @@ const failsafe *command_failsafe(lake *l, const settings *s, console *c, maintai
                             .prune = prune},
                   .lake = l,
                   .settings = s,
-                  .console = c,
-                  .report = report,
-                  .observer = relay_open(l->arena, c)};
-    maintain_report_failsafe(report, s->repo, s->failsafe_us);
+                  .observer = o};
+    o->has_failsafe(o, s->repo, s->failsafe_us);
     return &k->calls;
+}
+
+static status check_failsafe(const settings *s, error *err) {
+    const option_slot *slot = settings_slot(s, &s->failsafe_us);
+    if (s->repo || !settings_given(s, slot->field))
+        return OK;
+    return fail(err, INVALID,
+                "%s needs a repository; give --repo, or the lake a `repo` in the project file",
+                settings_origin(s, slot));
+}
+
+status maintain_lake(maintain_result *out, settings *s, maintain_observer *o, error *err) {
+    *out = (maintain_result){0};
+    SCRATCH(a);
+    lake *l;
+    TRY(check_failsafe(s, err));
+    TRY(policy_open_lake(&l, a, s, s->dry_run ? LAKE_REHEARSE : LAKE_MAINTAIN, err));
+    o->began(o, l->label, settings_describe(s));
+    const maintain_settings chosen = {
+        .steps = s->steps,
+        .policy = policy_of(s),
+        .expire_us = s->expire_us,
+        .cleanup_us = s->cleanup_us,
+        .orphan_us = s->orphan_us,
+        .lock_retention_us = s->lock_retention_us,
+        .keep = s->keep,
+        .max_duration_us = s->max_duration_us,
+        .force_orphans = s->force_orphans,
+        .threads = (int)s->threads,
+        .memory_bytes = s->memory_bytes,
+        .failsafe = failsafe_of(l, s, o),
+    };
+    return maintain_run(out, l, &chosen, o, err);
 }

@@ -1,8 +1,8 @@
 /* Opens a backup repository from a command's settings. */
-#include "cli/repository.h"
+#include "backup/repository/open.h"
 
-status command_open_repository(repository **out, arena *a, const settings *s, bool create,
-                               error *err) {
+status repository_open_named(repository **out, arena *a, const settings *s, bool create,
+                             error *err) {
     if (!s->repo && s->lake_name)
         return fail(err, INVALID,
                     "the lake %s has no `repo` in the project file; give it one, or --repo PATH",

@@ -1,0 +1,13 @@
+/* The repository that a command's settings name. */
+#ifndef DREDGE_BACKUP_REPOSITORY_OPEN_H
+#define DREDGE_BACKUP_REPOSITORY_OPEN_H
+
+#include "backup/repository/repository.h"
+#include "policy/policy.h"
+
+/* Opens it with a store and scratch space of its own. INVALID if they name none. With `create` it
+ * need not exist, and the first backup makes it. It closes with `a`. */
+status repository_open_named(repository **out, arena *a, const settings *s, bool create,
+                             error *err);
+
+#endif
