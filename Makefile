@@ -6,6 +6,7 @@
 # make test-all    the same with every catalog and case
 # make unit        only the unit tests; `make unit-base` runs only tests/unit/test_base.c
 # make e2e         only the end-to-end tests; PYTEST_ARGS='-k dry_run' narrows them
+# make test-threads the commands that work in parallel, under the thread sanitizer
 # make test-install install from a clone, the .deb and the tarball, and use each
 # make faults      fail, lose or die at every catalog and store call; `make test` takes a sample
 # make spark       the Spark job on a local cluster, with one executor killed
@@ -35,16 +36,16 @@ export CCACHE_NOHASHDIR := 1
 export UBSAN_OPTIONS ?= print_stacktrace=1
 WITH_SUPPORT := PYTHONPATH=tests/support DREDGE='$(CURDIR)/build/dredge'
 
-# $(call configure,folder,sanitize) and $(call compile,folder,target)
+# $(call configure,folder,sanitize,more flags) and $(call compile,folder,target)
 configure = cmake -S . -B $1 --log-level=WARNING \
 	$$(test ! -f $1/CMakeCache.txt && command -v ninja >/dev/null && echo -GNinja) \
-	-DDREDGE_SANITIZE=$2 -DDREDGE_WERROR=$(WERROR) -DDUCKDB_DIR='$(abspath $(DUCKDB_DIR))' \
+	$3 -DDREDGE_SANITIZE=$2 -DDREDGE_WERROR=$(WERROR) -DDUCKDB_DIR='$(abspath $(DUCKDB_DIR))' \
 	-DDUCKDB2_DIR='$(abspath $(DUCKDB2_DIR))' >/dev/null
 compile = cmake --build $1 --parallel $(JOBS) --target $2
 
 .PHONY: all sanitized test test-all unit e2e faults spark fuzz lint format demo bench bench-scale bench-backup \
 	bench-jobs bench-workers clean
-.PHONY: installable install uninstall package test-install
+.PHONY: installable install uninstall package test-install test-threads
 .NOTPARALLEL:
 
 all: setup-build
@@ -85,6 +86,11 @@ unit-%: setup-test
 
 e2e: setup-test sanitized
 	DREDGE='$(CURDIR)/build/sanitized/dredge' $(VENV)/python -m pytest -n $(JOBS) $(SAMPLE) $(PYTEST_ARGS)
+
+test-threads: setup-test
+	@$(call configure,build/threads,OFF,-DDREDGE_SANITIZE_THREADS=ON)
+	@$(call compile,build/threads,dredge)
+	DREDGE='$(CURDIR)/build/threads/dredge' $(VENV)/python -m pytest tests/threads $(PYTEST_ARGS)
 
 test-install: setup-test
 	$(VENV)/python -m pytest tests/install $(PYTEST_ARGS)
