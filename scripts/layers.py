@@ -25,6 +25,7 @@ LEVELS = (
     ("sql",),
     ("store",),
     ("base",),
+    ("os",),
 )
 DEPTH = {layer: depth for depth, level in enumerate(LEVELS) for layer in level}
 
@@ -50,6 +51,8 @@ EXCEPTIONS = {
 }
 # Headers that pass their library on to other layers.
 GATEWAYS = {"base/json.h"}  # jansson's values are the program's JSON type
+# The words in which every layer speaks, os/ too. None of their files includes os/.
+VOCABULARY = {f"base/{name}.h" for name in ("arena", "buffer", "clock", "error", "stop", "text")}
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
@@ -89,7 +92,7 @@ def objection(source: Path, name: str, header: str) -> str | None:
         if SOLE_USER[library] == layer or (name, library) in EXCEPTIONS:
             return None
         return f"only {SOLE_USER[library]}/ may include {header}"
-    if target == layer or target not in DEPTH:
+    if target == layer or target not in DEPTH or header in VOCABULARY:
         return None
     if DEPTH[target] <= DEPTH[layer]:
         place = "beside" if DEPTH[target] == DEPTH[layer] else "above"

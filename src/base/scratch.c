@@ -1,9 +1,10 @@
-/* A scratch folder is alive while its process holds a flock on it. Only folders of this user with
+/* A scratch folder is alive while its process holds a lock on it. Only folders of this user with
  * this name pattern are ever removed, and no symbolic link in them is followed. */
 #include "base/scratch.h"
 
 #include "base/path.h"
 #include "base/text.h"
+#include "os/lock.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -11,7 +12,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -62,7 +62,7 @@ static void remove_if_dead(int parent, const char *name) {
         return;
     struct stat info;
     if (fstat(fd, &info) == 0 && info.st_uid == geteuid() && (info.st_mode & 0777) == 0700 &&
-        flock(fd, LOCK_EX | LOCK_NB) == 0)
+        lock_open_file(fd) == OK)
         remove_tree(parent, name, 0);
     close(fd);
 }
@@ -107,8 +107,7 @@ static int lock_new_folder(const char *path) {
     const int fd = open(path, FOLDER_FLAGS);
     if (fd < 0)
         return -1;
-    const bool taken = flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    if (!taken && access(path, F_OK) == 0)
+    if (lock_open_file(fd) != LOCKED && access(path, F_OK) == 0)
         return fd;
     close(fd);
     return -1;

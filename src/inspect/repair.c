@@ -9,6 +9,7 @@
 #include "lake/files/data_path.h"
 #include "lake/files/inventory.h"
 #include "lake/files/references.h"
+#include "os/disk.h"
 #include "store/local.h"
 
 #include <errno.h>
@@ -283,19 +284,9 @@ static status write_record(FILE *file, const repair_plan *p, const char *path, e
         TRY(write_edit(&json, p->lake, &p->edits.items[i], err));
     json_stream_close(&json, ']');
     json_stream_close(&json, '}');
-    if (fflush(file) != 0 || ferror(file) || fsync(fileno(file)) != 0)
+    if (fflush(file) != 0 || ferror(file))
         return fail_errno(err, "nothing was repaired, as %s cannot be written", path);
-    return OK;
-}
-
-static status sync_folder(const char *folder, error *err) {
-    const int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    const status result = fd >= 0 && (fsync(fd) == 0 || errno == EINVAL)
-                              ? OK
-                              : fail_errno(err, "cannot sync the folder %s", folder);
-    if (fd >= 0)
-        close(fd);
-    return result;
+    return disk_sync(path, err) == OK ? OK : fail_within(err, "nothing was repaired");
 }
 
 status repair_save(const repair *r, const char *path, error *err) {
@@ -316,6 +307,5 @@ status repair_save(const repair *r, const char *path, error *err) {
         unlink(path);
         return result;
     }
-    const char *folder = path_folder(r->plan.arena, path);
-    return sync_folder(*folder ? folder : ".", err);
+    return disk_sync_name(path, err);
 }

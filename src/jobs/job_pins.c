@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "jobs/job_run.h"
+#include "os/disk.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -294,6 +295,6 @@ status pin_owner_save(const pin_owner *owner, const pin_list *pins, error *err) 
     if (!text)
         return fail(err, FAILED, "out of memory");
     arena_defer(a, free, text);
-    return history_replace_file(a, history_job_file(a, r->project, r->job->name, NOTE_FILE), text,
-                                true, err);
+    return disk_replace(history_job_file(a, r->project, r->job->name, NOTE_FILE), text,
+                        REPLACE_DURABLE, err);
 }

@@ -2,6 +2,7 @@
 #include "parquet/io.h"
 
 #include "base/stop.h"
+#include "os/disk.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -117,10 +118,9 @@ int64_t sink_position(const sink *to) {
     return to->position;
 }
 
-/* Only a hint, so its result does not matter: the sync that follows reports any failure. */
 static void start_write_back(sink *to, int64_t end) {
     if (to->write_back && end > to->started_bytes)
-        sync_file_range(to->fd, to->started_bytes, end - to->started_bytes, SYNC_FILE_RANGE_WRITE);
+        disk_start_writing(to->fd, to->started_bytes, end - to->started_bytes);
     to->started_bytes = end;
 }
 
@@ -164,11 +164,9 @@ static status copy_through_buffer(int64_t *copied_bytes, sink *to, error *err) {
  * a real fault again, and can tell which of the two files has it. */
 static status copy_in_kernel(int64_t *copied_bytes, sink *to, error *err) {
     TRY(flush_buffer(to, err));
-    off_t at = to->pending.at;
-    const size_t bytes = (size_t)MIN(to->pending.bytes, SLICE_BYTES);
-    const ssize_t copied = copy_file_range(to->pending_from->fd, &at, to->fd, NULL, bytes, 0);
-    to->kernel_copies = copied > 0;
-    *copied_bytes = MAX(copied, 0);
+    *copied_bytes = disk_copy_range(to->fd, to->pending_from->fd, to->pending.at,
+                                    MIN(to->pending.bytes, SLICE_BYTES));
+    to->kernel_copies = *copied_bytes > 0;
     count_written(to, *copied_bytes);
     return OK;
 }

@@ -2,8 +2,8 @@
 #include "project/settings.h"
 
 #include "base/clock.h"
-#include "base/machine.h"
 #include "base/text.h"
+#include "os/machine.h"
 #include "project/arguments.h"
 #include "sql/duckdb/extras.h"
 #include "sql/duckdb/secrets.h"

@@ -4,14 +4,13 @@
 #include "base/scratch.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "os/disk.h"
 #include "project/settings.h"
 #include "serve/child.h"
 #include "sql/address.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -40,20 +39,6 @@ void lake_sizes_outdate(lake_sizes *g, const char *lake) {
     for (size_t i = 0; i < g->lakes.count; i++)
         if (text_equal(g->lakes.items[i].name, lake))
             g->lakes.items[i].fresh_until_us = 0;
-}
-
-static status copy_file(const char *to, const char *from, off_t bytes, error *err) {
-    const int source = open(from, O_RDONLY | O_CLOEXEC);
-    const int target = source < 0 ? -1 : open(to, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    ssize_t copied = target < 0 ? -1 : 1;
-    while (copied > 0 && bytes > 0)
-        bytes -= copied = sendfile(target, source, NULL, (size_t)bytes);
-    const status outcome = copied < 0 ? fail_errno(err, "cannot copy %s to %s", from, to) : OK;
-    if (source >= 0)
-        close(source);
-    if (target >= 0)
-        close(target);
-    return outcome;
 }
 
 typedef struct file_version {
@@ -87,8 +72,7 @@ static status copy_catalog(const char **copy, arena *a, const char *path, error 
     *copy = arena_printf(a, "%s%s", scratch_folder(folder), path_name(path));
     for (size_t i = 0; i < COUNT_OF(suffixes); i++)
         if (before[i].bytes != NONE)
-            TRY(copy_file(arena_printf(a, "%s%s", *copy, suffixes[i]), parts[i], before[i].bytes,
-                          err));
+            TRY(disk_copy(arena_printf(a, "%s%s", *copy, suffixes[i]), parts[i], err));
     for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
         const file_version after = version_of(parts[i]);
         if (memcmp(&after, &before[i], sizeof after) != 0)

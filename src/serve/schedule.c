@@ -4,12 +4,11 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "jobs/record/history.h"
+#include "os/disk.h"
+#include "os/lock.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/file.h>
+#include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 static schedule_entry *find(const schedule_state *state, const char *job) {
     for (size_t i = 0; i < state->entries.count; i++)
@@ -111,34 +110,20 @@ static const char *in_runs(arena *a, const project *p, const char *name) {
     return arena_printf(a, "%sruns/%s", p->folder, name);
 }
 
-static void close_lock(void *handle) {
-    close(*(int *)handle);
-}
-
-static status take_lock(arena *a, const project *p, const char *name, int how, error *err) {
-    const char *path = in_runs(a, p, name);
-    TRY(history_make_private(p, err));
-    int *file = NEW(a, int);
-    *file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (*file < 0)
-        return fail_errno(err, "cannot open %s", path);
-    arena_defer(a, close_lock, file);
-    if (flock(*file, how) == 0)
-        return OK;
-    if (errno == EWOULDBLOCK)
-        return fail(err, LOCKED,
-                    "another `dredge serve` is running for %s; stop it first, or send it SIGHUP "
-                    "to read the file again",
-                    p->file);
-    return fail_errno(err, "cannot lock %s", path);
-}
-
 status schedule_lock_server(arena *a, const project *p, error *err) {
-    return take_lock(a, p, ".serve.lock", LOCK_EX | LOCK_NB, err);
+    TRY(history_make_private(p, err));
+    const status result = lock_file(a, in_runs(a, p, ".serve.lock"), 0, err);
+    if (result != LOCKED)
+        return result;
+    return fail(err, LOCKED,
+                "another `dredge serve` is running for %s; stop it first, or send it SIGHUP "
+                "to read the file again",
+                p->file);
 }
 
 status schedule_lock_file(arena *a, const project *p, error *err) {
-    return take_lock(a, p, ".schedule.lock", LOCK_EX, err);
+    TRY(history_make_private(p, err));
+    return lock_file(a, in_runs(a, p, ".schedule.lock"), FILE_LOCK_WAITS, err);
 }
 
 static bool read_entries(schedule_state *out, arena *a, json_t *jobs) {
@@ -193,27 +178,20 @@ static json_t *describe(arena *a, const schedule_state *state) {
     return json_pack("{siso}", "version", FORMAT_VERSION, "jobs", jobs);
 }
 
-static status replace(arena *a, const char *path, const json_t *document, error *err) {
-    const char *draft = arena_printf(a, "%s.new", path);
-    FILE *file = fopen(draft, "we");
-    if (!file)
-        return fail_errno(err, "cannot create %s", draft);
-    const bool written = json_dumpf(document, file, JSON_INDENT(2)) == 0 &&
-                         fputc('\n', file) != EOF && fflush(file) == 0 && fsync(fileno(file)) == 0;
-    if (fclose(file) != 0 || !written || rename(draft, path) != 0)
-        return fail_errno(err, "cannot write %s", path);
-    return OK;
-}
-
 status schedule_save(schedule_state *state, const project *p, error *err) {
     if (!state->changed)
         return OK;
     SCRATCH(a);
     json_t *document = describe(a, state);
-    const status outcome = replace(a, in_runs(a, p, ".schedule.json"), document, err);
-    state->changed = outcome != OK;
+    char *text = json_dumps(document, JSON_INDENT(2));
     json_decref(document);
-    return outcome;
+    if (!text)
+        return fail(err, FAILED, "out of memory");
+    arena_defer(a, free, text);
+    TRY(disk_replace(in_runs(a, p, ".schedule.json"), arena_printf(a, "%s\n", text),
+                     REPLACE_DURABLE, err));
+    state->changed = false;
+    return OK;
 }
 
 static status change_pause(arena *a, const project *p, const char *job, bool paused, error *err) {

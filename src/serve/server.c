@@ -3,10 +3,10 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "os/disk.h"
 #include "serve/child.h"
 #include "serve/schedule.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -77,14 +77,7 @@ status server_usable_file(const char **path, server *s, arena *a, error *err) {
         return OK;
     }
     /* Replaced whole, as other runs may be reading it. */
-    const char *draft = arena_printf(a, "%s.new", *path), *text = s->edition->text;
-    const int file = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
-    if (file < 0)
-        return fail_errno(err, "cannot create %s", draft);
-    const bool written = write(file, text, strlen(text)) == (ssize_t)strlen(text);
-    if (close(file) != 0 || !written || rename(draft, *path) != 0)
-        return fail_errno(err, "cannot write %s", *path);
-    return OK;
+    return disk_replace(*path, s->edition->text, REPLACE_PRIVATE, err);
 }
 
 void server_remove_copy(const server *s) {

@@ -84,7 +84,4 @@ status rows_rewind(sql_rows *rows, error *err);
 int rows_column_kind(const sql_rows *rows, int column);
 sql_value sql_sized_text(const char *text, size_t bytes);
 
-/* Holds the maintainer's lock on the catalog file at `path` until the arena is freed. */
-status lock_file_take(arena *a, const char *path, error *err);
-
 #endif

@@ -2,6 +2,8 @@
  * After a statement fails, its transaction can only roll back, whatever the database allows. */
 #include "sql/driver.h"
 
+#include "os/lock.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -46,6 +48,15 @@ static status locate_file(bool *exists, sql *db, error *err) {
     return OK;
 }
 
+static status lock_catalog_file(sql *db, error *err) {
+    const char *path = arena_printf(&db->memory, "%s.dredge-lock", db->config.target);
+    const status result = lock_file(&db->memory, path, FILE_LOCK_REMOVES, err);
+    if (result != LOCKED)
+        return result;
+    return fail(err, LOCKED, "another dredge is running on %s; try again when it has finished",
+                db->config.target);
+}
+
 static status open_database(sql **out, arena *a, const sql_config *config, bool locked, error *err);
 
 static status connect_database(sql *db, bool locked, error *err) {
@@ -66,12 +77,12 @@ static status connect_database(sql *db, bool locked, error *err) {
     bool existed = false;
     TRY(locate_file(&existed, db, err));
     if (locked && existed)
-        TRY(lock_file_take(&db->memory, db->config.target, err));
+        TRY(lock_catalog_file(db, err));
     TRY(db->driver->open(db, err));
     if (!locked || existed)
         return OK;
     TRY(locate_file(&existed, db, err));
-    return lock_file_take(&db->memory, db->config.target, err);
+    return lock_catalog_file(db, err);
 }
 
 static status open_database(sql **out, arena *a, const sql_config *config, bool locked,

@@ -4,11 +4,14 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/crypto.h"
+#include "base/file.h"
 #include "base/hash_set.h"
 #include "base/path.h"
 #include "base/pool.h"
 #include "base/stop.h"
 #include "base/text.h"
+#include "os/disk.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -26,6 +29,7 @@ enum {
     SYNC_THREADS = 16,   /* syncs that wait together share one journal commit */
     REMOVE_THREADS = 16, /* an unlink mostly waits for the disk */
     REMOVALS_A_THREAD = 8,
+    EARLY_WRITE_BYTES = 256 << 10,
 };
 
 typedef struct local_driver {
@@ -123,23 +127,12 @@ static void local_staged(store_driver *d, const store_file *file) {
     const int fd = open(local_path(file->path), O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return; /* publishing reports it */
-#ifdef SYNC_FILE_RANGE_WRITE
-    sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
-#endif
+    disk_start_writing(fd, 0, 0);
     close(fd);
 }
 
 static status sync_one(void *context, size_t index, error *err) {
-    const char *path = ((const text_list *)context)->items[index];
-    const int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return fail_errno(err, "cannot sync %s", path);
-    status result = OK;
-    /* Some file systems cannot sync a folder, and say so with EINVAL. */
-    if (fsync(fd) != 0 && !(errno == EINVAL && text_ends_with(path, "/")))
-        result = fail_errno(err, "cannot sync %s", path);
-    close(fd);
-    return result;
+    return disk_sync(((const text_list *)context)->items[index], err);
 }
 
 /* The folder of each file, and the parent of each such folder that this driver made. */
@@ -163,12 +156,12 @@ static text_list folders_to_sync(local_driver *self, arena *a, const text_list *
     return folders;
 }
 
-status local_sync_files(arena *a, text_list *paths, error *err) {
+static status local_sync_files(arena *a, text_list *paths, error *err) {
     pool *threads = pool_open(a, (int)MIN(paths->count, SYNC_THREADS));
     return pool_for(threads, paths->count, sync_one, paths, err);
 }
 
-status local_sync_names(store_driver *d, arena *a, text_list *paths, error *err) {
+static status local_sync_names(store_driver *d, arena *a, text_list *paths, error *err) {
     for (size_t i = 0; i < paths->count; i++)
         TRY(local_absolute(&paths->items[i], a, paths->items[i], err));
     text_list folders = folders_to_sync((local_driver *)d, a, paths);
@@ -182,6 +175,41 @@ static status local_publish(store_driver *d, const store_file *files, size_t cou
         LIST_ADD(a, &paths, local_path(files[i].path));
     TRY(local_sync_files(a, &paths, err));
     return local_sync_names(d, a, &paths, err);
+}
+
+static void remove_partials(void *handle) {
+    const text_list *partials = handle;
+    for (size_t i = 0; i < partials->count; i++)
+        if (partials->items[i])
+            unlink(partials->items[i]);
+}
+
+/* A copy gets its name only when it is whole. All are synced together, to share the disk's waits.
+ */
+static status local_copy(store_driver *d, const store_pair *pairs, size_t count, error *err) {
+    SCRATCH(a);
+    text_list *partials = NEW(a, text_list), names = {0};
+    arena_defer(a, remove_partials, partials);
+    for (size_t i = 0; i < count; i++) {
+        LIST_ADD(a, &names, local_path(pairs[i].target));
+        store_file partial = {.path = arena_printf(a, "%s.%s.partial",
+                                                   path_folder(a, names.items[i]), crypto_uuid(a))};
+        LIST_ADD(a, partials, partial.path);
+        TRY(local_stage(d, a, &partial, err));
+        TRY(disk_copy(partial.path, local_path(pairs[i].source), err));
+        if (pairs[i].bytes >= EARLY_WRITE_BYTES)
+            local_staged(d, &partial);
+    }
+    const int disk = disk_open_shared(a, partials);
+    TRY(disk >= 0 ? disk_sync_shared(disk, pairs->target, err)
+                  : local_sync_files(a, partials, err));
+    for (size_t i = 0; i < count; i++) {
+        if (rename(partials->items[i], names.items[i]) != 0)
+            return fail_errno(err, "cannot write %s", pairs[i].target);
+        partials->items[i] = NULL;
+    }
+    return disk >= 0 ? disk_sync_shared(disk, pairs->target, err)
+                     : local_sync_names(d, a, &names, err);
 }
 
 typedef struct removals {
@@ -420,10 +448,7 @@ static void add_folders(buffer *path, const char *names) {
 status local_resolve(const char **resolved, arena *a, store_driver *d, const char *path,
                      error *err) {
     (void)d;
-    const char *home = getenv("HOME");
-    if (home && text_starts_with(path, "~/")) /* as DuckDB reads it */
-        path = arena_printf(a, "%s%s", home, path + 1);
-    TRY(local_absolute(&path, a, path, err));
+    TRY(local_absolute(&path, a, file_expand_home(a, path), err)); /* as DuckDB reads it */
     char *existing = path_folder(a, path), real[PATH_MAX];
     size_t bytes = strlen(existing);
     while (!realpath(existing, real)) {

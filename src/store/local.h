@@ -15,9 +15,5 @@ status local_resolve(const char **resolved, arena *a, store_driver *d, const cha
 status local_absolute(const char **absolute, arena *a, const char *path, error *err);
 status local_list(store_driver *d, const char *folder, store_visitor visit, void *context,
                   error *err);
-/* The two halves of publishing: the files' contents, and the folders that lead to them. */
-status local_sync_files(arena *a, text_list *paths, error *err);
-status local_sync_names(store_driver *d, arena *a, text_list *paths, error *err);
-status local_copy(store_driver *d, const store_pair *pairs, size_t count, error *err);
 
 #endif

@@ -1,8 +1,8 @@
 /* Scratch space and the limits of control groups. */
 #include "checks.h"
 
-#include "base/machine.h"
 #include "base/scratch.h"
+#include "os/machine.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -3,28 +3,20 @@
 
 #include "backup/repository/layout.h"
 #include "base/crypto.h"
-#include "base/file.h"
 #include "base/text.h"
+#include "os/machine.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const char *const kind_names[LEASE_KINDS] = {"backup", "prune", "remove", "ended"};
 
 /* Equal only for processes that see one another's ids. */
 static const char *this_host(arena *a) {
-    char *boot;
-    struct stat ids;
-    error ignored;
-    const char *name = crypto_uuid(a);
-    if (file_read_text(&boot, a, "/proc/sys/kernel/random/boot_id", 100, &ignored) == OK &&
-        stat("/proc/self/ns/pid", &ids) == 0)
-        name = arena_printf(a, "%s%ju", boot, (uintmax_t)ids.st_ino);
+    const char *name = machine_name(a, '\n');
+    name = name ? name : crypto_uuid(a);
     return arena_printf(a, "%016" PRIx64, crypto_hash64(name, strlen(name)));
 }
 
@@ -33,11 +25,6 @@ typedef struct lease_listing {
     const char *host;
     lease_list *leases;
 } lease_listing;
-
-static bool has_died(const char *pid) {
-    const long number = strtol(pid, NULL, 10);
-    return number > 0 && number <= INT32_MAX && kill((pid_t)number, 0) != 0 && errno == ESRCH;
-}
 
 static status note_lease(void *context, const store_object *object, error *err) {
     (void)err;
@@ -51,8 +38,9 @@ static status note_lease(void *context, const store_object *object, error *err) 
         if (!text_equal(kind, kind_names[k]))
             continue;
         const int64_t length_us = k == LEASE_BACKUP ? BACKUP_LEASE_US : PRUNE_LEASE_US;
-        const bool live = clock_now_us() - object->modified_us < length_us &&
-                          !(text_equal(host, listing->host) && has_died(rest));
+        const bool live =
+            clock_now_us() - object->modified_us < length_us &&
+            !(text_equal(host, listing->host) && machine_lacks_process(strtoll(rest, NULL, 10)));
         LIST_ADD(listing->arena, listing->leases,
                  (lease){k, id, arena_strdup(listing->arena, object->path), live});
     }

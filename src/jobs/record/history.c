@@ -1,9 +1,7 @@
 /* The folders of runs. A run's folder appears and disappears by one rename, so that it is never
  * seen without its record.
  *
- * Whoever runs a job locks byte 0 of the job's lock file, and then the byte at the run's number.
- * These are locks of an open file description: they die with the process, conflict within one
- * process too, and can be asked about without being taken. */
+ * Whoever runs a job locks byte 0 of the job's lock file, and then the byte at the run's number. */
 #include "jobs/record/history.h"
 
 #include "base/clock.h"
@@ -12,6 +10,8 @@
 #include "base/text.h"
 #include "jobs/record/record.h"
 #include "jobs/record/run_page.h"
+#include "os/disk.h"
+#include "os/lock.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -56,20 +56,6 @@ const char *run_step_file(arena *a, const run_record *run, size_t step, const ch
                         step + 1, suffix);
 }
 
-status history_replace_file(arena *a, const char *path, const char *text, bool sync, error *err) {
-    const char *draft = arena_printf(a, "%s.new", path);
-    FILE *file = fopen(draft, "we");
-    if (!file)
-        return fail_errno(err, "cannot create %s", draft);
-    const bool written =
-        fputs(text, file) >= 0 && fflush(file) == 0 && (!sync || fsync(fileno(file)) == 0);
-    if (fclose(file) == 0 && written && rename(draft, path) == 0)
-        return OK;
-    const status result = fail_errno(err, "cannot write %s", path);
-    unlink(draft);
-    return result;
-}
-
 static status write_record(arena *a, const run_record *run, const char *folder, error *err) {
     json_t *record = run_to_json(run);
     char *text = json_dumps(record, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
@@ -77,8 +63,8 @@ static status write_record(arena *a, const run_record *run, const char *folder, 
     if (!text)
         return fail(err, FAILED, "out of memory");
     arena_defer(a, free, text);
-    return history_replace_file(a, join(a, folder, RUN_RECORD), join(a, text, "\n"),
-                                run->state != RUN_RUNNING, err);
+    return disk_replace(join(a, folder, RUN_RECORD), join(a, text, "\n"),
+                        run->state == RUN_RUNNING ? 0 : REPLACE_DURABLE, err);
 }
 
 /* NONE unless it is spelled as dredge spells the number of a run. */
@@ -122,32 +108,12 @@ static bool is_run(arena *a, const char *parent, int64_t number) {
                                                             : errno != ENOENT;
 }
 
-static struct flock one_byte(int64_t at) {
-    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = at, .l_len = 1};
-}
-
-static bool is_locked(arena *a, const char *folder, int64_t at) {
-    const int fd = open(join(a, folder, LOCK_FILE), O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    struct flock range = one_byte(at);
-    const bool held = fcntl(fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
-    close(fd);
-    return held;
-}
-
-static status lock_byte(int fd, int64_t at, const char *job, error *err) {
-    struct flock range = one_byte(at);
-    if (fcntl(fd, F_OFD_SETLK, &range) == 0)
-        return OK;
-    if (errno != EAGAIN && errno != EACCES)
-        return fail_errno(err, "cannot lock the runs of %s", job);
+static status lock_run(int fd, int64_t at, const char *job, error *err) {
+    const status result = lock_byte(fd, at);
+    if (result != LOCKED)
+        return result == OK ? OK : fail_errno(err, "cannot lock the runs of %s", job);
     return fail(err, LOCKED, "%s is running already; `dredge runs %s --follow` waits for its end",
                 job, job);
-}
-
-static void close_lock(void *fd) {
-    close(*(const int *)fd);
 }
 
 static status make_folder(const char *path, error *err) {
@@ -205,7 +171,7 @@ static status take_number(int64_t *out, arena *a, const char *folder, error *err
     int64_list numbers;
     TRY(list_numbers(&numbers, a, folder, err));
     *out = MAX(last, numbers.count ? numbers.items[numbers.count - 1] : 0) + 1;
-    return history_replace_file(a, path, arena_printf(a, "%" PRId64 "\n", *out), false, err);
+    return disk_replace(path, arena_printf(a, "%" PRId64 "\n", *out), 0, err);
 }
 
 status history_begin(run_record *out, arena *a, const project *p, const char *job, error *err) {
@@ -213,15 +179,13 @@ status history_begin(run_record *out, arena *a, const project *p, const char *jo
     const char *folder = job_folder(a, p, job);
     TRY(history_make_private(p, err));
     TRY(make_folder(folder, err));
-    int *lock = NEW(a, int);
-    *lock = open(join(a, folder, LOCK_FILE), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (*lock < 0)
+    const int lock = disk_open(a, join(a, folder, LOCK_FILE), O_RDWR | O_CREAT, 0666);
+    if (lock < 0)
         return fail_errno(err, "cannot write in %s", folder);
-    arena_defer(a, close_lock, lock);
-    TRY(lock_byte(*lock, JOB_BYTE, job, err));
+    TRY(lock_run(lock, JOB_BYTE, job, err));
     int64_t number;
     TRY(take_number(&number, a, folder, err));
-    TRY(lock_byte(*lock, number, job, err));
+    TRY(lock_run(lock, number, job, err));
 
     *out = run_blank(arena_strdup(a, job), number, run_folder(a, folder, number));
     out->state = RUN_RUNNING;
@@ -238,8 +202,7 @@ status history_save(const run_record *run, error *err) {
     SCRATCH(a);
     status result = write_record(a, run, run->folder, err);
     if (result == OK && run->state != RUN_RUNNING)
-        result =
-            history_replace_file(a, join(a, run->folder, RUN_PAGE), run_page(a, run), false, err);
+        result = disk_replace(join(a, run->folder, RUN_PAGE), run_page(a, run), 0, err);
     return result;
 }
 
@@ -313,7 +276,7 @@ static status read_run(run_record *out, arena *a, const char *folder, const char
     const run_record blank = run_blank(job, number, run_folder(a, folder, number));
     *out = blank;
     TRY(run_load(out, a, err));
-    if (out->state != RUN_RUNNING || is_locked(a, folder, number))
+    if (out->state != RUN_RUNNING || lock_byte_is_held(join(a, folder, LOCK_FILE), number))
         return OK;
     /* It may have ended well between the reading and the look at the lock. */
     *out = blank;
@@ -359,13 +322,14 @@ status history_read(run_record *out, arena *a, const project *p, const char *job
 
 bool history_job_is_running(const project *p, const char *job) {
     SCRATCH(a);
-    const bool running = job_name_is_safe(job) && is_locked(a, job_folder(a, p, job), JOB_BYTE);
+    const bool running = job_name_is_safe(job) &&
+                         lock_byte_is_held(history_job_file(a, p, job, LOCK_FILE), JOB_BYTE);
     return running;
 }
 
 status history_ask_cancel(const run_record *run, error *err) {
     SCRATCH(a);
-    return history_replace_file(a, join(a, run->folder, CANCEL_FILE), "", false, err);
+    return disk_replace(join(a, run->folder, CANCEL_FILE), "", 0, err);
 }
 
 bool history_cancel_asked(const run_record *run) {

@@ -69,8 +69,6 @@ const char *run_step_file(arena *a, const run_record *run, size_t step, const ch
 status history_make_private(const project *p, error *err);
 /* The path of a file in the job's own folder, beside its runs. */
 const char *history_job_file(arena *a, const project *p, const char *job, const char *name);
-/* Writes a draft and renames it, so that the file is never seen half written. */
-status history_replace_file(arena *a, const char *path, const char *text, bool sync, error *err);
 
 /* Takes the job's lock until `a` is freed or the process dies, and makes the folder of the next
  * run, whose number was never used before. LOCKED if the job is running. */

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "os/disk.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -196,8 +197,7 @@ static status keep_page(const step_run *step, const char *draft, error *err) {
     unlink(draft);
     if (read != OK) /* where there is none, marimo has said why */
         return read == NOT_FOUND ? OK : fail_within(err, "cannot mask the rendered notebook");
-    return history_replace_file(step->arena, page, mask_page(step->arena, r->secrets, text), false,
-                                err);
+    return disk_replace(page, mask_page(step->arena, r->secrets, text), 0, err);
 }
 
 status step_notebook(const step_run *step, error *err) {

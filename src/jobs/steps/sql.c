@@ -3,11 +3,11 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/machine.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "jobs/record/result_table.h"
 #include "jobs/steps/sql_worker.h"
+#include "os/machine.h"
 #include "sql/address.h"
 #include "sql/duckdb/script.h"
 

@@ -6,11 +6,11 @@
 #include "lake/catalog/transfer_table.h"
 #include "lake/inlined/inlined.h"
 #include "lake/tables/layout.h"
+#include "os/disk.h"
 #include "sql/address.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -320,7 +320,7 @@ static status write_file(arena *a, sql_config config, sql *duckdb, error *err) {
     return config.dialect == SQL_DUCKDB ? sql_exec(db, "CHECKPOINT", SQL_NO_ARGS, err) : OK;
 }
 
-static status publish(arena *a, const char *whole, const char *path, error *err) {
+static status publish(const char *whole, const char *path, error *err) {
     if (link(whole, path) != 0) { /* unlike rename, it never replaces, but not every disk has it */
         bool exists;
         TRY(look_for_file(&exists, path, err));
@@ -329,14 +329,7 @@ static status publish(arena *a, const char *whole, const char *path, error *err)
         if (rename(whole, path) != 0)
             return fail_errno(err, "cannot create %s", path);
     }
-    const int folder = open(arena_printf(a, "%s.", path_folder(a, path)), O_RDONLY | O_CLOEXEC);
-    if (folder < 0)
-        return fail_errno(err, "cannot sync the folder of %s", path);
-    const status result = fsync(folder) == 0 || errno == EINVAL
-                              ? OK
-                              : fail_errno(err, "cannot sync the folder of %s", path);
-    close(folder);
-    return result;
+    return disk_sync_name(path, err);
 }
 
 /* Once the catalog exists, no other attempt at it can succeed. */
@@ -361,7 +354,7 @@ static status import_to_file(arena *a, sql_config config, sql *duckdb, error *er
     status result = write_file(&session, config, duckdb, err);
     arena_free(&session);
     if (result == OK)
-        result = publish(a, config.target, path, err);
+        result = publish(config.target, path, err);
     if (result == OK)
         remove_attempts(a, folder, prefix);
     unlink(config.target);

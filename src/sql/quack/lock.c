@@ -5,15 +5,14 @@
  * Otherwise a pin and an expiry, which write different tables, could each miss the other. */
 #include "base/clock.h"
 #include "base/crypto.h"
-#include "base/file.h"
 #include "base/text.h"
+#include "os/machine.h"
 #include "sql/quack/session.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -84,17 +83,6 @@ status quack_prepare_locks(bool *exists, sql *client, error *err) {
     return OK;
 }
 
-/* Names the processes whose ids mean the same as here. NULL if that cannot be told. */
-static const char *this_machine(arena *a) {
-    char *boot;
-    struct stat ids;
-    error unknown;
-    if (file_read_text(&boot, a, "/proc/sys/kernel/random/boot_id", 100, &unknown) != OK ||
-        stat("/proc/self/ns/pid", &ids) != 0 || !*boot)
-        return NULL;
-    return arena_printf(a, "%s/%ju", text_trim(a, boot), (uintmax_t)ids.st_ino);
-}
-
 /* A holder that has died on this machine need not be waited for. `*holder` is NULL otherwise. */
 static status find_dead_holder(const char **holder, arena *a, sql *client, const char *machine,
                                error *err) {
@@ -103,8 +91,7 @@ static status find_dead_holder(const char **holder, arena *a, sql *client, const
         client, "SELECT holder, machine, pid FROM " QUACK_LOCK_TABLE " WHERE name = 'maintainer'",
         rows, err));
     const bool dead = rows_next(rows) && machine && text_equal(rows_text(rows, 1), machine) &&
-                      rows_int(rows, 2) > 0 && kill((pid_t)rows_int(rows, 2), 0) != 0 &&
-                      errno == ESRCH;
+                      machine_lacks_process(rows_int(rows, 2));
     *holder = dead ? rows_text(rows, 0) : NULL;
     return OK;
 }
@@ -137,7 +124,7 @@ static void *renew(void *context) {
 }
 
 status quack_lease_take(quack_lease **out, arena *a, sql *client, error *err) {
-    const char *holder = crypto_uuid(a), *machine = this_machine(a), *dead, *claim;
+    const char *holder = crypto_uuid(a), *machine = machine_name(a, '/'), *dead, *claim;
     TRY(find_dead_holder(&dead, a, client, machine, err));
     TRY(quack_bind(&claim, a,
                    "UPDATE " QUACK_LOCK_TABLE " SET holder = ?, machine = ?, pid = ?,"

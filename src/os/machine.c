@@ -1,22 +1,29 @@
 /* A limit that cannot be read is no limit. */
-#include "base/machine.h"
+#include "os/machine.h"
 
-#include "base/arena.h"
-
+#include <errno.h>
 #include <limits.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+static char *first_line(arena *a, const char *path) { /* or NULL */
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return NULL;
+    char line[128];
+    const bool found = fgets(line, sizeof line, file) != NULL;
+    fclose(file);
+    return found ? arena_strndup(a, line, strcspn(line, "\n")) : NULL;
+}
 
 /* The number at `position` in a file's first line. It is not positive for "max" or a lost file. */
 static int64_t read_number(arena *a, const char *folder, const char *name, int position) {
-    FILE *file = fopen(arena_printf(a, "%s/%s", folder, name), "re");
-    if (!file)
-        return 0;
-    char line[128], *at = fgets(line, sizeof line, file);
-    fclose(file);
+    char *at = first_line(a, arena_printf(a, "%s/%s", folder, name));
     int64_t number = 0;
     for (int i = 0; at && i <= position; i++)
         number = strtoll(at, &at, 10);
@@ -46,7 +53,7 @@ void machine_apply_cgroups(machine_limits *limits, const char *membership_path, 
     FILE *file = fopen(membership_path, "re");
     if (!file)
         return;
-    arena a = {0};
+    SCRATCH(a);
     for (char line[PATH_MAX]; fgets(line, sizeof line, file);) { /* "4:cpu,cpuacct:/a/b" */
         line[strcspn(line, "\n")] = '\0';
         char *controllers = strchr(line, ':');
@@ -56,21 +63,30 @@ void machine_apply_cgroups(machine_limits *limits, const char *membership_path, 
         *group++ = '\0';
         for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
             *end = '\0';
-            apply_group(limits, &a, arena_printf(&a, "%s/%s%s", mount, controllers, group));
+            apply_group(limits, a, arena_printf(a, "%s/%s%s", mount, controllers, group));
         }
     }
-    arena_free(&a);
     fclose(file);
 }
 
 machine_limits machine_measure(void) {
     machine_limits limits = {MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), INT64_MAX};
     lower(&limits.memory_bytes, (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-#ifdef CPU_COUNT
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         lower(&limits.cpus, CPU_COUNT(&allowed));
-#endif
     machine_apply_cgroups(&limits, "/proc/self/cgroup", "/sys/fs/cgroup");
     return limits;
+}
+
+const char *machine_name(arena *a, char separator) {
+    const char *boot = first_line(a, "/proc/sys/kernel/random/boot_id");
+    struct stat ids;
+    if (!boot || !*boot || stat("/proc/self/ns/pid", &ids) != 0)
+        return NULL;
+    return arena_printf(a, "%s%c%ju", boot, separator, (uintmax_t)ids.st_ino);
+}
+
+bool machine_lacks_process(int64_t pid) {
+    return pid > 0 && pid <= INT32_MAX && kill((pid_t)pid, 0) != 0 && errno == ESRCH;
 }

@@ -1,8 +1,8 @@
-/* How much of the machine this process may use. */
-#ifndef DREDGE_BASE_MACHINE_H
-#define DREDGE_BASE_MACHINE_H
+/* How much of the machine this process may use, and who else is on it. */
+#ifndef DREDGE_OS_MACHINE_H
+#define DREDGE_OS_MACHINE_H
 
-#include <stdint.h>
+#include "base/arena.h"
 
 typedef struct machine_limits {
     int64_t cpus, memory_bytes;
@@ -13,5 +13,10 @@ machine_limits machine_measure(void);
 /* Lowers `limits` to those of the control groups, of version 1 or 2, that `membership_path` lists
  * as /proc/self/cgroup does, and of their ancestors below `mount`. */
 void machine_apply_cgroups(machine_limits *limits, const char *membership_path, const char *mount);
+
+/* Equal only for processes that see one another's ids: the id of this boot, `separator`, and that
+ * of the namespace of process ids. NULL if it cannot be told. */
+const char *machine_name(arena *a, char separator);
+bool machine_lacks_process(int64_t pid); /* true only if it is known to be gone */
 
 #endif

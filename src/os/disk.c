@@ -1,0 +1,118 @@
+#include "os/disk.h"
+
+#include "base/stop.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+enum {
+    STRIDE_BYTES = 64 << 20, /* between looks for a request to stop */
+    MANY_FILES = 64,
+};
+
+static void close_file(void *fd) {
+    close(*(const int *)fd);
+}
+
+int disk_open(arena *a, const char *path, int flags, unsigned mode) {
+    int *fd = NEW(a, int);
+    *fd = open(path, flags | O_CLOEXEC, mode);
+    const int cause = errno;
+    if (*fd >= 0)
+        arena_defer(a, close_file, fd);
+    errno = cause;
+    return *fd;
+}
+
+int64_t disk_copy_range(int to, int from, int64_t at, int64_t bytes) {
+    off_t offset = at;
+    const ssize_t copied = copy_file_range(from, &offset, to, NULL, (size_t)bytes, 0);
+    return MAX(copied, 0);
+}
+
+static status copy_content(int to, int from, const char *target, const char *source, error *err) {
+    if (ioctl(to, FICLONE, from) == 0)
+        return OK;
+    for (off_t at = 0;;) {
+        TRY(stop_check(err));
+        ssize_t bytes = disk_copy_range(to, from, at, STRIDE_BYTES);
+        at += bytes;
+        if (bytes == 0) /* it does not work between all file systems */
+            bytes = sendfile(to, from, &at, STRIDE_BYTES);
+        if (bytes == 0)
+            return OK;
+        if (bytes < 0 && errno != EINTR)
+            return fail_errno(err, "cannot copy %s to %s", source, target);
+    }
+}
+
+status disk_copy(const char *target, const char *source, error *err) {
+    SCRATCH(a);
+    const int from = disk_open(a, source, O_RDONLY, 0);
+    if (from < 0)
+        return fail_errno(err, "cannot read %s", source);
+    const int to = open(target, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (to < 0)
+        return fail_errno(err, "cannot write %s", target);
+    const status result = copy_content(to, from, target, source, err);
+    return close(to) == 0 || result != OK ? result : fail_errno(err, "cannot write %s", target);
+}
+
+status disk_replace(const char *path, const char *text, unsigned flags, error *err) {
+    SCRATCH(a);
+    const char *draft = arena_printf(a, "%s.new", path);
+    const int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW,
+                        flags & REPLACE_PRIVATE ? 0600 : 0666);
+    if (fd < 0)
+        return fail_errno(err, "cannot create %s", draft);
+    const bool written = dprintf(fd, "%s", text) >= 0 && (!(flags & REPLACE_DURABLE) || !fsync(fd));
+    if (close(fd) == 0 && written && rename(draft, path) == 0)
+        return OK;
+    const status result = fail_errno(err, "cannot write %s", path);
+    unlink(draft);
+    return result;
+}
+
+status disk_sync(const char *path, error *err) {
+    SCRATCH(a);
+    const int fd = disk_open(a, path, O_RDONLY, 0);
+    /* Some file systems cannot sync a folder, and say so with EINVAL. */
+    if (fd >= 0 && (fsync(fd) == 0 || (errno == EINVAL && text_ends_with(path, "/"))))
+        return OK;
+    return fail_errno(err, "cannot sync %s", path);
+}
+
+status disk_sync_name(const char *path, error *err) {
+    SCRATCH(a);
+    const char *folder = path_folder(a, path);
+    return disk_sync(*folder ? folder : "./", err);
+}
+
+void disk_start_writing(int fd, int64_t at, int64_t bytes) {
+    sync_file_range(fd, at, bytes, SYNC_FILE_RANGE_WRITE);
+}
+
+int disk_open_shared(arena *a, const text_list *paths) {
+    const int fd = paths->count < MANY_FILES ? -1 : disk_open(a, paths->items[0], O_RDONLY, 0);
+    struct stat first, other;
+    struct statfs disk;
+    bool shared = fd >= 0 && fstat(fd, &first) == 0 && fstatfs(fd, &disk) == 0 &&
+                  (disk.f_type == EXT4_SUPER_MAGIC || disk.f_type == XFS_SUPER_MAGIC ||
+                   disk.f_type == BTRFS_SUPER_MAGIC);
+    for (size_t i = 1; shared && i < paths->count; i++)
+        shared = stat(paths->items[i], &other) == 0 && other.st_dev == first.st_dev;
+    return shared ? fd : -1;
+}
+
+status disk_sync_shared(int disk, const char *path, error *err) {
+    return syncfs(disk) == 0 ? OK : fail_errno(err, "cannot sync the disk of %s", path);
+}
