@@ -20,7 +20,8 @@ struct ledger {
 
 file_state file_state_of(const store_object *object) {
     /* A bucket gives fractions of a second in a listing, but not when asked for one object. */
-    const int64_t fraction_us = store_is_local(object->path) ? 0 : object->modified_us % SECOND_US;
+    const int64_t fraction_us =
+        store_traits_of(object->path)->exact_times ? 0 : object->modified_us % SECOND_US;
     return (file_state){object->bytes, object->modified_us - fraction_us,
                         (int64_t)(object->identity >> 1)};
 }
@@ -115,7 +116,7 @@ static status note_listed(void *context, const store_object *object, error *err)
 /* One listing spares a bucket a request for each file. A disk is asked file by file, as its
  * listing does not measure a linked file. */
 static status list_storage(planning *p, arena *a, lake *l, bool with_orphans, error *err) {
-    const bool local = store_is_local(l->data_path);
+    const bool local = store_traits_of(l->data_path)->cheap_stat;
     if (!with_orphans) {
         const status listed = local ? OK : store_list(l->store, l->data_path, note_listed, p, err);
         return listed == NOT_FOUND ? OK : listed;

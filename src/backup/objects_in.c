@@ -155,7 +155,7 @@ static status sort_out(results_commit *in, arena *a, taken_file *file, error *er
 static status choose_source(content *out, arena *a, const results_commit *in,
                             const taken_file *file, error *err) {
     *out = (content){.path = file->path, .bytes = file->state.bytes};
-    if (!text_equal(file->entry.object.kind, "orphan") || !store_is_local(file->path))
+    if (!text_equal(file->entry.object.kind, "orphan") || !store_traits_of(file->path)->in_place)
         return OK;
     out->path = scratch_file(in->lake->scratch, a, "");
     const status result =
@@ -166,7 +166,7 @@ static status choose_source(content *out, arena *a, const results_commit *in,
 /* The object of a file that changed between its hash and its copy may not be what its name says. */
 static status confirm_copy(const results_commit *in, const taken_file *file,
                            const content_copy *copy, error *err) {
-    if (copy->source->path != file->path || !store_is_local(file->path))
+    if (copy->source->path != file->path || !store_traits_of(file->path)->in_place)
         return OK;
     store_object now;
     const status looked = store_stat(&now, in->lake->store, file->path, err);

@@ -53,7 +53,7 @@ static status find_storage(taking *t, error *err) {
         return OK;
     const char *resolved;
     status result = store_resolve(&resolved, t->arena, l->store, l->data_path, err);
-    if (result == OK && !store_is_local(resolved))
+    if (result == OK && !store_traits_of(resolved)->mounted)
         result = store_list(l->store, resolved, stop_listing, NULL, err);
     if (result == UNSUPPORTED || result == DENIED)
         t->out_of_reach = arena_strdup(t->arena, err->message);
@@ -123,7 +123,7 @@ static status begin(taking *t, error *err) {
 static status find_storage_version(taking *t, error *err) {
     const char **version = &t->manifest.storage_version;
     TRY(sql_duckdb_storage_version(version, t->arena, t->lake->origin, err));
-    if (*version || t->lake->format == FORMAT_1_0 || !sql_duckdb_is_newer())
+    if (*version || !lake_formats[t->lake->format].needs_newer_duckdb || !sql_duckdb_is_newer())
         return OK;
     bool needed;
     TRY(lake_has_newer_types(&needed, t->lake, err));

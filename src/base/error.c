@@ -38,6 +38,7 @@ void error_set(error *err, status code, const char *format, ...) {
     compose(err, format, args, "");
     va_end(args);
     err->code = code;
+    err->cause = CAUSE_OTHER;
 }
 
 void error_set_errno(error *err, const char *format, ...) {
@@ -47,6 +48,7 @@ void error_set_errno(error *err, const char *format, ...) {
     compose(err, format, args, strerror(number));
     va_end(args);
     err->code = status_of_errno(number);
+    err->cause = CAUSE_OTHER;
 }
 
 void error_prefix(error *err, const char *format, ...) {

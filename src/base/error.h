@@ -25,8 +25,25 @@ typedef enum MUST_USE status {
     IN_DOUBT,    /* a write may or may not have taken effect */
 } status;
 
+/* What a caller may need to know beyond the status. It is set where the failure arises, and
+ * outlasts `fail_within`. Nobody searches a message for words. */
+typedef enum error_cause {
+    CAUSE_OTHER,
+    CAUSE_LAKE_FORMAT, /* a version of DuckLake that dredge does not know */
+    CAUSE_BAD_KEYS,    /* a service does not accept the credentials at all */
+    CAUSE_BUCKET_LOCK,
+    CAUSE_CATALOG_IN_USE,
+    CAUSE_NOT_COMMITTED, /* the database refused a commit, and saved none of it */
+    CAUSE_WRONG_PASSPHRASE,
+    CAUSE_NO_CIPHER,
+    CAUSE_NEEDS_HTTPFS, /* DuckDB lacks that extension */
+    CAUSE_NEEDS_AZURE,
+    CAUSE_NEGATIVE_INTERVAL, /* which Parquet cannot hold */
+} error_cause;
+
 typedef struct error {
     status code;
+    error_cause cause;
     char message[2048]; /* names the thing, the cause and the next move; never a secret */
 } error;
 
@@ -41,6 +58,8 @@ static inline status error_code(const error *err) {
 
 /* Each of these fills `err` and yields its status, for `return fail(...)`. */
 #define fail(err, code, ...) (error_set((err), (code), __VA_ARGS__), error_code(err))
+#define fail_because(err, code, why, ...)                                                          \
+    (error_set((err), (code), __VA_ARGS__), (err)->cause = (why), error_code(err))
 /* Appends ": <strerror>" and derives the status from errno. */
 #define fail_errno(err, ...) (error_set_errno((err), __VA_ARGS__), error_code(err))
 /* Puts "<context>: " before the message of an error that is already set. */

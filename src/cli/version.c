@@ -14,10 +14,10 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
     newer += *newer == 'v';
     json_t *formats = json_array();
     buffer names = {.arena = a};
-    for (const char *const *name = lake_format_names; *name; name++) {
-        json_array_append_new(formats, json_text(*name));
+    for (const format_traits *f = lake_formats; f->name; f++) {
+        json_array_append_new(formats, json_text(f->name));
         buffer_separate(&names, ", ");
-        buffer_add(&names, *name);
+        buffer_add(&names, f->name);
     }
     json_object_set_new(document, "version", json_text(DREDGE_VERSION));
     json_object_set_new(document, "duckdb_version", json_text(older));

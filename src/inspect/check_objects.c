@@ -77,7 +77,7 @@ static status check_listing(listed_sizes *sizes, arena *a, arena *work, checker 
     int64_t *known = NEW_ARRAY(work, int64_t, l->tables.count), strangers = 0;
     int64_t *orphans = NEW_ARRAY(work, int64_t, l->tables.count);
     for (inventory_file file; inventory_next(&file, all);) {
-        if (!store_is_local(l->data_path))
+        if (!store_traits_of(l->data_path)->cheap_stat)
             LIST_ADD(a, sizes, (listed_size){(int64_t)file.object.identity, file.object.bytes});
         strangers += file.class == FILE_FOREIGN && file.author == AUTHOR_OTHER_DREDGE;
         if (file.folder && file.author == AUTHOR_DUCKLAKE)
@@ -138,7 +138,7 @@ static const stored_file *part_of(const data_file *f, size_t at) {
 
 static status find_size(int64_t *bytes, const walk *w, const char *path, error *err) {
     store *s = w->work_context.store;
-    if (w->sizes.count && !store_is_local(path)) {
+    if (w->sizes.count && !store_traits_of(path)->cheap_stat) {
         uint64_t identity;
         bool exists;
         TRY(store_identify(&identity, &exists, s, path, err));

@@ -5,6 +5,7 @@
 #include "base/crypto.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "lake/catalog/format.h"
 #include "lake/files/data_path.h"
 #include "store/probe.h"
 
@@ -85,8 +86,8 @@ static void try_catalog(doctor *d) {
                           format_count(d->arena, totals.snapshots),
                           format_count(d->arena, totals.live_files)),
              NULL);
-    note(d, "format", TRIAL_PASSED, l->format == FORMAT_1_0 ? "DuckLake 1.0" : "DuckLake 1.1",
-         NULL);
+    note(d, "format", TRIAL_PASSED,
+         arena_printf(d->arena, "DuckLake %s", lake_formats[l->format].name), NULL);
     note_hold(d);
     if (l->data_path_is_relative)
         note(d, "data path", TRIAL_WARNING,
@@ -299,7 +300,7 @@ diagnosis doctor_examine(arena *a, const char *address, lake_opener open, void *
         note_closed_catalog(&d, &err);
         return d.diagnosis;
     }
-    d.local = store_is_local(d.lake->data_path);
+    d.local = store_traits_of(d.lake->data_path)->mounted;
     if (!name)
         d.diagnosis.mode = d.local ? "local" : "bucket";
     d.diagnosis.ability = "dredge does all of the work itself, with all of its promises.";

@@ -161,7 +161,7 @@ static status is_lost(bool *lost, arena *a, work_context *w, const stored_file *
     if (set_aside != NOT_FOUND)
         return set_aside;
     *lost = true;
-    return store_is_local(f->path) ? refuse_broken_link(a, f->path, err) : OK;
+    return store_traits_of(f->path)->has_links ? refuse_broken_link(a, f->path, err) : OK;
 }
 
 /* Looks at each file once more, since a hash and a finding only suggest a loss. */

@@ -340,7 +340,7 @@ static bool is_tiny(const stored_file *f, int64_t row_groups) {
 
 /* A footer that cannot be read is for `check` to report. */
 static bool sample_is_tiny(file_pass *p, const stored_file *f) {
-    if (!p->work->inventory || !f->path || !store_is_local(f->path) ||
+    if (!p->work->inventory || !f->path || !store_traits_of(f->path)->in_place ||
         p->sampled == MOST_SAMPLED_FOOTERS || p->sampled_of_table == MOST_SAMPLED_OF_TABLE)
         return false;
     p->sampled++;

@@ -206,8 +206,7 @@ status history_find_growth(status_work *w, error *err) {
     TRY(find_logged_growth(&s->growth_bytes_per_day, w, err));
 
     error ignored;
-    if (!store_is_local(s->data_path) ||
-        store_free_bytes(&s->free_bytes, w->lake->store, s->data_path, &ignored) != OK ||
+    if (store_free_bytes(&s->free_bytes, w->lake->store, s->data_path, &ignored) != OK ||
         s->free_bytes == INT64_MAX)
         s->free_bytes = NONE;
     s->days_until_full = s->free_bytes == NONE || s->growth_bytes_per_day == 0

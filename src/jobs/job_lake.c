@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "inspect/status.h"
+#include "lake/catalog/format.h"
 #include "lake/files/data_path.h"
 #include "lake/history/snapshots.h"
 #include "report/console.h"
@@ -74,7 +75,7 @@ const char *job_lake_duckdb(const job_run *r) {
     const settings *s = r->lake.settings;
     if (s && s->duckdb)
         return s->duckdb;
-    if (r->lake.format != FORMAT_1_0)
+    if (lake_formats[r->lake.format].needs_newer_duckdb)
         return SQL_DUCKDB_NEWER;
     sql_config catalog = {0};
     const char *label;
@@ -107,7 +108,7 @@ static status measure(int64_t *snapshot, int64_t *bytes, arena *a, job_run *r, e
     TRY(lake_read_pins(&pins, a, l, err));
     for (size_t i = 0; i < pins.count; i++)
         r->lake.has_pins |= pin_is_of_job(&pins.items[i], r->job->name);
-    *bytes = strstr(l->data_path, "://") ? NONE : disk_use_of_folder(l->data_path);
+    *bytes = store_traits_of(l->data_path)->mounted ? disk_use_of_folder(l->data_path) : NONE;
     if (*bytes != NONE)
         return OK;
     lake_totals totals = {0};

@@ -45,7 +45,7 @@ static status note_entry(cleanup *c, arena *a, const queue_entry *entry, error *
     if (entry->queued_us > c->cutoff_us) {
         const lake_place place = locator_identify(c->locator, a, entry->path);
         place_set_add(&c->waiting, c->step->arena, &place);
-    } else if (!store_is_local(entry->path)) {
+    } else if (!store_traits_of(entry->path)->cheap_stat) {
         const lake_place place = locator_identify(c->locator, a, entry->path);
         listed_files_want(&c->due, &place);
     }

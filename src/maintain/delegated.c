@@ -30,7 +30,7 @@ static void tell_limits(const step_context *step) {
         observer_tell(
             o, NOTICE_INFO, NULL,
             "this catalog has no maintainer's lock; let only one run work on it at a time");
-    if (step->lake->managed || !store_is_local(step->lake->data_path))
+    if (step->lake->managed || !store_traits_of(step->lake->data_path)->cheap_stat)
         observer_tell(o, NOTICE_INFO, NULL,
                       "the sizes of deleted files are unknown, and count as 0");
     if (is_dry(step))
@@ -249,7 +249,7 @@ status delegated_step(step_context *step, maintain_step which, error *err) {
     lake *l = step->lake;
     if (which == STEP_EXPIRE)
         return expire(step, err);
-    if (!l->managed && store_is_local(l->data_path))
+    if (!l->managed && store_traits_of(l->data_path)->mounted)
         TRY(lake_confirm_data_path(l, err));
     if (which == STEP_CLEANUP || which == STEP_ORPHANS)
         return delegated_step_delete(step, which == STEP_CLEANUP ? CALL_CLEANUP : CALL_ORPHANS,

@@ -127,7 +127,7 @@ static status check_files(step_context *step, deletion_call call, const text_lis
 static int64_t size_of(const lake *l, const char *path) {
     store_object object;
     error ignored; /* the size only goes into the report */
-    const bool reachable = !l->managed && store_is_local(path);
+    const bool reachable = !l->managed && store_traits_of(path)->cheap_stat;
     return reachable && store_stat(&object, l->store, path, &ignored) == OK ? object.bytes : 0;
 }
 

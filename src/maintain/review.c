@@ -53,7 +53,7 @@ static void measure(reviewed_file *file, const review *r, const lake_place *plac
     if (seen) {
         file->gone = seen->bytes == NONE;
         file->bytes = MAX(seen->bytes, 0);
-    } else if (r->locator && store_is_local(file->path)) {
+    } else if (r->locator && store_traits_of(file->path)->cheap_stat) {
         const status found = store_stat(&object, r->lake->store, file->path, &err);
         file->gone = found == NOT_FOUND;
         if (found == OK || file->gone)
@@ -104,7 +104,7 @@ static status gather_queue(review *r, error *err) {
         r->locator = NULL;
     else
         TRY(located);
-    if (r->locator && !store_is_local(l->data_path)) {
+    if (r->locator && !store_traits_of(l->data_path)->cheap_stat) {
         TRY(for_entries(r, want_entry, err));
         TRY(listed_files_read(&r->in_bucket, l->store, err));
     }

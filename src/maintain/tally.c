@@ -7,14 +7,11 @@
 
 enum {
     MOST_NAMED_REFUSALS = 100, /* a locked bucket refuses millions */
-    DISK_BATCH_FILES = 1000,
-    BUCKET_BATCH_FILES = 8000, /* several requests, which overlap */
 };
 
 tally tally_open(step_context *step) {
-    const bool on_disk = store_is_local(step->lake->data_path);
     return (tally){.step = step,
-                   .batch_files = on_disk ? DISK_BATCH_FILES : BUCKET_BATCH_FILES,
+                   .batch_files = store_traits_of(step->lake->data_path)->removal_batch,
                    .by_table = NEW_ARRAY(step->arena, step_totals, step->lake->tables.count)};
 }
 

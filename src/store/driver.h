@@ -25,17 +25,16 @@ struct store_driver {
     status (*rename)(store_driver *d, const char *path, const char *target, error *err);
     bool (*keeps_versions)(store_driver *d, const char *path);
     status (*free_bytes)(int64_t *bytes, store_driver *d, const char *folder, error *err);
+    /* NULL where no requests are made. */
+    status (*probe)(bucket_probe *out, arena *a, store_driver *d, const char *folder, error *err);
+    void (*add_traffic)(store_traffic *sum, const store_driver *d);
 };
 
-/* Each ends with the arena. */
-store_driver *local_driver_open(arena *a, scratch *space);
+/* Each ends with the arena, and has a row in the table of kinds in store.c. */
+store_driver *local_driver_open(arena *a, scratch *space, const storage_settings *settings);
 store_driver *s3_driver_open(arena *a, scratch *space, const storage_settings *settings);
 /* Shows what `real` would hold after the writes and removals, and passes none of them on. */
 store_driver *rehearsal_driver_open(arena *a, store_driver *real, scratch *space);
-
-/* For a driver from s3_driver_open. */
-status s3_probe(bucket_probe *out, arena *a, store_driver *d, const char *folder, error *err);
-store_traffic s3_traffic(const store_driver *d);
 
 /* The CORRUPT of `fetch`. */
 status store_wrong_size(const char *path, int64_t found_bytes, int64_t recorded_bytes, error *err);

@@ -293,7 +293,8 @@ static void close_driver(void *handle) {
     pthread_mutex_destroy(&self->mutex);
 }
 
-store_driver *local_driver_open(arena *a, scratch *space) {
+store_driver *local_driver_open(arena *a, scratch *space, const storage_settings *settings) {
+    (void)settings;
     local_driver *self = NEW(a, local_driver);
     self->base = (store_driver){
         .resolve = local_resolve,

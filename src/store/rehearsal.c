@@ -185,7 +185,7 @@ static status rehearse_copy(store_driver *d, const store_pair *pairs, size_t cou
 
 static status find_doomed(store_object *out, rehearsal *self, const store_removal *item,
                           error *err) {
-    if (!item->measured || store_is_local(item->path))
+    if (!item->measured || store_traits_of(item->path)->cheap_stat)
         return rehearse_stat(out, &self->base, item->path, err);
     bool exists;
     out->bytes = item->bytes;
@@ -251,7 +251,7 @@ store_driver *rehearsal_driver_open(arena *a, store_driver *real, scratch *space
         .free_bytes = rehearse_free_bytes,
     };
     self->real = real;
-    self->disk = local_driver_open(a, space);
+    self->disk = local_driver_open(a, space, NULL);
     self->prefix = scratch_file(space, a, "-");
     self->written_paths.arena = self->written_names.arena = self->removed.arena = &self->memory;
     pthread_mutex_init(&self->mutex, NULL);

@@ -8,22 +8,6 @@
 #include <string.h>
 #include <strings.h>
 
-struct store {
-    store_driver *local, *buckets;
-    store_driver *s3; /* `buckets`, without any rehearsal */
-};
-
-store *store_open(arena *a, const store_config *config) {
-    store *s = NEW(a, store);
-    s->local = local_driver_open(a, config->scratch);
-    s->buckets = s->s3 = s3_driver_open(a, config->scratch, &config->storage);
-    if (config->rehearsal) {
-        s->local = rehearsal_driver_open(a, s->local, config->scratch);
-        s->buckets = rehearsal_driver_open(a, s->s3, config->scratch);
-    }
-    return s;
-}
-
 /* The length of the "s3" in "s3://…", or 0. */
 static size_t scheme_bytes(const char *path) {
     size_t bytes = 0;
@@ -32,16 +16,63 @@ static size_t scheme_bytes(const char *path) {
     return strncmp(path + bytes, "://", 3) == 0 ? bytes : 0;
 }
 
-bool store_is_local(const char *path) {
+static bool is_on_disk(const char *path) {
     return scheme_bytes(path) == 0 || strncasecmp(path, "file:///", 8) == 0 ||
            strncasecmp(path, "file://localhost/", 17) == 0;
 }
 
-static store_driver *driver_of(const store *s, const char *path) {
+static bool is_in_bucket(const char *path) {
     bucket_service service;
-    if (bucket_path_split(&service, path))
-        return s->buckets;
-    return store_is_local(path) ? s->local : NULL;
+    return bucket_path_split(&service, path) != NULL;
+}
+
+/* The first that claims a path has it. The last takes the rest, and has no driver. */
+static const struct {
+    bool (*claims)(const char *path);
+    store_driver *(*open)(arena *a, scratch *space, const storage_settings *settings);
+    store_traits traits;
+} kinds[] = {
+    {is_on_disk,
+     local_driver_open,
+     {.mounted = true,
+      .has_links = true,
+      .has_folders = true,
+      .in_place = true,
+      .cheap_stat = true,
+      .exact_times = true,
+      .removal_batch = 1000}},
+    {is_in_bucket, s3_driver_open, {.removal_batch = 8000 /* several requests, which overlap */}},
+    {NULL, NULL, {.removal_batch = 8000}},
+};
+
+struct store {
+    store_driver *drivers[COUNT_OF(kinds)];
+    store_driver *real[COUNT_OF(kinds)]; /* the same, without any rehearsal */
+};
+
+store *store_open(arena *a, const store_config *config) {
+    store *s = NEW(a, store);
+    for (size_t i = 0; kinds[i].open; i++) {
+        s->drivers[i] = s->real[i] = kinds[i].open(a, config->scratch, &config->storage);
+        if (config->rehearsal)
+            s->drivers[i] = rehearsal_driver_open(a, s->real[i], config->scratch);
+    }
+    return s;
+}
+
+static size_t kind_of(const char *path) {
+    size_t kind = 0;
+    while (kinds[kind].claims && !kinds[kind].claims(path))
+        kind++;
+    return kind;
+}
+
+const store_traits *store_traits_of(const char *path) {
+    return &kinds[kind_of(path)].traits;
+}
+
+static store_driver *driver_of(const store *s, const char *path) {
+    return s->drivers[kind_of(path)];
 }
 
 /* Names only the scheme, since the rest of an address may hold a secret. */
@@ -180,13 +211,17 @@ bool store_keeps_versions(store *s, const char *path) {
 }
 
 store_traffic store_traffic_of(const store *s) {
-    return s3_traffic(s->s3);
+    store_traffic sum = {0};
+    for (store_driver *const *d = s->real; *d; d++)
+        if ((*d)->add_traffic)
+            (*d)->add_traffic(&sum, *d);
+    return sum;
 }
 
 status store_probe(bucket_probe *out, arena *a, store *s, const char *folder, error *err) {
     *out = (bucket_probe){0};
-    return driver_of(s, folder) == s->buckets ? s3_probe(out, a, s->s3, folder, err)
-                                              : no_driver(folder, err);
+    store_driver *d = s->real[kind_of(folder)];
+    return d && d->probe ? d->probe(out, a, d, folder, err) : no_driver(folder, err);
 }
 
 status store_wrong_size(const char *path, int64_t found_bytes, int64_t recorded_bytes, error *err) {

@@ -19,7 +19,24 @@ typedef struct store_config {
 } store_config;
 
 store *store_open(arena *a, const store_config *config); /* ends with the arena */
-bool store_is_local(const char *path);
+
+/* What a kind of storage can do. Callers ask this, and never which kind it is. */
+typedef struct store_traits {
+    /* A path is the system's own: it may be relative, opens without credentials, and shows
+     * whatever is mounted there. */
+    bool mounted;
+    bool has_links;   /* so one object may have several paths */
+    bool has_folders; /* which exist even when they are empty */
+    /* Objects are read and written where they lie, so one may be seen half written. Otherwise
+     * `fetch` downloads, and `publish` uploads any local file, whole or not at all. */
+    bool in_place;
+    bool cheap_stat;      /* asking for each object costs no more than one listing */
+    bool exact_times;     /* `stat` gives the same fraction of a second as a listing */
+    size_t removal_batch; /* how many objects are best removed by one call */
+} store_traits;
+
+/* The same pointer for all paths of one kind. A path without a driver can do nothing. */
+const store_traits *store_traits_of(const char *path);
 
 /* One spelling for each place. A local path becomes absolute, and the folders above its last name
  * are resolved as far as they exist; a final slash stays. An object's key is left exactly as is,
@@ -75,6 +92,7 @@ typedef struct store_removal {
     status outcome;      /* OK, NOT_FOUND if it was already gone, or why it may still be there */
     const char *message; /* in the arena, for the last case */
     int64_t bytes;       /* what it held; the caller's figure stays where a driver cannot tell */
+    error_cause cause;   /* of that message */
     bool measured;       /* the caller has listed it, so a rehearsal need not ask a bucket */
 } store_removal;
 

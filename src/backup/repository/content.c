@@ -56,7 +56,7 @@ status content_read(store *s, arena *a, content *items, size_t count, error *err
 status content_write(store *s, arena *a, const content_copy *copies, size_t count, error *err) {
     if (count == 0)
         return OK;
-    const bool to_disk = store_is_local(copies->target);
+    const bool to_disk = store_traits_of(copies->target)->in_place;
     store_pair *pairs = NEW_ARRAY(a, store_pair, count);
     store_file *uploads = NEW_ARRAY(a, store_file, count);
     bool direct = true;
@@ -65,7 +65,7 @@ status content_write(store *s, arena *a, const content_copy *copies, size_t coun
         pairs[i] =
             (store_pair){to_disk ? source->local : source->path, copies[i].target, source->bytes};
         uploads[i] = (store_file){copies[i].target, source->bytes, source->local};
-        direct = direct && store_is_local(pairs[i].source) == to_disk;
+        direct = direct && store_traits_of(pairs[i].source)->in_place == to_disk;
     }
     const status copied = direct ? store_copy(s, pairs, count, err) : UNSUPPORTED;
     return copied == UNSUPPORTED && !to_disk ? store_publish(s, uploads, count, err) : copied;

@@ -184,7 +184,7 @@ static status remove_listed(pruning *p, const char *folder, store_visitor visit,
 
 static status remove_folder(pruning *p, const char *id, error *err) {
     TRY(remove_listed(p, arena_printf(p->arena, "backups/%s/", id), doom_piece, err));
-    if (!p->settings->dry_run && store_is_local(p->repository->path))
+    if (!p->settings->dry_run && store_traits_of(p->repository->path)->has_folders)
         rmdir(repository_piece_path(p->arena, p->repository, id, ""));
     return OK;
 }

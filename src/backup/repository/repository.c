@@ -181,7 +181,7 @@ static status refuse_object(void *context, const store_object *object, error *er
 
 /* A new disk has a lost+found that few may enter, and a killed first backup leaves a .partial. */
 static status check_empty(repository *r, error *err) {
-    if (!store_is_local(r->path))
+    if (!store_traits_of(r->path)->has_folders)
         return repository_list(r, "", refuse_object, r, err);
     DIR *entries = opendir(r->path);
     if (!entries)

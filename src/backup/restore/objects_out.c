@@ -62,7 +62,7 @@ status repository_restore_objects(repository *r, arena *a, pool *threads, observ
     int64_t bytes = 0;
     for (size_t i = 0, first = 0; i < count; i++) {
         if (i == 0 || i - first == CHUNK_FILES || bytes >= CHUNK_BYTES ||
-            store_is_local(items[i].target) != store_is_local(items[first].target)) {
+            store_traits_of(items[i].target) != store_traits_of(items[first].target)) {
             LIST_ADD(a, &x.bounds, i);
             first = i;
             bytes = 0;

@@ -74,7 +74,7 @@ static bool overlap(const char *one, const char *other) {
 status restore_site_open(restore_site *site, const repository *r, observer *o, error *err) {
     const char *path = site->copy->data_path, *label = site->backup->lake_label;
     const char *source = site->backup->data_path;
-    source = store_is_local(source) ? resolved(site, source) : source;
+    source = store_traits_of(source)->has_links ? resolved(site, source) : source;
     site->in_place = text_equal(path, source);
     if (!site->in_place && overlap(path, source))
         return fail(err, INVALID,

@@ -28,7 +28,7 @@ static size_t wire_choice(wire w, const char *key, size_t choice, const char *co
 }
 
 static status make_absolute(stored_file *f, arena *a, store *s, error *err) {
-    return f->path && *f->path != '/' && store_is_local(f->path)
+    return f->path && *f->path != '/' && store_traits_of(f->path)->mounted
                ? store_resolve(&f->path, a, s, f->path, err)
                : OK;
 }

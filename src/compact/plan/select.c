@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "compact/exchange/task_line.h"
 #include "compact/plan/plan.h"
+#include "lake/catalog/format.h"
 
 #include <string.h>
 
@@ -45,9 +46,8 @@ static size_t last_settled_era(const compactor *c, const table_layout *layout) {
 /* The era whose columns cover all that the file holds. */
 static size_t era_of(const compactor *c, const table_layout *layout, const data_file *f) {
     const size_t era = layout_era_at(layout, f->file.begin), newest = layout->eras.count - 1;
-    /* In format 1.1, another program's merge may have written columns of any later era. */
-    if (c->lake->format == FORMAT_1_0 || f->file.partial_max == NONE || era == newest ||
-        strstr(path_name(f->file.path), c->lake->mark))
+    if (!lake_formats[c->lake->format].merges_span_eras || f->file.partial_max == NONE ||
+        era == newest || strstr(path_name(f->file.path), c->lake->mark))
         return era;
     return last_settled_era(c, layout) == newest ? newest : no_era;
 }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "compact/work/copy.h"
 #include "compact/work/input_file.h"
+#include "lake/catalog/format.h"
 #include "sql/duckdb/extras.h"
 
 #include <inttypes.h>
@@ -24,7 +25,7 @@ static column with_times_as_text(arena *a, const column *c) {
  * writes them as text itself, and every release casts that back exactly. */
 static const char *staged_value(const staging *s, size_t at) {
     const column *c = &s->columns->children[at];
-    if (s->format != FORMAT_1_0 || !column_contains(c, "time_ns"))
+    if (lake_formats[s->format].needs_newer_duckdb || !column_contains(c, "time_ns"))
         return arena_printf(s->arena, "r.c%zu", at);
     const column as_text = with_times_as_text(s->arena, c);
     return arena_printf(s->arena, "CAST(r.c%zu AS %s)", at, column_sql_type(s->arena, &as_text));

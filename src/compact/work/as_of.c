@@ -5,6 +5,7 @@
 #include "base/stop.h"
 #include "compact/work/compaction.h"
 #include "compact/work/delete_file.h"
+#include "lake/catalog/format.h"
 
 /* Leaves out the end of a file, which would count as a delete of all its rows. */
 static data_file unended_copy(arena *a, const data_file *f, int64_t snapshot) {
@@ -49,9 +50,10 @@ static status describe(compaction *op, const as_of *at, const data_file *f, cons
     t->as_of = &at->snapshot;
     LIST_ADD(&op->arena, &t->inputs, unended_copy(&op->arena, f, at->snapshot));
     TRY(read_write_options(&t->options, l, at->layout->table, err));
-    /* In format 1.1 a merged file may hold columns that are newer than its beginning. */
     const size_t own_era = layout_era_at(at->layout, f->file.begin);
-    const size_t era = l->format != FORMAT_1_0 ? layout_era_at(at->layout, at->snapshot) : own_era;
+    const size_t era = lake_formats[l->format].merges_span_eras
+                           ? layout_era_at(at->layout, at->snapshot)
+                           : own_era;
     TRY(task_describe(t, &op->arena, l, at->layout, era, p, err));
     if (t->kind == TASK_REWIND && era != own_era)
         t->mark = "00000000";   /* with the lake's own, a merge would trust its beginning */

@@ -24,7 +24,8 @@ static bool is_format_1_1(const sql_config *catalog, const char *label) {
     lake probe = {.label = label};
     error unknown;
     return !catalog->remote && sql_open(&probe.db, a, &direct, &unknown) == OK &&
-           lake_read_format(&probe.format, &probe, &unknown) == OK && probe.format == FORMAT_1_1;
+           lake_read_format(&probe.format, &probe, &unknown) == OK &&
+           lake_formats[probe.format].needs_newer_duckdb;
 }
 
 status lake_choose_engine(sql_config *catalog, lake *l, const lake_config *config, error *err) {

@@ -4,13 +4,24 @@
 #include "base/text.h"
 #include "sql/address.h"
 
-const char *const lake_format_names[] = {[FORMAT_1_0] = "1.0", [FORMAT_1_1] = "1.1", NULL};
+const format_traits lake_formats[] = {
+    [FORMAT_1_0] = {.name = "1.0", .inlined_prefix = ""},
+    [FORMAT_1_1] = {.name = "1.1",
+                    .inlined_prefix = "_ducklake_",
+                    .needs_newer_duckdb = true,
+                    .nested_schemas = true,
+                    .view_column_tags = true,
+                    .exact_bounds = true,
+                    .optional_totals = true,
+                    .merges_span_eras = true},
+    {0},
+};
 
 static status judge(lake_format *out, const lake *l, const char *version, error *err) {
     if (!version)
         return fail(err, CORRUPT, "%s records no format version; restore its catalog", l->label);
-    for (int format = FORMAT_1_0; lake_format_names[format]; format++) {
-        if (text_equal(version, lake_format_names[format])) {
+    for (int format = FORMAT_1_0; lake_formats[format].name; format++) {
+        if (text_equal(version, lake_formats[format].name)) {
             *out = (lake_format)format;
             return OK;
         }
@@ -53,7 +64,7 @@ status lake_has_newer_types(bool *found, lake *l, error *err) {
 
 /* The depth is bounded against a cycle. A schema whose parents are missing goes by what is left. */
 const char *lake_schemas_sql(const lake *l) {
-    if (l->format == FORMAT_1_0)
+    if (!lake_formats[l->format].nested_schemas)
         return "(SELECT *, schema_name AS full_name FROM ducklake_schema)";
     return "(WITH RECURSIVE chain (id, above, name, depth) AS ("
            " SELECT schema_id, parent_schema_id, CAST(schema_name AS TEXT), 0 FROM ducklake_schema"

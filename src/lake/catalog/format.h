@@ -4,7 +4,19 @@
 
 #include "lake/lake.h"
 
-extern const char *const lake_format_names[]; /* by lake_format, up to a NULL */
+/* What a version has. Callers ask this, and never which version it is. */
+typedef struct format_traits {
+    const char *name;
+    const char *inlined_prefix; /* of row_id and the snapshots' columns in an inlined table */
+    bool needs_newer_duckdb;    /* no 1.5 reads it, so it may use the types of 2.0 */
+    bool nested_schemas;
+    bool view_column_tags; /* the table ducklake_view_column_tag */
+    bool exact_bounds;     /* the columns min_is_exact and max_is_exact */
+    bool optional_totals;  /* NULL totals in ducklake_table_stats are no damage */
+    bool merges_span_eras; /* a merged file may hold columns that are newer than its beginning */
+} format_traits;
+
+extern const format_traits lake_formats[]; /* by lake_format, up to one without a name */
 
 /* Any other version is UNSUPPORTED, with what to do about it. */
 status lake_read_format(lake_format *out, lake *l, error *err);

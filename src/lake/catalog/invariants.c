@@ -7,6 +7,7 @@
 #include "base/hash_set.h"
 #include "base/stop.h"
 #include "base/text.h"
+#include "lake/catalog/format.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -248,7 +249,7 @@ static status find_bad_counters(search *s, error *err) {
     for (size_t i = 0; i < low.count; i++)
         compare_counter(s, low.items[i].table_id, "next_row_id", low.items[i].next,
                         low.items[i].needed - 1);
-    if (s->lake->format != FORMAT_1_0)
+    if (lake_formats[s->lake->format].optional_totals)
         return OK;
     return run_rule(s, "null-totals",
                     "SELECT table_id, " NO_FILE ", 'its record_count or file_size_bytes is NULL'"

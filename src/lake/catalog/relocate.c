@@ -146,7 +146,7 @@ static const char *const REWRITE[] = {
 
 /* Writers compare it as text with their DATA_PATH, so a bucket keeps the scheme that they use. */
 static const char *data_path_to_record(lake *l) {
-    if (store_is_local(l->data_path))
+    if (store_traits_of(l->data_path)->mounted)
         return l->data_path;
     const char *recorded = lake_get_option(l, NULL, "data_path");
     const bool stays = text_equal(bucket_path_normalize(l->arena, recorded), l->data_path);

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "lake/catalog/format.h"
 #include "lake/catalog/transaction.h"
 #include "sql/postgres/extras.h"
 
@@ -86,7 +87,7 @@ static status plan_counters(repair_plan *p, error *err) {
                   "SELECT table_id FROM ducklake_table_stats"
                   " WHERE record_count IS NULL OR file_size_bytes IS NULL",
                   SQL_NO_ARGS, err));
-    while (p->lake->format == FORMAT_1_0 && rows_next(rows))
+    while (!lake_formats[p->lake->format].optional_totals && rows_next(rows))
         TRY(plan_totals(p, rows_int(rows, 0), err));
     TRY(sql_query(&rows, p->arena, p->lake->db, low_counters_query, SQL_NO_ARGS, err));
     p->commits = p->edits.count > 0 || rows_next(rows);

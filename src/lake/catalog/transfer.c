@@ -225,7 +225,7 @@ static status refuse(const char *label, error *err) {
 
 static status check_file(arena *a, const sql_config *config, error *err) {
     const char *path = config->target;
-    if (text_ends_with(path, "/") || !store_is_local(path))
+    if (text_ends_with(path, "/") || !store_traits_of(path)->mounted)
         return fail(err, INVALID, "%s cannot be a catalog; give the name of a local file", path);
     if (config->dialect == SQL_SQLITE && config->schema && strcasecmp(config->schema, "main") != 0)
         return fail(err, INVALID, "a SQLite catalog has no schemas; leave out --metadata-schema");

@@ -15,7 +15,7 @@ const char *lake_marker_path(arena *a, const lake *l) {
 }
 
 bool lake_path_floats(const lake *l, const char *path) {
-    return *path != '/' && store_is_local(path) && !text_starts_with(path, "file:/") &&
+    return *path != '/' && store_traits_of(path)->mounted && !text_starts_with(path, "file:/") &&
            !text_starts_with(path, l->data_path);
 }
 

@@ -43,7 +43,7 @@ status locator_open(locator **out, arena *a, lake *l, error *err) {
 }
 
 static bool shares_storage(const locator *loc, const char *path) {
-    return store_is_local(path) == store_is_local(loc->root);
+    return store_traits_of(path)->mounted == store_traits_of(loc->root)->mounted;
 }
 
 /* A `..` survives resolution below a missing folder, or in a key. */

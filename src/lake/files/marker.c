@@ -280,7 +280,7 @@ static status compose(const char **text, arena *a, lake *l, const catalog_identi
 /* Whether the marker came here with a copy of the files, whose original is still in its place.
  * A table outside the data path was not copied, so both catalogs would share it. */
 static bool was_copied(arena *a, lake *l, const marker_file *found, const char *path) {
-    if (!store_is_local(path) || !store_is_local(found->data_path))
+    if (!store_traits_of(path)->mounted || !store_traits_of(found->data_path)->mounted)
         return false;
     for (size_t i = 0; i < l->tables.count; i++)
         if (l->tables.items[i].folder && !text_starts_with(l->tables.items[i].folder, l->data_path))
@@ -325,7 +325,7 @@ static status write_file(lake *l, arena *a, const char *text, error *err) {
     const store_file file = {lake_marker_path(a, l), (int64_t)strlen(text),
                              scratch_file(l->scratch, a, ".json")};
     TRY(file_write_text(file.local, text, err));
-    return store_is_local(file.path)
+    return store_traits_of(file.path)->in_place
                ? store_copy(l->store, &(store_pair){file.local, file.path, file.bytes}, 1, err)
                : store_publish(l->store, &file, 1, err);
 }

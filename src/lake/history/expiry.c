@@ -1,6 +1,7 @@
 /* Finds the files that no snapshot sees, and moves them from the catalog to the queue. */
 #include "lake/history/expiry.h"
 #include "base/buffer.h"
+#include "lake/catalog/format.h"
 #include "lake/catalog/id_filter.h"
 #include "lake/catalog/transaction.h"
 #include "lake/inlined/inlined.h"
@@ -291,7 +292,7 @@ static status remove_other_objects(lake *l, arena *a, const snapshot_set *snapsh
                                             "ducklake_macro"};
     for (size_t i = 0; i < COUNT_OF(versioned); i++)
         TRY(delete_unseen(l, a, snapshots, versioned[i], "", "", err));
-    if (l->format == FORMAT_1_1)
+    if (lake_formats[l->format].view_column_tags)
         TRY(delete_unseen(l, a, snapshots, "ducklake_view_column_tag", "", "", err));
     TRY(delete_ownerless(l, "ducklake_macro_impl", "macro_id", "ducklake_macro", "macro_id", err));
     TRY(delete_ownerless(l, "ducklake_macro_parameters", "macro_id", "ducklake_macro", "macro_id",

@@ -130,7 +130,7 @@ static void find_current(lineage *out, const naming_list *all) {
 /* A schema that was dropped and made again counts as the same, if its folder is. */
 static status find_schema(lineage *out, arena *a, lake *l, error *err) {
     sql_rows *rows;
-    const bool nests = l->format != FORMAT_1_0;
+    const bool nests = lake_formats[l->format].nested_schemas;
     TRY(sql_query(&rows, a, l->db,
                   arena_printf(a,
                                "SELECT s.schema_id, s.path, was.path, %s FROM ducklake_schema was"

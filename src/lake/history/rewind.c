@@ -3,6 +3,7 @@
 #include "lake/history/rewind.h"
 
 #include "base/text.h"
+#include "lake/catalog/format.h"
 #include "lake/catalog/transaction.h"
 #include "lake/history/snapshots.h"
 #include "lake/inlined/inlined.h"
@@ -164,7 +165,7 @@ static status write_rewind(lake *l, arena *a, void *context, error *err) {
     TRY(forget_retyped_bounds(l, snapshot, err));
     for (size_t i = 0; i < COUNT_OF(versioned); i++)
         TRY(cut_versions(l, a, versioned[i], "", snapshot, err));
-    if (l->format == FORMAT_1_1)
+    if (lake_formats[l->format].view_column_tags)
         TRY(cut_versions(l, a, "ducklake_view_column_tag", "", snapshot, err));
     TRY(cut_all_inlined(l, a, err));
     TRY(remove_dependents(l, a, err));

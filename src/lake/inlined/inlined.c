@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
+#include "lake/catalog/format.h"
 #include "lake/catalog/id_filter.h"
 #include "lake/catalog/transfer_table.h"
 #include "sql/duckdb/extras.h"
@@ -19,7 +20,7 @@ enum {
 static const char deletes_prefix[] = "ducklake_inlined_delete_";
 
 const char *lake_inlined_prefix(const lake *l) {
-    return l->format == FORMAT_1_0 ? "" : "_ducklake_";
+    return lake_formats[l->format].inlined_prefix;
 }
 
 const char *lake_inlined_deletes_name(arena *a, int64_t table_id) {

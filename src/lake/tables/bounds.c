@@ -1,6 +1,8 @@
 /* Reads and writes the statistics of whole tables. */
 #include "lake/tables/bounds.h"
 
+#include "lake/catalog/format.h"
+
 static int64_t read_flag(const sql_rows *rows, int at) {
     return rows_text(rows, at) ? rows_bool(rows, at) : NONE;
 }
@@ -36,7 +38,7 @@ status lake_write_bounds(lake *l, int64_t table_id, const stats_list *bounds, er
                      SQL_ARGS(flag_value(s->nulls), flag_value(s->contains_nan), sql_text(s->min),
                               sql_text(s->max), table, id),
                      err));
-        if (l->format == FORMAT_1_1)
+        if (lake_formats[l->format].exact_bounds)
             TRY(sql_exec(l->db,
                          "UPDATE ducklake_table_column_stats SET min_is_exact = NULL,"
                          " max_is_exact = NULL WHERE table_id = ? AND column_id = ?",

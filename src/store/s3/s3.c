@@ -98,9 +98,11 @@ static status s3_free_bytes(int64_t *bytes, store_driver *d, const char *folder,
     return OK;
 }
 
-store_traffic s3_traffic(const store_driver *d) {
+static void add_traffic(store_traffic *sum, const store_driver *d) {
     const s3_driver *self = (const s3_driver *)d;
-    return (store_traffic){self->requests, self->downloaded_bytes, self->uploaded_bytes};
+    sum->requests += self->requests;
+    sum->downloaded_bytes += self->downloaded_bytes;
+    sum->uploaded_bytes += self->uploaded_bytes;
 }
 
 static void close_driver(void *handle) {
@@ -131,6 +133,8 @@ store_driver *s3_driver_open(arena *a, scratch *space, const storage_settings *s
         .remove = s3_remove,
         .keeps_versions = s3_keeps_versions,
         .free_bytes = s3_free_bytes,
+        .probe = s3_probe,
+        .add_traffic = add_traffic,
     };
     self->scratch = space;
     self->settings = *settings;

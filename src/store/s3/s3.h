@@ -123,6 +123,7 @@ status s3_list(store_driver *d, const char *folder, store_visitor visit, void *c
 status s3_publish(store_driver *d, const store_file *files, size_t count, error *err);
 status s3_copy(store_driver *d, const store_pair *pairs, size_t count, error *err);
 status s3_remove(store_driver *d, arena *a, store_removal *items, size_t count, error *err);
+status s3_probe(bucket_probe *out, arena *a, store_driver *d, const char *folder, error *err);
 bool s3_keeps_versions(store_driver *d, const char *path);
 
 #endif
