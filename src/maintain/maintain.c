@@ -131,6 +131,11 @@ static status run_step(maintain_result *out, step_context step, maintain_step wh
 static status run_steps(maintain_result *out, step_context step, int64_t started_us, error *err) {
     const maintain_settings *settings = step.settings;
     const bool deletes = settings->steps & deleting_steps;
+    if (deletes && settings->doubt) {
+        step.guard->barred = SKIP_HOLD;
+        observer_tell(&step.observer->base, NOTICE_PROBLEM, NULL,
+                      "expire, cleanup and orphans are skipped, because %s", settings->doubt);
+    }
     TRY(guard_mark(step.guard, deletes, err));
     if (deletes && !step.guard->barred && guard_begin(step.guard, err) != OK)
         TRY(step.guard->barred ? lake_recover(step.lake, err) : error_code(err));

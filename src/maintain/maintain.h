@@ -33,6 +33,7 @@ typedef struct maintain_settings {
     bool force_orphans;
     int threads;
     int64_t memory_bytes;
+    const char *doubt;        /* why the rules are not all known, which bars deletions; or NULL */
     const failsafe *failsafe; /* NULL if deletions are final */
 } maintain_settings;
 

@@ -22,9 +22,10 @@ typedef struct restore_site {
     lake *copy;
     const backup_manifest *backup;
     const restore_settings *settings;
-    const char *label;             /* of the target */
-    bool in_place;                 /* it is the source's own */
-    const char *claim;             /* an empty file, named after the target's catalog */
+    const char *label;    /* of the target */
+    bool in_place;        /* it is the source's own */
+    bool replaces_source; /* it has the data path or the catalog of the lake that was backed up */
+    const char *claim;    /* an empty file, named after the target's catalog */
     LIST(store_removal) leftovers; /* the half-written copies of a killed restore */
 } restore_site;
 

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "lake/catalog/transfer.h"
 #include "lake/state/hold.h"
+#include "lake/state/stored_rules.h"
 
 #include <inttypes.h>
 
@@ -173,6 +174,8 @@ static status make_lake(restorer *r, error *err) {
             r->copy,
             &(rewind_settings){r->result->snapshot, settings->threads, settings->memory_bytes},
             r->observer, err));
+    if (!r->site.replaces_source)
+        TRY(lake_forget_repository(r->copy, err));
     TRY(lake_place_hold(
         r->copy, arena_printf(r->arena, "restored from backup %s", r->result->backup->id), err));
     TRY(stop_check(err));

@@ -22,13 +22,25 @@ static const char *resolved(const restore_site *site, const char *path) {
     return store_resolve(&full, site->arena, site->copy->store, path, &ignored) == OK ? full : path;
 }
 
+static bool is_source_catalog(const restore_site *site, const char *label) {
+    const char *ours = site->settings->target.metadata_schema;
+    const char *theirs = site->backup->metadata_schema;
+    return text_equal(label, site->backup->lake_label) &&
+           text_equal(ours ? ours : "", theirs ? theirs : "");
+}
+
 static status name_claim(restore_site *site, error *err) {
     const lake_config *target = &site->settings->target;
     sql_config address = {0};
     const char *label;
     TRY(sql_parse_address(&address, &label, site->arena, target->address, err));
+    site->replaces_source = site->in_place || is_source_catalog(site, label);
     if (sql_is_file(&address)) {
-        label = resolved(site, address.target);
+        const char *file = resolved(site, address.target);
+        const int kind_bytes = (int)(strlen(label) - MIN(strlen(address.target), strlen(label)));
+        site->replaces_source |=
+            is_source_catalog(site, arena_printf(site->arena, "%.*s%s", kind_bytes, label, file));
+        label = file;
         if (text_starts_with(site->copy->data_path, arena_printf(site->arena, "%s/", label)))
             return fail(err, INVALID,
                         "%s cannot be both the catalog's file and a folder of the data path; give "
@@ -46,10 +58,7 @@ static status name_claim(restore_site *site, error *err) {
 static status require_source_gone(const restore_site *site, error *err) {
     const char *path = site->copy->data_path, *label = site->backup->lake_label;
     const lake_config source = {.address = label, .metadata_schema = site->backup->metadata_schema};
-    const char *target_schema = site->settings->target.metadata_schema;
-    if (text_equal(label, site->label) &&
-        text_equal(target_schema ? target_schema : "",
-                   source.metadata_schema ? source.metadata_schema : ""))
+    if (is_source_catalog(site, site->label))
         return OK; /* the target was found empty */
     bool exists = false;
     error why;

@@ -6,8 +6,10 @@
 
 #include <inttypes.h>
 
+/* A lake keeps the first, which every dredge knows, until it has rules to obey. */
 enum {
-    OWN_FORMAT_VERSION = 1
+    FIRST_OWN_FORMAT = 1,
+    OWN_FORMAT_VERSION = 2,
 };
 
 static status check_version(lake *l, error *err) {
@@ -40,7 +42,7 @@ static status write_table(lake *l, arena *a, void *context, error *err) {
     TRY(sql_exec(l->db,
                  "INSERT INTO dredge_format (version) SELECT CAST(? AS BIGINT)"
                  " WHERE NOT EXISTS (SELECT 1 FROM dredge_format)",
-                 SQL_ARGS(sql_int(OWN_FORMAT_VERSION)), err));
+                 SQL_ARGS(sql_int(FIRST_OWN_FORMAT)), err));
     return lake_create_table(l, a, table->name, table->columns, err);
 }
 
@@ -49,6 +51,11 @@ status lake_create_own_table(lake *l, const own_table *table, error *err) {
     TRY(lake_find_own_table(&exists, l, table, err));
     own_table wanted = *table;
     return exists ? OK : lake_write(l, write_table, &wanted, err);
+}
+
+status lake_raise_own_format(lake *l, error *err) {
+    return sql_exec(l->db, "UPDATE dredge_format SET version = ? WHERE version < ?",
+                    SQL_ARGS(sql_int(OWN_FORMAT_VERSION), sql_int(OWN_FORMAT_VERSION)), err);
 }
 
 /* Only PostgreSQL has owners and grants. */

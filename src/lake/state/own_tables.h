@@ -14,6 +14,8 @@ typedef struct own_table {
 status lake_find_own_table(bool *exists, lake *l, const own_table *table, error *err);
 /* Creates it unless it exists. DENIED if the catalog's user may not. */
 status lake_create_own_table(lake *l, const own_table *table, error *err);
+/* In a transaction, once a table has been created: makes an older dredge refuse the lake. */
+status lake_raise_own_format(lake *l, error *err);
 
 /* Creating and dropping tables in a catalog whose tables may belong to another role. */
 
