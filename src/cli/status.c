@@ -62,7 +62,7 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
     if (s->json)
         json_object_update_new(document, status_json(&found));
     else if (flags->prometheus)
-        fputs(status_prometheus(a, &found, 1), console_config_of(c)->results.file);
+        fputs(status_prometheus(a, &found), console_config_of(c)->results.file);
     else
         status_print(c, &found);
     if (settings_given(s, &flags->max_bytes) && found.total_bytes > flags->max_bytes)

@@ -160,6 +160,17 @@ static void conclude(status_work *w) {
                            .metadata_schema = w->settings->metadata_schema});
 }
 
+static void fill_totals(lake_status *s) {
+    lake_totals *totals = &s->totals;
+    totals->live_files = s->stored.live.files;
+    totals->live_bytes = s->stored.live.bytes;
+    totals->history_files = s->stored.history.files;
+    totals->history_bytes = s->stored.history.bytes;
+    totals->queued_files = s->stored.queued.files;
+    for (size_t i = 0; i < s->tables.count; i++)
+        totals->tables += !s->tables.items[i].dropped;
+}
+
 static status gather(status_work *w, error *err) {
     TRY(bytes_open(w, err));
     TRY(policy_check(&w->settings->policy, w->lake, err));
@@ -172,8 +183,9 @@ static status gather(status_work *w, error *err) {
     TRY(files_measure(w, err));
     TRY(count_inlined(w, err));
     TRY(lake_read_hold(&w->out->hold, w->result, w->lake, err));
-    TRY(lake_catalog_bytes(&w->out->catalog_bytes, &w->arena, w->lake, err));
+    TRY(lake_catalog_bytes(&w->out->totals.catalog_bytes, &w->arena, w->lake, err));
     conclude(w);
+    fill_totals(w->out);
     return OK;
 }
 
@@ -181,7 +193,7 @@ status inspect_status(lake_status *out, arena *a, lake *l, const status_settings
                       observer *o, error *err) {
     *out = (lake_status){.label = arena_strdup(a, l->label),
                          .data_path = arena_strdup(a, l->data_path),
-                         .taken_us = clock_now_us(),
+                         .totals.taken_us = clock_now_us(),
                          .expire_us = settings->expire_us,
                          .cleanup_us = settings->cleanup_us};
     status_work work = {.out = out, .result = a, .lake = l, .settings = settings, .observer = o};

@@ -87,16 +87,16 @@ typedef struct recommendation {
 
 typedef struct lake_status {
     const char *label, *data_path;
-    int64_t taken_us;
-    int64_t snapshots, oldest_snapshot_us;
+    lake_totals totals; /* its files and bytes are those of `stored` */
+    int64_t oldest_snapshot_us;
     byte_account stored;
     int64_t total_bytes; /* of all that is known in `stored` */
-    int64_t inlined_rows, inlined_deletes, catalog_bytes;
-    /* Growth is the change in live and history bytes since the oldest logged run of 1 to 30 days
-     * ago, and at least 0. Without such a run, it is the bytes written a day over the unbroken
+    int64_t inlined_rows, inlined_deletes;
+    /* Its growth is the change in live and history bytes since the oldest logged run of 1 to 30
+     * days ago, and at least 0. Without such a run, it is the bytes written a day over the unbroken
      * history of the last 30 days, taken as at least one day. A bucket has no free bytes, and a
      * lake that does not grow no days until full. */
-    int64_t growth_bytes_per_day, free_bytes, days_until_full;
+    int64_t free_bytes, days_until_full;
     LIST(day_bytes) days; /* the last 30 at most, oldest first */
     int64_t expire_us, cleanup_us;
     window_cost windows[4]; /* 1 hour, 1, 7 and 30 days */

@@ -20,7 +20,7 @@ static int64_t time_of(const status_work *w, int64_t id) {
 /* Returns how many snapshots expire. */
 static int64_t find_kept(snapshot_set *kept, status_work *w, int64_t window_us, pin_list pins) {
     const retention_policy policy = {
-        .cutoff_us = w->out->taken_us - window_us, .keep = w->settings->keep, .pins = pins};
+        .cutoff_us = w->out->totals.taken_us - window_us, .keep = w->settings->keep, .pins = pins};
     const retention_plan plan = retention_decide(&w->arena, &w->timeline, &policy);
     const int64_t *time_us = w->timeline.times_us.items;
     int64_t expired = 0;
@@ -52,10 +52,10 @@ static void lay_out_time(status_work *w) {
     for (size_t i = 1; i < ids->count; i++)
         w->run_starts[i] =
             w->run_starts[i - 1] + (size_t)(ids->items[i - 1].last - ids->items[i - 1].first + 1);
-    s->snapshots = (int64_t)w->timeline.times_us.count;
+    s->totals.snapshots = (int64_t)w->timeline.times_us.count;
     s->oldest_snapshot_us = earliest_time(&w->timeline, 0);
 
-    const int64_t today = s->taken_us / DAY_US;
+    const int64_t today = s->totals.taken_us / DAY_US;
     const int64_t unbroken_us = earliest_time(&w->timeline, w->run_starts[ids->count - 1]);
     w->observed_from_us = MAX(unbroken_us, (today - RECENT_DAYS + 1) * DAY_US);
     for (int64_t day = MIN(w->observed_from_us / DAY_US, today); day <= today; day++)
@@ -180,7 +180,7 @@ static status find_logged_growth(int64_t *growth, status_work *w, error *err) {
     TRY(lake_read_run_log(&log, &w->arena, w->lake, err));
     for (size_t i = 0; i < log.count; i++) {
         const logged_run *run = &log.items[i];
-        const int64_t age_us = w->out->taken_us - run->started_us;
+        const int64_t age_us = w->out->totals.taken_us - run->started_us;
         if (age_us < DAY_US || age_us > RECENT_DAYS * DAY_US || run->live_bytes_after < 0 ||
             run->history_bytes_after < 0)
             continue;
@@ -195,22 +195,22 @@ static status find_logged_growth(int64_t *growth, status_work *w, error *err) {
 
 status history_find_growth(status_work *w, error *err) {
     lake_status *s = w->out;
-    const int64_t span_us = s->taken_us - w->observed_from_us;
+    const int64_t span_us = s->totals.taken_us - w->observed_from_us;
     for (size_t i = 0; i < w->profiles.count; i++)
         w->profiles.items[i].status.growth_bytes_per_day =
             per_day(w->profiles.items[i].recent_bytes, span_us);
     int64_t written_bytes = 0;
     for (size_t i = 0; i < s->days.count; i++)
         written_bytes += s->days.items[i].added_bytes;
-    s->growth_bytes_per_day = per_day(written_bytes, span_us);
-    TRY(find_logged_growth(&s->growth_bytes_per_day, w, err));
+    s->totals.growth_bytes_per_day = per_day(written_bytes, span_us);
+    TRY(find_logged_growth(&s->totals.growth_bytes_per_day, w, err));
 
     error ignored;
     if (store_free_bytes(&s->free_bytes, w->lake->store, s->data_path, &ignored) != OK ||
         s->free_bytes == INT64_MAX)
         s->free_bytes = NONE;
-    s->days_until_full = s->free_bytes == NONE || s->growth_bytes_per_day == 0
+    s->days_until_full = s->free_bytes == NONE || s->totals.growth_bytes_per_day == 0
                              ? NONE
-                             : s->free_bytes / s->growth_bytes_per_day;
+                             : s->free_bytes / s->totals.growth_bytes_per_day;
     return OK;
 }

@@ -1,6 +1,7 @@
 /* Opens a lake, and reads what every command needs: format, options and tables. */
 #include "lake/lake.h"
 
+#include "base/clock.h"
 #include "base/crypto.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -258,12 +259,16 @@ status lake_count(lake_totals *out, lake *l, error *err) {
         SQL_NO_ARGS, err);
     if (result == OK && rows_next(rows))
         *out = (lake_totals){
+            .taken_us = clock_now_us(),
             .snapshots = rows_int(rows, 0),
             .queued_files = rows_int(rows, 1),
             .live_files = rows_int(rows, 4),
             .live_bytes = rows_int(rows, 5),
             .history_files = rows_int(rows, 2) - rows_int(rows, 4),
             .history_bytes = rows_int(rows, 3) - rows_int(rows, 5),
+            .tables = NONE,
+            .catalog_bytes = NONE,
+            .growth_bytes_per_day = NONE,
         };
     return result;
 }

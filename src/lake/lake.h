@@ -94,12 +94,17 @@ status lake_set_option(lake *l, const char *key, const char *value, error *err);
  * NULL. */
 const char *lake_file_path(arena *a, const lake_table *table, const char *path, bool relative);
 
+/* What every report, page and metric says of a lake as a whole. An unknown figure is NONE. */
 typedef struct lake_totals {
+    int64_t taken_us;
     int64_t snapshots;
     int64_t live_files, live_bytes;       /* data and delete files of the newest snapshot */
     int64_t history_files, history_bytes; /* those that only older snapshots use */
     int64_t queued_files;
+    int64_t tables, catalog_bytes, growth_bytes_per_day; /* only inspect_status finds these */
 } lake_totals;
+
+#define UNKNOWN_TOTALS ((lake_totals){NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE})
 
 status lake_count(lake_totals *out, lake *l, error *err);
 

@@ -41,14 +41,14 @@ static void add_summary(buffer *page, const lake_status *s) {
     if (s->hold.reason)
         html_element(page, "p", NULL, lake_describe_hold(page->arena, &s->hold));
     html_element(page, "div", "faint",
-                 arena_printf(a, "%.16s UTC", time_format_sql(a, s->taken_us)));
+                 arena_printf(a, "%.16s UTC", time_format_sql(a, s->totals.taken_us)));
     size_t needy = 0;
     for (size_t i = 0; i < s->tables.count; i++)
         needy += s->tables.items[i].needs_maintenance;
     buffer_add(page, "<div class=\"figures\">\n");
     html_figure(page, status_size(a, s->total_bytes), "stored");
     html_figure(page, status_size(a, s->stored.live.bytes), "live data");
-    html_figure(page, status_size(a, s->growth_bytes_per_day), "growth a day");
+    html_figure(page, status_size(a, s->totals.growth_bytes_per_day), "growth a day");
     html_figure(page, arena_printf(a, "%zu of %zu", needy, s->tables.count), "tables to maintain");
     buffer_add(page, "</div>\n");
 }
@@ -110,7 +110,7 @@ static html_part day_part(arena *a, const lake_status *s, int64_t day) {
 static void add_growth(buffer *page, const lake_status *s) {
     html_part days[CHART_DAYS];
     for (int i = 0; i < CHART_DAYS; i++)
-        days[i] = day_part(page->arena, s, s->taken_us / DAY_US - (CHART_DAYS - 1 - i));
+        days[i] = day_part(page->arena, s, s->totals.taken_us / DAY_US - (CHART_DAYS - 1 - i));
     html_begin_section(page, "Bytes added each day");
     html_column_chart(page, days, CHART_DAYS);
     html_element(page, "p", NULL, status_growth_words(page->arena, s));

@@ -63,7 +63,7 @@ static void put_table(json_t *object, const table_status *t) {
 }
 
 static void put_growth(json_t *object, const lake_status *s) {
-    PUT_FIGURE(object, s, growth_bytes_per_day);
+    PUT_FIGURE(object, &s->totals, growth_bytes_per_day);
     PUT_FIGURE(object, s, free_bytes);
     PUT_FIGURE(object, s, days_until_full);
     json_t *days = put_new(object, "days", json_array());
@@ -109,14 +109,14 @@ json_t *status_json(const lake_status *s) {
     json_t *object = json_object();
     put_new(object, "lake", json_text(s->label));
     PUT_TEXT(object, s, data_path);
-    put_new(object, "taken_at", moment(s->taken_us));
-    PUT_FIGURE(object, s, snapshots);
+    put_new(object, "taken_at", moment(s->totals.taken_us));
+    PUT_FIGURE(object, &s->totals, snapshots);
     put_new(object, "oldest_snapshot_at", moment(s->oldest_snapshot_us));
     put_account(object, &s->stored);
     PUT_FIGURE(object, s, total_bytes);
     PUT_FIGURE(object, s, inlined_rows);
     PUT_FIGURE(object, s, inlined_deletes);
-    PUT_FIGURE(object, s, catalog_bytes);
+    PUT_FIGURE(object, &s->totals, catalog_bytes);
     put_growth(object, s);
     put_retention(object, s);
     put_new(object, "hold", hold_json(&s->hold));

@@ -44,9 +44,9 @@ const char *status_size(arena *a, int64_t bytes) {
 const char *status_catalog_words(arena *a, const lake_status *s) {
     buffer text = {.arena = a};
     buffer_add(&text, "The catalog");
-    if (s->catalog_bytes != NONE)
-        buffer_printf(&text, " takes %s more and", format_size(a, s->catalog_bytes));
-    buffer_printf(&text, " holds %s", format_noun(a, s->snapshots, "snapshot"));
+    if (s->totals.catalog_bytes != NONE)
+        buffer_printf(&text, " takes %s more and", format_size(a, s->totals.catalog_bytes));
+    buffer_printf(&text, " holds %s", format_noun(a, s->totals.snapshots, "snapshot"));
     if (s->inlined_rows > 0 || s->inlined_deletes > 0)
         buffer_printf(&text, ", %s and %s", format_noun(a, MAX(s->inlined_rows, 0), "inlined row"),
                       format_noun(a, MAX(s->inlined_deletes, 0), "inlined delete"));
@@ -58,11 +58,11 @@ const char *status_catalog_words(arena *a, const lake_status *s) {
 
 const char *status_growth_words(arena *a, const lake_status *s) {
     buffer text = {.arena = a};
-    if (s->growth_bytes_per_day == NONE)
+    if (s->totals.growth_bytes_per_day == NONE)
         buffer_add(&text, "There is too little history to tell the growth.");
     else
         buffer_printf(&text, "The lake grows by %s a day.",
-                      status_size(a, s->growth_bytes_per_day));
+                      status_size(a, s->totals.growth_bytes_per_day));
     if (s->free_bytes != NONE) {
         buffer_printf(&text, " The disk has %s free", format_size(a, s->free_bytes));
         if (s->days_until_full != NONE)

@@ -50,11 +50,11 @@ static json_t *describe_job(arena *a, const server *s, const job_spec *job, cons
 }
 
 static json_t *describe_lake(arena *a, const lake_reading *lake) {
-    const lake_figures *f = &lake->figures;
+    const lake_totals *f = &lake->totals;
     json_t *out = json_object();
     json_object_set_new(out, "name", json_text(lake->name));
     json_object_set_new(out, "measuring", json_boolean(lake->wanted));
-    json_object_set_new(out, "measured_at", moment(a, f->measured_us));
+    json_object_set_new(out, "measured_at", moment(a, f->taken_us));
     json_object_set_new(out, "error", problem(&lake->problem));
     json_object_set_new(out, "live_bytes", json_count(f->live_bytes));
     json_object_set_new(out, "history_bytes", json_count(f->history_bytes));

@@ -23,9 +23,9 @@ lake_sizes *lake_sizes_open(arena *a, const project *p, const char *program) {
     lake_sizes *g = NEW(a, lake_sizes);
     *g = (lake_sizes){.project = p, .program = program};
     for (size_t i = 0; p->lakes && i < p->lakes->entries.count; i++)
-        LIST_ADD(a, &g->lakes,
-                 (lake_reading){.name = p->lakes->entries.items[i].key->text,
-                                .figures = {NONE, NONE, NONE, NONE, NONE, NONE, NONE}});
+        LIST_ADD(
+            a, &g->lakes,
+            (lake_reading){.name = p->lakes->entries.items[i].key->text, .totals = UNKNOWN_TOTALS});
     arena_adopt(a, &g->memory);
     return g;
 }
@@ -121,8 +121,8 @@ static status collect(lake_sizes *g, error *err) {
     const json_t *bytes = json_object_get(document, "bytes");
     if (!bytes)
         return fail(err, FAILED, "%s", child_failure(g->process, &g->memory));
-    g->current->figures = (lake_figures){
-        .measured_us = clock_now_us(),
+    g->current->totals = (lake_totals){
+        .taken_us = clock_now_us(),
         .live_bytes = figure(bytes, "live"),
         .history_bytes = figure(bytes, "history"),
         .catalog_bytes = figure(document, "catalog_bytes"),
@@ -131,7 +131,7 @@ static status collect(lake_sizes *g, error *err) {
     };
     const json_t *tables = json_object_get(document, "tables");
     for (size_t i = 0; i < json_array_size(tables); i++)
-        g->current->figures.tables +=
+        g->current->totals.tables +=
             !json_is_true(json_object_get(json_array_get(tables, i), "dropped"));
     return OK;
 }

@@ -5,19 +5,14 @@
 #define DREDGE_SERVE_LAKE_SIZES_H
 
 #include "base/clock.h"
+#include "lake/lake.h"
 #include "project/project.h"
-
-/* A figure that is not known is NONE. */
-typedef struct lake_figures {
-    int64_t measured_us;
-    int64_t live_bytes, history_bytes, catalog_bytes, growth_bytes_per_day, snapshots, tables;
-} lake_figures;
 
 typedef struct lake_reading {
     const char *name;
-    lake_figures figures; /* of the last measurement that succeeded */
-    error problem;        /* of the last one; its code is OK if there was none */
-    bool wanted;          /* it is being measured, or waits to be */
+    lake_totals totals; /* of the last measurement that succeeded */
+    error problem;      /* of the last one; its code is OK if there was none */
+    bool wanted;        /* it is being measured, or waits to be */
     int64_t fresh_until_us;
 } lake_reading;
 

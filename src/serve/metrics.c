@@ -1,11 +1,7 @@
-/* /metrics, in Prometheus's text format. An unknown figure has no sample, and dry runs do not
- * count.
- */
+/* /metrics. Dry runs do not count. */
 #include "serve/routes.h"
 
-#include "report/status_report.h"
-
-#include <inttypes.h>
+#include "report/metrics.h"
 
 enum {
     MOST_RUNS = 100
@@ -15,7 +11,7 @@ typedef struct metric {
     const char *name, *help;
 } metric;
 
-/* A row of figures for each job or lake, in the order of these tables. */
+/* Each job has a row of figures in this order. */
 static const metric job_metrics[] = {
     {"job_running", "1 while the job runs."},
     {"job_paused", "1 if its schedule is paused."},
@@ -27,15 +23,6 @@ static const metric job_metrics[] = {
     {"job_last_run_duration_seconds", "How long that run took."},
     {"job_last_run_peak_memory_bytes", "The peak memory of that run."},
     {"job_last_run_lake_bytes", "The size of the lake after that run."},
-};
-
-static const metric lake_metrics[] = {
-    {"lake_live_bytes", "Bytes of current data."},
-    {"lake_history_bytes", "Bytes kept for time travel."},
-    {"catalog_bytes", "Size of the catalog."},
-    {"growth_bytes_per_day", "Bytes added a day."},
-    {"snapshots", "Snapshots in the catalog."},
-    {"status_timestamp_seconds", "When these figures were taken."},
 };
 
 typedef struct row {
@@ -75,58 +62,43 @@ static row job_row(const server *s, const job_spec *job) {
     return result;
 }
 
-static row lake_row(const lake_reading *lake) {
-    const lake_figures *f = &lake->figures;
-    return (row){lake->name,
-                 {(double)f->live_bytes, (double)f->history_bytes, (double)f->catalog_bytes,
-                  (double)f->growth_bytes_per_day, (double)f->snapshots, seconds(f->measured_us)}};
+static void add_single(metrics *m, const char *name, const char *help, int64_t value) {
+    metric_begin(m, name, help);
+    metric_add(m, (double)value, METRIC_LABELS(NULL));
 }
 
-static void add_heading(buffer *out, const metric *m) {
-    buffer_printf(out, "# HELP dredge_%s %s\n# TYPE dredge_%s gauge\n", m->name, m->help, m->name);
-}
-
-static void add_single(buffer *out, const metric *m, int64_t value) {
-    add_heading(out, m);
-    buffer_printf(out, "dredge_%s %" PRId64 "\n", m->name, value);
-}
-
-static void add_column(buffer *out, const metric *metrics, size_t column, const char *label,
-                       const row *rows, size_t count) {
-    add_heading(out, &metrics[column]);
-    for (size_t i = 0; i < count; i++) {
-        if (rows[i].values[column] == (double)NONE)
-            continue;
-        buffer_printf(out, "dredge_%s", metrics[column].name);
-        prometheus_label(out, '{', label, rows[i].name);
-        buffer_printf(out, "} %.16g\n", rows[i].values[column]);
+static void add_jobs(metrics *m, arena *a, const server *s) {
+    const job_list *jobs = &s->edition->jobs;
+    row *rows = NEW_ARRAY(a, row, jobs->count);
+    for (size_t i = 0; i < jobs->count; i++)
+        rows[i] = job_row(s, &jobs->items[i]);
+    for (size_t column = 0; column < COUNT_OF(job_metrics); column++) {
+        metric_begin(m, job_metrics[column].name, job_metrics[column].help);
+        for (size_t i = 0; i < jobs->count; i++) /* Prometheus keeps the label `job` for itself */
+            metric_add(m, rows[i].values[column], METRIC_LABELS("name", rows[i].name));
     }
+}
+
+static void add_lakes(metrics *m, arena *a, lake_sizes *sizes) {
+    lake_sizes_ask(sizes);
+    named_totals *lakes = NEW_ARRAY(a, named_totals, sizes->lakes.count);
+    for (size_t i = 0; i < sizes->lakes.count; i++)
+        lakes[i] = (named_totals){sizes->lakes.items[i].name, &sizes->lakes.items[i].totals};
+    metrics_add_totals(m, NAMES_OF_SERVE, lakes, sizes->lakes.count);
 }
 
 status show_metrics(call *c, error *err) {
     (void)err;
     const server *s = c->server;
-    const edition *e = s->edition;
-    buffer *out = &c->x->reply;
+    metrics m = {.out = &c->x->reply};
     c->x->type = "text/plain; version=0.0.4; charset=utf-8";
-    add_single(out, &(metric){"serve_start_timestamp_seconds", "When the server started."},
+    add_single(&m, "serve_start_timestamp_seconds", "When the server started.",
                s->started_us / SECOND_US);
-    add_single(out, &(metric){"serve_project_ok", "0 if the project file was found broken."},
+    add_single(&m, "serve_project_ok", "0 if the project file was found broken.",
                s->project_problem.code == OK);
-    add_single(out, &(metric){"serve_schedule_ok", "0 if the schedules' state cannot be kept."},
+    add_single(&m, "serve_schedule_ok", "0 if the schedules' state cannot be kept.",
                s->schedule_problem.code == OK);
-
-    /* Prometheus keeps the label `job` for itself. */
-    row *rows = NEW_ARRAY(c->arena, row, MAX(e->jobs.count, e->lake_sizes->lakes.count));
-    for (size_t i = 0; i < e->jobs.count; i++)
-        rows[i] = job_row(s, &e->jobs.items[i]);
-    for (size_t i = 0; i < COUNT_OF(job_metrics); i++)
-        add_column(out, job_metrics, i, "name", rows, e->jobs.count);
-
-    lake_sizes_ask(e->lake_sizes);
-    for (size_t i = 0; i < e->lake_sizes->lakes.count; i++)
-        rows[i] = lake_row(&e->lake_sizes->lakes.items[i]);
-    for (size_t i = 0; i < COUNT_OF(lake_metrics); i++)
-        add_column(out, lake_metrics, i, "lake", rows, e->lake_sizes->lakes.count);
+    add_jobs(&m, c->arena, s);
+    add_lakes(&m, c->arena, s->edition->lake_sizes);
     return OK;
 }

@@ -302,7 +302,7 @@ static void add_growth(buffer *page, const char *lake, const run_list *runs, siz
     html_column_chart(page, parts, count);
 }
 
-static void add_figures(buffer *page, const lake_figures *f) {
+static void add_figures(buffer *page, const lake_totals *f) {
     arena *a = page->arena;
     buffer_add(page, "<div class=\"figures\">");
     html_figure(page, status_size(a, f->live_bytes), "live");
@@ -313,7 +313,7 @@ static void add_figures(buffer *page, const lake_figures *f) {
     html_figure(page, format_count(a, f->tables), "tables");
     buffer_add(page, "</div>\n");
     html_element(page, "p", "faint",
-                 arena_printf(a, "Measured at %s", time_format_iso(a, f->measured_us)));
+                 arena_printf(a, "Measured at %s", time_format_iso(a, f->taken_us)));
 }
 
 void add_lake_sections(buffer *page, const server *s, const run_list *runs) {
@@ -324,8 +324,8 @@ void add_lake_sections(buffer *page, const server *s, const run_list *runs) {
         const lake_reading *lake = &g->lakes.items[i];
         buffer_add(page, "<section class=\"lake\">");
         html_element(page, "h2", NULL, lake->name);
-        if (lake->figures.measured_us != NONE)
-            add_figures(page, &lake->figures);
+        if (lake->totals.taken_us != NONE)
+            add_figures(page, &lake->totals);
         else if (lake->wanted)
             html_element(page, "p", "faint", "Measuring…");
         if (lake->problem.code != OK)
