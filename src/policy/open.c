@@ -59,6 +59,7 @@ table_policy policy_of(const settings *s) {
                               threshold == FROM_PROJECT ? s->rewrite_threshold : (double)NONE});
     return (table_policy){
         .tables = s->tables,
+        .compact_only = s->compact_only,
         .target_file_bytes = size > FROM_PROJECT ? s->target_file_bytes : NONE,
         .rewrite_threshold = threshold > FROM_PROJECT ? s->rewrite_threshold : (double)NONE,
         .rules = rules,

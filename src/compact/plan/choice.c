@@ -45,9 +45,17 @@ bool policy_spares(const table_policy *policy, const lake *l, const lake_table *
     return text_equal(lake_get_option(l, table, "auto_compact"), "false");
 }
 
+static bool is_listed(const text_list *names, const lake_table *table) {
+    for (size_t i = 0; names && i < names->count; i++)
+        if (text_equal(names->items[i], table->name))
+            return true;
+    return !names;
+}
+
 table_choice policy_choose(const table_policy *policy, const lake *l, const lake_table *table) {
     table_choice choice = {
-        .chosen = policy_covers(policy, table) && !policy_spares(policy, l, table),
+        .chosen = policy_covers(policy, table) && !policy_spares(policy, l, table) &&
+                  is_listed(policy->compact_only, table),
         .target_bytes = policy->target_file_bytes,
         .rewrite_threshold = policy->rewrite_threshold,
     };

@@ -18,6 +18,9 @@ typedef LIST(table_rule) table_rules;
 
 typedef struct table_policy {
     text_list tables; /* globs on "table" or "schema.table"; none means all */
+    /* Unless NULL, only those of them with these full names are compacted. Nothing else heeds it.
+     */
+    const text_list *compact_only;
     /* Each is NONE unless given. It then beats the catalog, where maintenance stores it. */
     int64_t target_file_bytes;
     double rewrite_threshold;
