@@ -157,7 +157,8 @@ status guard_remove(guard *g, arena *a, store_removal *files, size_t count, erro
     const status result = store_remove(g->lake->store, a, doomed.items, doomed.count, err);
     for (size_t i = 0, next = 0; i < count; i++) {
         if (objections[i])
-            files[i] = (store_removal){files[i].path, CORRUPT, objections[i], 0, false};
+            files[i] = (store_removal){
+                .path = files[i].path, .outcome = CORRUPT, .message = objections[i]};
         else if (next < doomed.count)
             files[i] = doomed.items[next++];
     }
