@@ -54,7 +54,7 @@ static void note_closed_catalog(doctor *d, const error *err) {
         d->diagnosis.mode = "other";
         d->diagnosis.engine = "duckdb";
         d->diagnosis.ability = "dredge cannot maintain this lake itself.";
-        note(d, strstr(err->message, "format") ? "format" : "catalog", TRIAL_FAILED, err->message,
+        note(d, err->cause == CAUSE_LAKE_FORMAT ? "format" : "catalog", TRIAL_FAILED, err->message,
              "Do as it says, or let DuckLake's own calls do the work with --engine duckdb.");
         return;
     }
@@ -129,8 +129,7 @@ static bool try_bucket(doctor *d) {
     error err;
     const status reached = store_probe(&probe, a, d->lake->store, d->lake->data_path, &err);
     const bool bad_keys =
-        reached != OK && (!probe.credentials_origin || strstr(err.message, "Signature") ||
-                          strstr(err.message, "AccessKey") || strstr(err.message, "Token"));
+        reached != OK && (!probe.credentials_origin || err.cause == CAUSE_BAD_KEYS);
     if (bad_keys) {
         note(d, "credentials", TRIAL_FAILED, err.message,
              "Give valid keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, in a profile, or "
@@ -207,7 +206,7 @@ static void try_deleting(doctor *d, const char *path) {
         error_set(&err, removal.outcome, "%s", removal.message ? removal.message : "it vanished");
     }
     error_prefix(&err, "%s is left behind", path);
-    if (!d->local && strstr(err.message, "ocked"))
+    if (removal.cause == CAUSE_BUCKET_LOCK)
         note(d, "delete", TRIAL_WARNING, err.message,
              "Give maintain the bucket lock's period as --lock-retention, so that files wait for "
              "it.");

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "lake/catalog/delegated.h"
 #include "sql/address.h"
+#include "sql/traits.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,8 +19,9 @@ static void collect_password(mask *secrets, const node *catalog) {
         return;
     mask_add(secrets, config.secret);
     /* An address may spell its password with escapes, and MySQL's is not taken apart. */
-    if (config.remote == REMOTE_MYSQL || (config.secret && !strstr(address, config.secret)))
-        mask_add(secrets, config.dialect == SQL_POSTGRES && strstr(config.target, "://")
+    if (sql_traits_of(&config)->opaque_password ||
+        (config.secret && !strstr(address, config.secret)))
+        mask_add(secrets, !sql_traits_of(&config)->opaque_password && strstr(config.target, "://")
                               ? strstr(config.target, "://")
                               : config.target);
 }

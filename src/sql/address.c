@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "sql/duckdb/secrets.h"
 
@@ -159,11 +160,6 @@ static bool is_sqlite_file(const char *path) {
     return found;
 }
 
-static const char *expand_home(arena *a, const char *path) {
-    const char *home = getenv("HOME");
-    return home && text_starts_with(path, "~/") ? arena_printf(a, "%s%s", home, path + 1) : path;
-}
-
 static bool is_set(const char *variable) {
     const char *value = getenv(variable);
     return value && value[strspn(value, " \t\r\n")];
@@ -258,7 +254,7 @@ static status parse_catalog(sql_config *config, const char **label, arena *a, co
     const bool duckdb = !sqlite && strip(&rest, "duckdb:");
     if (!*rest)
         return fail(err, INVALID, "the lake has no name; give it as in ATTACH, like lake.ducklake");
-    config->target = expand_home(a, rest);
+    config->target = file_expand_home(a, rest);
     config->dialect =
         sqlite || (!duckdb && is_sqlite_file(config->target)) ? SQL_SQLITE : SQL_DUCKDB;
     return OK;

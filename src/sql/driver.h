@@ -3,7 +3,7 @@
 #ifndef DREDGE_SQL_DRIVER_H
 #define DREDGE_SQL_DRIVER_H
 
-#include "sql/sql.h"
+#include "sql/traits.h"
 
 typedef struct sql_driver {
     /* Sets db->connection. `close` follows even a failure, and may be called twice. */

@@ -60,10 +60,11 @@ static status lock_catalog_file(sql *db, error *err) {
 static status open_database(sql **out, arena *a, const sql_config *config, bool locked, error *err);
 
 static status connect_database(sql *db, bool locked, error *err) {
-    if (db->config.delegated && db->config.remote == REMOTE_QUACK)
+    const catalog_traits *traits = sql_traits_of(&db->config);
+    if (db->config.delegated && traits->native_only)
         return fail(err, UNSUPPORTED,
                     "only the native engine works on a Quack catalog; leave out --engine duckdb");
-    if (db->config.delegated && db->config.dialect == SQL_POSTGRES) {
+    if (db->config.delegated && traits->guarded) {
         sql_config direct = db->config;
         direct.delegated = false;
         TRY(open_database(&db->guard, &db->memory, &direct, locked, err));
@@ -72,7 +73,7 @@ static status connect_database(sql *db, bool locked, error *err) {
         TRY(db->driver->open(db, err));
         return locked ? db->driver->lock(db, err) : OK;
     }
-    if (!db->config.target || db->config.remote || db->guard)
+    if (!db->config.target || !traits->in_file)
         return db->driver->open(db, err);
     bool existed = false;
     TRY(locate_file(&existed, db, err));
@@ -87,13 +88,8 @@ static status connect_database(sql *db, bool locked, error *err) {
 
 static status open_database(sql **out, arena *a, const sql_config *config, bool locked,
                             error *err) {
-    static const sql_driver *const drivers[] = {[SQL_DUCKDB] = &sql_duckdb_driver,
-                                                [SQL_SQLITE] = &sql_sqlite_driver,
-                                                [SQL_POSTGRES] = &sql_postgres_driver};
     sql *db = NEW(a, sql);
-    db->driver = drivers[config->delegated ? SQL_DUCKDB : config->dialect];
-    if (config->remote == REMOTE_QUACK)
-        db->driver = &sql_quack_driver;
+    db->driver = config->delegated ? &sql_duckdb_driver : sql_traits_of(config)->driver;
     db->config = *config;
     db->config.target = arena_strdup(a, config->target);
     db->config.schema = arena_strdup(a, config->schema);

@@ -44,9 +44,7 @@ typedef struct sql_config {
 } sql_config;
 
 /* Whether the target is the path of a database on this machine. */
-static inline bool sql_is_file(const sql_config *config) {
-    return config->dialect != SQL_POSTGRES && !config->remote;
-}
+bool sql_is_file(const sql_config *config);
 
 /* What a delegated connection calls a lake that is not managed. */
 #define SQL_DELEGATED_LAKE "__dredge_lake"

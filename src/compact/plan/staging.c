@@ -75,7 +75,7 @@ status staging_remove_inexact(int64_t *removed, const staging *s, error *err) {
     stored_file trial = {.path = scratch_file(s->scratch, a, ".parquet"),
                          .key = new_file_key(a, s->options)};
     const status written = write_rows(&trial, s, "true", err);
-    if (written != OK && !strstr(err->message, "negative interval"))
+    if (written != OK && err->cause != CAUSE_NEGATIVE_INTERVAL)
         return written;
     const char *statement = "DELETE FROM dredge_rows";
     if (written == OK) {

@@ -10,20 +10,22 @@
 #include "lake/tables/layout.h"
 #include "sql/address.h"
 #include "sql/duckdb/extras.h"
+#include "sql/traits.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
 /* Only the extension of DuckDB 2.0 attaches it. Whatever is wrong, the extension will report. */
-static bool is_format_1_1(const sql_config *catalog, const char *label) {
+static bool needs_newer_duckdb(const sql_config *catalog, const char *label) {
     SCRATCH(a);
     sql_config direct = *catalog;
     direct.delegated = false;
     direct.read_only = true;
     lake probe = {.label = label};
     error unknown;
-    return !catalog->remote && sql_open(&probe.db, a, &direct, &unknown) == OK &&
+    return !sql_traits_of(catalog)->by_extension &&
+           sql_open(&probe.db, a, &direct, &unknown) == OK &&
            lake_read_format(&probe.format, &probe, &unknown) == OK &&
            lake_formats[probe.format].needs_newer_duckdb;
 }
@@ -36,7 +38,7 @@ status lake_choose_engine(sql_config *catalog, lake *l, const lake_config *confi
         return fail(err, INVALID, "--engine: \"%.200s\" is no engine; give native or duckdb",
                     engine);
     TRY(sql_parse_address(catalog, &l->label, l->arena, config->address, err));
-    l->on_motherduck = catalog->remote == REMOTE_MOTHERDUCK;
+    l->on_motherduck = sql_traits_of(catalog)->hosted;
     l->managed = catalog->managed != NULL;
     if (l->managed && (l->mode == LAKE_MAINTAIN || l->mode == LAKE_REHEARSE)) {
         if (engine && !catalog->delegated)
@@ -50,10 +52,10 @@ status lake_choose_engine(sql_config *catalog, lake *l, const lake_config *confi
         catalog->delegated = true;
     }
     if (catalog->delegated) {
-        catalog->prefers_newer = is_format_1_1(catalog, l->label);
+        catalog->prefers_newer = needs_newer_duckdb(catalog, l->label);
         l->delegated = NEW(l->arena, delegation);
         *l->delegated = (delegation){.name = l->managed ? catalog->managed : SQL_DELEGATED_LAKE,
-                                     .has_lock = !catalog->remote,
+                                     .has_lock = !sql_traits_of(catalog)->by_extension,
                                      .storage = config->storage};
     }
     return OK;

@@ -27,18 +27,20 @@ static status judge(lake_format *out, const lake *l, const char *version, error 
         }
     }
     if (text_starts_with(version, "0."))
-        return fail(err, UNSUPPORTED,
-                    "%s is in DuckLake format %s, and dredge needs 1.0 or 1.1. It never migrates a "
-                    "lake: attach it once in DuckDB 1.5.2 or later with (AUTOMATIC_MIGRATION true)",
-                    l->label, version);
+        return fail_because(
+            err, UNSUPPORTED, CAUSE_LAKE_FORMAT,
+            "%s is in DuckLake format %s, and dredge needs 1.0 or 1.1. It never migrates a "
+            "lake: attach it once in DuckDB 1.5.2 or later with (AUTOMATIC_MIGRATION true)",
+            l->label, version);
     if (l->delegated) { /* the extension has accepted it */
         *out = FORMAT_1_1;
         return OK;
     }
-    return fail(err, UNSUPPORTED,
-                "%s is in DuckLake format %s, and this dredge knows only 1.0 and 1.1; use a newer "
-                "dredge, or with a newer DuckDB, " SQL_DELEGATION_HINT,
-                l->label, version);
+    return fail_because(
+        err, UNSUPPORTED, CAUSE_LAKE_FORMAT,
+        "%s is in DuckLake format %s, and this dredge knows only 1.0 and 1.1; use a newer "
+        "dredge, or with a newer DuckDB, " SQL_DELEGATION_HINT,
+        l->label, version);
 }
 
 status lake_read_format(lake_format *out, lake *l, error *err) {

@@ -7,6 +7,7 @@
 #include "base/hash_set.h"
 #include "base/stop.h"
 #include "base/text.h"
+#include "lake/catalog/dialect.h"
 #include "lake/catalog/format.h"
 
 #include <inttypes.h>
@@ -189,21 +190,13 @@ static status find_missing_keys(search *s, error *err) {
     static const char *const keyed[] = {"ducklake_snapshot", "ducklake_snapshot_changes",
                                         "ducklake_schema", "ducklake_data_file",
                                         "ducklake_delete_file"};
-    static const char *const queries[] = {
-        [SQL_DUCKDB] = "SELECT count(*) FROM duckdb_constraints() WHERE table_name = ?"
-                       " AND database_name = current_database() AND schema_name = current_schema()"
-                       " AND constraint_type = 'PRIMARY KEY'",
-        [SQL_SQLITE] = "SELECT count(*) FROM pragma_table_info(?) WHERE pk > 0",
-        [SQL_POSTGRES] = "SELECT count(*) FROM pg_index WHERE indrelid = to_regclass(?)"
-                         " AND indisprimary",
-    };
     lake *l = s->lake;
     if (l->delegated || l->on_motherduck) /* an attached catalog does not show its keys */
         return OK;
     for (size_t i = 0; i < COUNT_OF(keyed); i++) {
         int64_t keys;
-        TRY(sql_query_int(&keys, l->db, queries[sql_dialect_of(l->db)],
-                          SQL_ARGS(sql_text(keyed[i])), err));
+        TRY(sql_query_int(&keys, l->db, dialect_of(l->db)->keys_query, SQL_ARGS(sql_text(keyed[i])),
+                          err));
         if (keys == 0)
             report(s, "missing-primary-key", NONE,
                    arena_printf(s->arena, "%s has no primary key", keyed[i]));
@@ -366,11 +359,11 @@ static status search_all(search *s, error *err) {
 /* In a file that is damaged, the answers to other queries would mean nothing. */
 static status test_integrity(bool *intact, search *s, error *err) {
     *intact = true;
-    if (sql_dialect_of(s->lake->db) != SQL_SQLITE)
+    const char *query = dialect_of(s->lake->db)->integrity_query;
+    if (!query)
         return OK;
     sql_rows *rows;
-    const status result =
-        sql_query(&rows, s->arena, s->lake->db, "PRAGMA integrity_check(1)", SQL_NO_ARGS, err);
+    const status result = sql_query(&rows, s->arena, s->lake->db, query, SQL_NO_ARGS, err);
     if (result != OK && result != CORRUPT)
         return result;
     const char *verdict = result == OK && rows_next(rows) ? rows_text(rows, 0) : err->message;
@@ -423,29 +416,21 @@ const char low_counters_query[] =
     " AND (coalesce(next_file_id, -1) <= coalesce(file_id, -1)"
     "  OR coalesce(next_catalog_id, -1) <= coalesce(catalog_id, -1))";
 
-/* SQLite would run NOT EXISTS for each row, and PostgreSQL would do so with a large NOT IN. */
-static const char *unmatched(arena *a, const lake *l, const char *table, const char *field,
-                             const char *owners, const char *key) {
-    if (sql_dialect_of(l->db) == SQL_SQLITE)
-        return arena_printf(a, "%s NOT IN (SELECT %s FROM %s WHERE %s IS NOT NULL)", field, key,
-                            owners, key);
-    return arena_printf(a, "NOT EXISTS (SELECT 1 FROM %s o WHERE o.%s = %s.%s)", owners, key, table,
-                        field);
-}
-
 static row_selection without_file(arena *a, const lake *l, const char *table, const char *field) {
-    return (row_selection){table,
-                           unmatched(a, l, table, field, "ducklake_data_file", "data_file_id")};
+    return (row_selection){
+        table, dialect_unmatched(a, l->db, table, field, "ducklake_data_file", "data_file_id")};
 }
 
 /* While a table has data, the rows that describe it are the way to bring it back. */
 static row_selection without_table(arena *a, const lake *l, const char *table) {
     return (row_selection){
         table,
-        arena_printf(a, "table_id IS NOT NULL AND %s AND %s AND %s",
-                     unmatched(a, l, table, "table_id", "ducklake_table", "table_id"),
-                     unmatched(a, l, table, "table_id", "ducklake_inlined_data_tables", "table_id"),
-                     unmatched(a, l, table, "table_id", "ducklake_data_file", "table_id"))};
+        arena_printf(
+            a, "table_id IS NOT NULL AND %s AND %s AND %s",
+            dialect_unmatched(a, l->db, table, "table_id", "ducklake_table", "table_id"),
+            dialect_unmatched(a, l->db, table, "table_id", "ducklake_inlined_data_tables",
+                              "table_id"),
+            dialect_unmatched(a, l->db, table, "table_id", "ducklake_data_file", "table_id"))};
 }
 
 selection_list lake_ownerless_rows(arena *a, const lake *l, const inlined_list *inlined) {
@@ -512,7 +497,7 @@ status lake_missing_indexes(index_list *out, arena *a, lake *l, error *err) {
         {"dredge_stats_by_file", "data_file_id", "data_file_id"},
     };
     *out = (index_list){0};
-    if (sql_dialect_of(l->db) != SQL_POSTGRES)
+    if (!dialect_of(l->db)->needs_indexes)
         return OK;
     int64_t count;
     TRY(sql_query_int(&count, l->db,

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "lake/catalog/dialect.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/transaction.h"
 #include "sql/postgres/extras.h"
@@ -96,7 +97,7 @@ static status plan_counters(repair_plan *p, error *err) {
 
 /* The earliest delete of each position stays. */
 static status plan_repeats(repair_plan *p, const char *table, error *err) {
-    const char *place = sql_dialect_of(p->lake->db) == SQL_POSTGRES ? "ctid" : "rowid";
+    const char *place = dialect_of(p->lake->db)->row_address;
     const char *condition = arena_printf(
         p->arena,
         "%s IN (SELECT place FROM (SELECT %s AS place, row_number() OVER (PARTITION BY file_id,"

@@ -3,11 +3,13 @@
 #include "base/crypto.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "lake/catalog/dialect.h"
 #include "lake/catalog/transfer_table.h"
 #include "lake/inlined/inlined.h"
 #include "lake/tables/layout.h"
 #include "os/disk.h"
 #include "sql/address.h"
+#include "sql/traits.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -92,7 +94,7 @@ static status find_form(moved_column *c, sql *duckdb, lake *l, const char *table
         if (!may_be_a_bad_value(result) || text_equal(c->type, "BLOB") ||
             transfer_has_variant(c->stored_type)) /* as text, it would lose its type */
             return result;
-        if (c->home == SQL_DUCKDB && !l->delegated)
+        if (dialects[c->home].duckdb_types && !l->delegated)
             c->home_type = c->stored_type;
         set_form(c, text_equal(c->type, "VARCHAR") ? FORM_BYTES : FORM_TEXT);
     }
@@ -138,7 +140,7 @@ static status export_tables(sql *duckdb, arena *a, lake *l, error *err) {
     text_list names;
     TRY(transfer_list_tables(&names, a, l->db, err));
     inlined_list untyped = {0};
-    if (sql_dialect_of(l->db) != SQL_DUCKDB || l->delegated) {
+    if (!dialect_of(l->db)->duckdb_types || l->delegated) {
         TRY(lake_load_tables(l, err));
         TRY(lake_list_inlined(&untyped, a, l, err));
     }
@@ -178,7 +180,7 @@ static status parse_destination(destination *to, arena *a, const lake_config *ad
     to->config =
         (sql_config){.schema = address->metadata_schema, .memory_bytes = address->memory_bytes};
     const status parsed = sql_parse_address(&to->config, &to->label, a, address->address, err);
-    if (to->config.remote && to->config.remote != REMOTE_QUACK)
+    if (!sql_traits_of(&to->config)->can_create)
         return fail(
             err, UNSUPPORTED,
             "dredge cannot create a catalog in %s; give a DuckDB file, SQLite, PostgreSQL or Quack",
@@ -227,7 +229,8 @@ static status check_file(arena *a, const sql_config *config, error *err) {
     const char *path = config->target;
     if (text_ends_with(path, "/") || !store_traits_of(path)->mounted)
         return fail(err, INVALID, "%s cannot be a catalog; give the name of a local file", path);
-    if (config->dialect == SQL_SQLITE && config->schema && strcasecmp(config->schema, "main") != 0)
+    if (!sql_traits_of(config)->has_schemas && config->schema &&
+        strcasecmp(config->schema, "main") != 0)
         return fail(err, INVALID, "a SQLite catalog has no schemas; leave out --metadata-schema");
     for (size_t i = 0; i < COUNT_OF(logs); i++) {
         bool exists;
@@ -271,8 +274,8 @@ static status import_table(sql *db, arena *a, sql *duckdb, const char *name, boo
 static status create_schema(sql *db, arena *a, const char *schema, error *err) {
     const char *name = sql_quote_name(a, schema);
     TRY(sql_exec(db, arena_printf(a, "CREATE SCHEMA %s", name), SQL_NO_ARGS, err));
-    const char *enter = sql_dialect_of(db) == SQL_POSTGRES ? "SET LOCAL search_path =" : "USE";
-    return sql_exec(db, arena_printf(a, "%s %s", enter, name), SQL_NO_ARGS, err);
+    return sql_exec(db, arena_printf(a, "%s %s", dialect_of(db)->enter_schema, name), SQL_NO_ARGS,
+                    err);
 }
 
 /* A failure leaves the transaction open, to end with the connection. */
@@ -299,14 +302,14 @@ static status import_to_server(arena *a, sql_config config, sql *duckdb, error *
     if (opened != NOT_FOUND)
         return opened == OK ? fill(db, a, NULL, duckdb, err) : opened;
     const char *schema = config.schema ? config.schema : "public";
-    config.schema = config.dialect == SQL_POSTGRES ? "pg_catalog" : NULL;
+    config.schema = sql_traits_of(&config)->lasting_schema;
     TRY(sql_open(&db, a, &config, err));
     return fill(db, a, schema, duckdb, err);
 }
 
 static status write_file(arena *a, sql_config config, sql *duckdb, error *err) {
     const char *schema = NULL;
-    if (config.dialect == SQL_DUCKDB) {
+    if (sql_traits_of(&config)->duckdb_storage) {
         scratch *space;
         TRY(scratch_open(&space, a, err));
         config.temp_folder = scratch_folder(space);
@@ -317,7 +320,8 @@ static status write_file(arena *a, sql_config config, sql *duckdb, error *err) {
     sql *db;
     TRY(sql_open(&db, a, &config, err));
     TRY(fill(db, a, schema, duckdb, err));
-    return config.dialect == SQL_DUCKDB ? sql_exec(db, "CHECKPOINT", SQL_NO_ARGS, err) : OK;
+    return sql_traits_of(&config)->duckdb_storage ? sql_exec(db, "CHECKPOINT", SQL_NO_ARGS, err)
+                                                  : OK;
 }
 
 static status publish(const char *whole, const char *path, error *err) {

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/stop.h"
 #include "base/text.h"
+#include "lake/catalog/dialect.h"
 #include "lake/inlined/inlined.h"
 #include "sql/duckdb/extras.h"
 #include "sql/duckdb/shredding.h"
@@ -11,10 +12,6 @@
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
-
-enum {
-    POSTGRES_NAME_BYTES = 63
-};
 
 typedef struct spelling {
     const char *word, *type;
@@ -85,27 +82,20 @@ bool transfer_holds_inlined_rows(const char *table) {
 }
 
 static status query_columns(sql_rows **rows, arena *a, sql *db, const char *table, error *err) {
-    if (sql_dialect_of(db) == SQL_DUCKDB)
+    const char *query = dialect_of(db)->columns_query;
+    if (!query)
         return sql_query(rows, a, db,
                          arena_printf(a, "SELECT column_name, column_type, NULL FROM (DESCRIBE %s)",
                                       sql_quote_name(a, table)),
                          SQL_NO_ARGS, err);
-    return sql_query(rows, a, db,
-                     sql_dialect_of(db) == SQL_SQLITE
-                         ? "SELECT name, type, type FROM pragma_table_info(?) ORDER BY cid"
-                         : "SELECT attname, format_type(atttypid, NULL), CASE WHEN typnamespace ="
-                           " 'pg_catalog'::regnamespace THEN format_type(atttypid, atttypmod) END"
-                           " FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid"
-                           " WHERE attrelid = to_regclass(quote_ident(?)) AND attnum > 0"
-                           " AND NOT attisdropped ORDER BY attnum",
-                     SQL_ARGS(sql_text(table)), err);
+    return sql_query(rows, a, db, query, SQL_ARGS(sql_text(table)), err);
 }
 
 static const char *true_type(sql_dialect dialect, const char *table, const moved_column *c) {
     const char *by_name = look_up(types_by_name, c->name);
     if (by_name && text_starts_with(table, "ducklake_") && !transfer_holds_inlined_rows(table))
         return by_name;
-    if (dialect != SQL_DUCKDB)
+    if (!dialects[dialect].duckdb_types)
         return look_up(duckdb_types, c->stored_type);
     const char *shorter = look_up(short_names, c->stored_type);
     return shorter ? shorter : c->stored_type;
@@ -189,7 +179,7 @@ static const char *select_statement(arena *a, sql *from, const moved_table *tabl
     for (size_t i = 0; i < table->columns.count; i++) {
         const moved_column *c = &table->columns.items[i];
         const bool as_it_is =
-            sql_dialect_of(from) != SQL_DUCKDB || transfer_has_variant(c->stored_type);
+            !dialect_of(from)->duckdb_types || transfer_has_variant(c->stored_type);
         buffer_separate(&values, ", ");
         buffer_printf(&values, "%s%s AS c%zu",
                       lake_inlined_value_sql(a, sql_dialect_of(from), c->stored_name,
@@ -249,8 +239,8 @@ static status copy_variants(sql *to, arena *a, sql *from, const moved_table *tab
 }
 
 static bool can_inline(const sql *to, const moved_column *c) {
-    const sql_dialect dialect = sql_dialect_of(to);
-    if (dialect == SQL_POSTGRES && strlen(c->name) > POSTGRES_NAME_BYTES)
+    const size_t most_bytes = dialect_of(to)->most_name_bytes;
+    if (most_bytes && strlen(c->name) > most_bytes)
         return false;
     return sql_duckdb_is_local(to) || !transfer_has_variant(c->type);
 }
@@ -437,9 +427,9 @@ status transfer_convert_variants(moved_table *table, arena *a, sql *copy, sql_di
                         text_starts_with(table->columns.items[0].name, "_ducklake_");
     for (size_t i = 0; i < table->columns.count; i++) {
         moved_column *c = &table->columns.items[i];
-        if (to == SQL_DUCKDB && c->form == FORM_VARIANT)
+        if (dialects[to].duckdb_types && c->form == FORM_VARIANT)
             TRY(decode_variants(c, a, copy, table->name, err));
-        else if (to != SQL_DUCKDB && is_1_1 && text_equal(c->type, "VARIANT"))
+        else if (!dialects[to].duckdb_types && is_1_1 && text_equal(c->type, "VARIANT"))
             TRY(encode_variants(c, a, copy, table->name, err));
     }
     return OK;

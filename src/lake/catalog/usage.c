@@ -1,6 +1,8 @@
 /* Reads the sizes and lifetimes of files, the commits of writers, and the catalog's own size. */
 #include "lake/catalog/usage.h"
 
+#include "lake/catalog/dialect.h"
+
 status lake_read_usage(sql_rows **out, arena *a, lake *l, error *err) {
     return sql_query(out, a, l->db,
                      "SELECT table_id, begin_snapshot, end_snapshot, partial_max, file_size_bytes,"
@@ -64,13 +66,9 @@ size_t column_era_of(const column_changes *changes, int64_t table_id, int64_t sn
 }
 
 status lake_catalog_bytes(int64_t *bytes, arena *a, lake *l, error *err) {
-    if (sql_dialect_of(l->origin) == SQL_POSTGRES)
-        return sql_query_int(bytes, l->origin,
-                             "SELECT CAST(sum(pg_total_relation_size(c.oid)) AS BIGINT)"
-                             " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
-                             " WHERE n.nspname = current_schema() AND c.relkind = 'r'"
-                             " AND c.relname ~ '^(ducklake|dredge)_'",
-                             SQL_NO_ARGS, err);
+    const char *query = dialect_of(l->origin)->bytes_query;
+    if (query)
+        return sql_query_int(bytes, l->origin, query, SQL_NO_ARGS, err);
     static const char *const suffixes[] = {"", ".wal", "-wal"};
     *bytes = NONE;
     for (size_t i = 0; l->catalog_file && i < COUNT_OF(suffixes); i++) {

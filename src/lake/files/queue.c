@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "lake/catalog/dialect.h"
 #include "lake/catalog/transaction.h"
 #include "lake/files/data_path.h"
 #include "lake/files/inventory.h"
@@ -308,17 +309,11 @@ status lake_queue_swept(lake *l, const text_list *paths, error *err) {
 /* The queue has no key and no index. A position lets a statement go straight to a part of it: the
  * row id in SQLite, the page in PostgreSQL. DuckDB's row ids move at a checkpoint, but it scans a
  * column of numbers in no time. A position only narrows the search; the path picks the row. */
-static const char *position_expression(sql_dialect dialect) {
-    if (dialect == SQL_POSTGRES)
-        return "CAST((CAST(CAST(ctid AS text) AS point))[0] AS bigint)";
-    return dialect == SQL_SQLITE ? "rowid" : "coalesce(data_file_id, -1)";
-}
-
 static const char *position_condition(arena *a, sql_dialect dialect, int64_t first, int64_t last) {
-    if (dialect == SQL_POSTGRES)
+    if (dialects[dialect].positions_are_pages)
         return arena_printf(a, "ctid >= '(%" PRId64 ",0)' AND ctid < '(%" PRId64 ",0)'", first,
                             last + 1);
-    return arena_printf(a, "%s BETWEEN %" PRId64 " AND %" PRId64, position_expression(dialect),
+    return arena_printf(a, "%s BETWEEN %" PRId64 " AND %" PRId64, dialects[dialect].queue_position,
                         first, last);
 }
 
@@ -326,7 +321,7 @@ status lake_read_queue(sql_rows **out, arena *a, lake *l, error *err) {
     const char *query = arena_printf(a,
                                      "SELECT data_file_id, path, path_is_relative, schedule_start,"
                                      " %s FROM " QUEUE " WHERE path IS NOT NULL",
-                                     position_expression(sql_dialect_of(l->db)));
+                                     dialect_of(l->db)->queue_position);
     return sql_query(out, a, l->db, query, SQL_NO_ARGS, err);
 }
 

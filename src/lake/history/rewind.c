@@ -3,6 +3,7 @@
 #include "lake/history/rewind.h"
 
 #include "base/text.h"
+#include "lake/catalog/dialect.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/transaction.h"
 #include "lake/history/snapshots.h"
@@ -138,15 +139,9 @@ static status cut_all_inlined(lake *l, arena *a, error *err) {
 static status remove_dependents(lake *l, arena *a, error *err) {
     for (size_t i = 0; i < COUNT_OF(dependents); i++) {
         const char *key = dependents[i].key, *table = dependents[i].table;
-        /* Neither form is quick on both SQLite and PostgreSQL. */
         const char *statement =
-            sql_dialect_of(l->db) == SQL_SQLITE
-                ? arena_printf(
-                      a, "DELETE FROM %s WHERE %s NOT IN (SELECT %s FROM %s WHERE %s IS NOT NULL)",
-                      table, key, key, dependents[i].owners, key)
-                : arena_printf(
-                      a, "DELETE FROM %s WHERE NOT EXISTS (SELECT 1 FROM %s o WHERE o.%s = %s.%s)",
-                      table, dependents[i].owners, key, table, key);
+            arena_printf(a, "DELETE FROM %s WHERE %s", table,
+                         dialect_unmatched(a, l->db, table, key, dependents[i].owners, key));
         TRY(sql_exec(l->db, statement, SQL_NO_ARGS, err));
     }
     for (size_t i = 0; i < COUNT_OF(last_steps); i++)

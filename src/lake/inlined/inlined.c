@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
+#include "lake/catalog/dialect.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/id_filter.h"
 #include "lake/catalog/transfer_table.h"
@@ -94,7 +95,7 @@ static bool has_name(const text_list *sorted, const char *name) {
 }
 
 static status count_all(inlined_list *all, arena *a, lake *l, error *err) {
-    const bool known = sql_dialect_of(l->db) == SQL_DUCKDB && l->catalog_file;
+    const bool known = dialect_of(l->db)->duckdb_types && l->catalog_file;
     text_list stored = {0};
     if (known)
         TRY(find_stored(&stored, a, l, err));
@@ -237,11 +238,10 @@ typedef struct loader {
     int failed_probes;
 } loader;
 
-/* With the table's name before it, SQLite cannot take an unknown column for text. PostgreSQL puts a
- * plus after a negative part of an interval, which DuckDB does not parse. */
+/* With the table's name before it, SQLite cannot take an unknown column for text. */
 const char *lake_inlined_value_sql(arena *a, sql_dialect dialect, const char *name, bool interval) {
     const char *value = arena_printf(a, "i.%s", sql_quote_name(a, name));
-    return interval && dialect == SQL_POSTGRES
+    return interval && dialects[dialect].signs_intervals
                ? arena_printf(a, "replace(%s::text, '+', '')", value)
                : value;
 }
@@ -440,7 +440,7 @@ status lake_load_inlined(sql **duckdb, lake *l, inlined_page *page, error *err) 
                     page->table->name);
     const char *query;
     TRY(turn_page(&query, a, l, page, err));
-    const bool direct = sql_dialect_of(l->origin) == SQL_DUCKDB;
+    const bool direct = dialect_of(l->origin)->duckdb_types;
     if (direct)
         *duckdb = sql_duckdb_local(&query, a, l->origin);
     loader d = {.arena = a,

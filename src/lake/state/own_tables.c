@@ -2,6 +2,7 @@
 #include "lake/state/own_tables.h"
 
 #include "base/text.h"
+#include "lake/catalog/dialect.h"
 #include "lake/catalog/transaction.h"
 
 #include <inttypes.h>
@@ -16,10 +17,10 @@ static status check_version(lake *l, error *err) {
     int64_t version;
     TRY(sql_query_int(&version, l->db, "SELECT max(version) FROM dredge_format", SQL_NO_ARGS, err));
     if (version > OWN_FORMAT_VERSION)
-        return fail(err, UNSUPPORTED,
-                    "the dredge_* tables of %s have format %" PRId64
-                    ", and this dredge knows only %d; upgrade dredge",
-                    l->label, version, OWN_FORMAT_VERSION);
+        return fail_because(err, UNSUPPORTED, CAUSE_LAKE_FORMAT,
+                            "the dredge_* tables of %s have format %" PRId64
+                            ", and this dredge knows only %d; upgrade dredge",
+                            l->label, version, OWN_FORMAT_VERSION);
     return OK;
 }
 
@@ -80,12 +81,9 @@ static status copy_grants(lake *l, arena *a, const char *table, error *err) {
 /* Sets `foreign` if the table exists, and neither it nor its schema is this role's. */
 static status is_foreign(bool *foreign, lake *l, const char *table, error *err) {
     int64_t found = NONE;
-    if (sql_dialect_of(l->db) == SQL_POSTGRES)
-        TRY(sql_query_int(&found, l->db,
-                          "SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
-                          " WHERE c.oid = to_regclass(?) AND NOT pg_has_role(c.relowner, 'USAGE')"
-                          " AND NOT pg_has_role(n.nspowner, 'USAGE')",
-                          SQL_ARGS(sql_text(table)), err));
+    const char *query = dialect_of(l->db)->foreign_query;
+    if (query)
+        TRY(sql_query_int(&found, l->db, query, SQL_ARGS(sql_text(table)), err));
     *foreign = found != NONE;
     return OK;
 }
@@ -94,7 +92,7 @@ status lake_create_table(lake *l, arena *a, const char *name, const char *column
     const char *table = sql_quote_name(a, name);
     TRY(sql_exec(l->db, arena_printf(a, "CREATE TABLE IF NOT EXISTS %s (%s)", table, columns),
                  SQL_NO_ARGS, err));
-    return sql_dialect_of(l->db) == SQL_POSTGRES ? copy_grants(l, a, table, err) : OK;
+    return dialect_of(l->db)->has_grants ? copy_grants(l, a, table, err) : OK;
 }
 
 status lake_drop_table(lake *l, arena *a, const char *name, error *err) {

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "lake/catalog/dialect.h"
 #include "lake/catalog/transaction.h"
 #include "lake/history/snapshots.h"
 #include "lake/state/own_tables.h"
@@ -42,9 +43,9 @@ status lake_read_pins(pin_list *out, arena *a, lake *l, error *err) {
 
 status lake_lock_pins(pin_list *out, arena *a, lake *l, error *err) {
     /* A catalog in a file has one writer at a time anyway. */
-    if (sql_dialect_of(l->db) == SQL_POSTGRES)
-        TRY(sql_exec(l->db, "SELECT pg_advisory_xact_lock(?)", SQL_ARGS(sql_int(PINS_LOCK_KEY)),
-                     err));
+    const char *turn = dialect_of(l->db)->turn_statement;
+    if (turn)
+        TRY(sql_exec(l->db, turn, SQL_ARGS(sql_int(PINS_LOCK_KEY)), err));
     return lake_read_pins(out, a, l, err);
 }
 

@@ -86,16 +86,16 @@ static status attach_file(arena *a, sql *db, error *err) {
     TRY(driver_exec(db, "PRAGMA disable_checkpoint_on_shutdown", err));
     for (lock_wait wait = {.limit_us = 3 * SECOND_US};;) {
         const status result = driver_exec(db, statement, err);
-        if (result != OK && config->passphrase && strstr(err->message, "Wrong encryption key"))
+        if (result != OK && config->passphrase && err->cause == CAUSE_WRONG_PASSPHRASE)
             return fail(err, DENIED, "the passphrase is wrong");
-        if (result != OK && config->passphrase && strstr(err->message, "ENCRYPTION_KEY"))
+        if (result != OK && config->passphrase && err->cause == CAUSE_NO_CIPHER)
             return fail(err, FAILED, "DuckDB cannot use a passphrase for %s", config->target);
         if (result != CONFLICT)
             return result == OK ? OK : explain_failure(config->target, err);
-        error_set(err, CONFLICT,
-                  "%s is in use by another process, and DuckDB lets only one write "
-                  "to a file; close it there, or try again later",
-                  config->target);
+        (void)fail_because(err, CONFLICT, CAUSE_CATALOG_IN_USE,
+                           "%s is in use by another process, and DuckDB lets only one write "
+                           "to a file; close it there, or try again later",
+                           config->target);
         TRY(lock_wait_pause(&wait, err));
     }
 }
@@ -117,12 +117,15 @@ static status enter_schema(arena *a, sql *db, error *err) {
         err);
 }
 
-static status prepare_session(arena *a, sql *db, error *err) {
+static status attach_by_extension(arena *a, sql *db, error *err);
+
+static status prepare_session(sql *db, error *err) {
+    SCRATCH(a);
     TRY(start_instance(a, db, err));
     TRY(driver_exec(db, "SET GLOBAL TimeZone = 'UTC'", err));
     TRY(driver_exec(db, "SET GLOBAL Calendar = 'gregorian'", err));
-    if (db->config.remote || db->config.delegated)
-        return duck_attach_by_extension(a, db, err);
+    if (sql_traits_of(&db->config)->by_extension || db->config.delegated)
+        return attach_by_extension(a, db, err);
     if (db->config.target)
         TRY(attach_file(a, db, err));
     return db->config.target || db->config.schema ? enter_schema(a, db, err) : OK;
@@ -148,9 +151,7 @@ static status open_session(sql *db, error *err) {
     TRY(duck_library_acquire(&db->config, err));
     duck_session *session = NEW(&db->memory, duck_session);
     db->connection = session;
-    arena a = {0};
-    const status result = prepare_session(&a, db, err);
-    arena_free(&a);
+    const status result = prepare_session(db, err);
     session->wrote = false;
     if (result != OK)
         close_session(db);
@@ -164,7 +165,8 @@ static status recover(sql *db, error *err) {
     /* A new connection would lack the settings and secrets that were given to this one. */
     if (db->config.delegated)
         return driver_exec(db, "SELECT count(*) FROM ducklake_metadata", err);
-    if (!db->config.remote && driver_exec(db, "SELECT count(*) FROM duckdb_schemas()", err) == OK &&
+    if (sql_is_file(&db->config) &&
+        driver_exec(db, "SELECT count(*) FROM duckdb_schemas()", err) == OK &&
         driver_exec(db, "CHECKPOINT", err) == OK)
         return OK;
     close_session(db);
@@ -179,7 +181,7 @@ static status begin(sql *db, sql_access access, error *err) {
 static status commit(sql *db, error *err) {
     const status result = driver_exec(db, "COMMIT", err);
     /* Any other failure may have come from the checkpoint that follows a saved commit. */
-    if (result != OK && !strstr(err->message, "TransactionContext Error: Failed to commit"))
+    if (result != OK && err->cause != CAUSE_NOT_COMMITTED)
         return fail(err, IN_DOUBT, "a commit may not have been saved: %s", err->message);
     return result;
 }
@@ -229,7 +231,7 @@ static void hide(char *message, const char *secret) {
 }
 
 void duck_hide_secret(const sql *db, error *err) {
-    if (db->config.dialect == SQL_POSTGRES || db->config.remote == REMOTE_MYSQL)
+    if (sql_traits_of(&db->config)->secret_target)
         hide(err->message, db->config.target);
     hide(err->message, db->config.secret);
 }
@@ -252,11 +254,14 @@ static status attach_from_motherduck(arena *a, sql *db, const char *name, error 
         err, "cannot attach md:%s; check the name, and that the token is the owner's", name);
 }
 
-static status attach_motherduck(arena *a, sql *db, error *err) {
-    const sql_config *config = &db->config;
+status duck_load_motherduck(arena *a, sql *db, const sql_config *catalog, error *err) {
     TRY(sql_duckdb_load(db, "motherduck", err));
-    TRY(driver_exec(
-        db, arena_printf(a, "SET motherduck_token = %s", sql_quote_text(a, config->secret)), err));
+    return driver_exec(
+        db, arena_printf(a, "SET motherduck_token = %s", sql_quote_text(a, catalog->secret)), err);
+}
+
+status duck_attach_motherduck(arena *a, sql *db, error *err) {
+    const sql_config *config = &db->config;
     if (!config->delegated || config->managed)
         TRY(attach_from_motherduck(a, db, config->target, err));
     return config->delegated && config->managed
@@ -264,12 +269,8 @@ static status attach_motherduck(arena *a, sql *db, error *err) {
                : OK;
 }
 
-const char *duck_catalog_kind(const sql_config *config) {
-    static const char *const kinds[] = {
-        [SQL_DUCKDB] = "duckdb", [SQL_SQLITE] = "sqlite", [SQL_POSTGRES] = "postgres"};
-    static const char *const remote_kinds[] = {
-        [REMOTE_MOTHERDUCK] = "md", [REMOTE_MYSQL] = "mysql", [REMOTE_QUACK] = "quack"};
-    return config->remote ? remote_kinds[config->remote] : kinds[config->dialect];
+status duck_load_scanner(arena *a, sql *db, const sql_config *catalog, error *err) {
+    return sql_duckdb_load(db, arena_printf(a, "%s_scanner", sql_traits_of(catalog)->scheme), err);
 }
 
 status duck_load_quack(arena *a, sql *db, const sql_config *catalog, error *err) {
@@ -286,9 +287,8 @@ status duck_load_quack(arena *a, sql *db, const sql_config *catalog, error *err)
 }
 
 /* The current database stays the one in memory: the server gets its statements as text. */
-static status attach_quack(arena *a, sql *db, error *err) {
+status duck_attach_quack(arena *a, sql *db, error *err) {
     const char *address = arena_printf(a, "quack:%s", db->config.target);
-    TRY(duck_load_quack(a, db, &db->config, err));
     TRY(driver_exec(db, "SET http_retries = 0", err)); /* a commit must not be sent twice */
     TRY(driver_exec(db, "SET http_timeout = 300", err));
     if (driver_exec(db, arena_printf(a, "ATTACH %s AS " CATALOG_NAME, sql_quote_text(a, address)),
@@ -300,7 +300,7 @@ static status attach_quack(arena *a, sql *db, error *err) {
 
 static const char *attach_statement(arena *a, const sql_config *config, const char *catalog) {
     const char *address =
-        arena_printf(a, "ducklake:%s:%s", duck_catalog_kind(config), config->target);
+        arena_printf(a, "ducklake:%s:%s", sql_traits_of(config)->scheme, config->target);
     buffer text = {.arena = a};
     buffer_printf(&text,
                   "ATTACH %s AS " SQL_DELEGATED_LAKE " (METADATA_CATALOG %s,"
@@ -317,37 +317,40 @@ static const char *attach_statement(arena *a, const sql_config *config, const ch
 
 /* Which extension the storage needs shows only once the catalog has been read. */
 static status attach_lake(arena *a, sql *db, const char *catalog, error *err) {
-    static const char *const storages[] = {"httpfs", "azure"};
+    static const struct {
+        error_cause cause;
+        const char *extension;
+    } storages[] = {{CAUSE_NEEDS_HTTPFS, "httpfs"}, {CAUSE_NEEDS_AZURE, "azure"}};
     const char *statement = attach_statement(a, &db->config, catalog);
     status result = driver_exec(db, statement, err);
     for (size_t i = 0; i < COUNT_OF(storages) && result == FAILED; i++) {
-        if (strstr(err->message, "Extension Error") && strstr(err->message, storages[i])) {
-            TRY(sql_duckdb_load(db, storages[i], err));
+        if (err->cause == storages[i].cause) {
+            TRY(sql_duckdb_load(db, storages[i].extension, err));
             result = driver_exec(db, statement, err);
         }
     }
     /* MySQL's scanner may quote an address in a spelling of its own. */
-    if (result != OK && db->config.remote == REMOTE_MYSQL)
+    if (result != OK && sql_traits_of(&db->config)->opaque_password)
         return fail(err, result,
                     "the ducklake extension cannot attach the MySQL catalog; its message may hold "
                     "the password, so ATTACH the lake in DuckDB to see it");
     return result == OK ? OK : fail_within(err, "the ducklake extension cannot attach the lake");
 }
 
-status duck_attach_by_extension(arena *a, sql *db, error *err) {
+/* Except on Quack, it enters the catalog's schema. */
+static status attach_by_extension(arena *a, sql *db, error *err) {
     const sql_config *config = &db->config;
-    const bool motherduck = config->remote == REMOTE_MOTHERDUCK;
-    const char *catalog = motherduck ? config->target : CATALOG_NAME;
-    if (config->remote == REMOTE_QUACK)
-        return attach_quack(a, db, err);
-    TRY(driver_exec(db, "PRAGMA disable_checkpoint_on_shutdown", err));
+    const catalog_traits *traits = sql_traits_of(config);
+    const char *catalog = traits->hosted ? config->target : CATALOG_NAME;
+    if (!traits->native_only)
+        TRY(driver_exec(db, "PRAGMA disable_checkpoint_on_shutdown", err));
     if (config->delegated)
         TRY(sql_duckdb_load(db, "ducklake", err));
-    if (motherduck)
-        TRY(attach_motherduck(a, db, err));
-    else if (config->remote || config->dialect != SQL_DUCKDB)
-        TRY(sql_duckdb_load(db, arena_printf(a, "%s_scanner", duck_catalog_kind(config)), err));
+    if (traits->load)
+        TRY(traits->load(a, db, config, err));
+    if (traits->attach)
+        TRY(traits->attach(a, db, err));
     if (config->delegated && !config->managed)
         TRY(attach_lake(a, db, catalog, err));
-    return enter(a, db, catalog, err);
+    return traits->native_only ? OK : enter(a, db, catalog, err);
 }

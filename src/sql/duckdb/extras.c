@@ -7,7 +7,7 @@
 
 status sql_duckdb_storage_version(const char **out, arena *a, sql *db, error *err) {
     *out = NULL;
-    if (db->config.dialect != SQL_DUCKDB || db->config.remote)
+    if (!sql_traits_of(&db->config)->duckdb_storage)
         return OK;
     sql_rows *rows;
     TRY(driver_query(&rows, a, db,

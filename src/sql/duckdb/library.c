@@ -4,6 +4,7 @@
 #include "sql/duckdb/library.h"
 
 #include "base/text.h"
+#include "sql/traits.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -151,7 +152,7 @@ const char *sql_duckdb_release_of_storage(const char *version) {
 }
 
 static bool needs_newer(const sql_config *config) {
-    if (config->dialect != SQL_DUCKDB || config->remote || !config->target)
+    if (!sql_traits_of(config)->duckdb_storage || !config->target)
         return false;
     return library_of(access(config->target, F_OK) == 0
                           ? sql_duckdb_release_of_file(config->target)

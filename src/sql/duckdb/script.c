@@ -347,17 +347,8 @@ status script_configure(sql *db, int64_t threads, error *err) {
 
 static status load_extensions(arena *a, sql *db, const sql_config *catalog, error *err) {
     TRY(sql_duckdb_load(db, "ducklake", err));
-    if (catalog->remote == REMOTE_MOTHERDUCK) {
-        TRY(sql_duckdb_load(db, "motherduck", err));
-        return driver_exec(
-            db, arena_printf(a, "SET motherduck_token = %s", sql_quote_text(a, catalog->secret)),
-            err);
-    }
-    if (catalog->remote == REMOTE_QUACK)
-        return duck_load_quack(a, db, catalog, err);
-    if (!catalog->remote && catalog->dialect == SQL_DUCKDB)
-        return OK;
-    return sql_duckdb_load(db, arena_printf(a, "%s_scanner", duck_catalog_kind(catalog)), err);
+    const catalog_traits *traits = sql_traits_of(catalog);
+    return traits->load ? traits->load(a, db, catalog, err) : OK;
 }
 
 static const char *database_name(arena *a, const char *lake_name) {
@@ -373,7 +364,7 @@ static const char *attach_statement(arena *a, const sql_config *catalog, const s
         return arena_printf(a, "ATTACH IF NOT EXISTS %s",
                             sql_quote_text(a, arena_printf(a, "md:%s", catalog->managed)));
     const char *address =
-        arena_printf(a, "ducklake:%s:%s", duck_catalog_kind(catalog), catalog->target);
+        arena_printf(a, "ducklake:%s:%s", sql_traits_of(catalog)->scheme, catalog->target);
     buffer text = {.arena = a};
     buffer_printf(&text, "ATTACH %s AS %s (", sql_quote_text(a, address),
                   sql_quote_name(a, database_name(a, lake->name)));
@@ -389,8 +380,7 @@ static const char *attach_statement(arena *a, const sql_config *catalog, const s
 static status attach_when_free(sql *db, const char *statement, error *err) {
     for (lock_wait wait = {.limit_us = CATALOG_WAIT_US};;) {
         const status result = duck_run(db, statement, SQL_NO_ARGS, NULL, err);
-        if (result == OK || (!strstr(err->message, "Could not set lock") &&
-                             !strstr(err->message, "database is locked")))
+        if (result == OK || err->cause != CAUSE_CATALOG_IN_USE)
             return result;
         TRY(lock_wait_pause(&wait, err));
     }
@@ -405,7 +395,7 @@ status script_attach(const char **name, arena *a, sql *db, const script_lake *la
         attach_when_free(db, attach_statement(a, &catalog, lake), err) == OK)
         return OK;
     duck_hide_secret(&(sql){.config = catalog}, err);
-    if (catalog.remote == REMOTE_MYSQL)
+    if (sql_traits_of(&catalog)->opaque_password)
         error_set(err, FAILED, "DuckDB's message may hold the password; ATTACH it there to see it");
     return fail_within(err, "cannot attach the lake %s", lake->name);
 }

@@ -22,12 +22,12 @@ status duck_fail(const char *message, error *err);
 /* INTERRUPTED once a stop was requested, but never for a catalog, whose clean-up must go on. */
 status duck_check_stop(const sql *db, error *err);
 
-/* Attaches a catalog that is remote or delegated. Except on Quack, enters its schema. */
-status duck_attach_by_extension(arena *a, sql *db, error *err);
-/* Prepares `db` to attach a catalog on Quack, by itself or under a lake. */
+/* For the table of traits. */
+status duck_load_scanner(arena *a, sql *db, const sql_config *catalog, error *err);
+status duck_load_motherduck(arena *a, sql *db, const sql_config *catalog, error *err);
 status duck_load_quack(arena *a, sql *db, const sql_config *catalog, error *err);
-/* What stands before the colon in its address: "sqlite", "md". */
-const char *duck_catalog_kind(const sql_config *config);
+status duck_attach_motherduck(arena *a, sql *db, error *err);
+status duck_attach_quack(arena *a, sql *db, error *err);
 /* Takes the address and its secret out of a message, since extensions quote what they attach. */
 void duck_hide_secret(const sql *db, error *err);
 

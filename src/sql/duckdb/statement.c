@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+/* DuckDB gives only text. This is the one place that reads it; the first row that fits counts. */
 status duck_fail(const char *message, error *err) {
     static const struct {
         const char *kind, *words;
@@ -25,7 +26,23 @@ status duck_fail(const char *message, error *err) {
         {"Invalid Error", "", CORRUPT}, /* from Thrift, or from a decoder of Parquet pages */
         {"INTERRUPT", "", INTERRUPTED},
     };
+    static const struct {
+        const char *words, *more_words;
+        error_cause cause;
+    } causes[] = {
+        {"TransactionContext Error: Failed to commit", "", CAUSE_NOT_COMMITTED},
+        {"Wrong encryption key", "", CAUSE_WRONG_PASSPHRASE},
+        {"ENCRYPTION_KEY", "", CAUSE_NO_CIPHER},
+        {"Could not set lock", "", CAUSE_CATALOG_IN_USE},
+        {"database is locked", "", CAUSE_CATALOG_IN_USE},
+        {"Extension Error", "httpfs", CAUSE_NEEDS_HTTPFS},
+        {"Extension Error", "azure", CAUSE_NEEDS_AZURE},
+        {"negative interval", "", CAUSE_NEGATIVE_INTERVAL},
+    };
     driver_set_error(err, FAILED, "DuckDB", message);
+    for (size_t i = 0; i < COUNT_OF(causes) && err->cause == CAUSE_OTHER; i++)
+        if (strstr(err->message, causes[i].words) && strstr(err->message, causes[i].more_words))
+            err->cause = causes[i].cause;
     for (size_t i = 0; message && i < COUNT_OF(known) && err->code == FAILED; i++)
         if (text_starts_with(message, known[i].kind) && strstr(err->message, known[i].words))
             err->code = known[i].code;
@@ -135,7 +152,7 @@ static status run_prepared(sql *db, const char *statement, sql_args args, sql_ro
 }
 
 status duck_run(sql *db, const char *statement, sql_args args, sql_rows *rows, error *err) {
-    const bool by_extension = db->config.delegated || db->config.remote == REMOTE_QUACK;
+    const bool by_extension = db->config.delegated || sql_traits_of(&db->config)->native_only;
     const status result = by_extension && text_starts_with(statement, "CALL ")
                               ? run_unprepared(db, statement, rows, err)
                               : run_prepared(db, statement, args, rows, err);

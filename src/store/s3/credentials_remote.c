@@ -7,9 +7,9 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "store/s3/xml.h"
 
 #include <curl/curl.h>
-#include <expat.h>
 #include <string.h>
 
 #define CONTAINER_ADDRESS "http://169.254.170.2"
@@ -94,39 +94,13 @@ static status read_token(const char **token, arena *a, const char *path, error *
     return OK;
 }
 
-typedef struct leaves {
-    json_t *by_name;
-    buffer text;
-} leaves;
-
-static void on_start(void *context, const char *name, const char **attributes) {
-    (void)name;
-    (void)attributes;
-    buffer_clear(&((leaves *)context)->text);
-}
-
-static void on_text(void *context, const char *text, int bytes) {
-    buffer_append(&((leaves *)context)->text, text, (size_t)bytes);
-}
-
-static void on_end(void *context, const char *name) {
-    leaves *found = context;
-    json_object_set_new(found->by_name, name,
-                        json_string(text_trim(found->text.arena, buffer_text(&found->text))));
-    buffer_clear(&found->text);
-}
-
-/* The text of each innermost element, by its name; nothing if the XML is malformed. */
-static json_t *xml_leaves(arena *a, const buffer *xml) {
-    leaves found = {json_object(), {.arena = a}};
-    XML_Parser parser = XML_ParserCreate(NULL);
-    XML_SetUserData(parser, &found);
-    XML_SetElementHandler(parser, on_start, on_end);
-    XML_SetCharacterDataHandler(parser, on_text);
-    if (XML_Parse(parser, buffer_text(xml), (int)xml->bytes, true) != XML_STATUS_OK)
-        json_object_clear(found.by_name);
-    XML_ParserFree(parser);
-    return found.by_name;
+/* Adds the text of each innermost element, by its name. */
+static json_t *add_leaves(json_t *leaves, arena *a, const xml_node *node) {
+    for (; node; node = node->next) {
+        json_object_set_new(leaves, node->name, json_string(text_trim(a, node->text)));
+        add_leaves(leaves, a, node->children);
+    }
+    return leaves;
 }
 
 static void add_field(buffer *form, const char *name, const char *value) {
@@ -164,7 +138,7 @@ status credentials_from_web_identity(credential_grant *out, arena *a,
                         .body = buffer_text(&form),
                         .ca_file = recipe->ca_file};
     const status result = ask(&reply, &q, err);
-    json_t *answer = xml_leaves(a, &reply);
+    json_t *answer = add_leaves(json_object(), a, xml_parse(a, buffer_text(&reply), reply.bytes));
     if (result == OK)
         return credentials_from_json(out, a, answer, err);
     const char *code = json_string_value(json_object_get(answer, "Code"));

@@ -33,6 +33,7 @@ static void settle(const deletion *d, target *t, const s3_reply *reply) {
     t->settled = true;
     t->item->outcome = outcome;
     t->item->message = NULL;
+    t->item->cause = reply->failure.cause;
     if (outcome != OK && outcome != NOT_FOUND)
         t->item->message = arena_strdup(d->messages, reply->failure.message);
     if (outcome == OK && reply->delete_marker)

@@ -267,6 +267,15 @@ bool s3_is_expiry(const char *code) {
     return text_equal(code, "ExpiredToken") || text_equal(code, "TokenRefreshRequired");
 }
 
+static error_cause cause_of(const char *code) {
+    static const char *const of_keys[] = {"Signature", "AccessKey",
+                                          "Token"}; /* in many spellings */
+    for (size_t i = 0; code && i < COUNT_OF(of_keys); i++)
+        if (strstr(code, of_keys[i]))
+            return CAUSE_BAD_KEYS;
+    return s3_is_lock(code) ? CAUSE_BUCKET_LOCK : CAUSE_OTHER;
+}
+
 /* Returns the remedy, if there is one. */
 static const char *classify(status *outcome, s3_reply *reply) {
     if (s3_is_lock(reply->code)) {
@@ -307,6 +316,7 @@ void s3_explain(s3_reply *reply, const char *verb, const s3_place *place, const 
     if (remedy || reply->transient)
         buffer_printf(&text, "; %s", remedy ? remedy : "try again later");
     error_set(&reply->failure, outcome, "cannot %s %s: %s", verb, place->path, buffer_text(&text));
+    reply->failure.cause = cause_of(reply->code);
 }
 
 status s3_outcome(const s3_request *r, error *err) {
