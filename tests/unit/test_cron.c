@@ -194,9 +194,10 @@ static void agrees_with_brute_force(void **state) {
         const char *text = arena_printf(*state, "%d/%d %d-%d * * *", s.minute, s.minute_step,
                                         s.first_hour, s.last_hour);
         const int64_t from_s = (at("2024-01-01") + random_below(&seed, 9000) * DAY_US) / SECOND_US;
-        const int64_t change_s = time_zone_span(zone, from_s).until_s;
-        /* Old tables end with an entry at the limit of 32 bits, where nothing changes. */
-        compare_around(parsed(*state, text), &s, zone, change_s % 60 ? from_s : change_s);
+        int64_t change_s = from_s;
+        for (int i = 0; i < 12 && libc_offset_s(change_s) == libc_offset_s(from_s); i++)
+            change_s = time_zone_span(zone, change_s).until_s;
+        compare_around(parsed(*state, text), &s, zone, change_s);
     }
 }
 

@@ -10,8 +10,7 @@ typedef struct cron cron;
 status cron_parse(const cron **out, arena *a, const char *text, error *err);
 
 /* The first due time after `after_us`. A fixed time that the clocks skip is due when they jump, and
- * one that they repeat is due once. A schedule for every hour just follows the clocks.
- * Thread-safe. */
+ * one that they repeat is due once. A schedule for every hour just follows the clocks. */
 int64_t cron_next_us(const cron *c, const time_zone *zone, int64_t after_us);
 
 #endif

@@ -1,5 +1,6 @@
-/* IANA time zones, read from the system's tzdata (TZDIR, or /usr/share/zoneinfo). libc knows only
- * the one zone in TZ, which no program with threads or children can change safely. */
+/* IANA time zones, from the C library and the system's tzdata (TZDIR, or /usr/share/zoneinfo).
+ * A question about a zone other than UTC sets TZ for a moment, so only a process with one thread
+ * may ask, as the scheduler is. Opening a zone is safe anywhere. */
 #ifndef DREDGE_JOBS_SPEC_TIME_ZONE_H
 #define DREDGE_JOBS_SPEC_TIME_ZONE_H
 
