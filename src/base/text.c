@@ -79,7 +79,7 @@ static size_t decode(uint32_t *code, const char *text) {
 
 static bool is_control(uint32_t code) {
     return code < 0x20 || (code >= 0x7F && code < 0xA0) || (code >= 0x2028 && code <= 0x202E) ||
-           (code >= 0x2066 && code <= 0x2069);
+           (code >= 0x2066 && code <= 0x2069) || code == 0xFFFE || code == 0xFFFF;
 }
 
 const char *utf8_repair(arena *a, const char *text) {

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "project/document.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,53 +24,11 @@ typedef struct adviser {
     buffer maintain, tables, calls; /* parts of the YAML */
 } adviser;
 
-/* The length of the character at `text` if YAML forbids it or breaks a line at it, or else 0. */
-static size_t special_character(unsigned *code, const char *text) {
-    const unsigned char *c = (const unsigned char *)text;
-    if (c[0] < 0x20 || c[0] == 0x7F) {
-        *code = c[0];
-        return 1;
-    }
-    if (c[0] == 0xC2 && c[1] < 0xA0) {
-        *code = c[1];
-        return 2;
-    }
-    if ((c[0] & 0xF0U) != 0xE0)
-        return 0;
-    *code = (c[0] & 0x0FU) << 12U | (c[1] & 0x3FU) << 6U | (c[2] & 0x3FU);
-    return (*code >= 0x2028 && *code <= 0x202E) || *code == 0xFEFF || *code >= 0xFFFE ? 3 : 0;
-}
-
-/* Between quotes, the project reader would take "${" for a variable. */
-typedef enum yaml_place {
-    YAML_QUOTED,
-    YAML_COMMENT,
-} yaml_place;
-
-static const char *yaml_text(arena *a, const char *text, yaml_place place) {
-    buffer out = {.arena = a};
-    for (const char *c = utf8_repair(a, text); *c;) {
-        unsigned code;
-        const size_t special = special_character(&code, c);
-        if (special) {
-            buffer_printf(&out, "\\u%04X", code);
-            c += special;
-            continue;
-        }
-        if (place != YAML_COMMENT && (*c == '"' || *c == '\\'))
-            buffer_add_byte(&out, '\\');
-        if (place == YAML_QUOTED && c[0] == '$' && c[1] == '{')
-            buffer_add_byte(&out, '$');
-        buffer_add_byte(&out, (uint8_t)*c++);
-    }
-    return place == YAML_COMMENT ? buffer_text(&out) : arena_printf(a, "\"%s\"", buffer_text(&out));
-}
-
 static void propose(adviser *v, buffer *yaml, int indent, recommendation r) {
     LIST_ADD(v->arena, &v->status->advice, r);
-    buffer_printf(yaml, "%*s# %s\n", indent, "", yaml_text(v->arena, r.evidence, YAML_COMMENT));
+    buffer_printf(yaml, "%*s# %s\n", indent, "", utf8_printable(v->arena, r.evidence));
     buffer_printf(yaml, "%*s%s: %s\n", indent, "", r.setting,
-                  strchr(r.value, ' ') ? yaml_text(v->arena, r.value, YAML_QUOTED) : r.value);
+                  strchr(r.value, ' ') ? document_quote(v->arena, r.value) : r.value);
 }
 
 static bool churns(const table_profile *t) {
@@ -153,7 +112,7 @@ static void advise_files(adviser *v, const table_profile *t) {
                              format_count(a, t->status.deleted_rows),
                              format_count(a, t->status.rows), 100 * t->rewrite_threshold)});
     if (keys.bytes)
-        buffer_printf(&v->tables, "      %s:\n%s", yaml_text(a, name, YAML_QUOTED), keys.data);
+        buffer_printf(&v->tables, "      %s:\n%s", document_quote(a, name), keys.data);
 }
 
 static void advise_inlining(adviser *v, const table_profile *t) {
@@ -177,7 +136,7 @@ static void advise_inlining(adviser *v, const table_profile *t) {
     const char *call = arena_printf(
         a, "CALL lake.set_option('%s', %s, schema => %s, table_name => %s);", r.setting, r.value,
         sql_quote_text(a, schema), sql_quote_text(a, t->short_name));
-    buffer_printf(&v->calls, "# %s\n# %s\n", r.evidence, yaml_text(a, call, YAML_COMMENT));
+    buffer_printf(&v->calls, "# %s\n# %s\n", r.evidence, utf8_printable(a, call));
 }
 
 static void add_section(buffer *yaml, const char *heading, const buffer *section) {
@@ -196,12 +155,11 @@ void advise(lake_status *s, arena *a, const advice_basis *basis) {
             advise_inlining(&v, &basis->tables[i]);
         }
     }
-    const char *name = basis->lake_name ? yaml_text(a, basis->lake_name, YAML_QUOTED) : "lake";
-    buffer_printf(&yaml, "lakes:\n  %s:\n    catalog: %s\n", name,
-                  yaml_text(a, s->label, YAML_QUOTED));
+    const char *name = basis->lake_name ? document_quote(a, basis->lake_name) : "lake";
+    buffer_printf(&yaml, "lakes:\n  %s:\n    catalog: %s\n", name, document_quote(a, s->label));
     if (basis->metadata_schema)
         buffer_printf(&yaml, "    metadata_schema: %s\n",
-                      yaml_text(a, basis->metadata_schema, YAML_QUOTED));
+                      document_quote(a, basis->metadata_schema));
     add_section(&yaml, "    maintain:", &v.maintain);
     add_section(&yaml, "    tables:", &v.tables);
     buffer_printf(&yaml, "jobs:\n  maintain:\n    lake: %s\n%s    steps:\n      - maintain: {}\n",

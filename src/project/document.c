@@ -312,3 +312,28 @@ status node_expand(const char **text, arena *a, const node *n, error *err) {
     *text = text_trim(a, buffer_text(&out));
     return **text ? OK : node_fail(err, n, "the value is empty; give one, or leave the key out");
 }
+
+static int add_output(void *out, unsigned char *text, size_t bytes) {
+    buffer_append(out, text, bytes);
+    return 1;
+}
+
+const char *document_quote(arena *a, const char *text) {
+    buffer plain = {.arena = a}, quoted = {.arena = a};
+    for (const char *c = utf8_repair(a, text); *c; c++)
+        buffer_printf(&plain, text_starts_with(c, "${") ? "$%c" : "%c", *c);
+    yaml_emitter_t emitter;
+    yaml_document_t document;
+    if (!yaml_emitter_initialize(&emitter) ||
+        !yaml_document_initialize(&document, NULL, NULL, NULL, true, true))
+        abort(); /* out of memory */
+    yaml_emitter_set_output(&emitter, add_output, &quoted);
+    yaml_emitter_set_unicode(&emitter, true);
+    yaml_emitter_set_width(&emitter, -1);
+    if (!yaml_document_add_scalar(&document, NULL, (const yaml_char_t *)buffer_text(&plain), -1,
+                                  YAML_DOUBLE_QUOTED_SCALAR_STYLE) ||
+        !yaml_emitter_dump(&emitter, &document))
+        abort(); /* likewise */
+    yaml_emitter_delete(&emitter);
+    return text_trim(a, buffer_text(&quoted));
+}

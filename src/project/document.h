@@ -49,5 +49,7 @@ status node_check_keys(const node *map, const char *const *known, const char *wh
 status node_expand(const char **text, arena *a, const node *n, error *err);
 /* No less than the length of what node_expand makes of `text`. */
 size_t node_expanded_bytes(const char *text);
+/* The YAML for a text on one line, between quotes, which reads and expands to that text. */
+const char *document_quote(arena *a, const char *text);
 
 #endif

@@ -60,7 +60,7 @@ static void a_daily_run_keeps_away_from_the_writers(void **state) {
     advise(&s, &a, &(advice_basis){.commits_by_hour = by_hour});
     assert_int_equal(s.advice.count, 1);
     assert_string_equal(s.advice.items[0].value, "0 14 * * *");
-    assert_non_null(strstr(s.advice_yaml, "catalog: \"a$${B}\\\"\\u000A\\u2028\xef\xbf\xbd\"\n"));
+    assert_non_null(strstr(s.advice_yaml, "catalog: \"a$${B}\\\"\\n\\L\xef\xbf\xbd\"\n"));
     arena_free(&a);
 }
 
