@@ -40,9 +40,8 @@ status backup_lookup_run(backup_lookup *h, arena *a, repository *r, const lake *
     TRY(repository_backups(&backups, a, r, err));
     TRY(repository_check_owner(r, l, &backups, err));
     for (size_t i = backups.count, left = h->count; i-- > 0 && left > 0;) {
-        arena work = {0};
-        const status result = search(&left, h, &work, r, &backups.items[i], err);
-        arena_free(&work);
+        SCRATCH(work);
+        const status result = search(&left, h, work, r, &backups.items[i], err);
         if (result == CORRUPT)
             observer_tell(o, NOTICE_DAMAGE, NULL, "%s", err->message);
         else
@@ -171,12 +170,11 @@ status copies_verify(repository *r, store *originals, arena *a, int threads, obs
     for (size_t i = 0; i < count; i++) {
         if (v.sound[i])
             continue;
-        arena work = {0};
-        if (replace(r, originals, &work, o, &files[i], err) != OK)
+        SCRATCH(work);
+        if (replace(r, originals, work, o, &files[i], err) != OK)
             files[i].objection =
                 arena_printf(a, "its copy %s is damaged, and cannot be replaced: %s",
-                             copy_of(&work, r, &files[i]).path, err->message);
-        arena_free(&work);
+                             copy_of(work, r, &files[i]).path, err->message);
         TRY(stop_check(err));
     }
     return OK;

@@ -29,14 +29,12 @@ file_state file_state_of(const store_object *object) {
 static status load_known(ledger *g, repository *r, const backup_manifest *backup, error *err) {
     SCRATCH(a);
     const char *local;
-    status result = piece_fetch(&local, a, r, backup->id, LIST_PIECE, &backup->pieces->list, err);
-    if (result == OK)
-        result = sql_exec(g->db,
-                          "INSERT INTO known SELECT " LIST_COLUMNS
-                          " FROM read_parquet(?, hive_partitioning = false)"
-                          " WHERE regexp_full_match(sha256, '[0-9a-f]{64}')",
-                          SQL_ARGS(sql_text(local)), err);
-    return result;
+    TRY(piece_fetch(&local, a, r, backup->id, LIST_PIECE, &backup->pieces->list, err));
+    return sql_exec(g->db,
+                    "INSERT INTO known SELECT " LIST_COLUMNS
+                    " FROM read_parquet(?, hive_partitioning = false)"
+                    " WHERE regexp_full_match(sha256, '[0-9a-f]{64}')",
+                    SQL_ARGS(sql_text(local)), err);
 }
 
 status ledger_open(ledger **out, arena *a, repository *r, const manifest_list *backups, observer *o,

@@ -45,8 +45,9 @@ static int64_t find_stranger(const timeline *now, const backup_manifest *backup)
     return NONE;
 }
 
-static status compare(const char **reason, arena *a, arena *work, lake *l, repository *r,
-                      error *err) {
+status stale_catalog_find(const char **reason, arena *a, lake *l, repository *r, error *err) {
+    *reason = NULL;
+    SCRATCH(work);
     manifest_list backups = {0};
     TRY(repository_backups(&backups, work, r, err));
     TRY(repository_check_owner(r, l, &backups, err));
@@ -68,12 +69,6 @@ static status compare(const char **reason, arena *a, arena *work, lake *l, repos
             a, "the catalog has gone back behind backup %s, which differs in snapshot %" PRId64,
             backup->id, stranger);
     return OK;
-}
-
-status stale_catalog_find(const char **reason, arena *a, lake *l, repository *r, error *err) {
-    *reason = NULL;
-    SCRATCH(work);
-    return compare(reason, a, work, l, r, err);
 }
 
 status stale_catalog_hold(lake *l, repository *r, observer *o, error *err) {

@@ -53,13 +53,12 @@ status file_write_text(const char *path, const char *text, error *err) {
 
 status file_make_folders(const char *path, error *err) {
     SCRATCH(a);
-    status result = OK;
-    for (const char *slash = path; result == OK && *slash && (slash = strchr(slash + 1, '/'));) {
+    for (const char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
         const char *folder = arena_strndup(a, path, (size_t)(slash - path));
         if (mkdir(folder, 0777) != 0 && errno != EEXIST)
-            result = fail_errno(err, "cannot make the folder %s", folder);
+            return fail_errno(err, "cannot make the folder %s", folder);
     }
-    return result;
+    return OK;
 }
 
 const char *file_expand_home(arena *a, const char *path) {

@@ -153,13 +153,11 @@ status parse_size(int64_t *bytes, const char *text, error *err) {
 }
 
 status parse_time(int64_t *time_us, const char *text, error *err) {
-    arena a = {0};
-    const bool is_time = time_parse(time_us, text_trim(&a, text)) && *time_us >= 0;
-    arena_free(&a);
-    return is_time ? OK
-                   : fail(err, INVALID,
-                          "\"%.200s\" is not a time since 1970; write it like 2026-01-31T12:00:00Z",
-                          text);
+    SCRATCH(a);
+    if (time_parse(time_us, text_trim(a, text)) && *time_us >= 0)
+        return OK;
+    return fail(err, INVALID,
+                "\"%.200s\" is not a time since 1970; write it like 2026-01-31T12:00:00Z", text);
 }
 
 status parse_switch(bool *on, const char *text, error *err) {

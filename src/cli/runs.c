@@ -143,10 +143,9 @@ static status choose_number(int64_t *out, arena *a, const project *p, const runs
 
 /* False once there is nothing more for now. */
 static bool show_more_log(console *c, const char *path, int64_t *offset, bool complete) {
-    arena a = {0};
-    const text_list lines = log_read_lines(&a, path, offset, MOST_LOG_BYTES, complete);
+    SCRATCH(a);
+    const text_list lines = log_read_lines(a, path, offset, MOST_LOG_BYTES, complete);
     run_show_lines(c, lines);
-    arena_free(&a);
     return lines.count > 0 && !stop_requested();
 }
 

@@ -270,13 +270,11 @@ status compactor_run(const compact_request *request, const char *verb, planner p
     SCRATCH(a);
     compactor c = {
         .arena = a, .request = request, .lake = request->lake, .verb = verb, .told = {.arena = a}};
-    status result = start(&c, err);
-    if (result == OK) {
-        result = plan_and_finish(&c, plan, err);
-        end_batch(&c);
-        for (size_t i = 0; i < c.lake->tables.count; i++)
-            if (c.tables[i].totals.tasks)
-                request->table_done(request->context, c.tables[i].table, &c.tables[i].totals);
-    }
+    TRY(start(&c, err));
+    const status result = plan_and_finish(&c, plan, err);
+    end_batch(&c);
+    for (size_t i = 0; i < c.lake->tables.count; i++)
+        if (c.tables[i].totals.tasks)
+            request->table_done(request->context, c.tables[i].table, &c.tables[i].totals);
     return result;
 }

@@ -241,9 +241,9 @@ static status read_one(void *context, size_t index, error *err) {
     walk *w = context;
     const entry *e = w->to_read.items[index];
     checker *c = w->checker;
-    arena a = {0};
+    SCRATCH(a);
     store_file file = {.path = e->file.file.path, .bytes = e->file.file.bytes};
-    status result = store_fetch(w->work_context.store, &a, &file, 1, err);
+    status result = store_fetch(w->work_context.store, a, &file, 1, err);
     if (result == OK) {
         const content_check request = {c,        &w->work_context, w->live_ids, e->table->name,
                                        &e->file, e->columns,       file.local};
@@ -253,7 +253,6 @@ static status read_one(void *context, size_t index, error *err) {
             c->found(c, "unreadable-file", e->table->name, file.path, err->message);
         result = OK;
     }
-    arena_free(&a);
     c->observer->progress(c->observer, PROGRESS_BYTES, 0, file.bytes);
     return result;
 }

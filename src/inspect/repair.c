@@ -226,10 +226,8 @@ status repair_prepare(repair *out, arena *a, lake *l, const check_result *found,
                       .threads = 1,
                       .memory_bytes = settings->memory_bytes};
     work_context_open(&w, work);
-    status result = plan_from_references(out, &c, &w, drop_lost_files, err);
-    if (result == OK)
-        result = plan_overlaps(&out->plan, work, &w, err);
-    return result;
+    TRY(plan_from_references(out, &c, &w, drop_lost_files, err));
+    return plan_overlaps(&out->plan, work, &w, err);
 }
 
 bool repair_is_empty(const repair *r) {
@@ -262,12 +260,11 @@ static status write_edit(json_stream *json, lake *l, const catalog_edit *edit, e
                             json_pack("{ssssss}", "code", edit->code, "table", edit->rows.table,
                                       "action", edit->assignments ? "update" : "delete"));
     json_stream_open(json, "rows", '[');
-    arena a = {0};
+    SCRATCH(a);
     sql_rows *rows;
-    const status result = lake_read_edited(&rows, &a, l, edit, err);
+    const status result = lake_read_edited(&rows, a, l, edit, err);
     while (result == OK && rows_next(rows))
         json_stream_put(json, NULL, describe_row(rows));
-    arena_free(&a);
     json_stream_close(json, ']');
     json_stream_close(json, '}');
     return result;

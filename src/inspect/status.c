@@ -360,9 +360,8 @@ static bool sample_is_tiny(file_pass *p, const stored_file *f) {
     SCRATCH(a);
     parquet_footer footer;
     error ignored;
-    const bool tiny = parquet_read_footer(&footer, a, f->path, f->key, &ignored) == OK &&
-                      footer.row_groups > 1 && is_tiny(f, footer.row_groups);
-    return tiny;
+    return parquet_read_footer(&footer, a, f->path, f->key, &ignored) == OK &&
+           footer.row_groups > 1 && is_tiny(f, footer.row_groups);
 }
 
 static size_t size_class(int64_t bytes) {

@@ -121,10 +121,9 @@ void job_lake_measure(int64_t *snapshot, int64_t *bytes, job_run *r) {
     *snapshot = *bytes = NONE;
     if (!r->lake.settings)
         return;
-    arena a = {0};
+    SCRATCH(a);
     error err;
-    const status result = measure(snapshot, bytes, &a, r, &err);
-    arena_free(&a);
+    const status result = measure(snapshot, bytes, a, r, &err);
     if (result != OK && result != NOT_FOUND)
         transcript_say(r->transcript, STYLE_WARNING, "cannot measure the lake: %s", err.message);
 }

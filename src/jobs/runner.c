@@ -15,14 +15,13 @@
 static const option_set lake_only = {.groups = {lake_options, attach_options}};
 
 static status check_file(const step_spec *step, error *err) {
-    arena a = {0};
-    const char *path = file_expand_home(&a, step->target);
+    SCRATCH(a);
+    const char *path = file_expand_home(a, step->target);
     struct stat info;
     char *text;
     const status result = stat(path, &info) == 0 && !S_ISREG(info.st_mode)
                               ? fail(err, INVALID, "%s is not a file", step->target)
-                              : file_read_text(&text, &a, path, MOST_STEP_FILE_BYTES, err);
-    arena_free(&a);
+                              : file_read_text(&text, a, path, MOST_STEP_FILE_BYTES, err);
     if (result == OK)
         return OK;
     err->code = INVALID;

@@ -105,7 +105,9 @@ static status choose_duckdb(lake *l, arena *session, const lake_config *config, 
     return open_catalog(l, session, config, err);
 }
 
-static status open_parts(lake *l, arena *work, const lake_config *config, error *err) {
+static status open_lake(lake *l, const lake_config *config, error *err) {
+    l->first_rehearsed_id = INT64_MAX;
+    SCRATCH(work);
     TRY(scratch_open(&l->scratch, l->arena, err));
     l->store = store_open(l->arena, &(store_config){.scratch = l->scratch,
                                                     .storage = config->storage,
@@ -123,12 +125,6 @@ static status open_parts(lake *l, arena *work, const lake_config *config, error 
     if (l->mode == LAKE_REHEARSE && !l->delegated)
         TRY(lake_start_rehearsal(l, err));
     return lake_load_tables(l, err);
-}
-
-static status open_lake(lake *l, const lake_config *config, error *err) {
-    l->first_rehearsed_id = INT64_MAX;
-    SCRATCH(work);
-    return open_parts(l, work, config, err);
 }
 
 status lake_open(lake **out, arena *a, const lake_config *config, error *err) {

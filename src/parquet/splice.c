@@ -518,7 +518,10 @@ static status write_footer(int64_t *footer_bytes, splicer *s, error *err) {
     return sink_write(output->file, after.data, after.bytes, err);
 }
 
-static status splice_all(splice_result *out, arena *a, const splice_request *request, error *err) {
+status parquet_splice(splice_result *out, const splice_request *request, error *err) {
+    if (request->input_count == 0)
+        return fail(err, FAILED, "cannot write %s: there is nothing to splice", request->path);
+    SCRATCH(a);
     splicer s = {.arena = a,
                  .output = {.request = request, .groups = {.arena = a}},
                  .head = {.arena = a},
@@ -534,11 +537,4 @@ static status splice_all(splice_result *out, arena *a, const splice_request *req
     TRY(write_footer(&out->footer_bytes, &s, err));
     out->bytes = sink_position(s.output.file);
     return sink_finish(s.output.file, err);
-}
-
-status parquet_splice(splice_result *out, const splice_request *request, error *err) {
-    if (request->input_count == 0)
-        return fail(err, FAILED, "cannot write %s: there is nothing to splice", request->path);
-    SCRATCH(a);
-    return splice_all(out, a, request, err);
 }

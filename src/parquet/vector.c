@@ -218,10 +218,8 @@ static status read_source(deletion_list *out, arena *a, const source *from, int6
 status vector_read(deletion_list *out, arena *a, const char *path, int64_t data_rows, error *err) {
     SCRATCH(scratch);
     source *from;
-    status result = source_open(&from, scratch, path, VECTOR_LIMIT_BYTES, err);
-    if (result == OK)
-        result = read_source(out, a, from, data_rows, err);
-    return result;
+    TRY(source_open(&from, scratch, path, VECTOR_LIMIT_BYTES, err));
+    return read_source(out, a, from, data_rows, err);
 }
 
 status vector_parse(deletion_list *out, arena *a, const void *file, size_t file_bytes,

@@ -194,16 +194,12 @@ status schedule_save(schedule_state *state, const project *p, error *err) {
     return OK;
 }
 
-static status change_pause(arena *a, const project *p, const char *job, bool paused, error *err) {
-    schedule_state state;
-    TRY(schedule_lock_file(a, p, err));
-    TRY(schedule_read(&state, a, p, err));
-    schedule_set_paused(&state, a, job, paused, clock_now_us());
-    return schedule_save(&state, p, err);
-}
-
 status schedule_save_pause(const project *p, const job_spec *job, bool paused, error *err) {
     TRY(schedule_check_pause(job, paused, err));
     SCRATCH(a);
-    return change_pause(a, p, job->name, paused, err);
+    schedule_state state;
+    TRY(schedule_lock_file(a, p, err));
+    TRY(schedule_read(&state, a, p, err));
+    schedule_set_paused(&state, a, job->name, paused, clock_now_us());
+    return schedule_save(&state, p, err);
 }

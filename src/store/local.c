@@ -267,7 +267,9 @@ static bool local_keeps_versions(store_driver *d, const char *path) {
 }
 
 /* A folder that is yet to be made has the room of its nearest ancestor. */
-static status measure_room(int64_t *bytes, arena *a, const char *folder, error *err) {
+static status local_free_bytes(int64_t *bytes, store_driver *d, const char *folder, error *err) {
+    (void)d;
+    SCRATCH(a);
     TRY(local_absolute(&folder, a, folder, err));
     struct statvfs disk;
     while (statvfs(folder, &disk) != 0) {
@@ -279,12 +281,6 @@ static status measure_room(int64_t *bytes, arena *a, const char *folder, error *
     if (unknown || __builtin_mul_overflow(disk.f_bavail, disk.f_frsize, bytes))
         *bytes = INT64_MAX;
     return OK;
-}
-
-static status local_free_bytes(int64_t *bytes, store_driver *d, const char *folder, error *err) {
-    (void)d;
-    SCRATCH(a);
-    return measure_room(bytes, a, folder, err);
 }
 
 static void close_driver(void *handle) {
@@ -394,12 +390,12 @@ status local_list(store_driver *d, const char *folder, store_visitor visit, void
     (void)d;
     SCRATCH(a);
     walk w = {.arena = a, .visit = visit, .context = context, .entered.arena = a, .path.arena = a};
-    status result = enter(&w, folder, true, err);
-    while (result == OK && w.folders.count + w.linked_folders.count) {
+    TRY(enter(&w, folder, true, err));
+    while (w.folders.count + w.linked_folders.count) {
         text_list *pending = w.folders.count ? &w.folders : &w.linked_folders;
-        result = enter(&w, pending->items[--pending->count], false, err);
+        TRY(enter(&w, pending->items[--pending->count], false, err));
     }
-    return result;
+    return OK;
 }
 
 /* The spellings of a local path, and the identity of what it names. */

@@ -167,12 +167,11 @@ static bool decode(backup_manifest *m, arena *a, const json_t *json) {
 status manifest_read(backup_manifest *out, arena *a, repository *r, const char *id,
                      const store_object *file, error *err) {
     *out = (backup_manifest){.id = id};
-    arena work = {0};
+    SCRATCH(work);
     json_t *json;
-    status result = sealed_read(&json, &work, r, file, err);
+    status result = sealed_read(&json, work, r, file, err);
     if (result == OK && !decode(out, a, json))
         result = fail(err, CORRUPT, "%s is not the manifest of that backup", file->path);
-    arena_free(&work);
     if (result != CORRUPT)
         return result;
     *out = (backup_manifest){.id = id, .damage = arena_strdup(a, err->message)};

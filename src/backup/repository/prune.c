@@ -110,9 +110,8 @@ static status find_needs(pruning *p, error *err) {
         const backup_manifest *m = &p->result->backups.items[i];
         if (!p->result->kept_because[i])
             continue;
-        arena a = {0};
-        const status result = note_needs(p, &a, m, &held, err);
-        arena_free(&a);
+        SCRATCH(a);
+        const status result = note_needs(p, a, m, &held, err);
         if (result == CORRUPT)
             return fail_within(
                 err, "nothing was pruned, as backup %s is damaged (delete %s to give it up)", m->id,

@@ -33,10 +33,10 @@ status repository_list(repository *r, const char *folder, store_visitor visit, v
 status repository_remove(repository *r, const char *path, error *err) {
     SCRATCH(a);
     store_removal removal = {.path = path};
-    status result = store_remove(r->config.store, a, &removal, 1, err);
-    if (result == OK && removal.outcome != OK && removal.outcome != NOT_FOUND)
-        result = fail(err, removal.outcome, "%s", removal.message);
-    return result;
+    TRY(store_remove(r->config.store, a, &removal, 1, err));
+    if (removal.outcome != OK && removal.outcome != NOT_FOUND)
+        return fail(err, removal.outcome, "%s", removal.message);
+    return OK;
 }
 
 const char *repository_object_hash(const repository *r, const char *path) {

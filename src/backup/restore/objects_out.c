@@ -45,9 +45,8 @@ static status extract_range(const extraction *x, arena *a, size_t first, size_t 
 static status extract_chunk(void *context, size_t index, error *err) {
     const extraction *x = context;
     const size_t first = x->bounds.items[index], end = x->bounds.items[index + 1];
-    arena a = {0};
-    const status result = extract_range(x, &a, first, end, err);
-    arena_free(&a);
+    SCRATCH(a);
+    const status result = extract_range(x, a, first, end, err);
     for (size_t i = first; result == OK && i < end; i++)
         x->observer->progress(x->observer, PROGRESS_BYTES, 0, x->items[i].object.bytes);
     return result;

@@ -54,11 +54,9 @@ static status measure_inlined(part_list *parts, arena *a, work_context *w, lake 
         return OK;
     TRY(layout_columns(&page.columns, layout, layout_era_at(layout, created), err));
     while (page.first_row_id != NONE) {
-        arena work = {0};
+        SCRATCH(work);
         stats_list stats = {0};
-        const status result = measure_page(&stats, a, &work, w, l, &page, err);
-        arena_free(&work);
-        TRY(result);
+        TRY(measure_page(&stats, a, work, w, l, &page, err));
         LIST_ADD(a, parts, stats);
     }
     return OK;

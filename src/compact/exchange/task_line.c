@@ -154,26 +154,22 @@ status result_line_write(const char **out, arena *a, const task_result *r, json_
     return OK;
 }
 
-static status read_result(task_result *r, arena *work, const line *from, error *err) {
-    json_t *document;
-    TRY(wire_parse(&document, work, from, "result", err));
-    TRY(wire_read(r, &r->compaction->arena, document, summary_fields, err));
-    if (r->status != WORK_DONE)
-        return OK;
-    json_t *task_document = json_object_get(document, "task");
-    TRY(wire_check(task_document, work, "task", err));
-    const task_label claimed = r->label;
-    TRY(read_task(r, task_document, err));
-    if (!text_equal(claimed.id, r->label.id) ||
-        !text_equal(claimed.table_name, r->label.table_name))
-        return fail(err, CORRUPT, "it names another task than the one that it holds");
-    return wire_read(r, &r->compaction->arena, document, work_fields, err);
-}
-
 status result_line_read(task_result *out, const line *from, error *err) {
     *out = (task_result){.compaction = compaction_new(TASK_MERGE)};
     SCRATCH(work);
-    return read_result(out, work, from, err);
+    json_t *document;
+    TRY(wire_parse(&document, work, from, "result", err));
+    TRY(wire_read(out, &out->compaction->arena, document, summary_fields, err));
+    if (out->status != WORK_DONE)
+        return OK;
+    json_t *task_document = json_object_get(document, "task");
+    TRY(wire_check(task_document, work, "task", err));
+    const task_label claimed = out->label;
+    TRY(read_task(out, task_document, err));
+    if (!text_equal(claimed.id, out->label.id) ||
+        !text_equal(claimed.table_name, out->label.table_name))
+        return fail(err, CORRUPT, "it names another task than the one that it holds");
+    return wire_read(out, &out->compaction->arena, document, work_fields, err);
 }
 
 /* Each range and requirement here is one that the work relies on. */

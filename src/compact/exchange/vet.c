@@ -228,19 +228,15 @@ static status vet_content(arena *a, store *s, const stored_file *f, const char *
 static status vet_file(store *s, const file_checks *checks, const stored_file *f,
                        const char *sha256, const new_file *data, error *err) {
     SCRATCH(a);
-    status result = vet_presence(a, s, f, checks->most_age_us, err);
-    if (result == OK && !checks->sizes_only)
-        result = vet_content(a, s, f, sha256, data, err);
-    return result;
+    TRY(vet_presence(a, s, f, checks->most_age_us, err));
+    return checks->sizes_only ? OK : vet_content(a, s, f, sha256, data, err);
 }
 
 static status judge_input(store *s, const input_check *check, const stored_file *f, error *err) {
     SCRATCH(a);
     store_file file = {.path = f->path, .bytes = f->bytes};
-    status result = store_fetch(s, a, &file, 1, err);
-    if (result == OK)
-        result = check->judge(check->context, f->id, &file, err);
-    return result;
+    TRY(store_fetch(s, a, &file, 1, err));
+    return check->judge(check->context, f->id, &file, err);
 }
 
 static status judge_inputs(const file_list *inputs, store *s, const input_check *check,

@@ -107,9 +107,8 @@ bool wire_same(wire_codec codec, const void *x, const void *y) {
     SCRATCH(a);
     json_t *left = owned(a, json_object()), *right = owned(a, json_object());
     error ignored;
-    const bool same = wire_write(left, a, codec, x, &ignored) == OK &&
-                      wire_write(right, a, codec, y, &ignored) == OK && json_equal(left, right);
-    return same;
+    return wire_write(left, a, codec, x, &ignored) == OK &&
+           wire_write(right, a, codec, y, &ignored) == OK && json_equal(left, right);
 }
 
 static const char *version_key(arena *a, const char *kind) {

@@ -275,7 +275,12 @@ static void spare_row(difference *d, differing_part *part, int64_t position) {
     (*(fate == ROW_RETURNS ? &d->returning : &d->leaving))--;
 }
 
-static status cancel(difference *d, arena *a, work_context *w, const column *columns, error *err) {
+status difference_cancel_equal_rows(difference *d, work_context *w, const column *columns,
+                                    error *err) {
+    /* The text of a variant does not show its type. */
+    if (!d->returning || !d->leaving || column_contains(columns, "variant"))
+        return OK;
+    SCRATCH(a);
     sql *db;
     TRY(work_engine(&db, a, w, false, err));
     TRY(sql_exec(db,
@@ -298,13 +303,4 @@ static status cancel(difference *d, arena *a, work_context *w, const column *col
     while (rows_next(rows))
         spare_row(d, &d->parts.items[rows_int(rows, 0)], rows_int(rows, 1));
     return sql_exec(db, "DROP TABLE dredge_digests", SQL_NO_ARGS, err);
-}
-
-status difference_cancel_equal_rows(difference *d, work_context *w, const column *columns,
-                                    error *err) {
-    /* The text of a variant does not show its type. */
-    if (!d->returning || !d->leaving || column_contains(columns, "variant"))
-        return OK;
-    SCRATCH(a);
-    return cancel(d, a, w, columns, err);
 }

@@ -189,10 +189,8 @@ static status stage_page(flusher *f, error *err) {
     f->era = layout_era_at(f->layout, snapshot);
     TRY(layout_columns(&f->page.columns, f->layout, f->era, err));
     SCRATCH(loan);
-    status result = work_engine(&f->duckdb, loan, &c->work_context, false, err);
-    if (result == OK)
-        result = stage_loaded(f, err);
-    return result;
+    TRY(work_engine(&f->duckdb, loan, &c->work_context, false, err));
+    return stage_loaded(f, err);
 }
 
 static status flush_page(flusher *f, error *err) {

@@ -567,12 +567,12 @@ status assemble(new_file *out, arena *a, work_context *w, const assembly *reques
     task written = *request->task;
     written.columns = request->plan->columns;
     const task *t = &written;
-    arena work = {0};
+    SCRATCH(work);
     assembler m = {
         .request = request,
         .task = t,
         .work_context = w,
-        .work = &work,
+        .work = work,
         /* With a snapshot column, a later stock merge would show a rewrite's rows in the past. */
         .snapshots = t->kind != TASK_REWRITE,
         /* Variants are shredded differently in each file, and geometry has bounds of its own. */
@@ -580,9 +580,7 @@ status assemble(new_file *out, arena *a, work_context *w, const assembly *reques
                    !column_contains(t->columns, "variant") &&
                    !column_contains(t->columns, "geometry"),
     };
-    const status result = assemble_in(out, a, &m, err);
-    arena_free(&work);
-    TRY(result);
+    TRY(assemble_in(out, a, &m, err));
     stats_drop_foreign_bounds(&out->stats, t->columns, request->task->columns, &t->revisions);
     if (t->options.skip_stats_columns)
         stats_drop_bounds(&out->stats, t->columns, t->options.skip_stats_columns);

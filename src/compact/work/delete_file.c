@@ -47,11 +47,9 @@ static status read_parquet_deletes(deletion_list *out, arena *a, arena *work, wo
 static status read_delete_file(deletion_list *out, arena *a, work_context *w, const data_file *f,
                                const stored_file *file, const char *local, error *err) {
     const size_t first = out->count;
-    arena work = {0};
-    const status result = file->is_vector
-                              ? vector_read(out, a, local, f->file.rows, err)
-                              : read_parquet_deletes(out, a, &work, w, file, local, err);
-    arena_free(&work);
+    SCRATCH(work);
+    const status result = file->is_vector ? vector_read(out, a, local, f->file.rows, err)
+                                          : read_parquet_deletes(out, a, work, w, file, local, err);
     if (result != OK)
         return fail_within(err, "cannot read %s", file->path);
     if ((int64_t)(out->count - first) != file->rows)
@@ -159,9 +157,11 @@ stored_file plan_delete_file(arena *a, const task *t, const stored_file *data,
     return file;
 }
 
-static status write_parquet_deletes(stored_file *file, arena *a, work_context *w, const char *local,
-                                    const char *data_path, const deletion_list *deletions,
-                                    error *err) {
+status write_delete_file(stored_file *file, work_context *w, const char *local,
+                         const char *data_path, const deletion_list *deletions, error *err) {
+    if (file->is_vector)
+        return vector_write(&file->bytes, local, deletions, err);
+    SCRATCH(a);
     sql *db;
     TRY(work_engine(&db, a, w, file->key != NULL, err));
     TRY(sql_exec(db, "CREATE OR REPLACE TABLE dredge_deletes (pos BIGINT, snapshot BIGINT)",
@@ -186,12 +186,4 @@ static status write_parquet_deletes(stored_file *file, arena *a, work_context *w
     };
     TRY(copy_to_parquet(file, NULL, a, db, &request, err));
     return sql_exec(db, "DROP TABLE dredge_deletes", SQL_NO_ARGS, err);
-}
-
-status write_delete_file(stored_file *file, work_context *w, const char *local,
-                         const char *data_path, const deletion_list *deletions, error *err) {
-    if (file->is_vector)
-        return vector_write(&file->bytes, local, deletions, err);
-    SCRATCH(a);
-    return write_parquet_deletes(file, a, w, local, data_path, deletions, err);
 }

@@ -227,9 +227,8 @@ static status visit_chunk(void *context, size_t index, error *err) {
         const surveyor *s = loop->surveyor;
         if (s->inputs[at].left_out)
             continue;
-        arena work = {0};
-        const status result = loop->visit(s, at, &work, err);
-        arena_free(&work);
+        SCRATCH(work);
+        const status result = loop->visit(s, at, work, err);
         TRY(survey_excuse(&s->inputs[at], &s->chunks[index].arena, s->task, result, err));
     }
     return OK;

@@ -88,6 +88,5 @@ int64_t disk_use_of_project(const job_run *r) {
     exclude(&left_out, a, r->lake.data_path);
     for (size_t i = 0; p->lakes && i < p->lakes->entries.count; i++)
         exclude_lake(&left_out, a, p, p->lakes->entries.items[i].value);
-    const int64_t bytes = add_up(p->folder, &left_out);
-    return bytes;
+    return add_up(p->folder, &left_out);
 }

@@ -200,10 +200,10 @@ status history_begin(run_record *out, arena *a, const project *p, const char *jo
 
 status history_save(const run_record *run, error *err) {
     SCRATCH(a);
-    status result = write_record(a, run, run->folder, err);
-    if (result == OK && run->state != RUN_RUNNING)
-        result = disk_replace(join(a, run->folder, RUN_PAGE), run_page(a, run), 0, err);
-    return result;
+    TRY(write_record(a, run, run->folder, err));
+    return run->state != RUN_RUNNING
+               ? disk_replace(join(a, run->folder, RUN_PAGE), run_page(a, run), 0, err)
+               : OK;
 }
 
 typedef struct allowance {
@@ -322,9 +322,8 @@ status history_read(run_record *out, arena *a, const project *p, const char *job
 
 bool history_job_is_running(const project *p, const char *job) {
     SCRATCH(a);
-    const bool running = job_name_is_safe(job) &&
-                         lock_byte_is_held(history_job_file(a, p, job, LOCK_FILE), JOB_BYTE);
-    return running;
+    return job_name_is_safe(job) &&
+           lock_byte_is_held(history_job_file(a, p, job, LOCK_FILE), JOB_BYTE);
 }
 
 status history_ask_cancel(const run_record *run, error *err) {
@@ -334,6 +333,5 @@ status history_ask_cancel(const run_record *run, error *err) {
 
 bool history_cancel_asked(const run_record *run) {
     SCRATCH(a);
-    const bool asked = access(join(a, run->folder, CANCEL_FILE), F_OK) == 0;
-    return asked;
+    return access(join(a, run->folder, CANCEL_FILE), F_OK) == 0;
 }

@@ -58,17 +58,16 @@ static void take_result(sql_session *s, json_t *result, size_t bytes) {
         found->first_line_with_rows = line;
     found->queries++;
     found->rows += rows;
-    arena a = {0};
-    mask_strings(&a, s->run->secrets, result);
+    SCRATCH(a);
+    mask_strings(a, s->run->secrets, result);
     const bool is_check = s->step->spec->kind == ACTION_CHECK;
     if (rows > 0 || !is_check) {
         const char *table =
-            arena_printf(&a, "%s:%" PRId64 "\n%s", utf8_printable(&a, s->step->spec->target), line,
-                         result_table(&a, result, is_check ? LOGGED_OFFENDERS : LOGGED_ROWS));
+            arena_printf(a, "%s:%" PRId64 "\n%s", utf8_printable(a, s->step->spec->target), line,
+                         result_table(a, result, is_check ? LOGGED_OFFENDERS : LOGGED_ROWS));
         transcript_output(s->run->transcript, is_check ? STREAM_ERRORS : STREAM_OUTPUT, table,
                           strlen(table));
     }
-    arena_free(&a);
     if (found->result_bytes < MOST_RESULT_BYTES)
         json_array_append(found->results, result);
     found->result_bytes += bytes;

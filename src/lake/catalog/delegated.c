@@ -109,15 +109,6 @@ const char *delegated_secret_statement(arena *a, const char *name, const char *s
     return buffer_text(&text);
 }
 
-static status create_secret(arena *a, lake *l, error *err) {
-    const bucket_access *bucket = l->delegated->bucket;
-    credentials keys;
-    TRY(bucket_credentials(&keys, a, bucket, false, err));
-    return sql_exec(l->db,
-                    delegated_secret_statement(a, "dredge_bucket", l->data_path, bucket, keys),
-                    SQL_NO_ARGS, err);
-}
-
 status delegated_reach_storage(lake *l, error *err) {
     if (l->managed)
         return OK;
@@ -127,7 +118,12 @@ status delegated_reach_storage(lake *l, error *err) {
     if (!l->delegated->bucket)
         TRY(open_bucket(l, err));
     SCRATCH(a);
-    return create_secret(a, l, err);
+    const bucket_access *bucket = l->delegated->bucket;
+    credentials keys;
+    TRY(bucket_credentials(&keys, a, bucket, false, err));
+    return sql_exec(l->db,
+                    delegated_secret_statement(a, "dredge_bucket", l->data_path, bucket, keys),
+                    SQL_NO_ARGS, err);
 }
 
 status delegated_set_option(lake *l, const char *key, const char *value, error *err) {

@@ -46,12 +46,9 @@ static status judge(lake_format *out, const lake *l, const char *version, error 
 status lake_read_format(lake_format *out, lake *l, error *err) {
     SCRATCH(work);
     sql_rows *rows;
-    status result =
-        sql_query(&rows, work, l->db, "SELECT value FROM ducklake_metadata WHERE key = 'version'",
-                  SQL_NO_ARGS, err);
-    if (result == OK)
-        result = judge(out, l, rows_next(rows) ? rows_text(rows, 0) : NULL, err);
-    return result;
+    TRY(sql_query(&rows, work, l->db, "SELECT value FROM ducklake_metadata WHERE key = 'version'",
+                  SQL_NO_ARGS, err));
+    return judge(out, l, rows_next(rows) ? rows_text(rows, 0) : NULL, err);
 }
 
 status lake_has_newer_types(bool *found, lake *l, error *err) {

@@ -13,7 +13,10 @@ static status run_all(lake *l, const char *const *statements, size_t count, erro
     return OK;
 }
 
-static status omit_tables(lake *l, arena *a, int64_list *table_ids, error *err) {
+status lake_omit_tables(lake *l, int64_list *table_ids, error *err) {
+    if (!table_ids->count)
+        return OK;
+    SCRATCH(a);
     const char *filter = id_filter(a, "table_id", table_ids);
     const char *const statements[] = {
         arena_printf(a, "DELETE FROM ducklake_delete_file WHERE %s", filter),
@@ -24,11 +27,6 @@ static status omit_tables(lake *l, arena *a, int64_list *table_ids, error *err) 
     TRY(lake_read_snapshots(&remains.snapshots, a, l, err));
     TRY(lake_remove_dead_objects(l, &remains, err));
     return lake_remove_ownerless_rows(l, err);
-}
-
-status lake_omit_tables(lake *l, int64_list *table_ids, error *err) {
-    SCRATCH(a);
-    return table_ids->count ? omit_tables(l, a, table_ids, err) : OK;
 }
 
 status lake_snapshot_at(int64_t *snapshot, bool *certain, lake *l, int64_t time_us, error *err) {

@@ -214,10 +214,8 @@ static status look_for_lake(bool *exists, arena *a, const destination *to, error
 status lake_exists(bool *exists, const lake_config *address, error *err) {
     SCRATCH(a);
     destination to;
-    status result = parse_destination(&to, a, address, err);
-    if (result == OK)
-        result = look_for_lake(exists, a, &to, err);
-    return result;
+    TRY(parse_destination(&to, a, address, err));
+    return look_for_lake(exists, a, &to, err);
 }
 
 static status refuse(const char *label, error *err) {

@@ -41,13 +41,13 @@ status coverage_judge_file(void *context, int64_t file_id, const store_file *fil
     SCRATCH(a);
     const char *sha256;
     int64_t bytes;
-    status result = file_sha256(&sha256, &bytes, a, file->local, err);
-    if (result == OK && !text_equal(sha256, hex_encode(a, copy->sha256, sizeof copy->sha256)))
-        result = fail(err, CORRUPT,
-                      "%s has been altered since it was backed up; mend it with `dredge restore "
-                      "--repo REPO --to LAKE --missing-objects`",
-                      file->path);
-    return result;
+    TRY(file_sha256(&sha256, &bytes, a, file->local, err));
+    if (!text_equal(sha256, hex_encode(a, copy->sha256, sizeof copy->sha256)))
+        return fail(err, CORRUPT,
+                    "%s has been altered since it was backed up; mend it with `dredge restore "
+                    "--repo REPO --to LAKE --missing-objects`",
+                    file->path);
+    return OK;
 }
 
 bool coverage_has_snapshot(const coverage *c, int64_t id) {

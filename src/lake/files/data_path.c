@@ -152,11 +152,11 @@ status lake_confirm_data_path(lake *l, error *err) {
     TRY(lake_require_anchor(l, NULL, err));
     SCRATCH(a);
     evidence live = {0};
-    status result = try_files(&live, a, l, l->data_path, false, err);
-    if (result == OK && !live.found && live.missing)
-        result = fail(err, NOT_FOUND,
-                      "the lake's files are not in %s, such as %s; check the working folder, the "
-                      "mount and --data-path",
-                      l->data_path, live.missing);
-    return result;
+    TRY(try_files(&live, a, l, l->data_path, false, err));
+    if (!live.found && live.missing)
+        return fail(err, NOT_FOUND,
+                    "the lake's files are not in %s, such as %s; check the working folder, the "
+                    "mount and --data-path",
+                    l->data_path, live.missing);
+    return OK;
 }

@@ -106,10 +106,9 @@ static bool identify_folder(uint64_t *identity, locator *loc, const char *path) 
     error err;
     bool exists;
     const char *resolved;
-    const bool known = shares_storage(loc, path) &&
-                       store_resolve(&resolved, a, loc->lake->store, path, &err) == OK &&
-                       store_identify(identity, &exists, loc->lake->store, resolved, &err) == OK;
-    return known;
+    return shares_storage(loc, path) &&
+           store_resolve(&resolved, a, loc->lake->store, path, &err) == OK &&
+           store_identify(identity, &exists, loc->lake->store, resolved, &err) == OK;
 }
 
 typedef struct table_home {

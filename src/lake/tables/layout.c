@@ -150,12 +150,9 @@ status lake_read_layout(table_layout **out, arena *a, lake *l, const lake_table 
     layout->arena = a;
     layout->table = table;
     SCRATCH(work);
-    status result = read_columns(layout, work, l, err);
-    if (result == OK)
-        result = read_specs(layout, work, l, err);
-    if (result == OK)
-        result = read_sort(layout, work, l, err);
-    return result;
+    TRY(read_columns(layout, work, l, err));
+    TRY(read_specs(layout, work, l, err));
+    return read_sort(layout, work, l, err);
 }
 
 size_t layout_era_at(const table_layout *layout, int64_t snapshot) {

@@ -293,7 +293,10 @@ static status read_chunk(result_reader *in, duckdb_data_chunk chunk, sql_rows *r
     return OK;
 }
 
-static status read_chunks(arena *a, sql *db, duckdb_result *result, sql_rows *rows, error *err) {
+status duck_read_result(sql *db, duckdb_result *result, sql_rows *rows, error *err) {
+    if (!rows && !duck.result_is_streaming(*result))
+        return OK;
+    SCRATCH(a);
     idx_t columns = rows ? duck.column_count(result) : 0;
     /* DuckDB 2.0 ends the statistics of a COPY with a column of variants, which nothing needs. */
     if (columns > COPY_STATS_COLUMNS &&
@@ -319,11 +322,4 @@ static status read_chunks(arena *a, sql *db, duckdb_result *result, sql_rows *ro
     /* A stream that fails ends like one that is complete. */
     const char *problem = duck.result_error(result);
     return problem ? duck_fail(problem, err) : OK;
-}
-
-status duck_read_result(sql *db, duckdb_result *result, sql_rows *rows, error *err) {
-    if (!rows && !duck.result_is_streaming(*result))
-        return OK;
-    SCRATCH(a);
-    return read_chunks(a, db, result, rows, err);
 }

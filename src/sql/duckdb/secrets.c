@@ -56,8 +56,7 @@ bool sql_has_secret(const char *name) {
     for (char *c = file; *c; c++)
         *c = (char)tolower((unsigned char)*c);
     const char *folder = file_expand_home(a, SQL_SECRETS_FOLDER);
-    const bool found = access(arena_printf(a, "%s/%s", folder, file), F_OK) == 0;
-    return found;
+    return access(arena_printf(a, "%s/%s", folder, file), F_OK) == 0;
 }
 
 status sql_find_named_secret(sql_secret *out, arena *a, const char *name, const char *type,

@@ -103,7 +103,8 @@ static const char *settings_query(sql *db, const char *schema, int64_t lock_time
 /* Letter case matters only between schemas that differ in nothing else. The lock timeout is a
  * quarter of the time after which the server looks for a deadlock and picks a victim, so that
  * dredge has given way before a writer can be picked. */
-static status choose_settings(arena *a, sql *db, error *err) {
+static status choose_settings(sql *db, error *err) {
+    SCRATCH(a);
     postgres_session *session = db->connection;
     const char *wanted = db->config.schema ? db->config.schema : "public";
     session->settings = settings_query(db, "pg_catalog", 0);
@@ -130,8 +131,7 @@ static status open_session(sql *db, error *err) {
     session->write_token = postgres_new_token();
     TRY(postgres_connect(&session->link, db->config.target, err));
     session->last_used_us = clock_steady_us();
-    SCRATCH(a);
-    return choose_settings(a, db, err);
+    return choose_settings(db, err);
 }
 
 static void close_session(sql *db) {

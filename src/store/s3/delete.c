@@ -150,9 +150,7 @@ status s3_remove(store_driver *d, arena *a, store_removal *items, size_t count, 
     for (size_t i = 0; i < count; i++)
         add_target(&all, brief, self, &items[i]);
     LIST_SORT(&all.targets, compare_targets);
-    status result = s3_run(self, &(s3_work){&all, next_batch, read_batch, .undoes = true}, err);
+    TRY(s3_run(self, &(s3_work){&all, next_batch, read_batch, .undoes = true}, err));
     all.at = 0;
-    if (result == OK)
-        result = s3_run(self, &(s3_work){&all, next_single, read_single, .undoes = true}, err);
-    return result;
+    return s3_run(self, &(s3_work){&all, next_single, read_single, .undoes = true}, err);
 }

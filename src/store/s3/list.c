@@ -171,12 +171,10 @@ status s3_list(store_driver *d, const char *folder, store_visitor visit, void *c
                error *err) {
     listing l = {.visit = visit, .context = context, .ranges[0].state = RANGE_READY};
     TRY(s3_locate(&l.folder, (s3_driver *)d, folder, err));
-    arena a = {0};
+    SCRATCH(a);
     for (key_range *range = l.ranges; range < l.ranges + MOST_RANGES; range++)
-        range->after.arena = range->last.arena = range->token.arena = &a;
+        range->after.arena = range->last.arena = range->token.arena = a;
     const s3_work work = {.context = &l, .next = next_page, .done = read_page};
-    const status result = s3_run((s3_driver *)d, &work, err);
-    arena_free(&a);
-    TRY(result);
+    TRY(s3_run((s3_driver *)d, &work, err));
     return l.found ? OK : fail(err, NOT_FOUND, "there is nothing in %s", folder);
 }

@@ -82,8 +82,7 @@ const char *xml_text(const xml_node *parent, const char *name) {
 
 bool xml_can_hold(const char *text) {
     SCRATCH(a);
-    const bool plain = strcmp(utf8_printable(a, text), text) == 0;
-    return plain;
+    return strcmp(utf8_printable(a, text), text) == 0;
 }
 
 void xml_add_element(buffer *b, const char *name, const char *text) {
