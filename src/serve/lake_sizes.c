@@ -8,6 +8,7 @@
 #include "project/settings.h"
 #include "serve/child.h"
 #include "sql/address.h"
+#include "sql/traits.h"
 
 #include <errno.h>
 #include <string.h>
@@ -93,7 +94,7 @@ static status start(lake_sizes *g, error *err) {
     if (sql_is_file(&catalog)) {
         const char *copy;
         TRY(copy_catalog(&copy, a, catalog.target, err));
-        lake = arena_printf(a, "%s%s", catalog.dialect == SQL_SQLITE ? "sqlite:" : "", copy);
+        lake = arena_printf(a, "%s:%s", sql_traits_of(&catalog)->scheme, copy);
     }
     const char *const always[] = {"status",       lake,        "--json",
                                   "--no-listing", "--project", project_file};

@@ -22,6 +22,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -39,6 +40,158 @@ typedef struct local_driver {
     arena memory;
     hash_set made_folders; /* by path; a parent must be synced for these to last */
 } local_driver;
+
+/* The spellings of a local path, and the identity of what it names. */
+
+const char *local_path(const char *path) {
+    if (strncasecmp(path, "file://", 7) == 0) {
+        const char *after_host = strchr(path + 7, '/');
+        return after_host ? after_host : path;
+    }
+    return strncasecmp(path, "file:/", 6) == 0 ? path + 5 : path;
+}
+
+static uint64_t local_identity(const struct stat *info) {
+    return hash_pair(info->st_dev, info->st_ino);
+}
+
+static store_object local_object(const char *path, const struct stat *info) {
+    return (store_object){
+        .path = path,
+        .bytes = info->st_size,
+        .modified_us = info->st_mtim.tv_sec * SECOND_US + info->st_mtim.tv_nsec / 1000,
+        .identity = local_identity(info),
+    };
+}
+
+static status local_absolute(const char **absolute, arena *a, const char *path, error *err) {
+    *absolute = path = local_path(path);
+    if (*path == '/')
+        return OK;
+    char working[PATH_MAX];
+    if (!getcwd(working, sizeof working))
+        return fail(err, FAILED, "cannot tell where %s is: the working folder: %s", path,
+                    strerror(errno));
+    *absolute = arena_printf(a, "%s/%s", working, path);
+    return OK;
+}
+
+/* Adds the names of folders that do not exist, less the empty ones and ".". */
+static void add_folders(buffer *path, const char *names) {
+    for (size_t bytes; *names; names += bytes + (names[bytes] == '/')) {
+        bytes = strcspn(names, "/");
+        if (bytes > 1 || (bytes == 1 && *names != '.'))
+            buffer_printf(path, "%.*s/", (int)bytes, names);
+    }
+}
+
+static status local_resolve(const char **resolved, arena *a, store_driver *d, const char *path,
+                            error *err) {
+    (void)d;
+    TRY(local_absolute(&path, a, file_expand_home(a, path), err)); /* as DuckDB reads it */
+    char *existing = path_folder(a, path), real[PATH_MAX];
+    size_t bytes = strlen(existing);
+    while (!realpath(existing, real)) {
+        if ((errno != ENOENT && errno != ENOTDIR) || bytes <= 1)
+            return fail_errno(err, "cannot look into %s", existing);
+        do
+            bytes--;
+        while (existing[bytes - 1] != '/');
+        existing[bytes] = '\0';
+    }
+    buffer text = {.arena = a};
+    buffer_printf(&text, "%s%s", real, real[1] ? "/" : "");
+    add_folders(&text, path_folder(a, path + bytes));
+    buffer_add(&text, path_name(path));
+    *resolved = buffer_text(&text);
+    return OK;
+}
+
+/* Lists a local folder. Each folder is entered once, and linked folders last, so that a file which
+ * has a real path below the root is reported under that. */
+
+typedef struct walk {
+    arena *arena;
+    store_visitor visit;
+    void *context;
+    text_list folders, linked_folders; /* still to enter */
+    hash_set entered;
+    buffer path;
+} walk;
+
+/* Never NOT_FOUND, which would say that the root is missing. */
+static status cannot_list(const char *path, error *err) {
+    return fail(err, errno == EACCES ? DENIED : FAILED, "cannot list %s: %s", path,
+                strerror(errno));
+}
+
+static status visit_entry(walk *w, int fd, const char *folder, const char *name, error *err) {
+    buffer_clear(&w->path);
+    buffer_add(&w->path, folder);
+    buffer_add(&w->path, name);
+    const char *path = buffer_text(&w->path);
+    struct stat info;
+    int failed = fstatat(fd, name, &info, AT_SYMLINK_NOFOLLOW);
+    const bool linked = !failed && S_ISLNK(info.st_mode);
+    if (linked)
+        failed = fstatat(fd, name, &info, 0);
+    if (failed) /* it vanished, or is a link to nothing */
+        return errno == ENOENT ? OK : cannot_list(path, err);
+    if (S_ISDIR(info.st_mode)) {
+        text_list *pending = linked ? &w->linked_folders : &w->folders;
+        LIST_ADD(w->arena, pending, arena_printf(w->arena, "%s/", path));
+    }
+    if (!S_ISREG(info.st_mode))
+        return OK;
+    store_object object = local_object(path, &info);
+    if (linked)
+        object.bytes = 0;
+    return w->visit(w->context, &object, err);
+}
+
+static status visit_entries(walk *w, DIR *entries, const char *folder, error *err) {
+    const int fd = dirfd(entries);
+    struct stat info;
+    if (fd < 0 || fstat(fd, &info) != 0)
+        return cannot_list(folder, err);
+    if (!hash_set_add(&w->entered, local_identity(&info)))
+        return OK;
+    for (;;) {
+        TRY(stop_check(err));
+        errno = 0;
+        const struct dirent *entry = readdir(entries);
+        if (!entry)
+            return errno ? cannot_list(folder, err) : OK;
+        if (!path_is_dots(entry->d_name))
+            TRY(visit_entry(w, fd, folder, entry->d_name, err));
+    }
+}
+
+static status enter(walk *w, const char *folder, bool is_root, error *err) {
+    DIR *entries = opendir(local_path(folder));
+    if (!entries && errno == ENOENT)
+        return is_root ? fail_errno(err, "cannot list %s", folder) : OK;
+    if (!entries)
+        return cannot_list(folder, err);
+    const status result = visit_entries(w, entries, folder, err);
+    closedir(entries);
+    return result;
+}
+
+static status local_list(store_driver *d, const char *folder, store_visitor visit, void *context,
+                         error *err) {
+    (void)d;
+    SCRATCH(a);
+    walk w = {.arena = a, .visit = visit, .context = context, .entered.arena = a, .path.arena = a};
+    TRY(enter(&w, folder, true, err));
+    while (w.folders.count + w.linked_folders.count) {
+        text_list *pending = w.folders.count ? &w.folders : &w.linked_folders;
+        TRY(enter(&w, pending->items[--pending->count], false, err));
+    }
+    return OK;
+}
+
+/* Reads and writes objects. */
 
 static status local_stat(store_object *out, store_driver *d, const char *path, error *err) {
     (void)d;
@@ -312,154 +465,4 @@ store_driver *local_driver_open(arena *a, scratch *space, const storage_settings
     pthread_mutex_init(&self->mutex, NULL);
     arena_defer(a, close_driver, self);
     return &self->base;
-}
-
-/* Lists a local folder. Each folder is entered once, and linked folders last, so that a file which
- * has a real path below the root is reported under that. */
-
-typedef struct walk {
-    arena *arena;
-    store_visitor visit;
-    void *context;
-    text_list folders, linked_folders; /* still to enter */
-    hash_set entered;
-    buffer path;
-} walk;
-
-/* Never NOT_FOUND, which would say that the root is missing. */
-static status cannot_list(const char *path, error *err) {
-    return fail(err, errno == EACCES ? DENIED : FAILED, "cannot list %s: %s", path,
-                strerror(errno));
-}
-
-static status visit_entry(walk *w, int fd, const char *folder, const char *name, error *err) {
-    buffer_clear(&w->path);
-    buffer_add(&w->path, folder);
-    buffer_add(&w->path, name);
-    const char *path = buffer_text(&w->path);
-    struct stat info;
-    int failed = fstatat(fd, name, &info, AT_SYMLINK_NOFOLLOW);
-    const bool linked = !failed && S_ISLNK(info.st_mode);
-    if (linked)
-        failed = fstatat(fd, name, &info, 0);
-    if (failed) /* it vanished, or is a link to nothing */
-        return errno == ENOENT ? OK : cannot_list(path, err);
-    if (S_ISDIR(info.st_mode)) {
-        text_list *pending = linked ? &w->linked_folders : &w->folders;
-        LIST_ADD(w->arena, pending, arena_printf(w->arena, "%s/", path));
-    }
-    if (!S_ISREG(info.st_mode))
-        return OK;
-    store_object object = local_object(path, &info);
-    if (linked)
-        object.bytes = 0;
-    return w->visit(w->context, &object, err);
-}
-
-static status visit_entries(walk *w, DIR *entries, const char *folder, error *err) {
-    const int fd = dirfd(entries);
-    struct stat info;
-    if (fd < 0 || fstat(fd, &info) != 0)
-        return cannot_list(folder, err);
-    if (!hash_set_add(&w->entered, local_identity(&info)))
-        return OK;
-    for (;;) {
-        TRY(stop_check(err));
-        errno = 0;
-        const struct dirent *entry = readdir(entries);
-        if (!entry)
-            return errno ? cannot_list(folder, err) : OK;
-        if (!path_is_dots(entry->d_name))
-            TRY(visit_entry(w, fd, folder, entry->d_name, err));
-    }
-}
-
-static status enter(walk *w, const char *folder, bool is_root, error *err) {
-    DIR *entries = opendir(local_path(folder));
-    if (!entries && errno == ENOENT)
-        return is_root ? fail_errno(err, "cannot list %s", folder) : OK;
-    if (!entries)
-        return cannot_list(folder, err);
-    const status result = visit_entries(w, entries, folder, err);
-    closedir(entries);
-    return result;
-}
-
-status local_list(store_driver *d, const char *folder, store_visitor visit, void *context,
-                  error *err) {
-    (void)d;
-    SCRATCH(a);
-    walk w = {.arena = a, .visit = visit, .context = context, .entered.arena = a, .path.arena = a};
-    TRY(enter(&w, folder, true, err));
-    while (w.folders.count + w.linked_folders.count) {
-        text_list *pending = w.folders.count ? &w.folders : &w.linked_folders;
-        TRY(enter(&w, pending->items[--pending->count], false, err));
-    }
-    return OK;
-}
-
-/* The spellings of a local path, and the identity of what it names. */
-
-const char *local_path(const char *path) {
-    if (strncasecmp(path, "file://", 7) == 0) {
-        const char *after_host = strchr(path + 7, '/');
-        return after_host ? after_host : path;
-    }
-    return strncasecmp(path, "file:/", 6) == 0 ? path + 5 : path;
-}
-
-uint64_t local_identity(const struct stat *info) {
-    return hash_pair(info->st_dev, info->st_ino);
-}
-
-store_object local_object(const char *path, const struct stat *info) {
-    return (store_object){
-        .path = path,
-        .bytes = info->st_size,
-        .modified_us = info->st_mtim.tv_sec * SECOND_US + info->st_mtim.tv_nsec / 1000,
-        .identity = local_identity(info),
-    };
-}
-
-status local_absolute(const char **absolute, arena *a, const char *path, error *err) {
-    *absolute = path = local_path(path);
-    if (*path == '/')
-        return OK;
-    char working[PATH_MAX];
-    if (!getcwd(working, sizeof working))
-        return fail(err, FAILED, "cannot tell where %s is: the working folder: %s", path,
-                    strerror(errno));
-    *absolute = arena_printf(a, "%s/%s", working, path);
-    return OK;
-}
-
-/* Adds the names of folders that do not exist, less the empty ones and ".". */
-static void add_folders(buffer *path, const char *names) {
-    for (size_t bytes; *names; names += bytes + (names[bytes] == '/')) {
-        bytes = strcspn(names, "/");
-        if (bytes > 1 || (bytes == 1 && *names != '.'))
-            buffer_printf(path, "%.*s/", (int)bytes, names);
-    }
-}
-
-status local_resolve(const char **resolved, arena *a, store_driver *d, const char *path,
-                     error *err) {
-    (void)d;
-    TRY(local_absolute(&path, a, file_expand_home(a, path), err)); /* as DuckDB reads it */
-    char *existing = path_folder(a, path), real[PATH_MAX];
-    size_t bytes = strlen(existing);
-    while (!realpath(existing, real)) {
-        if ((errno != ENOENT && errno != ENOTDIR) || bytes <= 1)
-            return fail_errno(err, "cannot look into %s", existing);
-        do
-            bytes--;
-        while (existing[bytes - 1] != '/');
-        existing[bytes] = '\0';
-    }
-    buffer text = {.arena = a};
-    buffer_printf(&text, "%s%s", real, real[1] ? "/" : "");
-    add_folders(&text, path_folder(a, path + bytes));
-    buffer_add(&text, path_name(path));
-    *resolved = buffer_text(&text);
-    return OK;
 }

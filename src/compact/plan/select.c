@@ -247,7 +247,8 @@ static status run_passes(compactor *c, task_kind kind, int64_t largest_average_b
     return OK;
 }
 
-status select_files(compactor *c, task_kind kind, error *err) {
+/* Runs passes until no writer has made a task void, or a few have been tried. */
+static status select_files(compactor *c, task_kind kind, error *err) {
     /* Against a deadline the smallest files go first: they remove the most files for each byte. */
     static const int64_t tiers[] = {1 << 20, 16 << 20};
     const bool tiered =

@@ -4,8 +4,6 @@
 
 #include "compact/compactor.h"
 
-/* Runs passes until no writer has made a task void, or a few have been tried. */
-status select_files(compactor *c, task_kind kind, error *err);
 /* Moves inlined deletes to delete files, if there are any, and gives the snapshot column to the
  * delete files that need it. */
 status select_deletes(compactor *c, bool any_inlined, error *err);
