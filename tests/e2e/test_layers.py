@@ -18,7 +18,7 @@ SOUND = {
 
 def check(folder, files):
     for name, text in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     return subprocess.run([sys.executable, SCRIPT, folder], capture_output=True, text=True)
 
