@@ -1,19 +1,13 @@
 /* The delegated engine's compaction and expiry. Its dry run projects each step from the catalog as
  * it is, and not as the steps before would leave it. */
-#include "maintain/delegated.h"
-
-#include "base/clock.h"
+#include "lake/catalog/delegated.h"
 #include "base/stop.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "lake/catalog/delegated.h"
 #include "lake/files/data_path.h"
+#include "maintain/engine.h"
 
 #include <inttypes.h>
-
-enum {
-    BATCH_SNAPSHOTS = 5000
-};
 
 static bool is_dry(const step_context *step) {
     return step->lake->mode == LAKE_REHEARSE;
@@ -33,13 +27,17 @@ static void tell_limits(const step_context *step) {
     if (step->lake->managed || !store_traits_of(step->lake->data_path)->cheap_stat)
         observer_tell(o, NOTICE_INFO, NULL,
                       "the sizes of deleted files are unknown, and count as 0");
+    if (step->settings->policy.rules.count)
+        observer_tell(o, NOTICE_INFO, NULL,
+                      "DuckLake's calls take their target size and threshold from the catalog, so "
+                      "those in the project file are not used");
     if (is_dry(step))
         observer_tell(
             o, NOTICE_INFO, NULL,
             "each step is estimated from the lake as it is now, without the steps before");
 }
 
-status delegated_begin(const step_context *step, error *err) {
+static status begin(const step_context *step, error *err) {
     lake *l = step->lake;
     const maintain_settings *s = step->settings;
     tell_limits(step);
@@ -143,8 +141,16 @@ static status compact_table(step_context *step, arena *a, compaction_call call,
     return OK;
 }
 
-static status compact_tables(step_context *step, compaction_call call, error *err) {
+status delegated_prepare(lake *l, error *err) {
+    return !l->managed && store_traits_of(l->data_path)->mounted ? lake_confirm_data_path(l, err)
+                                                                 : OK;
+}
+
+static status compact(step_context *step, maintain_step which, error *err) {
+    static const compaction_call calls[STEP_COUNT] = {
+        [STEP_FLUSH] = CALL_FLUSH, [STEP_MERGE] = CALL_MERGE, [STEP_REWRITE] = CALL_REWRITE};
     lake *l = step->lake;
+    TRY(delegated_prepare(l, err));
     int64_t left = 0;
     for (size_t i = 0; i < l->tables.count; i++) {
         const lake_table *table = &l->tables.items[i];
@@ -155,10 +161,8 @@ static status compact_tables(step_context *step, compaction_call call, error *er
             left++;
             continue;
         }
-        arena a = {0};
-        const status result = compact_table(step, &a, call, table, err);
-        arena_free(&a);
-        if (result == OK)
+        SCRATCH(a);
+        if (compact_table(step, a, calls[which], table, err) == OK)
             continue;
         observer_tell(&step->observer->base, NOTICE_PROBLEM, table->name, "%s", err->message);
         TRY(lake_recover(l, err));
@@ -167,94 +171,46 @@ static status compact_tables(step_context *step, compaction_call call, error *er
     return OK;
 }
 
-typedef struct expiry_choice {
-    int64_list kept, expired;
-    LIST(snapshot_event) events; /* only if the observer wants them */
-} expiry_choice;
-
-static status choose_snapshots(expiry_choice *out, step_context *step, error *err) {
-    arena *a = step->arena;
-    retention_policy policy = {.cutoff_us = clock_now_us() - step->settings->expire_us,
-                               .keep = step->settings->keep};
-    if (lake_read_pins(&policy.pins, a, step->lake, err) != OK)
-        return fail_within(err, "no snapshot expired, because the pins cannot be read");
-    timeline snapshots;
-    TRY(lake_read_timeline(&snapshots, a, step->lake, err));
-    const retention_plan plan = retention_decide(a, &snapshots, &policy);
-    size_t next = 0;
-    for (size_t i = 0; i < snapshots.ids.count; i++) {
-        for (int64_t id = snapshots.ids.items[i].first; id <= snapshots.ids.items[i].last; id++) {
-            const int64_t time_us = snapshots.times_us.items[next++];
-            const char *reason = retention_reason(&plan, id, time_us);
-            int64_list *list = reason ? &out->kept : &out->expired;
-            LIST_ADD(a, list, id);
-            if (step->observer->base.wants_details)
-                LIST_ADD(a, &out->events,
-                         (snapshot_event){id, time_us == UNKNOWN_TIME ? 0 : time_us, reason});
-        }
-    }
-    return OK;
+static int64_list list_ids(arena *a, const snapshot_set *set) {
+    int64_list ids = {0};
+    for (size_t i = 0; i < set->count; i++)
+        for (int64_t id = set->items[i].first; id <= set->items[i].last; id++)
+            LIST_ADD(a, &ids, id);
+    return ids;
 }
 
-static status expire_batch(step_context *step, const int64_t *ids, size_t count, error *err) {
+/* By id, since the extension's own window would also take the snapshot that is current at its
+ * start, and knows no pins. */
+static status expire(int64_list *spared, step_context *step, const snapshot_set *batch,
+                     error *err) {
+    (void)spared;
+    if (is_dry(step))
+        return OK;
+    SCRATCH(a);
+    const int64_list ids = list_ids(a, batch);
     lake_totals before, after;
     TRY(stop_check(err));
-    TRY(guard_check(step->guard, err));
     TRY(lake_count(&before, step->lake, err));
-    TRY(delegated_expire(step->lake, ids, count, err));
-    step->totals.snapshots += (int64_t)count;
+    TRY(delegated_expire(step->lake, ids.items, ids.count, err));
     TRY(lake_count(&after, step->lake, err));
     step->totals.files += MAX(after.queued_files - before.queued_files, 0);
     step->totals.bytes += MAX(before.history_bytes - after.history_bytes, 0);
     return OK;
 }
 
-static status remove_snapshots(step_context *step, const expiry_choice *choice, error *err) {
-    const int64_list *ids = &choice->expired;
-    if (is_dry(step) && ids->count) {
-        step->totals.snapshots = (int64_t)ids->count;
-        return delegated_project_expiry(&step->totals.files, &step->totals.bytes, step->arena,
-                                        step->lake, &choice->kept, err);
-    }
-    for (size_t i = 0; i < ids->count; i++) {
-        if (!guard_lets_snapshot_go(step->guard, ids->items[i])) {
-            TRY(guard_renew(step->guard, err));
-            break;
-        }
-    }
-    for (size_t at = 0; at < ids->count && !step_is_out_of_time(step); at += BATCH_SNAPSHOTS)
-        TRY(expire_batch(step, ids->items + at, MIN(ids->count - at, BATCH_SNAPSHOTS), err));
-    step_tell_left(step, "snapshots to expire", (int64_t)ids->count - step->totals.snapshots);
-    return OK;
+/* The extension's expiry has done this already, unless the run is dry. */
+static status remove_dead(step_context *step, const snapshot_set *kept, bool finished, error *err) {
+    (void)finished;
+    if (!is_dry(step) || step->totals.snapshots == 0)
+        return OK;
+    const int64_list ids = list_ids(step->arena, kept);
+    return delegated_project_expiry(&step->totals.files, &step->totals.bytes, step->arena,
+                                    step->lake, &ids, err);
 }
 
-/* By id, since the extension's own window would also take the snapshot that is current at its
- * start, and knows no pins. */
-static status expire(step_context *step, error *err) {
-    expiry_choice choice = {0};
-    TRY(choose_snapshots(&choice, step, err));
-    const status result = remove_snapshots(step, &choice, err);
-    observer *o = &step->observer->base;
-    int64_t gone = step->totals.snapshots;
-    for (size_t i = 0; i < choice.events.count; i++) {
-        snapshot_event *event = &choice.events.items[i];
-        if (!event->kept_because && gone-- <= 0)
-            event->kept_because = "left for the next run";
-        o->snapshot(o, event);
-    }
-    return result;
-}
-
-status delegated_step(step_context *step, maintain_step which, error *err) {
-    lake *l = step->lake;
-    if (which == STEP_EXPIRE)
-        return expire(step, err);
-    if (!l->managed && store_traits_of(l->data_path)->mounted)
-        TRY(lake_confirm_data_path(l, err));
-    if (which == STEP_CLEANUP || which == STEP_ORPHANS)
-        return delegated_step_delete(step, which == STEP_CLEANUP ? CALL_CLEANUP : CALL_ORPHANS,
-                                     err);
-    static const compaction_call calls[STEP_COUNT] = {
-        [STEP_FLUSH] = CALL_FLUSH, [STEP_MERGE] = CALL_MERGE, [STEP_REWRITE] = CALL_REWRITE};
-    return compact_tables(step, calls[which], err);
-}
+const engine delegated_engine = {.begin = begin,
+                                 .compact = compact,
+                                 .expire = expire,
+                                 .remove_dead = remove_dead,
+                                 .clean_up = delegated_clean_up,
+                                 .sweep = delegated_sweep};

@@ -1,12 +1,11 @@
-/* The delegated engine's cleanup and sweep. Each call deletes all that it finds or nothing, so its
- * dry run comes first, and one file that must stay is enough to skip the step. */
-#include "maintain/delegated.h"
-
-#include "base/clock.h"
+/* The delegated engine's cleanup and sweep. Each call takes a cutoff and deletes all that it finds,
+ * so its dry run comes first, and one file that must stay is enough to skip the step. */
+#include "base/hash_set.h"
 #include "base/stop.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "lake/files/queue.h"
+#include "lake/catalog/delegated.h"
+#include "maintain/engine.h"
 #include "maintain/sweep.h"
 
 #include <string.h>
@@ -27,31 +26,27 @@ static status check_data_path(const lake *l, error *err) {
                 l->data_path);
 }
 
-/* A table that was replaced shares its folder with its successor, which comes later. */
-static const lake_table *owner_of(const lake *l, const char *path) {
-    const lake_table *owner = NULL;
-    for (size_t i = 0; i < l->tables.count; i++) {
-        const lake_table *table = &l->tables.items[i];
-        if (table->folder && text_starts_with(path, table->folder) &&
-            (!owner || strlen(table->folder) >= strlen(owner->folder)))
-            owner = table;
-    }
-    return owner;
+static status refuse(const char *path, const char *objection, error *err) {
+    return fail(err, UNSUPPORTED,
+                "nothing was deleted, because the extension would also delete %s, which %s", path,
+                objection);
 }
 
-/* Why the file must stay, or NULL. */
-static const char *objection_to(const step_context *step, deletion_call call, const char *path) {
-    const lake *l = step->lake;
-    const lake_table *table = owner_of(l, path);
-    const bool inside =
-        text_starts_with(path, l->data_path) && !strstr(path + strlen(l->data_path), "../");
-    if (!inside && !(call == CALL_CLEANUP && lake_wrote_file(l, path)))
-        return "is outside the data path; the native engine leaves such files";
+static const char *const OBJECTIONS[] = {
+    [VERDICT_NOT_CHOSEN] = "is in no table that --table chooses; run this step without --table",
+    [VERDICT_IN_USE] = "the lake still uses; the native engine leaves such files",
+    [VERDICT_OUTSIDE] = "is outside the data path; the native engine leaves such files",
+    [VERDICT_UNSAVED] = "the failsafe's backup does not hold; the native engine leaves such files",
+};
+
+/* Why what the extension takes for an orphan must stay, or NULL. */
+static const char *objection_to(const step_context *step, const char *path) {
+    const lake_table *table = spelled_owner(step->lake, path);
+    if (!spelled_inside(step->lake, path))
+        return OBJECTIONS[VERDICT_OUTSIDE];
     if (step->settings->policy.tables.count &&
         !(table && policy_covers(&step->settings->policy, table)))
-        return "is in no table that --table chooses; run this step without --table";
-    if (call == CALL_CLEANUP)
-        return NULL;
+        return OBJECTIONS[VERDICT_NOT_CHOSEN];
     if (!text_starts_with(path_name(path), "ducklake-"))
         return "was not written by DuckLake; move it out of the data path";
     if (!table && !step->settings->force_orphans)
@@ -65,7 +60,7 @@ static status check_crowding(step_context *step, const text_list *paths, error *
     lake *l = step->lake;
     int64_t *orphans = NEW_ARRAY(step->arena, int64_t, l->tables.count);
     for (size_t i = 0; i < paths->count; i++)
-        orphans[owner_of(l, paths->items[i]) - l->tables.items]++;
+        orphans[spelled_owner(l, paths->items[i]) - l->tables.items]++;
     for (size_t i = 0; i < l->tables.count; i++) {
         int64_t known = INT64_MAX;
         if (orphans[i] > MOST_UNQUESTIONED_ORPHANS)
@@ -80,48 +75,25 @@ static status check_crowding(step_context *step, const text_list *paths, error *
     return OK;
 }
 
-/* For the orphans that are about to be swept, and for those that were and are due. */
-static status check_swept(step_context *step, deletion_call call, const text_list *paths,
-                          error *err) {
+static status check_orphans(step_context *step, const text_list *paths, error *err) {
     lake *l = step->lake;
-    text_list names = {0};
-    for (size_t i = 0; i < paths->count && call == CALL_CLEANUP; i++) {
-        const char *name = swept_file_name(step->arena, paths->items[i]);
-        if (name)
-            LIST_ADD(step->arena, &names, name);
+    const char *other_lake = NULL, *used;
+    if (lake_storage_is_in_reach(l)) {
+        inventory *listing;
+        TRY(inventory_open(&listing, step->arena, l, err));
+        TRY(sweep_find_other_lake(&other_lake, step, listing, err));
     }
-    if ((call == CALL_CLEANUP && names.count == 0) || !lake_storage_is_in_reach(l))
-        return OK;
-    inventory *listing;
-    const char *objection, *used = NULL;
-    TRY(inventory_open(&listing, step->arena, l, err));
-    TRY(sweep_find_other_lake(&objection, step, listing, err));
-    if (call == CALL_CLEANUP) {
-        TRY(delegated_find_used(&used, step->arena, l, &names, err));
-        objection = sweep_objection(step->arena, used != NULL, objection);
+    if (other_lake)
+        return fail(err, UNSUPPORTED, "nothing was deleted, because %s", other_lake);
+    TRY(delegated_find_used(&used, step->arena, l, paths, err));
+    if (used)
+        return refuse(used, OBJECTIONS[VERDICT_IN_USE], err);
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *objection = objection_to(step, paths->items[i]);
+        if (objection)
+            return refuse(paths->items[i], objection, err);
     }
-    return objection ? fail(err, UNSUPPORTED, "nothing was deleted, because %s%s%s",
-                            used ? used : "", used ? " must stay: " : "", objection)
-                     : OK;
-}
-
-static status check_files(step_context *step, deletion_call call, const text_list *paths,
-                          error *err) {
-    TRY(check_swept(step, call, paths, err));
-    const char *path;
-    TRY(delegated_find_used(&path, step->arena, step->lake, paths, err));
-    const char *objection =
-        path ? "the lake still uses; the native engine leaves such files" : NULL;
-    for (size_t i = 0; i < paths->count && !objection; i++) {
-        path = paths->items[i];
-        objection = objection_to(step, call, path);
-    }
-    if (objection)
-        return fail(err, UNSUPPORTED,
-                    "nothing was deleted, because the extension would also delete %s, which %s",
-                    path, objection);
-    return call == CALL_ORPHANS && !step->settings->force_orphans ? check_crowding(step, paths, err)
-                                                                  : OK;
+    return step->settings->force_orphans ? OK : check_crowding(step, paths, err);
 }
 
 static int64_t size_of(const lake *l, const char *path) {
@@ -149,12 +121,7 @@ static status check_backup(step_context *step, const text_list *paths, error *er
         return OK;
     TRY(guard_renew(step->guard, err));
     const char *path = find_unsaved(step, paths);
-    if (path)
-        return fail(err, UNSUPPORTED,
-                    "nothing was deleted, because the extension would also delete %s, which the "
-                    "failsafe's backup does not hold; the native engine leaves such files",
-                    path);
-    return OK;
+    return path ? refuse(path, OBJECTIONS[VERDICT_UNSAVED], err) : OK;
 }
 
 static status check_copies(step_context *step, const text_list *paths, error *err) {
@@ -178,7 +145,7 @@ static status rename_batch(tally *t, arena *a, const char *const *paths, size_t 
         TRY(store_stat(&found, l->store, paths[i], err));
         LIST_ADD(a, &files,
                  (store_removal){.path = paths[i], .bytes = found.bytes, .measured = true});
-        LIST_ADD(a, &tables, owner_of(l, paths[i]));
+        LIST_ADD(a, &tables, spelled_owner(l, paths[i]));
     }
     return sweep_files(t, a, files.items, tables.items, count, err);
 }
@@ -198,12 +165,17 @@ static status rename_orphans(step_context *step, const text_list *paths, error *
 static status delete_files(step_context *step, deletion_call call, int64_t cutoff_us,
                            const text_list *paths, error *err) {
     lake *l = step->lake;
+    if (step_is_out_of_time(step)) {
+        step_tell_left(step, "files to delete", (int64_t)paths->count);
+        return OK;
+    }
     if (call == CALL_ORPHANS && sweep_renames(step) && lake_storage_is_in_reach(l))
         return rename_orphans(step, paths, err);
     int64_t *sizes = NEW_ARRAY(step->arena, int64_t, paths->count);
     for (size_t i = 0; i < paths->count; i++)
         sizes[i] = size_of(l, paths->items[i]);
-    TRY(check_backup(step, paths, err));
+    if (call == CALL_ORPHANS)
+        TRY(check_backup(step, paths, err));
     TRY(check_copies(step, paths, err));
     TRY(stop_check(err));
     TRY(guard_check(step->guard, err));
@@ -212,45 +184,78 @@ static status delete_files(step_context *step, deletion_call call, int64_t cutof
         TRY(delegated_delete(&deleted, step->arena, l, call, cutoff_us, false, err));
     tally t = tally_open(step);
     for (size_t i = 0; i < paths->count; i++)
-        tally_count(&t, "deleted", owner_of(l, paths->items[i]), paths->items[i], sizes[i]);
+        tally_count(&t, "deleted", spelled_owner(l, paths->items[i]), paths->items[i], sizes[i]);
     tally_close(&t);
     return OK;
 }
 
-static status list_files(text_list *paths, step_context *step, deletion_call call,
-                         int64_t cutoff_us, error *err) {
+/* Lowers `cutoff_us` to the first entry that must wait, and finds the last that may go. */
+static status find_cutoff(int64_t *cutoff_us, int64_t *last_doomed_us, hash_set *doomed,
+                          cleanup *queue, error *err) {
+    SCRATCH(a);
+    for (waiting_file file; cleanup_next(&file, a, queue); arena_free(a)) {
+        cleanup_judge(&file, a, queue);
+        const char *path = file.entry.path;
+        if (file.verdict == VERDICT_DELETE) {
+            *last_doomed_us = MAX(*last_doomed_us, file.entry.queued_us);
+            hash_set_add(doomed, hash_text(path_name(path)));
+        } else if (!file.due || file.verdict == VERDICT_WAIT || !file.chosen) {
+            *cutoff_us = MIN(*cutoff_us, file.entry.queued_us);
+        } else if (file.verdict == VERDICT_REFUSED) {
+            return refuse(path, arena_printf(a, "must stay: %s", file.objection), err);
+        } else {
+            return refuse(path, OBJECTIONS[file.verdict], err);
+        }
+    }
+    return spool_rewind(queue->files, err);
+}
+
+status delegated_clean_up(cleanup *queue, error *err) {
+    step_context *step = queue->step;
     lake *l = step->lake;
-    if (call == CALL_CLEANUP || l->mode != LAKE_REHEARSE)
-        return delegated_delete(paths, step->arena, l, call, cutoff_us, true, err);
-    if (!l->managed)
+    TRY(delegated_prepare(l, err));
+    int64_t cutoff_us = queue->now_us, last_doomed_us = INT64_MIN;
+    hash_set doomed = {.arena = step->arena};
+    TRY(find_cutoff(&cutoff_us, &last_doomed_us, &doomed, queue, err));
+    /* No cutoff parts the files that go from those that wait, so dredge deletes them if it can. */
+    if (last_doomed_us >= cutoff_us && queue->locator)
+        return native_clean_up(queue, err);
+    text_list paths = {0};
+    if (doomed.count > 0) {
+        TRY(delegated_reach_storage(l, err));
+        TRY(delegated_delete(&paths, step->arena, l, CALL_CLEANUP, cutoff_us, true, err));
+    }
+    for (size_t i = 0; i < paths.count; i++)
+        if (!hash_set_has(&doomed, hash_text(path_name(paths.items[i]))))
+            return refuse(paths.items[i], "dredge has not judged; run it again", err);
+    step->totals.waiting += MAX(spool_count(queue->files) - (int64_t)paths.count, 0);
+    return paths.count ? delete_files(step, CALL_CLEANUP, cutoff_us, &paths, err) : OK;
+}
+
+static status list_orphans(text_list *paths, step_context *step, int64_t cutoff_us, error *err) {
+    lake *l = step->lake;
+    if (l->mode == LAKE_REHEARSE && !l->managed)
         return delegated_project_orphans(paths, step->arena, l, cutoff_us, err);
+    const status listed =
+        delegated_delete(paths, step->arena, l, CALL_ORPHANS, cutoff_us, true, err);
+    if (listed == OK || l->mode != LAKE_REHEARSE)
+        return listed;
     /* Only MotherDuck can list its storage, and it may refuse to for a read-only lake. */
-    if (delegated_delete(paths, step->arena, l, call, cutoff_us, true, err) != OK)
-        observer_tell(&step->observer->base, NOTICE_INFO, NULL,
-                      "this dry run cannot list the orphans: %s", err->message);
+    observer_tell(&step->observer->base, NOTICE_INFO, NULL,
+                  "this dry run cannot list the orphans: %s", err->message);
     return OK;
 }
 
-status delegated_step_delete(step_context *step, deletion_call call, error *err) {
+status delegated_sweep(step_context *step, int64_t cutoff_us, error *err) {
     lake *l = step->lake;
-    const maintain_settings *s = step->settings;
-    const int64_t cutoff_us =
-        clock_now_us() - (call == CALL_CLEANUP ? s->cleanup_us : s->orphan_us);
-    if (call == CALL_ORPHANS)
-        TRY(check_data_path(l, err));
+    TRY(delegated_prepare(l, err));
+    TRY(check_data_path(l, err));
     TRY(delegated_reach_storage(l, err));
     TRY(lake_load_tables(l, err));
     text_list paths;
-    TRY(list_files(&paths, step, call, cutoff_us, err));
-    lake_totals totals;
-    TRY(lake_count(&totals, l, err));
-    if (call == CALL_CLEANUP)
-        step->totals.waiting = MAX(totals.queued_files - (int64_t)paths.count, 0);
+    TRY(list_orphans(&paths, step, cutoff_us, err));
     if (!paths.count)
         return OK;
-    TRY(check_files(step, call, &paths, err));
-    if (!step_is_out_of_time(step))
-        return delete_files(step, call, cutoff_us, &paths, err);
-    step_tell_left(step, "files to delete", (int64_t)paths.count);
-    return OK;
+    TRY(check_orphans(step, &paths, err));
+    return delete_files(step, CALL_ORPHANS, cutoff_us, &paths, err);
 }

@@ -5,19 +5,9 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "base/units.h"
-#include "compact/compact.h"
-#include "compact/work/work_context.h"
 #include "lake/files/data_path.h"
 #include "lake/state/run_log.h"
-#include "maintain/delegated.h"
-#include "maintain/steps.h"
-
-#include <inttypes.h>
-
-static status (*const steps[STEP_COUNT])(step_context *step, error *err) = {
-    [STEP_FLUSH] = step_flush,     [STEP_EXPIRE] = step_expire,   [STEP_MERGE] = step_merge,
-    [STEP_REWRITE] = step_rewrite, [STEP_CLEANUP] = step_cleanup, [STEP_ORPHANS] = step_orphans,
-};
+#include "maintain/engine.h"
 
 static const unsigned deleting_steps = 1U << STEP_EXPIRE | 1U << STEP_CLEANUP | 1U << STEP_ORPHANS;
 
@@ -31,16 +21,6 @@ static void tell_spared_tables(const step_context *step) {
                 &step->observer->base, NOTICE_INFO, table->name,
                 "not compacted, as its option auto_compact is off; --table overrides that");
     }
-}
-
-static status store_options(lake *l, const table_policy *policy, error *err) {
-    if (policy->target_file_bytes != NONE)
-        TRY(lake_set_option(l, "target_file_size",
-                            arena_printf(l->arena, "%" PRId64, policy->target_file_bytes), err));
-    if (policy->rewrite_threshold != NONE)
-        TRY(lake_set_option(l, "rewrite_delete_threshold",
-                            arena_printf(l->arena, "%.15g", policy->rewrite_threshold), err));
-    return OK;
 }
 
 bool step_is_out_of_time(const step_context *step) {
@@ -102,9 +82,15 @@ static void log_run(lake *l, const maintain_result *r, maintain_observer *o, sta
 }
 
 static status do_step(step_context *step, maintain_step which, error *err) {
-    if (deleting_steps & 1U << which)
-        TRY(guard_start_step(step->guard, err));
-    return step->lake->delegated ? delegated_step(step, which, err) : steps[which](step, err);
+    if (!(deleting_steps & 1U << which))
+        return step->engine->compact(step, which, err);
+    TRY(guard_start_step(step->guard, err));
+    if (which == STEP_EXPIRE)
+        return step_expire(step, err);
+    if (which == STEP_CLEANUP)
+        return step_cleanup(step, err);
+    const int64_t age_us = MAX(step->settings->orphan_us, step->settings->lock_retention_us);
+    return step->engine->sweep(step, clock_now_us() - age_us, err);
 }
 
 static status run_step(maintain_result *out, step_context step, maintain_step which, error *err) {
@@ -152,7 +138,11 @@ status maintain_run(maintain_result *out, lake *l, const maintain_settings *sett
     *out = (maintain_result){0};
     const int64_t started_us = clock_steady_us();
     guard g = {.lake = l, .failsafe = settings->failsafe, .observer = o, .backed_up.lake = l};
-    const step_context step = {.lake = l, .settings = settings, .observer = o, .guard = &g};
+    const step_context step = {.lake = l,
+                               .engine = l->delegated ? &delegated_engine : &native_engine,
+                               .settings = settings,
+                               .observer = o,
+                               .guard = &g};
     TRY(policy_check(&settings->policy, l, err));
     TRY(lake_count(&out->before, l, err));
     out->after = out->before;
@@ -160,11 +150,7 @@ status maintain_run(maintain_result *out, lake *l, const maintain_settings *sett
         observer_tell(&o->base, NOTICE_PROBLEM, NULL, "nothing was done: %s", err->message);
         return OK;
     }
-    if (l->delegated && settings->policy.rules.count)
-        observer_tell(&o->base, NOTICE_INFO, NULL,
-                      "DuckLake's calls take their target size and threshold from the catalog, so "
-                      "those in the project file are not used");
-    TRY(l->delegated ? delegated_begin(&step, err) : store_options(l, &settings->policy, err));
+    TRY(step.engine->begin(&step, err));
     if (settings->steps & (1U << STEP_FLUSH | 1U << STEP_MERGE | 1U << STEP_REWRITE))
         tell_spared_tables(&step);
     const status result = run_steps(out, step, started_us, err);
@@ -175,53 +161,4 @@ status maintain_run(maintain_result *out, lake *l, const maintain_settings *sett
     if (counted == OK && out->changed && l->mode == LAKE_MAINTAIN && result != LOCKED)
         log_run(l, out, o, result, clock_steady_us() - started_us);
     return result == OK ? counted : result;
-}
-
-/* The three steps that write files. */
-
-static void add_totals(step_totals *sum, const compact_totals *totals) {
-    sum->files_in += totals->files_in;
-    sum->files_out += totals->files_out;
-    sum->bytes_in += totals->bytes_in;
-    sum->bytes_out += totals->bytes_out;
-    sum->rows_flushed += totals->rows_flushed;
-    sum->deletes_flushed += totals->deletes_flushed;
-    sum->rows_dropped += totals->rows_dropped;
-}
-
-static void table_done(void *context, const lake_table *table, const compact_totals *totals) {
-    step_context *step = context;
-    step_totals own = {0};
-    add_totals(&own, totals);
-    add_totals(&step->totals, totals);
-    step->observer->table_done(step->observer, table->name, &own);
-}
-
-static compact_request request_for(step_context *step) {
-    input_check *check = NEW(step->arena, input_check);
-    *check = (input_check){coverage_judge_file, &step->guard->backed_up};
-    return (compact_request){.lake = step->lake,
-                             .observer = &step->observer->base,
-                             .threads = step->settings->threads,
-                             .memory_bytes = step->settings->memory_bytes,
-                             .deadline_us = step->deadline_us,
-                             .policy = &step->settings->policy,
-                             .check = guard_load_checksums(step->guard) ? check : NULL,
-                             .table_done = table_done,
-                             .context = step};
-}
-
-status step_flush(step_context *step, error *err) {
-    const compact_request request = request_for(step);
-    return compact_flush(&request, err);
-}
-
-status step_merge(step_context *step, error *err) {
-    const compact_request request = request_for(step);
-    return compact_merge(&request, err);
-}
-
-status step_rewrite(step_context *step, error *err) {
-    const compact_request request = request_for(step);
-    return compact_rewrite(&request, err);
 }

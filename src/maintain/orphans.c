@@ -1,8 +1,8 @@
 /* The orphans step: sweeps old files that a writer of this lake left behind and no row names.
  * Whatever might be someone else's is reported and stays. */
-#include "base/clock.h"
 #include "base/stop.h"
 #include "base/units.h"
+#include "maintain/engine.h"
 #include "maintain/sweep.h"
 
 typedef struct folder_count {
@@ -162,9 +162,8 @@ static status sweep_listing(sweep *s, error *err) {
     return result;
 }
 
-status step_orphans(step_context *step, error *err) {
-    const int64_t age_us = MAX(step->settings->orphan_us, step->settings->lock_retention_us);
-    sweep s = {.step = step, .cutoff_us = clock_now_us() - age_us};
+status native_sweep(step_context *step, int64_t cutoff_us, error *err) {
+    sweep s = {.step = step, .cutoff_us = cutoff_us};
     if (inventory_open(&s.inventory, step->arena, step->lake, err) != OK)
         return fail_within(err, "no orphan was deleted");
     const char *example;

@@ -6,6 +6,7 @@
 
 typedef struct step_context {
     lake *lake;
+    const struct engine *engine;
     const maintain_settings *settings;
     maintain_observer *observer;
     guard *guard;
@@ -22,11 +23,7 @@ void step_tell_left(const step_context *step, const char *work, int64_t count);
 /* Reports the files that are due and stay because no backup holds them; nothing if `count` is 0. */
 void step_tell_unsaved(const step_context *step, int64_t count);
 
-status step_flush(step_context *step, error *err);
 status step_expire(step_context *step, error *err);
-status step_merge(step_context *step, error *err);
-status step_rewrite(step_context *step, error *err);
 status step_cleanup(step_context *step, error *err);
-status step_orphans(step_context *step, error *err);
 
 #endif

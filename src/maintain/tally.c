@@ -1,6 +1,7 @@
 /* Totals by table, and the events and notices that go with them. */
 #include "maintain/tally.h"
 
+#include "base/text.h"
 #include "base/units.h"
 
 #include <string.h>
@@ -113,4 +114,21 @@ bool step_covers_folder(const step_context *step, const table_folder *folder) {
         if (policy_covers(&step->settings->policy, folder->tables.items[i]))
             return true;
     return false;
+}
+
+/* A table that was replaced shares its folder with its successor, which comes later. */
+const lake_table *spelled_owner(const lake *l, const char *path) {
+    const lake_table *owner = NULL;
+    for (size_t i = 0; i < l->tables.count; i++) {
+        const lake_table *table = &l->tables.items[i];
+        if (table->folder && text_starts_with(path, table->folder) &&
+            (!owner || strlen(table->folder) >= strlen(owner->folder)))
+            owner = table;
+    }
+    return owner;
+}
+
+const char *spelled_inside(const lake *l, const char *path) {
+    const char *rest = text_starts_with(path, l->data_path) ? path + strlen(l->data_path) : NULL;
+    return rest && !strstr(rest, "../") ? rest : NULL;
 }

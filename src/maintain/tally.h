@@ -36,4 +36,9 @@ const lake_table *folder_table(const table_folder *folder);
 /* Whether --table chooses a table that has this folder. */
 bool step_covers_folder(const step_context *step, const table_folder *folder);
 
+/* For storage that dredge cannot look at: a file's table, and its path below the data path, by the
+ * spelling alone. Each may be NULL. */
+const lake_table *spelled_owner(const lake *l, const char *path);
+const char *spelled_inside(const lake *l, const char *path);
+
 #endif

@@ -85,6 +85,24 @@ def test_a_file_that_must_stay_stops_the_call_that_would_delete_it(lake):
     assert all(path.exists() for path in (live, *others))
 
 
+def test_files_inside_the_lock_period_wait(lake):
+    lake.build(shapes.replaced, 3)
+    old, young, live = lake.files()
+    orphan = Path(shutil.copy(live, live.with_name("ducklake-orphan.parquet")))
+    flags = (*ENGINE, *KEEP_NOTHING, "--lock-retention", "30d")
+    assert step(lake.report("maintain", *flags), "cleanup")["waiting"] == 2
+    assert lake.files() == [old, young, live, orphan]
+    os.utime(old, (0, 0))
+    for dry in (("--dry-run",), ()):
+        cleanup = step(lake.report("maintain", *flags, *dry), "cleanup")
+        assert (cleanup["files"], cleanup["waiting"], old.exists()) == (1, 1, bool(dry))
+    assert (lake.files(), lake.queued()) == ([young, live, orphan], 1)
+    for path in (young, orphan):
+        os.utime(path, (0, 0))
+    lake.run("maintain", *flags)
+    assert (lake.files(), lake.queued()) == ([live], 0)
+
+
 def test_a_doubled_slash_in_the_data_path_skips_the_sweep(tmp_path):
     lake = Lake(f"{tmp_path}/catalog.ducklake", f"{tmp_path}//data/")
     lake.build(shapes.two_files)

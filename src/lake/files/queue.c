@@ -301,9 +301,8 @@ static status write_swept(lake *l, arena *a, void *context, error *err) {
 }
 
 status lake_queue_swept(lake *l, const text_list *paths, error *err) {
-    const bool read_only = l->delegated && l->mode == LAKE_REHEARSE;
     text_list all = *paths;
-    return all.count == 0 || read_only ? OK : lake_write(l, write_swept, &all, err);
+    return all.count == 0 || lake_only_projects(l) ? OK : lake_write(l, write_swept, &all, err);
 }
 
 /* The queue has no key and no index. A position lets a statement go straight to a part of it: the
@@ -375,5 +374,5 @@ static status write_dequeue(lake *l, arena *a, void *context, error *err) {
 
 status lake_dequeue(lake *l, const queue_entry *entries, size_t count, error *err) {
     dequeuing work = {entries, count};
-    return count > 0 ? lake_write(l, write_dequeue, &work, err) : OK;
+    return count > 0 && !lake_only_projects(l) ? lake_write(l, write_dequeue, &work, err) : OK;
 }

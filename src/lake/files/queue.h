@@ -6,6 +6,11 @@
 
 #include "lake/lake.h"
 
+/* Whether this is the delegated engine's dry run, which has no copy of the catalog to write to. */
+static inline bool lake_only_projects(const lake *l) {
+    return l->delegated && l->mode == LAKE_REHEARSE;
+}
+
 /* A data or delete file whose catalog row is about to be removed. */
 typedef struct released_file {
     int64_t id;

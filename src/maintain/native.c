@@ -1,0 +1,124 @@
+/* The native engine, in which dredge writes the files and the catalog itself. */
+#include "base/clock.h"
+#include "base/units.h"
+#include "compact/compact.h"
+#include "compact/work/work_context.h"
+#include "lake/history/expiry.h"
+#include "maintain/engine.h"
+
+#include <inttypes.h>
+
+static status store_options(const step_context *step, error *err) {
+    lake *l = step->lake;
+    const table_policy *policy = &step->settings->policy;
+    if (policy->target_file_bytes != NONE)
+        TRY(lake_set_option(l, "target_file_size",
+                            arena_printf(l->arena, "%" PRId64, policy->target_file_bytes), err));
+    if (policy->rewrite_threshold != NONE)
+        TRY(lake_set_option(l, "rewrite_delete_threshold",
+                            arena_printf(l->arena, "%.15g", policy->rewrite_threshold), err));
+    return OK;
+}
+
+static void add_totals(step_totals *sum, const compact_totals *totals) {
+    sum->files_in += totals->files_in;
+    sum->files_out += totals->files_out;
+    sum->bytes_in += totals->bytes_in;
+    sum->bytes_out += totals->bytes_out;
+    sum->rows_flushed += totals->rows_flushed;
+    sum->deletes_flushed += totals->deletes_flushed;
+    sum->rows_dropped += totals->rows_dropped;
+}
+
+static void table_done(void *context, const lake_table *table, const compact_totals *totals) {
+    step_context *step = context;
+    step_totals own = {0};
+    add_totals(&own, totals);
+    add_totals(&step->totals, totals);
+    step->observer->table_done(step->observer, table->name, &own);
+}
+
+static compact_request request_for(step_context *step) {
+    input_check *check = NEW(step->arena, input_check);
+    *check = (input_check){coverage_judge_file, &step->guard->backed_up};
+    return (compact_request){.lake = step->lake,
+                             .observer = &step->observer->base,
+                             .threads = step->settings->threads,
+                             .memory_bytes = step->settings->memory_bytes,
+                             .deadline_us = step->deadline_us,
+                             .policy = &step->settings->policy,
+                             .check = guard_load_checksums(step->guard) ? check : NULL,
+                             .table_done = table_done,
+                             .context = step};
+}
+
+static status compact(step_context *step, maintain_step which, error *err) {
+    const compact_request request = request_for(step);
+    if (which == STEP_FLUSH)
+        return compact_flush(&request, err);
+    return which == STEP_MERGE ? compact_merge(&request, err) : compact_rewrite(&request, err);
+}
+
+static status expire(int64_list *spared, step_context *step, const snapshot_set *batch,
+                     error *err) {
+    bool logged;
+    TRY(lake_prepare_expiry(&logged, step->lake, err));
+    if (!logged && step->totals.snapshots == 0)
+        observer_tell(&step->observer->base, NOTICE_INFO, NULL,
+                      "expired snapshots keep their rows in ducklake_snapshot_changes; let this "
+                      "user create tables in the catalog, and later ones will go after a day");
+    return lake_expire_snapshots(spared, step->arena, step->lake, batch, logged, err);
+}
+
+typedef struct queueing {
+    tally tally;
+    int64_t outside;
+    const char *outside_example;
+} queueing;
+
+static void note_dead_file(void *context, const lake_table *table, const released_file *file) {
+    queueing *work = context;
+    if (!file->path)
+        return;
+    if (file->queued) {
+        tally_count(&work->tally, "queued", table, file->path, file->bytes);
+        return;
+    }
+    tally_mention(&work->tally, "left", table, file->path, file->bytes);
+    if (!file->queue_path && work->outside++ == 0)
+        work->outside_example = arena_strdup(work->tally.step->arena, file->path);
+}
+
+static status queue_dead_files(step_context *step, lake_remains *remains, error *err) {
+    queueing work = {.tally = tally_open(step)};
+    const status result = lake_remove_dead_files(step->lake, remains, note_dead_file, &work, err);
+    tally_close(&work.tally);
+    if (work.outside > 0)
+        observer_tell(&step->observer->base, NOTICE_INFO, NULL,
+                      "files that the lake no longer uses are not queued for deletion if they are "
+                      "outside the data path or out of reach: %s, such as %s",
+                      format_count(step->arena, work.outside), work.outside_example);
+    return result;
+}
+
+/* Goes by the snapshots that are there, so it also finishes what a crash has left. */
+static status remove_dead(step_context *step, const snapshot_set *kept, bool finished, error *err) {
+    (void)kept;
+    lake *l = step->lake;
+    lake_remains remains;
+    TRY(lake_forget_changes(l, clock_now_us(), err));
+    TRY(lake_read_remains(&remains, step->arena, l, err));
+    TRY(queue_dead_files(step, &remains, err));
+    if (!finished)
+        return OK;
+    TRY(guard_check(step->guard, err));
+    TRY(lake_remove_dead_objects(l, &remains, err));
+    return lake_remove_ownerless_rows(l, err);
+}
+
+const engine native_engine = {.begin = store_options,
+                              .compact = compact,
+                              .expire = expire,
+                              .remove_dead = remove_dead,
+                              .clean_up = native_clean_up,
+                              .sweep = native_sweep};
