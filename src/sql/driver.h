@@ -42,6 +42,7 @@ struct sql {
     int64_t changed_rows;
     bool in_transaction;
     status transaction_failure; /* of its first statement that failed */
+    int64_t failed_check;       /* by the last call to a Quack server: its number, or NONE */
     bool met_lock;              /* set by a driver whose CONFLICT may pass with time */
 };
 

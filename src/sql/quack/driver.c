@@ -88,7 +88,7 @@ static bool may_see_writes(const transaction *t, const char *query) {
 static status call_checked(quack_session *s, const char *statements, sql_rows *rows, error *err) {
     const status result = quack_call(&s->client, statements, rows, err);
     if (result == CONFLICT)
-        quack_note_conflict(&s->answers, err);
+        quack_note_conflict(&s->answers, s->client.failed_check);
     return result;
 }
 
@@ -436,8 +436,7 @@ status quack_copy_answer(sql_rows *to, const quack_answer *answer, error *err) {
     return rows_rewind(to, err);
 }
 
-void quack_note_conflict(quack_answers *all, const error *err) {
-    const int64_t number = quack_failed_check(err);
+void quack_note_conflict(quack_answers *all, int64_t number) {
     all->met_conflict = true;
     if (number != NONE && (size_t)number < all->list.count)
         all->list.items[number].changes = true;

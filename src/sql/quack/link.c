@@ -33,13 +33,8 @@ void quack_add_lock_check(buffer *statements, const char *condition) {
     buffer_printf(statements, CHECK LOCK_LOST "') END);", condition);
 }
 
-int64_t quack_failed_check(const error *err) {
-    const char *found = strstr(err->message, OUTDATED);
-    return found ? strtoll(found + strlen(OUTDATED), NULL, 10) : NONE;
-}
-
 /* The server's errors all arrive as one kind, with the text that DuckDB gave them. */
-static status classify(bool rolled_back, error *err) {
+static status classify(sql *client, bool rolled_back, error *err) {
     static const char from_server[] = "DuckDB: Invalid Input Error: ";
     static const struct {
         const char *words;
@@ -58,6 +53,9 @@ static status classify(bool rolled_back, error *err) {
     if (!text_starts_with(err->message, from_server))
         return fail(err, IN_DOUBT, "no answer from the Quack server: %s", err->message);
     const char *message = err->message + strlen(from_server);
+    const char *check = strstr(message, OUTDATED);
+    if (check)
+        client->failed_check = strtoll(check + strlen(OUTDATED), NULL, 10);
     status code = rolled_back ? FAILED : IN_DOUBT;
     for (size_t i = COUNT_OF(known); i-- > 0;)
         if (strstr(message, known[i].words))
@@ -67,6 +65,7 @@ static status classify(bool rolled_back, error *err) {
 
 static status send(sql *client, const char *verb, const char *statements, sql_rows *rows,
                    error *err) {
+    client->failed_check = NONE;
     if (!client->connection)
         return fail(err, FAILED, "the connection to the catalog is lost; run dredge again");
     SCRATCH(a);
@@ -75,7 +74,7 @@ static status send(sql *client, const char *verb, const char *statements, sql_ro
         error none_open;
         const bool rolled_back =
             driver_exec(client, forward(a, "CALL", "ROLLBACK"), &none_open) == OK;
-        result = classify(rolled_back, err);
+        result = classify(client, rolled_back, err);
     }
     return result;
 }

@@ -22,7 +22,6 @@ const char *quack_forward(arena *a, const char *query);
 /* Each adds a statement that fails the call unless `condition` holds: with CONFLICT, or LOCKED. */
 void quack_add_check(buffer *statements, const char *condition, int number);
 void quack_add_lock_check(buffer *statements, const char *condition);
-int64_t quack_failed_check(const error *err); /* its number, or NONE */
 
 /* quack_answers.c */
 
@@ -45,7 +44,7 @@ typedef struct quack_answers {
 /* One that this attempt has not used yet, or a new one. Valid until the next call. */
 quack_answer *quack_find_answer(quack_answers *all, const char *query);
 status quack_copy_answer(sql_rows *to, const quack_answer *answer, error *err);
-void quack_note_conflict(quack_answers *all, const error *err);
+void quack_note_conflict(quack_answers *all, int64_t number);
 /* Forgets them all unless the attempt met a conflict. */
 void quack_end_attempt(quack_answers *all);
 
