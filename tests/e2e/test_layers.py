@@ -38,6 +38,7 @@ def test_sound_includes_pass_and_an_empty_folder_does_not(tmp_path):
         ("lake/a.c", "#include <sqlite3.h>", "only sql/ may include sqlite3.h"),
         ("store/a.c", "#include <openssl/evp.h>", "only base/ may include"),
         ("lake/a.c", '#include "sql/inner.h"', "brings in duckdb.h"),
+        ("os/a.c", '#include "base/json.h"', "is above os/"),
         ("new/a.c", "", "is in no layer"),
     ],
 )
