@@ -75,13 +75,13 @@ static status damage_as_finding(status result, console *c, const error *err) {
 static status answer_backup(json_t *document, arena *a, settings *s, console *c, error *err) {
     const backup_flags *flags = s->own;
     const int64_t start_us = clock_steady_us();
+    lake *l;
+    TRY(policy_open_lake(&l, a, s, LAKE_MAINTAIN, err));
     repository *r;
     const status opened = repository_open_named(&r, a, s, true, err);
     if (opened != OK)
         return damage_as_finding(opened, c, err);
     json_object_set_new(document, "repo", json_text(repository_path(r)));
-    lake *l;
-    TRY(policy_open_lake(&l, a, s, LAKE_MAINTAIN, err));
     const backup_settings chosen = {.threads = (int)s->threads,
                                     .memory_bytes = s->memory_bytes,
                                     .with_orphans = flags->with_orphans};
@@ -186,6 +186,7 @@ static status prune(json_t *document, arena *a, console *c, repository *r,
 static status list_or_prune(json_t *document, arena *a, settings *s, console *c, error *err) {
     const backup_flags *flags = s->own;
     repository *r;
+    TRY(policy_find_repository(s, s->lake_name ? s->lake_name : s->lake, err));
     TRY(repository_open_named(&r, a, s, false, err));
     json_object_set_new(document, "repo", json_text(repository_path(r)));
     if (flags->keep_last || flags->keep_within_us)

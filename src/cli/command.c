@@ -1,6 +1,7 @@
 /* Runs a command and prints its document; and the list of commands. */
 #include "cli/command.h"
 
+#include "report/setting.h"
 #include "sql/duckdb/extras.h"
 
 /* `document` may have its own. */
@@ -9,10 +10,13 @@ static void put_shared_members(json_stream *json, const json_t *document, const 
         json_stream_put(json, "lake", json_text(s->lake_label));
     if (settings_slot(s, &s->dry_run) && !json_object_get(document, "dry_run"))
         json_stream_put(json, "dry_run", json_boolean(s->dry_run));
+    if (s->in_force.count && !json_object_get(document, "settings"))
+        setting_list_write(&s->in_force, json);
 }
 
 status command_run(const command *cmd, settings *s, console *c, bool refused, error *err) {
     sql_duckdb_choose(s->duckdb);
+    s->observer = relay_open(s->arena, c);
     if (cmd->run)
         return cmd->run(s, c, refused, err);
     json_t *document = json_object();
@@ -35,6 +39,7 @@ status command_run(const command *cmd, settings *s, console *c, bool refused, er
 #define COMMANDS(X) \
     X(maintain) \
     X(status) \
+    X(policy) \
     X(pin) \
     X(unpin) \
     X(queue) \

@@ -5,7 +5,6 @@
 #include "backup/repository/open.h"
 #include "base/clock.h"
 #include "base/spool.h"
-#include "base/stop.h"
 #include "base/units.h"
 #include "compact/exchange/results.h"
 #include "report/console.h"
@@ -18,7 +17,7 @@
 
 typedef struct commit_settings {
     const char *file;
-    int64_t most_age_us, wait_us;
+    int64_t most_age_us;
     bool sizes_only;
 } commit_settings;
 
@@ -41,12 +40,6 @@ static const option_spec commit_options[] = {
      .kind = OPT_SWITCH,
      OWN_FIELD(commit_settings, sizes_only),
      .help = "Check only the size of each new file, and do not read it for its hash and footer."},
-    {.name = "wait",
-     .value_name = "AGE",
-     .kind = OPT_DURATION,
-     OWN_FIELD(commit_settings, wait_us),
-     .fallback = "1d",
-     .help = "How long results from a pipe, which cannot be read again, wait for a busy lake."},
     {0},
 };
 
@@ -161,33 +154,16 @@ static status open_results(line_reader **results, bool *piped, arena *a, setting
         return OK;
     arena trial = {0};
     lake *l;
+    const int64_t wait_us = s->wait_us;
+    s->wait_us = 0; /* whoever holds the catalog may be waiting for the pipe to be read */
     const status opened = policy_open_lake(&l, &trial, s, LAKE_READ, err);
+    s->wait_us = wait_us;
     arena_free(&trial);
     if (!is_busy(opened))
         TRY(opened);
     scratch *space;
     TRY(scratch_open(&space, a, err));
     return lines_gather(*results, space, err);
-}
-
-static status open_when_free(lake **out, arena *a, settings *s, console *c, int64_t wait_us,
-                             error *err) {
-    arena *memory = NEW(a, arena);
-    arena_adopt(a, memory);
-    const int64_t start_us = clock_steady_us();
-    for (int attempt = 0;; attempt++) {
-        const status opened =
-            policy_open_lake(out, memory, s, s->dry_run ? LAKE_REHEARSE : LAKE_MAINTAIN, err);
-        if (!is_busy(opened) || clock_steady_us() - start_us >= wait_us)
-            return opened;
-        arena_free(memory);
-        if (attempt == 0)
-            console_log(c, STYLE_WARNING,
-                        "The lake is busy. Waiting up to %s, as the piped results would be lost.",
-                        format_duration(a, wait_us));
-        clock_back_off(attempt, SECOND_US);
-        TRY(stop_check(err));
-    }
 }
 
 /* NULL without checksums. A repository that is out of reach must not cost the results. */
@@ -213,7 +189,9 @@ static status commit_results(commit_report *report, arena *a, settings *s, error
     bool piped = false;
     TRY(open_results(&results, &piped, a, s, err));
     lake *l;
-    TRY(open_when_free(&l, a, s, report->console, piped ? own->wait_us : 0, err));
+    if (piped && !s->wait_us) /* results from a pipe cannot be read again */
+        s->wait_us = DAY_US;
+    TRY(policy_open_lake(&l, a, s, s->dry_run ? LAKE_REHEARSE : LAKE_MAINTAIN, err));
     if (l->delegated || l->managed)
         return fail(err, UNSUPPORTED, "only DuckDB reaches the files of %s; use `dredge maintain`",
                     l->label);

@@ -49,6 +49,7 @@ static void show_errors(arena *a, console *c, const check_result *checked) {
 }
 
 static status answer(json_t *document, arena *a, settings *s, console *c, error *err) {
+    TRY(policy_find_repository(s, s->lake_name ? s->lake_name : s->lake, err));
     scratch *space;
     TRY(scratch_open(&space, a, err));
     const char *folder = scratch_folder(space);

@@ -28,8 +28,9 @@ const command maintain_command = {
                    "\n"
                    "With --repo it backs up first, and removes only what that backup holds.\n",
     .closing = "An AGE or DURATION needs a unit: 12h, 7d, \"2 weeks\". A SIZE is like 256MB or\n"
-               "1GiB. A flag beats its variable, then dredge.yaml, the catalog's option and the\n"
-               "default.\n"
+               "1GiB. A flag beats its variable, then dredge.yaml, the lake's stored policy, the\n"
+               "catalog's option and the default. A run stores the rules of its project, and\n"
+               "what its flags keep beyond them; see `dredge policy`.\n"
                "\n"
                "Examples:\n"
                "  # See what would happen, file by file\n"

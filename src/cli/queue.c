@@ -132,7 +132,13 @@ static status review_lake(queue_report *q, arena *lake_memory, settings *s, cons
     TRY(review_queue(&q->files, s->arena, l, err));
     if (own->orphans)
         TRY(review_orphans(&q->orphans, s->arena, l, err));
-    return s->repo ? consult_backups(q, s, l, c, err) : OK;
+    if (!s->repo || consult_backups(q, s, l, c, err) == OK)
+        return OK;
+    if (settings_given(s, (const void *)&s->repo) || err->code == INTERRUPTED)
+        return error_code(err);
+    q->repository = NULL; /* nobody asked for it, so the list is still worth having */
+    console_notice(c, NOTICE_NO_BACKUP, NULL, err->message);
+    return OK;
 }
 
 static status run(settings *s, console *c, bool refused, error *err) {

@@ -5,25 +5,31 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "compact/plan/choice.h"
-#include "report/console.h"
+#include "sql/duckdb/extras.h"
 
 #include <inttypes.h>
 
 #define CATALOG_BYTES (INT64_C(128) << 20)
 
 typedef struct restore_flags {
-    const char *backup, *at;
+    const char *source, *backup, *at;
     int64_t snapshot;
     bool missing_objects, allow_incomplete, reuse_files;
 } restore_flags;
 
 static const option_spec restore_options[] = {
+    {.name = "source",
+     .value_name = "LAKE",
+     .kind = OPT_TEXT,
+     .positional = true,
+     OWN_FIELD(restore_flags, source),
+     .help = "The lake that was backed up. Its repository stands for --repo."},
     {.name = "to",
      .value_name = "LAKE",
      .kind = OPT_TEXT,
      .field = offsetof(settings, lake),
-     .required = true,
-     .help = "The catalog to create, as in ATTACH, or a lake of the project file."},
+     .help = "The catalog to create, as in ATTACH, or a lake of the project file. Default: LAKE, "
+             "if that is lost."},
     {.name = "backup",
      .value_name = "ID",
      .kind = OPT_TEXT,
@@ -131,15 +137,33 @@ static void show_result(arena *a, console *c, const restore_result *r, bool dry_
                        " Review them with `dredge queue`, then give it --release.", "");
 }
 
+/* LAKE says where the backups are, and without --to also where they go. */
+static status find_places(settings *s, error *err) {
+    const restore_flags *flags = s->own;
+    if (!s->lake && !flags->source)
+        return fail(err, INVALID, "--to LAKE is missing; see --help");
+    if (!s->lake) {
+        TRY(settings_set(s, settings_slot(s, (const void *)&s->lake), FROM_FLAG, flags->source,
+                         err));
+        TRY(settings_read_entry(s, err));
+        sql_duckdb_choose(s->duckdb);
+    }
+    const bool mends_itself = flags->missing_objects && !flags->source;
+    return mends_itself ? OK : policy_find_repository(s, flags->source, err);
+}
+
 static status run(restore_result *out, arena *a, settings *s, observer *o, error *err) {
     restore_settings chosen;
+    TRY(find_places(s, err));
     TRY(read_flags(&chosen, a, s, err));
     repository *r;
-    TRY(repository_open_named(&r, a, s, false, err));
-    if (!((const restore_flags *)s->own)->missing_objects)
+    if (!((const restore_flags *)s->own)->missing_objects) {
+        TRY(repository_open_named(&r, a, s, false, err));
         return restore_lake(out, a, r, &chosen, o, err);
+    }
     lake *l;
     TRY(policy_open_lake(&l, a, s, s->dry_run ? LAKE_READ : LAKE_MAINTAIN, err));
+    TRY(repository_open_named(&r, a, s, false, err));
     return restore_missing_objects(out, l, r, chosen.threads, o, err);
 }
 
@@ -158,7 +182,8 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
 
 const command restore_command = {
     .name = "restore",
-    .options = {{repo_options, restore_options, attach_options, project_options, machine_options},
+    .options = {{repo_options, restore_options, attach_options, project_options, wait_options,
+                 machine_options},
                 sizeof(restore_flags)},
     .summary = "Create a lake from a backup, or put lost files back",
     .description =
@@ -166,6 +191,7 @@ const command restore_command = {
         "Verifies each checksum and never overwrites a lake. After an interruption, the\n"
         "same command goes on. Exits with 3 if the repository is damaged.\n",
     .closing = "Examples:\n"
+               "  dredge restore shop\n"
                "  dredge restore --repo backups --to old.ducklake --data-path old/ --snapshot 9\n"
                "  dredge restore --repo backups --to lake.ducklake --missing-objects\n",
     .answer = answer,

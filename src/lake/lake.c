@@ -186,9 +186,18 @@ status lake_load_tables(lake *l, error *err) {
     if (result == OK) {
         l->tables.items = NULL; /* those read before stay valid */
         l->tables.count = l->tables.capacity = 0;
-        while (rows_next(rows))
-            if (!l->tables.count || l->tables.items[l->tables.count - 1].id != rows_int(rows, 0))
-                LIST_ADD(l->arena, &l->tables, read_table(l, work, rows));
+        for (lake_table *last = NULL; rows_next(rows);) {
+            const lake_table table = read_table(l, work, rows);
+            if (!last || last->id != table.id) {
+                LIST_ADD(l->arena, &l->tables, table);
+                last = &l->tables.items[l->tables.count - 1];
+            } else if (!text_equal(last->name, table.name)) {
+                lake_table *earlier = NEW(l->arena, lake_table);
+                *earlier = table;
+                last->earlier = earlier;
+                last = earlier;
+            }
+        }
     }
     return result;
 }
@@ -220,22 +229,50 @@ const char *lake_get_option(const lake *l, const lake_table *table, const char *
 }
 
 static status write_option(lake *l, arena *a, void *context, error *err) {
-    (void)a;
     const lake_option *option = context;
-    const sql_args args = SQL_ARGS(sql_text(option->value), sql_text(option->key));
-    TRY(sql_exec(l->db, "UPDATE ducklake_metadata SET value = ? WHERE key = ? AND scope IS NULL",
-                 args, err));
+    const char *scope =
+        option->scope ? arena_printf(a, "scope = 'table' AND scope_id = %" PRId64, option->scope_id)
+                      : "scope IS NULL";
+    TRY(sql_exec(
+        l->db,
+        arena_printf(a, "UPDATE ducklake_metadata SET value = ? WHERE key = ? AND %s", scope),
+        SQL_ARGS(sql_text(option->value), sql_text(option->key)), err));
     if (sql_changed_rows(l->db) > 0)
         return OK;
-    return sql_exec(l->db, "INSERT INTO ducklake_metadata (value, key) VALUES (?, ?)", args, err);
+    return sql_exec(
+        l->db, "INSERT INTO ducklake_metadata (value, key, scope, scope_id) VALUES (?, ?, ?, ?)",
+        SQL_ARGS(sql_text(option->value), sql_text(option->key), sql_text(option->scope),
+                 sql_optional(option->scope_id)),
+        err);
 }
 
 status lake_set_option(lake *l, const char *key, const char *value, error *err) {
     if (text_equal(lake_get_option(l, NULL, key), value))
         return OK;
-    TRY(lake_write(l, write_option, &(lake_option){.key = key, .value = value}, err));
+    TRY(lake_write(l, write_option, &(lake_option){key, value, NULL, NONE}, err));
     SCRATCH(work);
     return load_options(l, work, err);
+}
+
+/* DuckLake's extension reads its options only once, so it must be the one to change them. */
+status lake_set_table_option(lake *l, const lake_table *table, const char *key, const char *value,
+                             error *err) {
+    SCRATCH(a);
+    const char *held = lake_get_option(l, table, key);
+    if (text_equal(held, value) && held != lake_get_option(l, NULL, key))
+        return OK;
+    const char *schema =
+        arena_strndup(a, table->name, strlen(table->name) - strlen(table->short_name) - 1);
+    if (l->delegated)
+        TRY(sql_exec(l->db,
+                     arena_printf(a, "CALL %s.set_option(%s, %s, schema => %s, table_name => %s)",
+                                  sql_quote_name(a, l->delegated->name), sql_quote_text(a, key),
+                                  sql_quote_text(a, value), sql_quote_text(a, schema),
+                                  sql_quote_text(a, table->short_name)),
+                     SQL_NO_ARGS, err));
+    else
+        TRY(lake_write(l, write_option, &(lake_option){key, value, "table", table->id}, err));
+    return load_options(l, a, err);
 }
 
 status lake_count(lake_totals *out, lake *l, error *err) {

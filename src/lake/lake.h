@@ -39,6 +39,7 @@ typedef struct lake_table {
     const char *short_name; /* without the schema */
     const char *folder;     /* with a final slash; NULL if its schema's row is missing */
     bool dropped;
+    const struct lake_table *earlier; /* itself under the name that it had before, or NULL */
 } lake_table;
 
 typedef struct lake_option {
@@ -89,6 +90,8 @@ const char *lake_mark_of(arena *a, const char *schema_uuid);
 /* The value at the narrowest scope that has one, or NULL. `table` may be NULL. */
 const char *lake_get_option(const lake *l, const lake_table *table, const char *key);
 status lake_set_option(lake *l, const char *key, const char *value, error *err); /* lake scope */
+status lake_set_table_option(lake *l, const lake_table *table, const char *key, const char *value,
+                             error *err);
 
 /* The full path of a data or delete file; NULL if it is relative and `table` has no folder or is
  * NULL. */

@@ -5,6 +5,7 @@
 #include "backup/repository/open.h"
 #include "backup/stale_catalog.h"
 #include "base/clock.h"
+#include "lake/files/data_path.h"
 
 typedef struct keeper {
     failsafe calls;
@@ -110,16 +111,39 @@ static status check_failsafe(const settings *s, error *err) {
                 settings_origin(s, slot));
 }
 
+/* A repository is stored only once it exists. If it cannot be made, the failsafe says why. */
+static status store_rules(lake *l, const settings *s, observer *o, error *err) {
+    if (lake_require_anchor(l, NULL, err) != OK)
+        return OK; /* the run then does nothing, and says so */
+    const rulebook book = policy_rulebook(s, l);
+    const rule_changes decided = rules_decide(l->arena, &book, s->lake_name != NULL);
+    rule_changes changes = {0};
+    for (size_t i = 0; i < decided.count && !s->doubt; i++) {
+        const rule_change *change = &decided.items[i];
+        if (change->fate == RULE_STORED && change->rule.option == repo_options &&
+            repository_establish(l, s, change->rule.typed, err) != OK)
+            observer_tell(o, NOTICE_INFO, NULL, "the repository is not stored in the lake: %s",
+                          err->message);
+        else
+            LIST_ADD(l->arena, &changes, *change);
+    }
+    return policy_store(l, s, &changes, o, err);
+}
+
 status maintain_lake(maintain_result *out, settings *s, maintain_observer *o, error *err) {
     *out = (maintain_result){0};
     SCRATCH(a);
     lake *l;
-    TRY(check_failsafe(s, err));
     TRY(policy_open_lake(&l, a, s, s->dry_run ? LAKE_REHEARSE : LAKE_MAINTAIN, err));
-    o->began(o, l->label, settings_describe(s));
+    const table_policy policy = policy_of(s);
+    TRY(check_failsafe(s, err));
+    TRY(policy_check(&policy, l, err));
+    o->began(o, l->label, s->in_force);
+    TRY(store_rules(l, s, &o->base, err));
     const maintain_settings chosen = {
         .steps = s->steps,
-        .policy = policy_of(s),
+        .policy = policy,
+        .doubt = s->doubt,
         .expire_us = s->expire_us,
         .cleanup_us = s->cleanup_us,
         .orphan_us = s->orphan_us,

@@ -1,8 +1,11 @@
-/* Opens a lake by its settings. */
+/* Opens a lake by its settings, and gathers its rules from every source. */
 #include "policy/policy.h"
 
+#include "base/clock.h"
+#include "base/stop.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "lake/state/stored_rules.h"
 #include "sql/duckdb/extras.h"
 
 #include <stdlib.h>
@@ -21,9 +24,8 @@ status policy_refuse_dry_run(const settings *s, error *err) {
               : OK;
 }
 
-status policy_open_lake(lake **out, arena *a, settings *s, lake_mode mode, error *err) {
-    if (mode != LAKE_READ)
-        TRY(policy_refuse_dry_run(s, err));
+/* Another dredge may have the lock, or another program the catalog's file. */
+static status open_when_free(lake **out, arena *a, const settings *s, lake_mode mode, error *err) {
     const lake_config config = {
         .address = s->lake,
         .metadata_schema = s->metadata_schema,
@@ -33,35 +35,249 @@ status policy_open_lake(lake **out, arena *a, settings *s, lake_mode mode, error
         .storage = settings_storage(s),
         .memory_bytes = MIN(s->memory_bytes / 4, MOST_CATALOG_BYTES),
     };
-    sql_duckdb_choose(s->duckdb);
-    TRY(lake_open(out, a, &config, err));
-    s->lake_label = arena_strdup(s->arena, (*out)->label);
-    TRY(settings_check_data_path(s, *out, err));
-    return settings_read_catalog(s, *out, err);
+    arena *memory = NEW(a, arena);
+    arena_adopt(a, memory);
+    const int64_t started_us = clock_steady_us();
+    for (int attempt = 0;; attempt++) {
+        sql_duckdb_choose(s->duckdb);
+        const status opened = lake_open(out, memory, &config, err);
+        if ((opened != LOCKED && opened != CONFLICT) ||
+            clock_steady_us() - started_us >= s->wait_us)
+            return opened;
+        arena_free(memory);
+        if (attempt == 0 && s->observer)
+            observer_tell(s->observer, NOTICE_INFO, NULL, "The lake is busy. Waiting up to %s.",
+                          format_duration(a, s->wait_us));
+        clock_back_off(attempt, SECOND_US);
+        TRY(stop_check(err));
+    }
 }
 
-static setting_source source_of(const settings *s, const void *field) {
+static status parse_stored(rule *out, arena *a, const stored_rule *row, error *err) {
+    *out = (rule){.option = rule_option(row->key),
+                  .tables = row->tables,
+                  .source = FROM_POLICY,
+                  .typed = row->value,
+                  .by_project = row->by_project};
+    if (row->version != STORED_RULE_VERSION || !out->option ||
+        (row->tables && out->option->rule != RULE_OF_TABLES))
+        return fail(err, UNSUPPORTED, "this dredge does not know the lake's stored rule \"%.100s\"",
+                    row->key);
+    return rule_parse(out, a, err);
+}
+
+static status add_stored_rules(settings *s, lake *l, error *err) {
+    stored_rules rows;
+    const status read = lake_read_rules(&rows, s->arena, l, err);
+    if (read == UNSUPPORTED || read == DENIED) {
+        s->doubt = arena_printf(s->arena, "the lake's rules cannot be read: %s", err->message);
+        return OK;
+    }
+    TRY(read);
+    for (size_t i = 0; i < rows.count; i++) {
+        const char *tables = rows.items[i].tables;
+        rule r;
+        if (parse_stored(&r, s->arena, &rows.items[i], err) == OK)
+            LIST_ADD(s->arena, &s->rules, r);
+        else
+            s->doubt = arena_printf(
+                s->arena, "%s; upgrade dredge, or remove it with `dredge policy --unset`%s%s",
+                err->message, tables ? " and --table " : "", tables ? tables : "");
+    }
+    return OK;
+}
+
+/* The default, the catalog's option for the lake, and the flag or the variable. */
+static void add_lake_rules(settings *s, const lake *l, const option_spec *option) {
+    const char *of_catalog =
+        option->catalog_key ? lake_get_option(l, NULL, option->catalog_key) : NULL;
+    const option_slot *slot = settings_slot_like(s, option);
+    const bool given = slot && slot->source > FROM_PROJECT;
+    const rule candidates[] = {
+        {.source = FROM_DEFAULT, .typed = option->fallback},
+        {.source = FROM_CATALOG, .typed = arena_strdup(s->arena, of_catalog)},
+        given ? (rule){.source = slot->source,
+                       .typed = slot->typed,
+                       .place = slot->place,
+                       .of_run = true}
+              : (rule){.source = FROM_FLAG},
+    };
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        rule r = candidates[i];
+        r.option = option;
+        error ignored; /* settings_read_catalog refuses a bad option that is in force */
+        if (r.typed ? rule_parse(&r, s->arena, &ignored) == OK : r.source == FROM_DEFAULT)
+            LIST_ADD(s->arena, &s->rules, r);
+    }
+}
+
+static status gather_rules(settings *s, lake *l, error *err) {
+    s->rules = (rule_list){0};
+    s->doubt = NULL;
+    for (size_t i = 0; i < s->entry_rules.count; i++)
+        LIST_ADD(s->arena, &s->rules, s->entry_rules.items[i]);
+    TRY(add_stored_rules(s, l, err));
+    const option_list options = rule_options(s->arena);
+    for (size_t i = 0; i < options.count; i++)
+        add_lake_rules(s, l, options.items[i]);
+    for (size_t i = 0; i < s->rules.count; i++) {
+        rule *r = &s->rules.items[i];
+        if (r->option == repo_options && r->source > FROM_POLICY &&
+            settings_slot_like(s, r->option))
+            TRY(policy_resolve_repository(r, s->arena, l, err));
+    }
+    return OK;
+}
+
+static status check_table_windows(settings *s, const rulebook *book, const option_spec *option,
+                                  error *err) {
+    const table_policy policy = {.tables = s->tables};
+    for (size_t i = 0; i < book->lake->tables.count; i++) {
+        const lake_table *table = &book->lake->tables.items[i];
+        const rule r = rule_for_table(book, option, table);
+        if (!r.tables || !policy_covers(&policy, table))
+            continue;
+        TRY(settings_check_window(s, &r, err));
+        if (r.value.number == KEEP_FOREVER)
+            s->doubt = arena_printf(s->arena,
+                                    "the catalog option %s of %s is \"%.100s\", which is no "
+                                    "duration; correct it with the lake's set_option",
+                                    option->catalog_key, table->name, r.typed);
+    }
+    return OK;
+}
+
+static status apply_rules(settings *s, const lake *l, error *err) {
+    const rulebook book = policy_rulebook(s, l);
+    if (s->lake_name)
+        rules_drop_unnamed(&book);
+    const option_list options = rule_options(s->arena);
+    for (size_t i = 0; i < options.count; i++) {
+        const option_spec *option = options.items[i];
+        option_slot *slot = settings_slot_like(s, option);
+        const rule r = rule_for_lake(&book, option);
+        if (slot && r.source == FROM_POLICY && slot->source <= FROM_POLICY)
+            TRY(settings_set(s, slot, FROM_POLICY, r.typed, err));
+        if (slot && option->kind == OPT_WINDOW && option->rule == RULE_OF_TABLES)
+            TRY(check_table_windows(s, &book, option, err));
+    }
+    TRY(settings_read_catalog(s, l, err));
+    s->windows = rules_windows(s->arena, &book, s->expire_us, s->cleanup_us);
+    return OK;
+}
+
+static setting_list describe(const settings *s, const lake *l) {
+    setting_list list = settings_describe(s);
+    for (size_t i = 0; i < l->tables.count; i++)
+        if (policy_covers(&(table_policy){.tables = s->tables}, &l->tables.items[i]))
+            policy_describe_table(&list, s, l, &l->tables.items[i], false);
+    return list;
+}
+
+status policy_open_lake(lake **out, arena *a, settings *s, lake_mode mode, error *err) {
+    if (mode != LAKE_READ)
+        TRY(policy_refuse_dry_run(s, err));
+    TRY(open_when_free(out, a, s, mode, err));
+    s->lake_label = arena_strdup(s->arena, (*out)->label);
+    s->delegated = (*out)->delegated != NULL;
+    TRY(settings_check_data_path(s, *out, err));
+    TRY(gather_rules(s, *out, err));
+    TRY(apply_rules(s, *out, err));
+    s->in_force = describe(s, *out);
+    return OK;
+}
+
+status policy_find_repository(settings *s, const char *lake_name, error *err) {
+    static const option_set options = {
+        .groups = {lake_options, repo_options, attach_options, engine_options}};
+    option_slot *slot = settings_slot_like(s, repo_options);
+    if (!lake_name || slot->source == FROM_FLAG)
+        return OK;
+    settings *owner = NEW(s->arena, settings);
+    TRY(settings_make(owner, s->arena, &options, &s->project, lake_name, NULL, err));
+    owner->wait_us = s->wait_us;
+    owner->observer = s->observer;
+    SCRATCH(a);
+    lake *l;
+    if (!owner->repo && policy_open_lake(&l, a, owner, LAKE_READ, err) != OK)
+        return fail(err, err->code == NOT_FOUND ? INVALID : err->code,
+                    "--repo PATH is missing, and the lake cannot say where its backups are: %s",
+                    arena_strdup(a, err->message));
+    sql_duckdb_choose(s->duckdb);
+    const option_slot *found = settings_slot_like(owner, repo_options);
+    s->repo = NULL;
+    slot->place = found->place;
+    /* As a flag, so that it beats the repository of another lake that `s` may open. */
+    return owner->repo ? settings_set(s, slot, FROM_FLAG, owner->repo, err) : OK;
+}
+
+rulebook policy_rulebook(const settings *s, const lake *l) {
+    return (rulebook){.rules = s->rules, .lake = l, .tables = s->tables};
+}
+
+bool policy_stores_repository(const settings *s, const char *path) {
+    const rule *stored = rules_find(&s->rules, &(rule){.option = repo_options}, FROM_POLICY);
+    return stored && text_equal(stored->typed, path);
+}
+
+/* The values of one source that shape compaction: those for tables, or that for the lake. */
+static void add_compaction_rules(table_rules *out, const settings *s, setting_source source,
+                                 bool of_tables) {
+    const rule_list *rules = source == FROM_PROJECT ? &s->entry_rules : &s->rules;
+    for (size_t i = 0; i < rules->count; i++) {
+        const rule *r = &rules->items[i];
+        const option_kind kind = r->option->kind;
+        if (r->source == source && of_tables == (r->tables != NULL) &&
+            (kind == OPT_SIZE || kind == OPT_FRACTION))
+            LIST_ADD(s->arena, out,
+                     (table_rule){of_tables ? r->tables : "*",
+                                  kind == OPT_SIZE ? r->value.number : NONE,
+                                  kind == OPT_FRACTION ? r->value.share : (double)NONE});
+    }
+}
+
+static bool is_for_catalog(const settings *s, const void *field) {
     const option_slot *slot = settings_slot(s, field);
-    return slot ? slot->source : FROM_DEFAULT;
+    return slot && slot->source > FROM_PROJECT;
 }
 
 table_policy policy_of(const settings *s) {
-    const setting_source size = source_of(s, &s->target_file_bytes);
-    const setting_source threshold = source_of(s, &s->rewrite_threshold);
-    /* The project's values for the whole lake are a last rule, which keeps them out of the catalog.
-     */
-    table_rules rules = {0};
-    for (size_t i = 0; i < s->table_rules.count; i++)
-        LIST_ADD(s->arena, &rules, s->table_rules.items[i]);
-    if (size == FROM_PROJECT || threshold == FROM_PROJECT)
-        LIST_ADD(s->arena, &rules,
-                 (table_rule){"*", size == FROM_PROJECT ? s->target_file_bytes : NONE,
-                              threshold == FROM_PROJECT ? s->rewrite_threshold : (double)NONE});
-    return (table_policy){
+    table_policy policy = {
         .tables = s->tables,
         .compact_only = s->compact_only,
-        .target_file_bytes = size > FROM_PROJECT ? s->target_file_bytes : NONE,
-        .rewrite_threshold = threshold > FROM_PROJECT ? s->rewrite_threshold : (double)NONE,
-        .rules = rules,
+        .target_file_bytes = is_for_catalog(s, &s->target_file_bytes) ? s->target_file_bytes : NONE,
+        .rewrite_threshold =
+            is_for_catalog(s, &s->rewrite_threshold) ? s->rewrite_threshold : (double)NONE,
+        .windows = s->windows,
     };
+    /* Under --table they are not the lake's. policy_store gives them to each table's own options,
+     * which is where DuckLake's calls look. */
+    if (s->tables.count) {
+        if (!s->delegated)
+            LIST_ADD(s->arena, &policy.rules,
+                     (table_rule){"*", policy.target_file_bytes, policy.rewrite_threshold});
+        policy.target_file_bytes = NONE;
+        policy.rewrite_threshold = (double)NONE;
+    }
+    for (setting_source source = FROM_PROJECT; source >= FROM_POLICY; source--) {
+        add_compaction_rules(&policy.rules, s, source, true);
+        add_compaction_rules(&policy.rules, s, source, false);
+    }
+    return policy;
+}
+
+void policy_describe_table(setting_list *list, const settings *s, const lake *l,
+                           const lake_table *table, bool all) {
+    const rulebook book = policy_rulebook(s, l);
+    for (const option_spec *option = maintain_options; option->name; option++) {
+        const option_slot *slot = settings_slot_like(s, option);
+        if (option->rule != RULE_OF_TABLES || !slot || !settings_in_use(s, slot))
+            continue;
+        const rule r = rule_for_table(&book, option, table);
+        if ((!r.tables && !all) || r.value.number == KEEP_FOREVER)
+            continue;
+        setting one = rule_describe(s->arena, &r);
+        one.table = arena_strdup(s->arena, table->name);
+        LIST_ADD(s->arena, list, one);
+    }
 }

@@ -19,6 +19,18 @@
         .help = "Work with DuckDB 1.5 or 2.0. Default: 1.5, unless the lake needs 2.0."            \
     }
 
+#define WAIT_OPTION                                                                                \
+    {                                                                                              \
+        .name = "wait", .value_name = "DURATION", .kind = OPT_DURATION,                            \
+        .field = offsetof(settings, wait_us), .as_in_maintain = true,                              \
+        .help = "Wait this long for a catalog file or a lock that another process holds."          \
+    }
+
+const option_spec wait_options[] = {
+    WAIT_OPTION,
+    {0},
+};
+
 const option_spec duckdb_options[] = {
     DUCKDB_OPTION,
     {0},
@@ -40,6 +52,7 @@ const option_spec lake_options[] = {
      .help = "What you give to ATTACH, with or without \"ducklake:\", or the name of a lake in the "
              "project file."},
     PROJECT_OPTION,
+    WAIT_OPTION,
     {0},
 };
 
@@ -49,8 +62,9 @@ const option_spec repo_lake_options[] = {
      .kind = OPT_TEXT,
      .field = offsetof(settings, lake),
      .positional = true,
-     .help = "A lake of the project file, whose `repo` stands for --repo."},
+     .help = "A lake, whose repository stands for --repo."},
     PROJECT_OPTION,
+    WAIT_OPTION,
     {0},
 };
 
@@ -172,13 +186,14 @@ const option_spec maintain_options[] = {
      .field = offsetof(settings, tables),
      .display = SHOW_IF_SET,
      .help = "Work only on tables that match, as name or schema.name. Repeatable. "
-             "Expiry still covers the whole lake.",
+             "Every setting is then for those tables alone, and the others keep all their history.",
      .assumed_help = "Flag only tables that match, as name or schema.name. Repeatable."},
     DRY_RUN_OPTION("Report what a run would do, and change nothing."),
     {.name = "expire-older-than",
      .value_name = "AGE",
      .kind = OPT_WINDOW,
      .field = offsetof(settings, expire_us),
+     .rule = RULE_OF_TABLES,
      .variable = "EXPIRE_OLDER_THAN",
      .catalog_key = "expire_older_than",
      .fallback = "7 days",
@@ -190,6 +205,7 @@ const option_spec maintain_options[] = {
      .value_name = "N",
      .kind = OPT_COUNT,
      .field = offsetof(settings, keep.last),
+     .rule = RULE_OF_LAKE,
      .most = INT64_MAX,
      .steps = STEP(EXPIRE),
      .display = SHOW_IF_SET,
@@ -199,6 +215,7 @@ const option_spec maintain_options[] = {
      .value_name = "N",
      .kind = OPT_COUNT,
      .field = offsetof(settings, keep.periods[PERIOD_DAY]),
+     .rule = RULE_OF_LAKE,
      .most = MOST_KEPT_PERIODS,
      .steps = STEP(EXPIRE),
      .display = SHOW_IF_SET,
@@ -208,6 +225,7 @@ const option_spec maintain_options[] = {
      .value_name = "N",
      .kind = OPT_COUNT,
      .field = offsetof(settings, keep.periods[PERIOD_WEEK]),
+     .rule = RULE_OF_LAKE,
      .most = MOST_KEPT_PERIODS,
      .steps = STEP(EXPIRE),
      .display = SHOW_IF_SET,
@@ -217,6 +235,7 @@ const option_spec maintain_options[] = {
      .value_name = "N",
      .kind = OPT_COUNT,
      .field = offsetof(settings, keep.periods[PERIOD_MONTH]),
+     .rule = RULE_OF_LAKE,
      .most = MOST_KEPT_PERIODS,
      .steps = STEP(EXPIRE),
      .display = SHOW_IF_SET,
@@ -226,6 +245,7 @@ const option_spec maintain_options[] = {
      .value_name = "AGE",
      .kind = OPT_WINDOW,
      .field = offsetof(settings, cleanup_us),
+     .rule = RULE_OF_TABLES,
      .variable = "CLEANUP_OLDER_THAN",
      .catalog_key = "delete_older_than",
      .fallback = "7 days",
@@ -237,6 +257,7 @@ const option_spec maintain_options[] = {
      .value_name = "AGE",
      .kind = OPT_WINDOW,
      .field = offsetof(settings, orphan_us),
+     .rule = RULE_OF_LAKE,
      .variable = "ORPHAN_OLDER_THAN",
      .catalog_key = "delete_older_than",
      .fallback = "7 days",
@@ -247,12 +268,15 @@ const option_spec maintain_options[] = {
      .value_name = "DURATION",
      .kind = OPT_DURATION,
      .field = offsetof(settings, lock_retention_us),
+     .rule = RULE_OF_LAKE,
      .steps = STEP(CLEANUP) | STEP(ORPHANS),
+     .display = SHOW_IF_SET,
      .help = "Let younger files wait, as the bucket's lock would refuse to delete them."},
     {.name = "failsafe",
      .value_name = "DURATION",
      .kind = OPT_DURATION,
      .field = offsetof(settings, failsafe_us),
+     .rule = RULE_OF_LAKE,
      .fallback = "7 days",
      .steps = STEP(EXPIRE) | STEP(CLEANUP) | STEP(ORPHANS),
      .display = SHOW_IF_SET,
@@ -261,6 +285,7 @@ const option_spec maintain_options[] = {
      .value_name = "SIZE",
      .kind = OPT_SIZE,
      .field = offsetof(settings, target_file_bytes),
+     .rule = RULE_OF_TABLES,
      .variable = "TARGET_FILE_SIZE",
      .catalog_key = "target_file_size",
      .fallback = "512MiB",
@@ -274,6 +299,7 @@ const option_spec maintain_options[] = {
      .value_name = "SHARE",
      .kind = OPT_FRACTION,
      .field = offsetof(settings, rewrite_threshold),
+     .rule = RULE_OF_TABLES,
      .variable = "REWRITE_DELETE_THRESHOLD",
      .catalog_key = "rewrite_delete_threshold",
      .fallback = "0.95",
@@ -313,8 +339,9 @@ const option_spec repo_options[] = {
      .value_name = "PATH",
      .kind = OPT_TEXT,
      .field = offsetof(settings, repo),
+     .rule = RULE_OF_LAKE,
      .display = SHOW_IF_SET,
-     .help = "The folder or bucket prefix that holds the lake's backups."},
+     .help = "The folder or bucket prefix that holds the lake's backups. Default: the lake's own."},
     {.name = "passphrase-file",
      .value_name = "FILE",
      .kind = OPT_TEXT,
@@ -323,6 +350,25 @@ const option_spec repo_options[] = {
              "DREDGE_PASSPHRASE."},
     {0},
 };
+
+option_list rule_options(arena *a) {
+    const option_spec *const groups[] = {maintain_options, repo_options};
+    option_list rows = {0};
+    for (size_t i = 0; i < COUNT_OF(groups); i++)
+        for (const option_spec *row = groups[i]; row->name; row++)
+            if (row->rule)
+                LIST_ADD(a, &rows, row);
+    return rows;
+}
+
+const option_spec *rule_option(const char *key) {
+    SCRATCH(a);
+    const option_list rows = rule_options(a);
+    for (size_t i = 0; i < rows.count; i++)
+        if (text_equal(key, rows.items[i]->name) || text_equal(key, project_key(a, rows.items[i])))
+            return rows.items[i];
+    return NULL;
+}
 
 status settings_passphrase(const char **passphrase, const settings *s, error *err) {
     char *text = getenv("DREDGE_PASSPHRASE");

@@ -37,6 +37,13 @@ typedef enum option_display {
     SHOW_ALWAYS,
 } option_display;
 
+/* Whether a lake can store the option in its policy, and for what. */
+typedef enum rule_scope {
+    NOT_A_RULE,
+    RULE_OF_LAKE,
+    RULE_OF_TABLES, /* for the lake, or for the tables that match a pattern */
+} rule_scope;
+
 typedef struct option_spec {
     const char *name;       /* of the flag, without its dashes */
     const char *value_name; /* for help and completion; NULL for a switch */
@@ -52,6 +59,7 @@ typedef struct option_spec {
     int64_t least, most;     /* for a size or a count that the user gives */
     unsigned steps;          /* if not 0, only these steps use it */
     bool as_in_maintain;     /* a project sets it as it does the option of that name of maintain */
+    rule_scope rule;
     option_display display;
     const char *help;
     const char *assumed_help; /* if a command that `assumes_maintenance` takes this row too */
@@ -83,7 +91,11 @@ typedef LIST(const option_spec *) option_list;
 /* The rows of its groups in order, those that it assumes, and then `output_options`. */
 option_list option_set_rows(arena *a, const option_set *set);
 
-extern const option_spec lake_options[];      /* LAKE, --project */
+option_list rule_options(arena *a);              /* the rows that are rules */
+const option_spec *rule_option(const char *key); /* by its key or its flag's name; or NULL */
+
+extern const option_spec lake_options[];      /* LAKE, --project, --wait */
+extern const option_spec wait_options[];      /* --wait, for a command without a LAKE */
 extern const option_spec project_options[];   /* --project, for a command without a LAKE */
 extern const option_spec repo_lake_options[]; /* [LAKE] as a name for its repository, --project */
 extern const option_spec engine_options[];    /* --engine */

@@ -102,7 +102,8 @@ static status read_rule(project *p, arena *a, const node_entry *entry, error *er
 }
 
 static status check_maintain(arena *a, const node *map, error *err) {
-    const option_spec *const groups[] = {maintain_options, machine_options, engine_options};
+    const option_spec *const groups[] = {maintain_options, machine_options, engine_options,
+                                         wait_options};
     text_list known = {0};
     for (size_t i = 0; i < COUNT_OF(groups); i++)
         for (const option_spec *option = groups[i]; option->name; option++)
@@ -114,7 +115,11 @@ static status check_maintain(arena *a, const node *map, error *err) {
 static status check_lake(arena *a, const node_entry *entry, error *err) {
     static const char *const keys[] = {"catalog", "data_path", "metadata_schema", "duckdb",
                                        "repo",    "maintain",  "tables",          NULL};
-    static const char *const table_keys[] = {"target_file_size", "rewrite_delete_threshold", NULL};
+    text_list table_keys = {0};
+    for (const option_spec *option = maintain_options; option->name; option++)
+        if (option->rule == RULE_OF_TABLES)
+            LIST_ADD(a, &table_keys, project_key(a, option));
+    LIST_ADD(a, &table_keys, NULL);
     TRY(node_check_keys(entry->value, keys, "a lake", err));
     if (!node_get(entry->value, "catalog"))
         return node_fail(err, entry->key, "this lake needs a catalog: what you give to ATTACH");
@@ -122,7 +127,8 @@ static status check_lake(arena *a, const node_entry *entry, error *err) {
     const node *tables = node_get(entry->value, "tables");
     TRY(node_expect(tables, NODE_MAP, "tables", err));
     for (size_t i = 0; tables && i < tables->entries.count; i++)
-        TRY(node_check_keys(tables->entries.items[i].value, table_keys, "an entry of tables", err));
+        TRY(node_check_keys(tables->entries.items[i].value, table_keys.items, "an entry of tables",
+                            err));
     return OK;
 }
 

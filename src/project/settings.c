@@ -12,17 +12,24 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define SHORTEST_SAFE_WINDOW_US HOUR_US
 
 static bool is_given(const option_slot *slot) {
-    return slot->source > FROM_CATALOG;
+    return slot->source > FROM_POLICY;
 }
 
 option_slot *settings_slot(const settings *s, const void *field) {
     for (option_slot *slot = s->slots; slot < s->slots_end; slot++)
         if (slot->field == field)
+            return slot;
+    return NULL;
+}
+
+option_slot *settings_slot_like(const settings *s, const option_spec *option) {
+    for (option_slot *slot = s->slots; slot < s->slots_end; slot++)
+        if (slot->option == option ||
+            (slot->option->as_in_maintain && text_equal(slot->option->name, option->name)))
             return slot;
     return NULL;
 }
@@ -76,21 +83,34 @@ static void fit(settings *s, int64_t *field, int64_t value) {
 static void complete_motherduck_name(settings *s) {
     struct stat info;
     const option_slot *slot = settings_slot(s, (const void *)&s->lake);
-    if (slot && slot->source == FROM_ENVIRONMENT && !s->lake_name && !strpbrk(s->lake, ":/.") &&
+    if (slot && slot->source == FROM_ENVIRONMENT && !node_get(s->project.lakes, s->lake) &&
+        !strpbrk(s->lake, ":/.") &&
         (stat(s->lake, &info) == 0 ? S_ISDIR(info.st_mode) : errno == ENOENT))
         s->lake = arena_printf(s->arena, "md:%s", s->lake);
 }
 
+status settings_check_window(const settings *s, const rule *r, error *err) {
+    const option_slot slot = {.option = r->option, .source = r->source, .place = r->place};
+    if (s->no_writers || r->option->kind != OPT_WINDOW || !settings_in_use(s, &slot) ||
+        r->value.number >= SHORTEST_SAFE_WINDOW_US)
+        return OK;
+    return fail(err, INVALID,
+                "%s%s%s: \"%.200s\" is under one hour, which endangers open transactions; "
+                "give a longer --%s, or --no-writers if nothing else uses the lake",
+                settings_origin(s, &slot), r->tables ? " for " : "", r->tables ? r->tables : "",
+                r->typed, r->option->name);
+}
+
 static status check_windows(const settings *s, error *err) {
-    for (option_slot *slot = s->slots; slot < s->slots_end && !s->no_writers; slot++) {
-        const option_spec *option = slot->option;
-        if (option->kind == OPT_WINDOW && settings_in_use(s, slot) &&
-            *(const int64_t *)slot->field < SHORTEST_SAFE_WINDOW_US)
-            return fail(err, INVALID,
-                        "%s: \"%.200s\" is under one hour, which endangers open transactions; "
-                        "give a longer --%s, or --no-writers if nothing else uses the lake",
-                        settings_origin(s, slot), slot->typed, option->name);
-    }
+    for (option_slot *slot = s->slots; slot < s->slots_end; slot++)
+        if (slot->option->kind == OPT_WINDOW)
+            TRY(settings_check_window(s,
+                                      &(rule){.option = slot->option,
+                                              .source = slot->source,
+                                              .typed = slot->typed,
+                                              .place = slot->place,
+                                              .value.number = *(const int64_t *)slot->field},
+                                      err));
     return OK;
 }
 
@@ -122,7 +142,7 @@ static void make_slots(settings *s, arena *a, const option_set *options) {
 status settings_read_catalog(settings *s, const lake *l, error *err) {
     for (option_slot *slot = s->slots; slot < s->slots_end; slot++) {
         const option_spec *option = slot->option;
-        if (!option->catalog_key || is_given(slot) || !settings_in_use(s, slot))
+        if (!option->catalog_key || slot->source > FROM_CATALOG || !settings_in_use(s, slot))
             continue;
         const char *text = present(s->arena, lake_get_option(l, NULL, option->catalog_key));
         if (text && settings_set(s, slot, FROM_CATALOG, text, err) != OK)
@@ -130,100 +150,6 @@ status settings_read_catalog(settings *s, const lake *l, error *err) {
                         option->name);
     }
     return check_windows(s, err);
-}
-
-/* Takes the settings of a lake that the project file names. */
-
-static status set_one(settings *s, option_slot *slot, const node *value, error *err) {
-    const char *text;
-    TRY(node_expand(&text, s->arena, value, err));
-    slot->place = node_place(s->arena, value);
-    return settings_set(s, slot, FROM_PROJECT, text, err);
-}
-
-/* `slot` and `value` may be NULL. */
-static status set_unless_given(settings *s, option_slot *slot, const node *value, error *err) {
-    if (!slot || !value || slot->source > FROM_PROJECT)
-        return OK;
-    const option_kind kind = slot->option->kind;
-    if (value->kind != NODE_LIST || (kind != OPT_LIST && kind != OPT_STEPS))
-        return set_one(s, slot, value, err);
-    if (!value->entries.count) /* it would read as "none" and act as "all" */
-        return node_fail(err, value, "the list is empty; add to it, or leave the key out");
-    for (size_t i = 0; i < value->entries.count; i++)
-        TRY(set_one(s, slot, value->entries.items[i].value, err));
-    return OK;
-}
-
-static status read_group(settings *s, const option_spec *group, const node *map, error *err) {
-    for (const option_spec *option = group; option->name; option++)
-        for (option_slot *slot = s->slots; slot < s->slots_end; slot++)
-            if (slot->option == option ||
-                (slot->option->as_in_maintain && text_equal(slot->option->name, option->name)))
-                TRY(set_unless_given(s, slot, node_get(map, project_key(s->arena, option)), err));
-    return OK;
-}
-
-/* Reads a table's own value by the rules of the option whose field is `like`. */
-static status read_like(void *field, settings *s, const void *like, const node *map, error *err) {
-    const option_slot *model = settings_slot(s, like);
-    if (!model)
-        return OK;
-    option_slot slot = {.option = model->option, .field = field};
-    return set_unless_given(s, &slot, node_get(map, project_key(s->arena, slot.option)), err);
-}
-
-static status read_tables(settings *s, const node *tables, error *err) {
-    for (size_t i = 0; tables && i < tables->entries.count; i++) {
-        const node_entry *entry = &tables->entries.items[i];
-        table_rule rule = {.target_file_bytes = NONE, .rewrite_threshold = (double)NONE};
-        TRY(node_expand(&rule.pattern, s->arena, entry->key, err));
-        TRY(read_like(&rule.target_file_bytes, s, &s->target_file_bytes, entry->value, err));
-        TRY(read_like(&rule.rewrite_threshold, s, &s->rewrite_threshold, entry->value, err));
-        LIST_ADD(s->arena, &s->table_rules, rule);
-    }
-    return OK;
-}
-
-static status read_lake(settings *s, const node *entry, error *err) {
-    const char *address;
-    TRY(node_expand(&address, s->arena, node_get(entry, "catalog"), err));
-    s->lake_name = s->lake;
-    s->lake = project_catalog(s->arena, &s->project, address);
-    TRY(read_group(s, attach_options, entry, err));
-    TRY(read_group(s, duckdb_options, entry, err));
-    const option_slot *data_path = settings_slot(s, (const void *)&s->data_path);
-    if (data_path && data_path->source == FROM_PROJECT)
-        s->data_path = project_path(s->arena, &s->project, s->data_path);
-    option_slot *repo = settings_slot(s, (const void *)&s->repo);
-    TRY(set_unless_given(s, repo, node_get(entry, "repo"), err));
-    if (repo && repo->source == FROM_PROJECT)
-        s->repo = project_path(s->arena, &s->project, s->repo);
-    TRY(read_group(s, maintain_options, node_get(entry, "maintain"), err));
-    TRY(read_group(s, machine_options, node_get(entry, "maintain"), err));
-    TRY(read_group(s, engine_options, node_get(entry, "maintain"), err));
-    return read_tables(s, node_get(entry, "tables"), err);
-}
-
-/* In DUCKLAKE_DATABASE, a bare name may as well be on MotherDuck. */
-static status check_for_slip(const settings *s, error *err) {
-    const node *lakes = s->project.lakes;
-    if (!lakes || settings_slot(s, (const void *)&s->lake)->source != FROM_FLAG ||
-        strpbrk(s->lake, ":/.=") || access(s->lake, F_OK) == 0)
-        return OK;
-    suggestion close = {.typed = s->lake};
-    for (size_t i = 0; i < lakes->entries.count; i++)
-        suggestion_offer(&close, lakes->entries.items[i].key->text);
-    return fail(err, INVALID, "\"%.100s\" is neither a file nor a lake of %s%s", s->lake,
-                s->project.file,
-                close.best ? arena_printf(s->arena, "; did you mean %s?", close.best) : "");
-}
-
-static status read_entry(settings *s, error *err) {
-    if (!s->lake)
-        return OK;
-    const node *entry = node_get(s->project.lakes, s->lake);
-    return entry ? read_lake(s, entry, err) : check_for_slip(s, err);
 }
 
 /* After the flags, the weaker sources in turn. `p` is NULL to read the project file. */
@@ -235,14 +161,14 @@ static status complete(settings *s, const project *p, error *err) {
         s->project = *p;
     else if (settings_slot(s, (const void *)&s->project_file))
         TRY(project_read(&s->project, s->arena, s->project_file, err));
-    TRY(read_entry(s, err));
+    complete_motherduck_name(s);
+    TRY(settings_read_entry(s, err));
     for (option_slot *slot = s->slots; slot < s->slots_end; slot++)
         if (!is_given(slot))
             TRY(read_default(s, slot, err));
     const machine_limits machine = machine_measure();
     fit(s, &s->threads, machine.cpus);
     fit(s, &s->memory_bytes, machine.memory_bytes / 2);
-    complete_motherduck_name(s);
     TRY(check_duckdb(s, err));
     return check_windows(s, err);
 }
@@ -278,27 +204,18 @@ status settings_make(settings *out, arena *a, const option_set *options, const p
     return complete(out, p, err);
 }
 
-/* A relative path in a catalog starts where its writers run, which can only be guessed. */
-status settings_check_data_path(const settings *s, const lake *l, error *err) {
-    arena *a = s->arena;
-    const option_slot *slot = settings_slot(s, (const void *)&s->data_path);
-    const char *recorded = lake_get_option(l, NULL, "data_path");
-    if (!slot || slot->source != FROM_PROJECT || !recorded || !*recorded)
-        return OK;
-    const char *folder =
-        arena_printf(a, "%s%s", recorded, text_ends_with(recorded, "/") ? "" : "/");
-    const char *const starts[] = {s->project.folder, "",
-                                  l->catalog_file ? path_folder(a, l->catalog_file) : ""};
-    for (size_t i = 0; i < COUNT_OF(starts); i++) {
-        const char *path = project_path(a, &(project){.folder = starts[i]}, folder);
-        if (store_resolve(&path, a, l->store, path, err) == OK &&
-            text_equal(path, bucket_path_normalize(a, l->data_path)))
-            return OK;
+status settings_derive(settings *out, const settings *from, const option_set *options,
+                       const option_values *values, error *err) {
+    make_slots(out, from->arena, options);
+    out->observer = from->observer;
+    for (const option_slot *given = from->slots; given < from->slots_end; given++) {
+        option_slot *slot = settings_slot_like(out, given->option);
+        if (slot && given->source == FROM_FLAG && !given->option->own)
+            TRY(settings_set(out, slot, FROM_FLAG, given->typed, err));
     }
-    return fail(err, INVALID,
-                "%s: data_path is %s, but the catalog records %s; correct or remove data_path, or "
-                "give --data-path if the files have really moved",
-                slot->place, l->data_path, recorded);
+    for (size_t i = 0; values && i < values->count; i++)
+        TRY(set_value(out, &values->items[i], err));
+    return complete(out, &from->project, err);
 }
 
 static status find_secret(storage_rule *out, arena *a, const char *path, error *err) {

@@ -106,12 +106,23 @@ status settings_set(settings *s, option_slot *slot, setting_source source, const
     return result == OK ? OK : fail_within(err, "%s", settings_origin(s, slot));
 }
 
+static option_slot slot_of(rule *r) {
+    return (option_slot){r->option, &r->value, r->source, r->typed, r->place};
+}
+
+status rule_parse(rule *r, arena *a, error *err) {
+    option_slot slot = slot_of(r);
+    return settings_set(&(settings){.arena = a}, &slot, r->source, r->typed, err);
+}
+
 const char *settings_origin(const settings *s, const option_slot *slot) {
     const option_spec *option = slot->option;
     if (slot->source == FROM_ENVIRONMENT)
         return option->variable;
     if (slot->source == FROM_CATALOG)
         return arena_printf(s->arena, "the catalog option %s", option->catalog_key);
+    if (slot->source == FROM_POLICY)
+        return arena_printf(s->arena, "the lake's stored rule %s", project_key(s->arena, option));
     if (slot->place)
         return arena_printf(s->arena, "%s: %s", slot->place, project_key(s->arena, option));
     if (option->positional)
@@ -174,28 +185,36 @@ static void describe_value(setting *out, arena *a, option_kind kind, const void 
     }
 }
 
-setting_list settings_describe(const settings *s) {
+static setting describe_slot(arena *a, const option_slot *slot) {
     static const char *const source_names[] = {
-        [FROM_DEFAULT] = "default",         [FROM_MACHINE] = "machine", [FROM_CATALOG] = "catalog",
-        [FROM_ENVIRONMENT] = "environment", [FROM_FLAG] = "flag",       [FROM_PROJECT] = "project",
+        [FROM_DEFAULT] = "default", [FROM_MACHINE] = "machine", [FROM_CATALOG] = "catalog",
+        [FROM_POLICY] = "policy",   [FROM_PROJECT] = "project", [FROM_ENVIRONMENT] = "environment",
+        [FROM_FLAG] = "flag",
     };
+    const option_spec *option = slot->option;
+    setting one = {
+        .name = option->name, .source = source_names[slot->source], .source_key = slot->place};
+    if (slot->source == FROM_ENVIRONMENT)
+        one.source_key = option->variable;
+    if (slot->source == FROM_CATALOG)
+        one.source_key = option->catalog_key;
+    describe_value(&one, a, option->kind, slot->field);
+    json_release_with(a, one.value);
+    if (option->display == SHOW_IF_SET && slot->source == FROM_DEFAULT)
+        one.text = NULL;
+    return one;
+}
+
+setting rule_describe(arena *a, const rule *r) {
+    rule copy = *r;
+    const option_slot slot = slot_of(&copy);
+    return describe_slot(a, &slot);
+}
+
+setting_list settings_describe(const settings *s) {
     setting_list list = {0};
-    for (option_slot *slot = s->slots; slot < s->slots_end; slot++) {
-        const option_spec *option = slot->option;
-        if (option->display == SHOW_NEVER || !settings_in_use(s, slot))
-            continue;
-        setting one = {.name = option->name, .source = source_names[slot->source]};
-        if (slot->source == FROM_ENVIRONMENT)
-            one.source_key = option->variable;
-        if (slot->source == FROM_CATALOG)
-            one.source_key = option->catalog_key;
-        if (slot->place)
-            one.source_key = slot->place;
-        describe_value(&one, s->arena, option->kind, slot->field);
-        json_release_with(s->arena, one.value);
-        if (option->display == SHOW_IF_SET && slot->source == FROM_DEFAULT)
-            one.text = NULL;
-        LIST_ADD(s->arena, &list, one);
-    }
+    for (option_slot *slot = s->slots; slot < s->slots_end; slot++)
+        if (slot->option->display != SHOW_NEVER && settings_in_use(s, slot))
+            LIST_ADD(s->arena, &list, describe_slot(s->arena, slot));
     return list;
 }

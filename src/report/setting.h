@@ -5,7 +5,10 @@
 #include "project/settings.h"
 #include "report/console.h"
 
+const char *setting_line(arena *a, const setting *s);
 void setting_list_log(const setting_list *list, console *c);
-void setting_list_write(const setting_list *list, json_stream *json); /* as the member "settings" */
+json_t *setting_list_json(const setting_list *list, const char *table); /* NULL for the lake's */
+/* As the members "settings" and "table_settings". */
+void setting_list_write(const setting_list *list, json_stream *json);
 
 #endif

@@ -42,7 +42,8 @@ static void flags_take_every_usual_form(void **state) {
     const table_policy chosen = policy_of(&s);
     assert_int_equal(chosen.tables.count, 2);
     assert_int_equal(s.steps, 1 << STEP_FLUSH | 1 << STEP_MERGE);
-    assert_int_equal(chosen.target_file_bytes, 8000000);
+    assert_int_equal(chosen.target_file_bytes, NONE); /* under --table it is not the lake's */
+    assert_int_equal(chosen.rules.items[0].target_file_bytes, 8000000);
     assert_true(chosen.rewrite_threshold == NONE && s.threads >= 1);
 }
 

@@ -6,8 +6,12 @@
 #include "policy/policy.h"
 
 /* Opens it with a store and scratch space of its own. INVALID if they name none. With `create` it
- * need not exist, and the first backup makes it. It closes with `a`. */
+ * need not exist, and the first backup makes it, unless the lake has stored it. It closes with `a`.
+ */
 status repository_open_named(repository **out, arena *a, const settings *s, bool create,
                              error *err);
+/* Before a lake stores the repository at this resolved path: creates it if need be, and refuses one
+ * that could not hold the lake's backups. Unless the lake is in LAKE_MAINTAIN, it only checks. */
+status repository_establish(lake *l, const settings *s, const char *path, error *err);
 
 #endif
