@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "lake/catalog/contents.h"
 #include "lake/files/inventory.h"
+#include "lake/state/released.h"
 
 #include <string.h>
 
@@ -89,16 +90,22 @@ static status want(const planning *p, const named_file *file, error *err) {
                         err);
 }
 
+/* A released file whose deletion has begun is taken if it is there, as a queued one is. */
 static status want_named(const planning *p, arena *a, lake *l, error *err) {
     sql_rows *rows;
+    int64_list claimed, deleted;
     TRY(lake_read_named_files(&rows, a, l, err));
-    arena row = {0};
-    status result = OK;
-    for (named_file file; result == OK && lake_next_named_file(&file, &row, l, rows);) {
-        result = want(p, &file, err);
-        arena_free(&row);
+    TRY(lake_list_released(&claimed, a, l, RELEASE_CLAIMED, err));
+    TRY(lake_list_released(&deleted, a, l, RELEASE_DELETED, err));
+    SCRATCH(row);
+    for (named_file file; lake_next_named_file(&file, row, l, rows); arena_free(row)) {
+        if (!text_equal(file.kind, "queued") && int64_list_has(&deleted, file.id))
+            continue;
+        if (int64_list_has(&claimed, file.id))
+            file.kind = "queued";
+        TRY(want(p, &file, err));
     }
-    return result;
+    return OK;
 }
 
 static status note_listed(void *context, const store_object *object, error *err) {

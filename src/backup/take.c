@@ -10,6 +10,7 @@
 #include "lake/catalog/contents.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/transfer.h"
+#include "lake/state/released.h"
 #include "sql/duckdb/extras.h"
 
 #include <stdio.h>
@@ -166,10 +167,12 @@ static status copy_catalog(lake **view, taking *t, arena *a, error *err) {
 static status confirm_losses(const taking *t, arena *a, const int64_list *ids, error *err) {
     sql_rows *rows;
     TRY(lake_read_named_files(&rows, a, t->lake, err));
+    int64_list released;
+    TRY(lake_list_released(&released, a, t->lake, RELEASE_CLAIMED, err));
     hash_set named = {.arena = a};
     arena row = {0};
     for (named_file file; lake_next_named_file(&file, &row, t->lake, rows); arena_free(&row))
-        if (!text_equal(file.kind, "queued"))
+        if (!text_equal(file.kind, "queued") && !int64_list_has(&released, file.id))
             hash_set_add(&named, hash_pair(0, (uint64_t)file.id));
     for (size_t i = 0; i < ids->count; i++)
         if (!hash_set_has(&named, hash_pair(0, (uint64_t)ids->items[i])))

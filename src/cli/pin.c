@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "lake/state/pins.h"
+#include "lake/state/released.h"
 
 #include <inttypes.h>
 
@@ -74,6 +75,22 @@ static void show_change(json_t *document, arena *a, console *c, const char *verb
                    arena_printf(a, " snapshot %" PRId64 " (%s).", pin->snapshot, pin->name), "");
 }
 
+static status tell_released(arena *a, lake *l, console *c, int64_t snapshot, error *err) {
+    int64_list tables;
+    TRY(lake_list_released_tables(&tables, a, l, snapshot, err));
+    for (size_t i = 0; i < tables.count; i++) {
+        const lake_table *table = lake_find_table(l, tables.items[i]);
+        if (table)
+            console_notice(c, NOTICE_PROBLEM, table->name,
+                           arena_printf(a,
+                                        "its files of snapshot %" PRId64
+                                        " were released, so the pin keeps only the other tables; a "
+                                        "backup may hold them",
+                                        snapshot));
+    }
+    return OK;
+}
+
 static status answer_pin(json_t *document, arena *a, settings *s, console *c, error *err) {
     const pin_settings *own = s->own;
     const int64_t snapshot = settings_given(s, &own->snapshot) ? own->snapshot : NONE;
@@ -86,7 +103,7 @@ static status answer_pin(json_t *document, arena *a, settings *s, console *c, er
     lake_pin pin;
     TRY(lake_add_pin(&pin, l, own->name, snapshot, err));
     show_change(document, a, c, "Pinned", &pin);
-    return OK;
+    return tell_released(a, l, c, pin.snapshot, err);
 }
 
 static status answer_unpin(json_t *document, arena *a, settings *s, console *c, error *err) {

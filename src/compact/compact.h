@@ -24,6 +24,7 @@ typedef struct compact_request {
     int64_t memory_bytes;
     int64_t deadline_us; /* on the steady clock: no task starts after it. Or NONE */
     const table_policy *policy;
+    const struct horizons *horizons; /* see lake/history/horizons.h; or NULL */
     const struct input_check *check; /* see compact/work/work_context.h; or NULL */
     /* At the end, for each table that changed, even after an error. */
     void (*table_done)(void *context, const lake_table *table, const compact_totals *totals);

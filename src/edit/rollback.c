@@ -11,6 +11,7 @@
 #include "lake/history/rewind.h"
 #include "lake/history/rollback.h"
 #include "lake/history/snapshots.h"
+#include "lake/state/released.h"
 
 #include <inttypes.h>
 
@@ -196,7 +197,20 @@ static status apply(session *s, bool recreate, error *err) {
     return result;
 }
 
+static status refuse_released(const session *s, error *err) {
+    int64_list tables;
+    const int64_t snapshot = s->table->snapshot;
+    TRY(lake_list_released_tables(&tables, s->arena, s->input_file.lake, snapshot, err));
+    if (!int64_list_has(&tables, s->table->source_id))
+        return OK;
+    return fail(err, NOT_FOUND,
+                "snapshot %" PRId64 " is older than the table's history, and its files were "
+                "released; get it from a backup with `dredge restore --snapshot %" PRId64 "`",
+                snapshot, snapshot);
+}
+
 static status run(rollback_result *out, session *s, error *err) {
+    TRY(refuse_released(s, err));
     TRY(plan(&out->method, s, err));
     if (out->method == ROLLBACK_NOTHING) /* unless an expiry took rows from under the comparison */
         return lake_require_snapshot(s->input_file.lake, s->table->snapshot, err);

@@ -8,6 +8,7 @@
 #include "lake/files/inventory.h"
 #include "lake/files/queue.h"
 #include "lake/files/references.h"
+#include "lake/state/released.h"
 #include "lake/tables/layout.h"
 
 #include <inttypes.h>
@@ -189,6 +190,9 @@ static status report_missing(walk *w, error *err) {
     for (size_t i = 0; i < w->batch.count; i++)
         if (!w->batch.items[i].whole)
             LIST_ADD(&w->arena, &ids, w->batch.items[i].file.file.id);
+    int64_list released = {0}; /* perhaps since the walk began */
+    if (ids.count > 0)
+        TRY(lake_list_released(&released, &w->arena, c->lake, RELEASE_CLAIMED, err));
     file_list now;
     TRY(lake_read_files(&now, &w->arena, c->lake, &ids, err));
     for (size_t i = 0; i < w->batch.count; i++) {
@@ -197,6 +201,7 @@ static status report_missing(walk *w, error *err) {
         for (size_t k = 0; k <= e->file.delete_files.count; k++) {
             const stored_file *f = part_of(&e->file, k);
             if (e->outcomes[k] == NOT_FOUND &&
+                (e->file.file.end == NONE || !int64_list_has(&released, f->id)) &&
                 still_names(file_list_find(&now, e->file.file.id), f))
                 c->found(c, "missing-file", e->table->name, f->path,
                          arena_printf(&w->arena, "%s is missing%s", f->path,
@@ -273,7 +278,9 @@ static status check_batch(walk *w, error *err) {
 static status walk_files(walk *w, arena *a, error *err) {
     checker *c = w->checker;
     file_scan *scan;
+    int64_list released;
     TRY(lake_scan_files(&scan, a, c->lake, SCAN_HISTORY_TOO, err));
+    TRY(lake_list_released(&released, a, c->lake, RELEASE_CLAIMED, err));
     TRY(lake_load_tables(c->lake, err));
     /* Evenly spaced from a random start, so that runs differ and each reads its share. */
     uint8_t start;
@@ -283,7 +290,7 @@ static status walk_files(walk *w, arena *a, error *err) {
         const scanned_file *next;
         TRY(file_scan_next(&next, scan, err));
         const lake_table *table = next ? lake_find_table(c->lake, next->data.table_id) : NULL;
-        if (table) {
+        if (table && (next->data.file.end == NONE || !data_file_has_part(&next->data, &released))) {
             const bool deep = c->settings->deep && (due += c->settings->sample) >= 1;
             due -= deep;
             bytes += deep ? next->data.file.bytes : 0;

@@ -9,6 +9,7 @@
 #include "lake/files/data_path.h"
 #include "lake/files/inventory.h"
 #include "lake/files/references.h"
+#include "lake/state/released.h"
 #include "os/disk.h"
 #include "store/local.h"
 
@@ -25,11 +26,14 @@ typedef struct census {
     place_set in_use;
     int64_t files, missing;
     int64_list suspect_ids;
+    int64_list released_ids; /* without their rows, a read would give a part of the table */
 } census;
 
 static void count_reference(void *context, const lake_reference *reference) {
     census *c = context;
     place_set_add(&c->in_use, c->arena, &reference->place);
+    if (reference->kind != REFERENCE_LIVE && int64_list_has(&c->released_ids, reference->file_id))
+        return;
     c->files++;
     const uint64_t hash = hash_text(reference->place.path);
     const bool missing = hash_set_has(&c->found->missing_paths, hash);
@@ -202,6 +206,7 @@ static status plan_from_references(repair *r, census *c, work_context *w, bool d
     TRY(lake_read_queue(&queue, c->arena, l, err));
     if (rows_count(queue) == 0 && !drop_lost_files)
         return OK;
+    TRY(lake_list_released(&c->released_ids, c->arena, l, RELEASE_CLAIMED, err));
     TRY(lake_visit_references(l, loc, false, count_reference, c, err));
     place_set_seal(&c->in_use);
     TRY(plan_dequeue(&r->plan, loc, queue, &c->in_use, err));

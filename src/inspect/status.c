@@ -5,6 +5,7 @@
 #include "compact/plan/plan.h"
 #include "inspect/status_work.h"
 #include "lake/inlined/inlined.h"
+#include "lake/state/released.h"
 #include "lake/tables/layout.h"
 #include "parquet/footer.h"
 
@@ -73,17 +74,20 @@ static status open_profiles(status_work *w, error *err) {
 }
 
 static status read_usage(status_work *w, error *err) {
-    arena query = {0}, row = {0};
+    SCRATCH(query);
+    SCRATCH(row);
     sql_rows *rows;
-    status result = lake_read_usage(&rows, &query, w->lake, err);
-    for (used_file f; result == OK && lake_next_used(&f, rows);) {
-        bytes_add_file(w, &row, &f);
-        history_add_file(w, &f);
-        arena_free(&row);
-        result = stop_check(err);
+    int64_list deleted_ids; /* released files, which take no room any more */
+    TRY(lake_read_usage(&rows, query, w->lake, err));
+    TRY(lake_list_released(&deleted_ids, query, w->lake, RELEASE_DELETED, err));
+    for (used_file f; lake_next_used(&f, rows); arena_free(row)) {
+        const bool deleted = int64_list_has(&deleted_ids, f.id);
+        if (!deleted)
+            bytes_add_file(w, row, &f);
+        history_add_file(w, &f, deleted);
+        TRY(stop_check(err));
     }
-    arena_free(&query);
-    return result;
+    return OK;
 }
 
 static status count_inlined(status_work *w, error *err) {
@@ -409,7 +413,8 @@ static status open_table(file_pass *p, int64_t table_id, error *err) {
     if (p->table)
         p->rules = (plan_rules){.target_bytes = p->table->target_bytes,
                                 .rewrite_threshold = p->table->rewrite_threshold,
-                                .retained = &p->work->retained};
+                                .retained = &p->work->retained.kept,
+                                .horizon = horizon_of(&p->work->retained, table_id)};
     arena_free(&p->table_arena);
     p->layout = NULL;
     const size_t eras = column_era_of(&p->column_changes, table_id, INT64_MAX) -

@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "inspect/status_work.h"
-#include "lake/history/retention.h"
 #include "lake/state/run_log.h"
 
 enum {
@@ -17,22 +16,20 @@ static int64_t time_of(const status_work *w, int64_t id) {
     return w->timeline.times_us.items[w->run_starts[run] + (size_t)(id - ids->items[run].first)];
 }
 
-/* Returns how many snapshots expire. */
-static int64_t find_kept(snapshot_set *kept, status_work *w, int64_t window_us, pin_list pins) {
-    const retention_policy policy = {
-        .cutoff_us = w->out->totals.taken_us - window_us, .keep = w->settings->keep, .pins = pins};
-    const retention_plan plan = retention_decide(&w->arena, &w->timeline, &policy);
-    const int64_t *time_us = w->timeline.times_us.items;
-    int64_t expired = 0;
-    for (size_t i = 0; i < w->timeline.ids.count; i++) {
-        const snapshot_run run = w->timeline.ids.items[i];
-        for (int64_t id = run.first; id <= run.last; id++) {
-            if (retention_reason(&plan, id, *time_us++))
-                snapshot_set_add(kept, &w->arena, id);
-            else
-                expired++;
-        }
-    }
+/* As if the lake had this window. A table that has another than the lake's keeps that. */
+static horizons find_kept(status_work *w, int64_t window_us, pin_list pins) {
+    history_rules rules = {.expire_us = window_us, .keep = w->settings->keep};
+    const table_windows *own = &w->settings->policy.windows;
+    for (size_t i = 0; i < own->count; i++)
+        if (own->items[i].expire_us != w->settings->expire_us)
+            LIST_ADD(&w->arena, &rules.windows, own->items[i]);
+    return horizons_decide(&w->arena, &rules, &w->timeline, pins, w->out->totals.taken_us);
+}
+
+static int64_t count_expired(const horizons *h) {
+    int64_t expired = (int64_t)h->snapshots.times_us.count;
+    for (size_t i = 0; i < h->kept.count; i++)
+        expired -= h->kept.items[i].last - h->kept.items[i].first + 1;
     return expired;
 }
 
@@ -74,12 +71,13 @@ status history_open(status_work *w, error *err) {
         LIST_ADD(w->result, &s->pins,
                  (pin_cost){.name = arena_strdup(w->result, w->pins.items[i].name),
                             .snapshot = w->pins.items[i].snapshot});
-    find_kept(&w->window_only, w, s->expire_us, (pin_list){0});
-    find_kept(&w->retained, w, s->expire_us, w->pins);
-    for (size_t i = 0; i < COUNT_OF(windows_us); i++)
-        s->windows[i] =
-            (window_cost){.window_us = windows_us[i],
-                          .snapshots_expired = find_kept(&w->kept[i], w, windows_us[i], w->pins)};
+    w->window_only = find_kept(w, s->expire_us, (pin_list){0});
+    w->retained = find_kept(w, s->expire_us, w->pins);
+    for (size_t i = 0; i < COUNT_OF(windows_us); i++) {
+        w->kept[i] = find_kept(w, windows_us[i], w->pins);
+        s->windows[i] = (window_cost){.window_us = windows_us[i],
+                                      .snapshots_expired = count_expired(&w->kept[i])};
+    }
     return OK;
 }
 
@@ -126,17 +124,19 @@ static void date_file(status_work *w, table_profile *table, const used_file *f) 
     }
 }
 
-void history_add_file(status_work *w, const used_file *f) {
+void history_add_file(status_work *w, const used_file *f, bool deleted) {
     table_profile *table = status_profile(w, f->table_id);
     date_file(w, table, f);
     if (f->end == NONE)
         return;
     if (table && !f->is_delete && time_of(w, f->end) != UNKNOWN_TIME)
         table->activity.ended_rows += f->rows;
+    if (deleted)
+        return;
     for (size_t i = 0; i < COUNT_OF(w->kept); i++)
-        if (!snapshot_set_sees(&w->kept[i], f->begin, f->end))
+        if (!horizons_keep(&w->kept[i], f->table_id, f->begin, f->end))
             w->out->windows[i].freed_bytes += f->bytes;
-    if (!snapshot_set_sees(&w->window_only, f->begin, f->end))
+    if (!horizons_keep(&w->window_only, f->table_id, f->begin, f->end))
         charge_pin(w, f);
 }
 

@@ -5,6 +5,7 @@
 #include "inspect/advice.h"
 #include "lake/catalog/usage.h"
 #include "lake/files/inventory.h"
+#include "lake/history/horizons.h"
 #include "lake/history/snapshots.h"
 
 enum {
@@ -27,9 +28,9 @@ typedef struct status_work {
     timeline timeline;
     size_t *run_starts; /* the position in the timeline of each run of ids */
     pin_list pins;
-    snapshot_set window_only, retained; /* what the expiry in force keeps, without and with pins */
-    snapshot_set kept[4];               /* what each of the compared windows keeps */
-    int64_t observed_from_us;           /* since when every snapshot is known */
+    horizons window_only, retained; /* what the expiry in force keeps, without and with pins */
+    horizons kept[4];               /* the same with each of the compared windows for the lake's */
+    int64_t observed_from_us;       /* since when every snapshot is known */
 
     inventory *inventory;      /* NULL without a listing */
     locator *locator;          /* likewise */
@@ -40,7 +41,7 @@ table_profile *status_profile(const status_work *w, int64_t table_id); /* or NUL
 
 /* status_history.c: time, retention and growth. */
 status history_open(status_work *w, error *err);
-void history_add_file(status_work *w, const used_file *f);
+void history_add_file(status_work *w, const used_file *f, bool deleted);
 status history_read_commits(status_work *w, error *err);
 status history_find_growth(status_work *w, error *err); /* once all files are added */
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "lake/files/references.h"
 #include "maintain/engine.h"
+#include "maintain/release.h"
 #include "maintain/sweep.h"
 
 #include <string.h>
@@ -20,7 +21,7 @@ static lake_place place_of(const cleanup *c, arena *a, const char *path) {
     return (lake_place){.path = path, .inside = spelled_inside(c->step->lake, path)};
 }
 
-static status cleanup_open(cleanup *out, step_context *step, int64_t now_us, error *err) {
+status cleanup_open(cleanup *out, step_context *step, int64_t now_us, error *err) {
     *out = (cleanup){
         .step = step, .now_us = now_us, .files = spool_open(step->arena), .due.arena = step->arena};
     TRY(lake_load_tables(step->lake, err));
@@ -29,7 +30,7 @@ static status cleanup_open(cleanup *out, step_context *step, int64_t now_us, err
     return locator_open(&out->locator, step->arena, step->lake, err);
 }
 
-static status cleanup_add(cleanup *c, arena *a, const waiting_file *file, error *err) {
+status cleanup_add(cleanup *c, arena *a, const waiting_file *file, error *err) {
     const queue_entry *entry = &file->entry;
     if (!file->due) {
         const lake_place place = place_of(c, a, entry->path);
@@ -61,7 +62,8 @@ bool cleanup_next(waiting_file *out, arena *a, cleanup *c) {
 static void note_reference(void *context, const lake_reference *reference) {
     cleanup *c = context;
     const lake_place *place = &reference->place;
-    place_set_add(&c->in_use, c->step->arena, place);
+    if (reference->kind == REFERENCE_LIVE || !int64_list_has(&c->released_ids, reference->file_id))
+        place_set_add(&c->in_use, c->step->arena, place);
     if (reference->kind == REFERENCE_LIVE && place->inside &&
         reference->file_id < c->step->lake->first_rehearsed_id) {
         c->live_files++;
@@ -85,8 +87,7 @@ static status look_into_bucket(cleanup *c, error *err) {
     return listed_files_read(&c->due, s, err);
 }
 
-/* After the last file has been added, so that a young duplicate protects its file. */
-static status cleanup_survey(cleanup *c, error *err) {
+status cleanup_survey(cleanup *c, error *err) {
     lake *l = c->step->lake;
     place_set_seal(&c->young);
     TRY(lake_visit_references(l, c->locator, false, note_reference, c, err));
@@ -197,11 +198,25 @@ static const table_folder *folder_of(const cleanup *c, arena *a, const char *pat
     return folder;
 }
 
-status step_cleanup(step_context *step, error *err) {
+/* The longest of the tables in the folder. A file without one may be of any table that has gone. */
+static int64_t window_of(const history_rules *rules, const table_folder *folder) {
+    int64_t window_us = folder ? 0 : rules->cleanup_us;
+    for (size_t i = 0; folder && i < folder->tables.count; i++)
+        window_us = MAX(window_us, table_window_of(rules, folder->tables.items[i]->id).cleanup_us);
+    for (size_t i = 0; !folder && i < rules->windows.count; i++)
+        if (rules->windows.items[i].cleanup_us != KEEP_FOREVER)
+            window_us = MAX(window_us, rules->windows.items[i].cleanup_us);
+    return window_us;
+}
+
+static status clean_queue(step_context *step, error *err) {
     lake *l = step->lake;
-    const int64_t now_us = clock_now_us(), cutoff_us = now_us - step->settings->cleanup_us;
+    const int64_t now_us = clock_now_us();
+    int64_t shortest_us = step->history.cleanup_us;
+    for (size_t i = 0; i < step->history.windows.count; i++)
+        shortest_us = MIN(shortest_us, step->history.windows.items[i].cleanup_us);
     const char *other_lake = NULL;
-    TRY(look_ahead(&other_lake, step, cutoff_us, err));
+    TRY(look_ahead(&other_lake, step, now_us - shortest_us, err));
     sql_rows *queue;
     TRY(lake_read_queue(&queue, step->arena, l, err));
     if (rows_count(queue) == 0)
@@ -215,9 +230,15 @@ status step_cleanup(step_context *step, error *err) {
         const waiting_file file = {.entry = entry,
                                    .table = folder_table(folder),
                                    .chosen = step_covers_folder(step, folder),
-                                   .due = entry.queued_us <= cutoff_us};
+                                   .due = entry.queued_us <=
+                                          now_us - window_of(&step->history, folder)};
         TRY(cleanup_add(&c, row, &file, err));
     }
     TRY(cleanup_survey(&c, err));
     return step->engine->clean_up(&c, err);
+}
+
+status step_cleanup(step_context *step, error *err) {
+    TRY(clean_queue(step, err));
+    return delete_released_files(step, err);
 }

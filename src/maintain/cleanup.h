@@ -38,11 +38,21 @@ typedef struct cleanup {
     place_set in_use;
     listed_files due; /* in a bucket, the files of the other entries */
 
+    /* Only for released files, which have no entry in the queue. */
+    const pin_list *known_pins; /* NULL for the queue */
+    int64_list released_ids;    /* ascending: the catalog rows that no longer use their files */
+    int64_t last_end;           /* no snapshot from here on sees any of them */
+
     int64_t live_files, live_files_found; /* inside the data path */
     text_list live_samples;
     const char *other_lake; /* a sign that swept orphans may be another lake's files */
 } cleanup;
 
+/* Loads the lake's tables again. */
+status cleanup_open(cleanup *out, step_context *step, int64_t now_us, error *err);
+status cleanup_add(cleanup *c, arena *a, const waiting_file *file, error *err);
+/* After the last file has been added, so that a young duplicate protects its file. */
+status cleanup_survey(cleanup *c, error *err);
 /* The next file, not yet judged. Its texts are in `a`. */
 bool cleanup_next(waiting_file *out, arena *a, cleanup *c);
 void cleanup_judge(waiting_file *file, arena *a, cleanup *c);

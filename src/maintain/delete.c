@@ -2,6 +2,7 @@
  * crash loses track of none. */
 #include "base/stop.h"
 #include "base/units.h"
+#include "lake/state/released.h"
 #include "maintain/engine.h"
 
 /* Entries that are dequeued without deleting their files, for one reason. */
@@ -22,10 +23,14 @@ typedef struct batch {
     arena *arena;
     size_t files_read;
     LIST(waiting_file) doomed;
-    LIST(queue_entry) settled; /* to be dequeued */
+    LIST(queue_entry) settled; /* to be dequeued, or noted as deleted */
 } batch;
 
 static void spare(deleter *d, batch *b, spared *reason, const waiting_file *file) {
+    if (d->cleanup->known_pins) { /* a released file waits until the other rows let it go */
+        d->step->totals.waiting++;
+        return;
+    }
     if (reason->count++ == 0)
         reason->example = arena_strdup(d->step->arena, file->entry.path);
     tally_mention(&d->tally, "dequeued", file->table, file->entry.path, 0);
@@ -75,6 +80,30 @@ static void settle(deleter *d, batch *b, const waiting_file *file, const store_r
         tally_deletion(&d->tally, file->table, removal->path, bytes);
 }
 
+/* A pin that has come since the verdicts leaves the released files to the next run. */
+static status claim_released(deleter *d, batch *b, error *err) {
+    const cleanup *c = d->cleanup;
+    int64_list ids = {0};
+    for (size_t i = 0; i < b->doomed.count; i++)
+        LIST_ADD(b->arena, &ids, b->doomed.items[i].entry.file_id);
+    bool granted;
+    TRY(lake_claim_released(&granted, d->step->lake, &ids, c->known_pins, c->last_end, err));
+    if (!granted) {
+        d->step->totals.waiting += (int64_t)b->doomed.count;
+        b->doomed.count = 0;
+    }
+    return OK;
+}
+
+static status record_settled(const deleter *d, batch *b, error *err) {
+    if (!d->cleanup->known_pins)
+        return lake_dequeue(d->step->lake, b->settled.items, b->settled.count, err);
+    int64_list ids = {0};
+    for (size_t i = 0; i < b->settled.count; i++)
+        LIST_ADD(b->arena, &ids, b->settled.items[i].file_id);
+    return lake_confirm_deleted(d->step->lake, &ids, err);
+}
+
 static status delete_batch(deleter *d, batch *b, error *err) {
     TRY(stop_check(err));
     for (waiting_file file;
@@ -84,6 +113,8 @@ static status delete_batch(deleter *d, batch *b, error *err) {
         follow_verdict(d, b, &file);
     }
     TRY(guard_check(d->step->guard, err));
+    if (d->cleanup->known_pins)
+        TRY(claim_released(d, b, err));
     store_removal *removals = NEW_ARRAY(b->arena, store_removal, b->doomed.count);
     for (size_t i = 0; i < b->doomed.count; i++)
         removals[i] = (store_removal){.path = b->doomed.items[i].entry.path,
@@ -94,7 +125,7 @@ static status delete_batch(deleter *d, batch *b, error *err) {
     for (size_t i = 0; i < b->doomed.count; i++)
         if (removed == OK || removals[i].outcome != FAILED)
             settle(d, b, &b->doomed.items[i], &removals[i]);
-    TRY(lake_dequeue(d->step->lake, b->settled.items, b->settled.count, err));
+    TRY(record_settled(d, b, err));
     if (removed != OK)
         *err = removal_error;
     return removed;

@@ -1,8 +1,8 @@
 /* The expire step: removes old snapshots, then whatever only they could see. The second half runs
- * even when nothing expires, since a crash may have come between the two. */
-#include "base/clock.h"
-#include "lake/history/retention.h"
+ * even when nothing expires, since a crash may have come between the two. Last, it releases
+ * the files of tables whose window is shorter than the lake's. */
 #include "maintain/engine.h"
+#include "maintain/release.h"
 
 enum {
     BATCH_SNAPSHOTS = 5000,
@@ -11,9 +11,7 @@ enum {
 
 typedef struct expiring {
     step_context *step;
-    timeline snapshots;
-    retention_plan plan;
-    snapshot_set kept;
+    horizons plan;
     snapshot_set expired;    /* take_batch uses it up */
     int64_t left;            /* of those that should expire */
     bool unsaved;            /* the failsafe's backup lacks one of them */
@@ -22,21 +20,21 @@ typedef struct expiring {
 } expiring;
 
 static void visit_snapshots(expiring *e, void (*visit)(expiring *e, snapshot_event *snapshot)) {
-    const snapshot_set *ids = &e->snapshots.ids;
+    const snapshot_set *ids = &e->plan.snapshots.ids;
     size_t next = 0;
     for (size_t i = 0; i < ids->count; i++) {
         for (int64_t id = ids->items[i].first; id <= ids->items[i].last; id++) {
-            const int64_t time_us = e->snapshots.times_us.items[next++];
+            const int64_t time_us = e->plan.snapshots.times_us.items[next++];
             visit(e, &(snapshot_event){id, time_us == UNKNOWN_TIME ? 0 : time_us,
-                                       retention_reason(&e->plan, id, time_us)});
+                                       retention_reason(&e->plan.of_lake, id, time_us)});
         }
     }
 }
 
 static void choose_snapshot(expiring *e, snapshot_event *snapshot) {
-    snapshot_set_add(snapshot->kept_because ? &e->kept : &e->expired, e->step->arena, snapshot->id);
     if (snapshot->kept_because)
         return;
+    snapshot_set_add(&e->expired, e->step->arena, snapshot->id);
     e->left++;
     e->unsaved |= !guard_lets_snapshot_go(e->step->guard, snapshot->id);
 }
@@ -89,15 +87,10 @@ static status remove_snapshots(expiring *e, error *err) {
     return OK;
 }
 
-static status expire_snapshots(expiring *e, int64_t now_us, error *err) {
+static status expire_snapshots(expiring *e, error *err) {
     step_context *step = e->step;
     observer *o = &step->observer->base;
-    retention_policy policy = {.cutoff_us = now_us - step->settings->expire_us,
-                               .keep = step->settings->keep};
-    if (lake_read_pins(&policy.pins, step->arena, step->lake, err) != OK)
-        return fail_within(err, "no snapshot expired, because the pins cannot be read");
-    TRY(lake_read_timeline(&e->snapshots, step->arena, step->lake, err));
-    e->plan = retention_decide(step->arena, &e->snapshots, &policy);
+    TRY(lake_read_horizons(&e->plan, step->arena, step->lake, &step->history, err));
     visit_snapshots(e, choose_snapshot);
     o->progress(o, PROGRESS_SNAPSHOTS, e->left, 0);
     const status result = e->left > 0 ? remove_snapshots(e, err) : OK;
@@ -108,8 +101,9 @@ static status expire_snapshots(expiring *e, int64_t now_us, error *err) {
 
 status step_expire(step_context *step, error *err) {
     expiring e = {.step = step, .done_through = NONE};
-    TRY(expire_snapshots(&e, clock_now_us(), err));
+    TRY(expire_snapshots(&e, err));
     step_tell_left(step, "snapshots to expire", e.left);
     TRY(guard_check(step->guard, err));
-    return step->engine->remove_dead(step, &e.kept, e.left == 0, err);
+    TRY(step->engine->remove_dead(step, &e.plan.kept, e.left == 0, err));
+    return release_files(step, &e.plan, err);
 }

@@ -141,6 +141,10 @@ status maintain_run(maintain_result *out, lake *l, const maintain_settings *sett
     const step_context step = {.lake = l,
                                .engine = l->delegated ? &delegated_engine : &native_engine,
                                .settings = settings,
+                               .history = {settings->expire_us, settings->cleanup_us,
+                                           settings->keep, settings->policy.windows},
+                               .last_table_id =
+                                   l->tables.count ? l->tables.items[l->tables.count - 1].id : NONE,
                                .observer = o,
                                .guard = &g};
     TRY(policy_check(&settings->policy, l, err));

@@ -49,7 +49,8 @@ typedef struct step_totals {
     int64_t rows_flushed, deletes_flushed;            /* flush */
     int64_t rows_dropped;                             /* flush, merge, rewrite */
     int64_t snapshots;                                /* expire */
-    int64_t files, bytes; /* expire: queued. cleanup: deleted. orphans: deleted or swept */
+    int64_t files,
+        bytes; /* expire: queued or released. cleanup: deleted. orphans: deleted or swept */
     int64_t swept_files, swept_bytes; /* orphans: those of them that were renamed and queued */
     int64_t waiting;                  /* cleanup and orphans: files still inside their window */
     skip_reason skipped;              /* expire, cleanup and orphans: from the start, or midway */

@@ -53,7 +53,12 @@ static compact_request request_for(step_context *step) {
 }
 
 static status compact(step_context *step, maintain_step which, error *err) {
-    const compact_request request = request_for(step);
+    compact_request request = request_for(step);
+    horizons by_table;
+    if (which == STEP_REWRITE && step->history.windows.count > 0) {
+        TRY(lake_read_horizons(&by_table, step->arena, step->lake, &step->history, err));
+        request.horizons = &by_table;
+    }
     if (which == STEP_FLUSH)
         return compact_flush(&request, err);
     return which == STEP_MERGE ? compact_merge(&request, err) : compact_rewrite(&request, err);

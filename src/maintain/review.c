@@ -6,6 +6,7 @@
 #include "lake/files/inventory.h"
 #include "lake/files/queue.h"
 #include "lake/files/references.h"
+#include "lake/state/released.h"
 #include "maintain/listed_files.h"
 
 #include <string.h>
@@ -15,6 +16,7 @@ typedef struct review {
     arena arena;
     spool *files;     /* each record is a reviewed_file, then its two paths */
     locator *locator; /* NULL where the storage is out of reach */
+    int64_list released_ids;
     place_set in_use;
     listed_files in_bucket;
 } review;
@@ -42,7 +44,8 @@ bool review_next(reviewed_file *out, spool *files) {
 
 static void note_reference(void *context, const lake_reference *reference) {
     review *r = context;
-    place_set_add(&r->in_use, &r->arena, &reference->place);
+    if (!int64_list_has(&r->released_ids, reference->file_id))
+        place_set_add(&r->in_use, &r->arena, &reference->place);
 }
 
 static void measure(reviewed_file *file, const review *r, const lake_place *place) {
@@ -64,18 +67,29 @@ static void measure(reviewed_file *file, const review *r, const lake_place *plac
 typedef status (*entry_work)(review *r, arena *a, const queue_entry *entry, const lake_place *place,
                              error *err);
 
+static status visit_entry(review *r, arena *a, entry_work work, const queue_entry *entry,
+                          error *err) {
+    const lake_place place = r->locator ? locator_identify(r->locator, a, entry->path)
+                                        : (lake_place){.path = entry->path};
+    return work(r, a, entry, &place, err);
+}
+
+/* The queue, and then the released files that wait. Those have no `stored` path. */
 static status for_entries(review *r, entry_work work, error *err) {
-    arena query = {0}, row = {0};
-    sql_rows *queue;
-    status result = lake_read_queue(&queue, &query, r->lake, err);
-    for (queue_entry entry; result == OK && lake_next_queued(&entry, &row, r->lake, queue);) {
-        const lake_place place = r->locator ? locator_identify(r->locator, &row, entry.path)
-                                            : (lake_place){.path = entry.path};
-        result = work(r, &row, &entry, &place, err);
-        arena_free(&row);
-    }
-    arena_free(&query);
-    return result;
+    SCRATCH(query);
+    SCRATCH(row);
+    sql_rows *rows;
+    TRY(lake_read_queue(&rows, query, r->lake, err));
+    for (queue_entry entry; lake_next_queued(&entry, row, r->lake, rows); arena_free(row))
+        TRY(visit_entry(r, row, work, &entry, err));
+    if (r->released_ids.count == 0)
+        return OK;
+    TRY(lake_read_ended_files(&rows, query, r->lake, err));
+    for (ended_file f; lake_next_ended_file(&f, row, r->lake, rows); arena_free(row))
+        if (f.path && (f.state == RELEASE_WAITING || f.state == RELEASE_CLAIMED))
+            TRY(visit_entry(r, row, work,
+                            &(queue_entry){.path = f.path, .queued_us = f.released_us}, err));
+    return OK;
 }
 
 static status want_entry(review *r, arena *a, const queue_entry *entry, const lake_place *place,
@@ -92,6 +106,7 @@ static status add_entry(review *r, arena *a, const queue_entry *entry, const lak
                           .inside = place->inside,
                           .bytes = NONE,
                           .since_us = entry->queued_us,
+                          .released = !entry->stored,
                           .in_use = place_set_has(&r->in_use, place)};
     measure(&file, r, place);
     return add_file(r, a, &file, err);
@@ -99,6 +114,7 @@ static status add_entry(review *r, arena *a, const queue_entry *entry, const lak
 
 static status gather_queue(review *r, error *err) {
     lake *l = r->lake;
+    TRY(lake_list_released(&r->released_ids, &r->arena, l, RELEASE_WAITING, err));
     const status located = l->managed ? UNSUPPORTED : locator_open(&r->locator, &r->arena, l, err);
     if (located == UNSUPPORTED)
         r->locator = NULL;

@@ -11,7 +11,8 @@ typedef struct reviewed_file {
     int64_t bytes;      /* NONE if it could not be looked at; 0 if it is gone */
     int64_t since_us;   /* when it was queued, or an orphan written; INT64_MAX if unknown */
     bool gone;
-    bool in_use; /* a row of the catalog still names it, so cleanup would keep it */
+    bool in_use;   /* a row of the catalog still names it, so cleanup would keep it */
+    bool released; /* it waits in dredge's own table, and older snapshots still name it */
 } reviewed_file;
 
 /* Each gives a spool that ends with the arena, and outlasts the lake. */

@@ -2,12 +2,15 @@
 #ifndef DREDGE_MAINTAIN_STEPS_H
 #define DREDGE_MAINTAIN_STEPS_H
 
+#include "lake/history/horizons.h"
 #include "maintain/guard.h"
 
 typedef struct step_context {
     lake *lake;
     const struct engine *engine;
     const maintain_settings *settings;
+    history_rules history; /* from the settings */
+    int64_t last_table_id; /* that the settings know of */
     maintain_observer *observer;
     guard *guard;
     arena *arena;        /* freed after the step */

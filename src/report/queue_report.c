@@ -26,6 +26,7 @@ static void add_remark(buffer *remarks, bool applies, const char *text) {
 static void print_file(console *c, const queue_report *q, const reviewed_file *file) {
     SCRATCH(a);
     buffer remarks = {.arena = a};
+    add_remark(&remarks, file->released, "released");
     add_remark(&remarks, file->in_use, "in use");
     add_remark(&remarks, file->gone, "already gone");
     add_remark(&remarks, q->repository, backup_of(q, file) ? "backed up" : "not backed up");
@@ -79,6 +80,7 @@ static json_t *describe_file(const queue_report *q, const reviewed_file *file, b
     arena_free(&a);
     if (queued) {
         json_object_set_new(object, "in_use", json_boolean(file->in_use));
+        json_object_set_new(object, "released", json_boolean(file->released));
         json_object_set_new(object, "gone", json_boolean(file->gone));
     }
     const char *backup = backup_of(q, file);

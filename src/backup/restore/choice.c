@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "lake/catalog/transfer.h"
+#include "lake/state/released.h"
 
 #include <inttypes.h>
 
@@ -30,6 +31,10 @@ typedef struct search {
     /* For a time: the last snapshot before it, in case none is known to have been current. */
     const backup_manifest *nearest_backup;
     int64_t nearest;
+    /* The newest backup that has the snapshot, but was taken after a table had let its files go. */
+    const backup_manifest *partial;
+    int64_t partial_snapshot;
+    const char *released_table;
 } search;
 
 /* A backup knows nothing of what came after it, unless the next one carries on from it. */
@@ -67,12 +72,46 @@ static status snapshot_at(int64_t *snapshot, search *s, const backup_manifest *b
 static status find_snapshot(int64_t *snapshot, search *s, const backup_manifest *backup,
                             error *err) {
     const restore_settings *settings = s->settings;
-    if (settings->at_us != NONE)
+    if (settings->at_us != NONE && !s->partial)
         return snapshot_at(snapshot, s, backup, err);
-    const int64_t wanted = settings->snapshot == NONE ? head_of(backup) : settings->snapshot;
+    const int64_t named = s->partial ? s->partial_snapshot : settings->snapshot;
+    const int64_t wanted = named == NONE ? head_of(backup) : named;
     const bool held =
         wanted <= head_of(backup) && snapshot_set_sees(&backup->snapshots, wanted, wanted + 1);
     *snapshot = held ? wanted : NONE;
+    return OK;
+}
+
+static bool is_wanted(const restore_settings *settings, const lake_table *table) {
+    for (size_t i = 0; i < settings->tables.count; i++)
+        if (settings->matches(settings->tables.items[i], table))
+            return true;
+    return settings->tables.count == 0;
+}
+
+/* Sets `snapshot` to NONE if the backup lacks released files that it needs. */
+static status pass_over_partial(int64_t *snapshot, arena *a, search *s,
+                                const backup_manifest *backup, error *err) {
+    if (*snapshot == NONE || *snapshot == head_of(backup))
+        return OK;
+    SCRATCH(work);
+    lake *l;
+    int64_list tables;
+    TRY(restore_open_copy(&l, work, s->repository, backup, s->settings, err));
+    TRY(lake_list_released_tables(&tables, work, l, *snapshot, err));
+    if (tables.count > 0)
+        TRY(lake_load_tables(l, err));
+    for (size_t i = 0; i < tables.count && *snapshot != NONE; i++) {
+        const lake_table *table = lake_find_table(l, tables.items[i]);
+        if (!table || !is_wanted(s->settings, table))
+            continue;
+        if (!s->partial) {
+            s->partial = backup;
+            s->partial_snapshot = *snapshot;
+            s->released_table = arena_strdup(a, table->name);
+        }
+        *snapshot = NONE;
+    }
     return OK;
 }
 
@@ -84,6 +123,13 @@ static status refuse_choice(arena *a, const search *s, error *err) {
                     path, settings->backup_id);
     if (!s->candidates)
         return fail(err, NOT_FOUND, "%s holds no finished backup; check --repo", path);
+    if (s->partial)
+        return fail(err, NOT_FOUND,
+                    "%s had released its files of snapshot %" PRId64 " before backup %s, and %s; "
+                    "restore other tables with --table, or the rest with --allow-incomplete",
+                    s->released_table, s->partial_snapshot, s->partial->id,
+                    settings->backup_id ? "only an earlier one may hold them"
+                                        : "no earlier one holds them");
     if (s->nearest_backup)
         return fail(err, NOT_FOUND,
                     "the snapshot of %s may have expired before a backup saw it; for the last one "
@@ -148,6 +194,7 @@ status restore_choose(restore_result *out, arena *a, repository *r,
                         backup->id, backup->damage);
         s.candidates++;
         TRY(find_snapshot(&out->snapshot, &s, backup, err));
+        TRY(pass_over_partial(&out->snapshot, a, &s, backup, err));
         if (out->snapshot == NONE) {
             s.newer = backup;
             continue;
@@ -159,5 +206,9 @@ status restore_choose(restore_result *out, arena *a, repository *r,
                           time_format_iso(a, backup->taken_us));
         return OK;
     }
-    return refuse_choice(a, &s, err);
+    if (!s.partial || !settings->allow_incomplete)
+        return refuse_choice(a, &s, err);
+    out->backup = s.partial;
+    out->snapshot = s.partial_snapshot;
+    return OK;
 }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "lake/files/data_path.h"
 #include "lake/files/inventory.h"
+#include "lake/state/released.h"
 
 typedef struct mender {
     lake *lake;
@@ -31,19 +32,21 @@ typedef status (*file_work)(mender *m, const source_file *file, error *err);
 
 /* Spells each path as a backup's object is spelled when it is put under this data path. */
 static status for_recorded_files(mender *m, file_work work, error *err) {
-    arena query = {0}, row = {0};
+    SCRATCH(query);
+    SCRATCH(row);
     sql_rows *rows;
-    status result = lake_read_recorded_files(&rows, &query, m->lake, err);
-    for (source_file file; result == OK && lake_next_recorded_file(&file, &row, m->lake, rows);) {
-        const lake_place place = locator_place(m->locator, &row, file.path);
+    int64_list released; /* and not lost */
+    TRY(lake_read_recorded_files(&rows, query, m->lake, err));
+    TRY(lake_list_released(&released, query, m->lake, RELEASE_CLAIMED, err));
+    for (source_file file; lake_next_recorded_file(&file, row, m->lake, rows); arena_free(row)) {
+        if (int64_list_has(&released, file.file_id))
+            continue;
+        const lake_place place = locator_place(m->locator, row, file.path);
         if (place.inside)
-            file.path = arena_printf(&row, "%s%s", m->lake->data_path, place.inside);
-        result = work(m, &file, err);
-        arena_free(&row);
+            file.path = arena_printf(row, "%s%s", m->lake->data_path, place.inside);
+        TRY(work(m, &file, err));
     }
-    arena_free(&row);
-    arena_free(&query);
-    return result;
+    return OK;
 }
 
 static status want(mender *m, const source_file *file, error *err) {

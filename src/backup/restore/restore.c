@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "lake/catalog/transfer.h"
 #include "lake/state/hold.h"
+#include "lake/state/released.h"
 #include "lake/state/stored_rules.h"
 
 #include <inttypes.h>
@@ -23,6 +24,7 @@ typedef struct restorer {
     relocation relocation;
     restore_batch batch;
     bool rewinds;
+    int64_list released_ids; /* of the files that no backup need hold */
     int64_t bytes_found, objects_lacking, objects_damaged;
 } restorer;
 
@@ -59,6 +61,7 @@ static status prepare_catalog(restorer *r, error *err) {
         TRY(rewind_catalog(r->copy, r->result->snapshot, err));
     TRY(lake_load_tables(r->copy, err));
     TRY(omit_unmatched_tables(r, err));
+    TRY(lake_list_released(&r->released_ids, r->arena, r->copy, RELEASE_CLAIMED, err));
 
     TRY(relocation_begin(&r->relocation, r->arena, r->copy, err));
     object_reader *reader;
@@ -101,6 +104,8 @@ static status for_moves(restorer *r, move_filter takes, batch_work work, error *
 /* Counts every move, and takes those whose target is there already. */
 static bool survey_move(restorer *r, const file_move *move) {
     const source_file *file = &move->source;
+    if (!file->sha256 && int64_list_has(&r->released_ids, file->file_id))
+        return false;
     if (!file->sha256 && move->found_bytes != file->bytes) {
         r->objects_lacking++;
         observer_tell(r->observer, NOTICE_DAMAGE, NULL, "backup %s lacks %s", r->result->backup->id,

@@ -7,6 +7,7 @@
 #include "lake/catalog/transaction.h"
 #include "lake/history/expiry.h"
 #include "lake/history/rewind.h"
+#include "lake/state/released.h"
 #include "lake/tables/bounds.h"
 
 typedef struct table_bounds {
@@ -47,13 +48,14 @@ static status mend_bounds(const as_of *at, arena *a, const inlined_list *inlined
 }
 
 static status rewind_table(as_of at, arena *a, const lake_table *table, const inlined_list *inlined,
-                           error *err) {
+                           const int64_list *released, error *err) {
     TRY(lake_read_layout(&at.layout, a, at.lake, table, err));
     file_list files;
     TRY(lake_read_table_files(&files, a, at.lake, table->id, err));
     for (size_t i = 0; i < files.count; i++) {
         SCRATCH(work);
-        TRY(replace_file(&at, work, &files.items[i], err));
+        if (!data_file_has_part(&files.items[i], released)) /* those ended by the snapshot */
+            TRY(replace_file(&at, work, &files.items[i], err));
     }
     return mend_bounds(&at, a, inlined, err);
 }
@@ -61,6 +63,8 @@ static status rewind_table(as_of at, arena *a, const lake_table *table, const in
 static status rewind_tables(const as_of *at, arena *a, error *err) {
     lake *l = at->lake;
     TRY(lake_load_tables(l, err));
+    int64_list released;
+    TRY(lake_list_released(&released, a, l, RELEASE_WAITING, err));
     inlined_list inlined;
     TRY(lake_list_inlined(&inlined, a, l, err));
     for (size_t i = 0; i < l->tables.count; i++) {
@@ -68,7 +72,7 @@ static status rewind_tables(const as_of *at, arena *a, error *err) {
         if (table->dropped) /* by the snapshot, so nothing of it is later */
             continue;
         SCRATCH(work);
-        const status result = rewind_table(*at, work, table, &inlined, err);
+        const status result = rewind_table(*at, work, table, &inlined, &released, err);
         if (result != OK)
             return fail_within(err, "cannot take %s back", table->name);
     }

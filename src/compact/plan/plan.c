@@ -75,8 +75,19 @@ static bool reaches(int64_t rows, double fraction, const data_file *f) {
     return rows > 0 && (double)rows / (double)MAX(f->file.rows, 1) >= fraction;
 }
 
+/* A purge must keep the rows that any snapshot of the lake sees. So a table with a horizon ends the
+ * file instead, unless a pin or a keep rule would have it stored beside its successor. */
+static bool has_rows_past_horizon(const snapshot_set *horizon, const data_file *f) {
+    if (!horizon ||
+        (horizon->count > 1 && horizon->items[horizon->count - 2].last >= f->file.begin))
+        return false;
+    return reaches(count_deleted(&(plan_rules){.retained = horizon}, f, MAYBE_DEAD), purge_fraction,
+                   f);
+}
+
 bool plan_wants_rewrite(const plan_rules *rules, const data_file *f) {
-    return reaches(data_file_deleted_rows(f), rules->rewrite_threshold, f);
+    return reaches(data_file_deleted_rows(f), rules->rewrite_threshold, f) ||
+           has_rows_past_horizon(rules->horizon, f);
 }
 
 int64_t plan_purge_rows(const plan_rules *rules, const data_file *f) {

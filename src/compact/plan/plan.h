@@ -11,6 +11,7 @@ typedef struct plan_rules {
     double rewrite_threshold;
     bool sorted;
     const snapshot_set *retained;
+    const snapshot_set *horizon; /* those of them that the table needs, if it has a horizon */
 } plan_rules;
 
 /* Whether a file is small enough to join any merge. */

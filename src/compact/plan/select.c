@@ -7,6 +7,7 @@
 #include "compact/exchange/task_line.h"
 #include "compact/plan/plan.h"
 #include "lake/catalog/format.h"
+#include "lake/history/horizons.h"
 
 #include <string.h>
 
@@ -34,6 +35,8 @@ static status start_table(selector *s, error *err) {
     compactor *c = s->compactor;
     TRY(choice_rules(&s->rules, &s->state->choice, c->lake, s->state->table, err));
     s->rules.retained = &c->retained;
+    if (c->request->horizons)
+        s->rules.horizon = horizon_of(c->request->horizons, s->state->table->id);
     return OK;
 }
 

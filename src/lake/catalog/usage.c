@@ -6,12 +6,13 @@
 status lake_read_usage(sql_rows **out, arena *a, lake *l, error *err) {
     return sql_query(out, a, l->db,
                      "SELECT table_id, begin_snapshot, end_snapshot, partial_max, file_size_bytes,"
-                     " record_count, 0, path, path_is_relative FROM ducklake_data_file"
+                     " record_count, 0, path, path_is_relative, data_file_id"
+                     " FROM ducklake_data_file"
                      " UNION ALL SELECT d.table_id, d.begin_snapshot,"
                      " CASE WHEN d.end_snapshot IS NULL OR f.end_snapshot < d.end_snapshot"
                      "  THEN f.end_snapshot ELSE d.end_snapshot END,"
                      " d.partial_max, d.file_size_bytes, d.delete_count, 1, d.path,"
-                     " d.path_is_relative FROM ducklake_delete_file d"
+                     " d.path_is_relative, d.delete_file_id FROM ducklake_delete_file d"
                      " LEFT JOIN ducklake_data_file f ON f.data_file_id = d.data_file_id",
                      SQL_NO_ARGS, err);
 }
@@ -20,7 +21,8 @@ bool lake_next_used(used_file *out, sql_rows *usage) {
     if (!rows_next(usage))
         return false;
     const int64_t bytes = rows_int(usage, 4), rows = rows_int(usage, 5);
-    *out = (used_file){.table_id = rows_int(usage, 0),
+    *out = (used_file){.id = rows_int(usage, 9),
+                       .table_id = rows_int(usage, 0),
                        .begin = rows_int(usage, 1),
                        .end = rows_int(usage, 2),
                        .partial_max = rows_int(usage, 3),

@@ -7,7 +7,7 @@
 
 /* A data or delete file, live or not. */
 typedef struct used_file {
-    int64_t table_id;
+    int64_t id, table_id;
     int64_t begin, end, partial_max; /* a delete file ends with its data file at the latest */
     int64_t bytes, rows;             /* never negative */
     bool is_delete;

@@ -91,6 +91,31 @@ status lake_has_misfits(bool *any, lake *l, int64_t table_id, error *err) {
     return OK;
 }
 
+status lake_list_files_with_inlined_deletes(int64_list *ids, arena *a, lake *l, error *err) {
+    *ids = (int64_list){0};
+    int64_list tables = {0};
+    TRY(lake_list_inlined_deletes(&tables, a, l, err));
+    for (size_t i = 0; i < tables.count; i++) {
+        SCRATCH(work);
+        sql_rows *rows;
+        TRY(sql_query(&rows, work, l->db,
+                      arena_printf(work, "SELECT DISTINCT file_id FROM %s",
+                                   lake_inlined_deletes_name(work, tables.items[i])),
+                      SQL_NO_ARGS, err));
+        while (rows_next(rows))
+            LIST_ADD(a, ids, rows_int(rows, 0));
+    }
+    LIST_SORT(ids, compare_int64);
+    return OK;
+}
+
+bool data_file_has_part(const data_file *f, const int64_list *ids) {
+    bool found = int64_list_has(ids, f->file.id);
+    for (size_t i = 0; i < f->delete_files.count; i++)
+        found |= int64_list_has(ids, f->delete_files.items[i].id);
+    return found;
+}
+
 stored_file stored_file_copy(arena *a, stored_file file) {
     file.path = arena_strdup(a, file.path);
     file.key = arena_strdup(a, file.key);

@@ -51,6 +51,10 @@ int64_t data_file_deleted_rows(const data_file *f);
 bool data_file_has_undated_deletes(const data_file *f);
 status lake_has_undated_deletes(bool *any, lake *l, error *err);           /* in any live file */
 status lake_has_misfits(bool *any, lake *l, int64_t table_id, error *err); /* among live files */
+/* The ascending ids of such data files, live or not. */
+status lake_list_files_with_inlined_deletes(int64_list *ids, arena *a, lake *l, error *err);
+/* Whether it or one of its delete files has one of the ascending ids. */
+bool data_file_has_part(const data_file *f, const int64_list *ids);
 stored_file stored_file_copy(arena *a, stored_file file);
 data_file data_file_copy(arena *a, const data_file *f); /* shares mapping and statistics */
 /* Whether two readings of a file show the same deletes. */

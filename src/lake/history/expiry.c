@@ -6,6 +6,7 @@
 #include "lake/catalog/transaction.h"
 #include "lake/inlined/inlined.h"
 #include "lake/state/own_tables.h"
+#include "lake/state/released.h"
 
 #include <inttypes.h>
 
@@ -35,6 +36,7 @@ status lake_read_remains(lake_remains *out, arena *a, lake *l, error *err) {
     *out = (lake_remains){0};
     TRY(lake_read_snapshots(&out->snapshots, a, l, err));
     TRY(lake_load_tables(l, err));
+    TRY(lake_list_released(&out->deleted_files, a, l, RELEASE_DELETED, err));
     return read_dead_tables(out, a, l, err);
 }
 
@@ -89,7 +91,8 @@ static void fill_batch(file_batch *batch, arena *a, const lake *l, const lake_re
         if (!is_dead(remains, rows))
             continue;
         const lake_table *table = lake_find_table(l, rows_int(rows, 1));
-        const char *stored = arena_strdup(a, rows_text(rows, 2));
+        const bool deleted = int64_list_has(&remains->deleted_files, rows_int(rows, 0));
+        const char *stored = deleted ? NULL : arena_strdup(a, rows_text(rows, 2));
         const released_file file = {
             .id = rows_int(rows, 0),
             .path = stored ? lake_file_path(a, table, stored, rows_bool(rows, 3)) : NULL,

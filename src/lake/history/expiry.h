@@ -9,7 +9,8 @@
 /* What is dead stays dead, whatever writers commit after this was read. */
 typedef struct lake_remains {
     snapshot_set snapshots;
-    int64_list dead_tables; /* ascending; none of their versions is seen */
+    int64_list dead_tables;   /* ascending; none of their versions is seen */
+    int64_list deleted_files; /* ascending; released and deleted, so they are not queued */
 } lake_remains;
 
 /* Loads the lake's tables again. */

@@ -124,3 +124,13 @@ const char *retention_reason(const retention_plan *plan, int64_t id, int64_t tim
             return rules[kind];
     return NULL;
 }
+
+snapshot_set retention_kept(arena *a, const retention_plan *plan, const timeline *snapshots) {
+    snapshot_set kept = {0};
+    const int64_t *time_us = snapshots->times_us.items;
+    for (size_t i = 0; i < snapshots->ids.count; i++)
+        for (int64_t id = snapshots->ids.items[i].first; id <= snapshots->ids.items[i].last; id++)
+            if (retention_reason(plan, id, *time_us++))
+                snapshot_set_add(&kept, a, id);
+    return kept;
+}

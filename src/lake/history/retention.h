@@ -54,5 +54,6 @@ retention_plan retention_decide(arena *a, const timeline *snapshots,
                                 const retention_policy *policy);
 /* Why a snapshot of the timeline stays; NULL if it expires. */
 const char *retention_reason(const retention_plan *plan, int64_t id, int64_t time_us);
+snapshot_set retention_kept(arena *a, const retention_plan *plan, const timeline *snapshots);
 
 #endif

@@ -53,6 +53,7 @@ static const struct {
     {"ducklake_snapshot_changes", "DELETE FROM ducklake_snapshot_changes WHERE snapshot_id > ?"},
     {"ducklake_schema_versions", "DELETE FROM ducklake_schema_versions WHERE begin_snapshot > ?"},
     {"dredge_pins", "DELETE FROM dredge_pins WHERE snapshot_id > ?"},
+    {"dredge_released", "DELETE FROM dredge_released WHERE end_snapshot > ?"},
     /* The snapshot exists, so no expired range holds it. */
     {"dredge_expired", "DELETE FROM dredge_expired WHERE first_snapshot > ?"},
 };
