@@ -10,5 +10,7 @@ const option_set *command_options(const char *name);
 status command_need_project(const project *p, error *err);
 /* The jobs of a project that was read already, such as `settings.project`. */
 status command_read_jobs(job_list *out, arena *a, const project *p, error *err);
+/* The worker of jobs/verb.h. What goes wrong in the verb is in its result, and no error here. */
+status command_serve_verb(arena *a, error *err);
 
 #endif

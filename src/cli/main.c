@@ -2,8 +2,10 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "cli/help.h"
+#include "cli/jobs.h"
 #include "cli/version.h"
 #include "jobs/steps/sql_worker.h"
+#include "jobs/verb.h"
 #include "project/arguments.h"
 
 #include <fcntl.h>
@@ -111,6 +113,8 @@ static exit_code dispatch(arena *a, int count, const char *const *arguments) {
     error err;
     if (text_equal(first, SQL_WORKER_COMMAND))
         return sql_worker_serve(a, &err) == OK ? EXIT_DONE : report_error(a, &err);
+    if (text_equal(first, VERB_WORKER_COMMAND))
+        return command_serve_verb(a, &err) == OK ? EXIT_DONE : report_error(a, &err);
     const bool help =
         text_equal(first, "help") || text_equal(first, "--help") || text_equal(first, "-h");
     if (help && count == 1) {

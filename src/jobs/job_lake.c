@@ -8,24 +8,19 @@
 #include "lake/catalog/format.h"
 #include "lake/files/data_path.h"
 #include "lake/history/snapshots.h"
+#include "policy/policy.h"
 #include "report/console.h"
 #include "sql/address.h"
 #include "sql/duckdb/extras.h"
 
 #include <string.h>
 
-#define CATALOG_BYTES (INT64_C(128) << 20)
-
-status job_lake_settings(settings **out, arena *a, const project *p, const char *name,
-                         const option_set *options, const text_list *flags, error *err) {
-    text_list arguments = {0};
-    for (size_t i = 0; flags && i < flags->count; i++)
-        LIST_ADD(a, &arguments, flags->items[i]);
-    const char *const last[] = {"--project", p->file, "--", name};
-    for (size_t i = 0; i < COUNT_OF(last); i++)
-        LIST_ADD(a, &arguments, last[i]);
+status job_lake_settings(settings **out, arena *a, const job_run *r, const job_spec *job,
+                         const step_spec *step, error *err) {
+    static const option_set naming = {.groups = {lake_options, attach_options}};
     *out = NEW(a, settings);
-    return settings_read(*out, a, options, (int)arguments.count, arguments.items, err);
+    return settings_make(*out, a, step ? r->request.options_of(step->key) : &naming, r->project,
+                         job->lake, step ? &step->values : NULL, err);
 }
 
 /* Steps run in the project's folder, which is the working folder by now. */
@@ -50,24 +45,22 @@ status job_lake_require_anchor(const job_run *r, error *err) {
                 r->lake.misplaced);
 }
 
-status job_lake_open(lake **out, arena *a, job_run *r, lake_mode mode, error *err) {
-    const settings *s = r->lake.settings;
-    const lake_config config = {.address = s->lake,
-                                .metadata_schema = s->metadata_schema,
-                                .data_path = s->data_path,
-                                .mode = mode,
-                                .storage = settings_storage(s),
-                                .memory_bytes = CATALOG_BYTES};
-    sql_duckdb_choose(s->duckdb);
-    TRY(lake_open(out, a, &config, err));
+/* `s` is completed with the lake's rules, so it serves one opening. */
+static status open_with(lake **out, arena *a, job_run *r, settings *s, lake_mode mode, error *err) {
+    TRY(policy_open_lake(out, a, s, mode, err));
     r->lake.format = (*out)->format;
-    TRY(settings_check_data_path(s, *out, err));
     error why;
     r->lake.misplaced = check_folder(*out, &why) == OK ? NULL : arena_strdup(r->arena, why.message);
     r->lake.exists = true;
     r->lake.encrypted = (*out)->encrypted;
     r->lake.data_path = arena_strdup(r->arena, (*out)->data_path);
     return OK;
+}
+
+status job_lake_open(lake **out, arena *a, job_run *r, lake_mode mode, error *err) {
+    settings *s;
+    TRY(job_lake_settings(&s, a, r, r->job, NULL, err));
+    return open_with(out, a, r, s, mode, err);
 }
 
 /* Only the extension of the newer DuckDB attaches format 1.1. */
@@ -132,10 +125,10 @@ status job_lake_flagged_tables(text_list *out, const step_run *step, error *err)
     SCRATCH(a);
     job_run *r = step->run;
     settings *s;
-    TRY(job_lake_settings(&s, a, r->project, r->job->lake, r->request.options_of("maintain"),
-                          &step->spec->flags, err));
+    TRY(job_lake_settings(&s, a, r, r->job, step->spec, err));
+    s->engine = NULL; /* the extension's SQLite must not meet the runner's */
     lake *l;
-    TRY(job_lake_open(&l, a, r, LAKE_READ, err));
+    TRY(open_with(&l, a, r, s, LAKE_READ, err));
     status_settings assumed = settings_for_status(s);
     assumed.listing = false;
     /* What status has to remark is not the job's concern; maintenance reports for itself. */

@@ -59,7 +59,7 @@ typedef struct step_run {
 status step_child_job(const step_run *step, error *err);
 void run_save(job_run *r); /* a failure is reported, and the run goes on */
 
-/* attempts.c. Runs the steps of all phases, and sets the record's state and message. */
+/* Runs the steps of all phases, and sets the record's state and message. */
 void run_all_steps(job_run *r);
 step_records run_pending_steps(const job_run *r);
 
@@ -71,19 +71,20 @@ status step_skip(const step_run *step, const char *reason);
 /* Writes a whole file, and makes the folders that lead to it. */
 status run_write_file(const char *path, const char *text, error *err);
 
-/* step_sql.c */
+/* steps/sql.c */
 status step_sql(const step_run *step, error *err);
 status step_create_lake(const step_run *step, error *err); /* if it is missing, and may be */
 void run_release_lake(job_run *r);                         /* ends the worker */
 
-/* step_program.c */
+/* steps/program.c */
 status step_shell(const step_run *step, error *err);
 status step_notebook(const step_run *step, error *err);
 status step_command(const step_run *step, error *err);
 
 /* job_lake.c. The worker must not hold the lake during any of these. */
-status job_lake_settings(settings **out, arena *a, const project *p, const char *name,
-                         const option_set *options, const text_list *flags, error *err);
+/* Those of a step that is a command, or with a NULL step those that only name the job's lake. */
+status job_lake_settings(settings **out, arena *a, const job_run *r, const job_spec *job,
+                         const step_spec *step, error *err);
 status job_lake_open(lake **out, arena *a, job_run *r, lake_mode mode, error *err);
 const char *job_lake_duckdb(const job_run *r); /* the release that its SQL steps need */
 status job_lake_find(job_run *r, error *err);  /* NOT_FOUND if it does not exist yet */
@@ -93,7 +94,7 @@ void job_lake_measure(int64_t *snapshot, int64_t *bytes, job_run *r);
 /* The tables that a maintain step covers and `status` flags. */
 status job_lake_flagged_tables(text_list *out, const step_run *step, error *err);
 
-/* pin_owner.c. Tells this job's pins from those of a job of the same name in another project. */
+/* job_pins.c. Tells this job's pins from those of a job of the same name in another project. */
 #define PIN_UNFINISHED ":unfinished"
 
 typedef struct pin_owner {
@@ -107,8 +108,6 @@ status pin_owner_open(pin_owner *out, arena *a, const job_run *r, error *err);
 bool pin_owner_owns(const pin_owner *owner, const lake_pin *pin);
 /* Notes which of the lake's pins are its own, and tells the user of the job's others. */
 status pin_owner_save(const pin_owner *owner, const pin_list *pins, error *err);
-
-/* job_pins.c */
 status job_pins_before_maintain(const step_run *step, error *err);
 status job_pins_settle(job_run *r, error *err); /* once the run's state is final */
 
@@ -117,12 +116,12 @@ void job_secrets_collect(mask *secrets, const project *p);
 /* The statements that give DuckDB the project's storage, and the bucket of the lake. */
 status job_secrets_statements(text_list *out, arena *a, job_run *r, error *err);
 
-/* provenance.c */
+/* record/provenance.c */
 status provenance_save_sources(const job_run *r, error *err);
 status provenance_save_source(const job_run *r, size_t step, const char *text, error *err);
 void provenance_read_git(job_run *r);
 
-/* disk_use.c. A size is NONE if it cannot be told. */
+/* record/disk_use.c. A size is NONE if it cannot be told. */
 int64_t disk_use_of_folder(const char *folder);
 int64_t disk_use_of_project(const job_run *r);
 bool disk_has_lake_files(const char *folder);

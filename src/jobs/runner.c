@@ -12,8 +12,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const option_set lake_only = {.groups = {lake_options, attach_options}};
-
 static status check_file(const step_spec *step, error *err) {
     SCRATCH(a);
     const char *path = file_expand_home(a, step->target);
@@ -37,7 +35,7 @@ static status check_job(bool *checked, arena *a, const job_run *r, const job_spe
     checked[job - jobs->items] = true;
     settings *s;
     if (job->lake)
-        TRY(job_lake_settings(&s, a, r->project, job->lake, &lake_only, NULL, err));
+        TRY(job_lake_settings(&s, a, r, job, NULL, err));
     for (size_t i = 0; i < job->steps.count; i++) {
         const step_spec *step = &job->steps.items[i];
         const job_spec *child;
@@ -45,10 +43,7 @@ static status check_job(bool *checked, arena *a, const job_run *r, const job_spe
             TRY(jobs_find(&child, jobs, step->target, err));
             TRY(check_job(checked, a, r, child, err));
         } else if (step->kind == ACTION_COMMAND) {
-            if (job->lake &&
-                job_lake_settings(&s, a, r->project, job->lake, r->request.options_of(step->key),
-                                  &step->flags, err) != OK)
-                return fail_within(err, "%s", step->place);
+            TRY(job_lake_settings(&s, a, r, job, step, err));
         } else if (step->kind != ACTION_SHELL) {
             TRY(check_file(step, err));
         }
@@ -108,8 +103,7 @@ static void announce(job_run *r) {
 static status begin(job_run *r, error *err) {
     run_record *record = &r->record;
     if (r->job->lake) {
-        TRY(job_lake_settings(&r->lake.settings, r->arena, r->project, r->job->lake, &lake_only,
-                              NULL, err));
+        TRY(job_lake_settings(&r->lake.settings, r->arena, r, r->job, NULL, err));
         r->lake.data_path = r->lake.settings->data_path;
     }
     record->number = NONE;

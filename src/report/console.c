@@ -161,13 +161,21 @@ int64_t console_problems(console *c) {
     return problems;
 }
 
-json_t *console_reasons(console *c, const error *failure) {
-    json_t *reasons = json_array();
+unsigned console_problem_kinds(console *c) {
+    unsigned kinds = 0;
     pthread_mutex_lock(&c->mutex);
     for (notice_level level = NOTICE_PROBLEM; level < NOTICE_LEVELS; level++)
-        if (c->notice_counts[level])
-            json_array_append_new(reasons, json_text(reason_names[level]));
+        kinds |= c->notice_counts[level] ? 1U << level : 0;
     pthread_mutex_unlock(&c->mutex);
+    return kinds;
+}
+
+static json_t *describe_reasons(console *c, const error *failure) {
+    json_t *reasons = json_array();
+    const unsigned kinds = console_problem_kinds(c);
+    for (notice_level level = NOTICE_PROBLEM; level < NOTICE_LEVELS; level++)
+        if (kinds & 1U << level)
+            json_array_append_new(reasons, json_text(reason_names[level]));
     if (failure && failure->code == INTERRUPTED)
         json_array_append_new(reasons, json_text("interrupted"));
     return reasons;
@@ -215,7 +223,7 @@ json_stream console_begin_document(console *c, const error *failure) {
     json_stream json = {.file = c->config.results.file};
     json_stream_open(&json, NULL, '{');
     json_stream_put(&json, "status", json_text(outcome));
-    json_stream_put(&json, "reasons", console_reasons(c, failure));
+    json_stream_put(&json, "reasons", describe_reasons(c, failure));
     json_stream_put(&json, "error", failure ? describe_failure(failure) : json_null());
     json_stream_open(&json, "notices", '[');
     const size_t kept = json_array_size(c->notices);

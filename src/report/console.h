@@ -51,9 +51,8 @@ void console_result(console *c, text_style style, const char *head, const char *
 void console_log(console *c, text_style style, const char *format, ...) PRINTF_LIKE(3);
 void console_notice(console *c, notice_level level, const char *table, const char *message);
 void console_error(console *c, const error *err);
-int64_t console_problems(console *c); /* how many notices were problems */
-/* Why the command exits with 3, as an array of names. `failure` is NULL if there was none. */
-json_t *console_reasons(console *c, const error *failure);
+int64_t console_problems(console *c);       /* how many notices were problems */
+unsigned console_problem_kinds(console *c); /* bit 1 << level for each that there was */
 
 /* Starts an activity, which progress and notices then belong to. NULL ends it. */
 void console_activity(console *c, const char *label);

@@ -1,12 +1,10 @@
 #include "serve/lake_sizes.h"
 
-#include "base/json.h"
 #include "base/scratch.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "jobs/verb.h"
 #include "os/disk.h"
-#include "project/settings.h"
-#include "serve/child.h"
 #include "sql/address.h"
 #include "sql/traits.h"
 
@@ -20,9 +18,9 @@
 #define PATIENCE_US (2 * MINUTE_US)
 #define MOST_COPIED_BYTES (INT64_C(256) << 20)
 
-lake_sizes *lake_sizes_open(arena *a, const project *p, const char *program) {
+lake_sizes *lake_sizes_open(arena *a, const project *p) {
     lake_sizes *g = NEW(a, lake_sizes);
-    *g = (lake_sizes){.project = p, .program = program};
+    *g = (lake_sizes){.project = p};
     for (size_t i = 0; p->lakes && i < p->lakes->entries.count; i++)
         LIST_ADD(
             a, &g->lakes,
@@ -85,55 +83,34 @@ static status copy_catalog(const char **copy, arena *a, const char *path, error 
 static status start(lake_sizes *g, error *err) {
     static const option_set naming = {.groups = {lake_options, attach_options}};
     arena *a = &g->memory;
-    const char *project_file = g->project->file, *lake = g->current->name, *label;
-    const char *const words[] = {"--project", project_file, "--", lake};
+    verb_call call = {
+        .verb = VERB_TOTALS, .project_file = g->project->file, .lake = g->current->name};
     settings s;
-    TRY(settings_read(&s, a, &naming, COUNT_OF(words), words, err));
+    TRY(settings_make(&s, a, &naming, g->project, call.lake, NULL, err));
+    const char *label;
     sql_config catalog = {.schema = s.metadata_schema};
     TRY(sql_parse_address(&catalog, &label, a, s.lake, err));
     if (sql_is_file(&catalog)) {
         const char *copy;
         TRY(copy_catalog(&copy, a, catalog.target, err));
-        lake = arena_printf(a, "%s:%s", sql_traits_of(&catalog)->scheme, copy);
+        call.lake = arena_printf(a, "%s:%s", sql_traits_of(&catalog)->scheme, copy);
     }
-    const char *const always[] = {"status",       lake,        "--json",
-                                  "--no-listing", "--project", project_file};
-    text_list arguments = {0};
-    for (size_t i = 0; i < COUNT_OF(always); i++)
-        LIST_ADD(a, &arguments, always[i]);
     if (catalog.schema)
-        LIST_ADD(a, &arguments, arena_printf(a, "--metadata-schema=%s", catalog.schema));
+        LIST_ADD(a, &call.values,
+                 (option_value){.name = "metadata-schema", .text = catalog.schema});
     if (s.duckdb)
-        LIST_ADD(a, &arguments, arena_printf(a, "--duckdb=%s", s.duckdb));
+        LIST_ADD(a, &call.values, (option_value){.name = "duckdb", .text = s.duckdb});
     g->deadline_us = clock_steady_us() + PATIENCE_US;
-    return child_start(&g->process, a, g->program, &arguments, NULL, err);
-}
-
-static int64_t figure(const json_t *object, const char *key) {
-    const json_t *value = json_object_get(object, key);
-    return json_is_integer(value) ? json_integer_value(value) : NONE;
+    return verb_start(&g->worker, a, &call, &(process_config){.kind = PROCESS_DETACHED}, err);
 }
 
 static status collect(lake_sizes *g, error *err) {
-    if (!child_has_ended(g->process))
-        return fail(err, FAILED, "`dredge status` took more than %s",
-                    format_duration(&g->memory, PATIENCE_US));
-    const json_t *document = child_document(g->process, &g->memory);
-    const json_t *bytes = json_object_get(document, "bytes");
-    if (!bytes)
-        return fail(err, FAILED, "%s", child_failure(g->process, &g->memory));
-    g->current->totals = (lake_totals){
-        .taken_us = clock_now_us(),
-        .live_bytes = figure(bytes, "live"),
-        .history_bytes = figure(bytes, "history"),
-        .catalog_bytes = figure(document, "catalog_bytes"),
-        .growth_bytes_per_day = figure(document, "growth_bytes_per_day"),
-        .snapshots = figure(document, "snapshots"),
-    };
-    const json_t *tables = json_object_get(document, "tables");
-    for (size_t i = 0; i < json_array_size(tables); i++)
-        g->current->totals.tables +=
-            !json_is_true(json_object_get(json_array_get(tables, i), "dropped"));
+    if (process_watch(g->worker->process, 0))
+        return fail(err, FAILED, "it took more than %s", format_duration(&g->memory, PATIENCE_US));
+    const verb_result *result = verb_finish(g->worker);
+    if (result->failure.code != OK)
+        return fail(err, FAILED, "%s", result->failure.message);
+    g->current->totals = result->totals;
     return OK;
 }
 
@@ -149,7 +126,7 @@ static void finish(lake_sizes *g, status outcome, const error *err) {
 
 void lake_sizes_advance(lake_sizes *g) {
     error err = {0};
-    if (g->current && (child_has_ended(g->process) || clock_steady_us() > g->deadline_us))
+    if (g->current && (!process_watch(g->worker->process, 0) || clock_steady_us() > g->deadline_us))
         finish(g, collect(g, &err), &err);
     for (size_t i = 0; !g->current && i < g->lakes.count; i++) {
         if (!g->lakes.items[i].wanted)

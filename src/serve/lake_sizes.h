@@ -1,4 +1,4 @@
-/* The sizes of the project's lakes, measured on demand by `dredge status`, one lake at a time. Even
+/* The sizes of the project's lakes, measured on demand by a worker, one lake at a time. Even
  * a reader's lock on a catalog file can make a writer fail, so such a catalog is read from a copy.
  */
 #ifndef DREDGE_SERVE_LAKE_SIZES_H
@@ -19,17 +19,15 @@ typedef struct lake_reading {
 /* It must not be moved. */
 typedef struct lake_sizes {
     const project *project;
-    const char *program;
     LIST(lake_reading) lakes;
     lake_reading *current; /* or NULL. The rest belongs to its measurement */
     arena memory;
-    struct child *process;
+    struct verb_worker *worker;
     int64_t deadline_us;
 } lake_sizes;
 
-lake_sizes *lake_sizes_open(arena *a, const project *p,
-                            const char *program); /* ends with the arena */
-void lake_sizes_ask(lake_sizes *g);               /* for each lake whose figures are stale */
+lake_sizes *lake_sizes_open(arena *a, const project *p); /* ends with the arena */
+void lake_sizes_ask(lake_sizes *g);                      /* for each lake whose figures are stale */
 void lake_sizes_outdate(lake_sizes *g, const char *lake); /* which may be NULL */
 void lake_sizes_advance(lake_sizes *g);
 

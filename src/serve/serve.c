@@ -7,7 +7,6 @@
 #include "serve/routes.h"
 #include "serve/schedule.h"
 
-#include <limits.h>
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
@@ -118,15 +117,6 @@ static status take_signals(loop *l, error *err) {
     return l->signals < 0 ? fail_errno(err, "cannot wait for signals") : OK;
 }
 
-static status find_program(server *s, arena *a, error *err) {
-    char path[PATH_MAX];
-    const ssize_t bytes = readlink("/proc/self/exe", path, sizeof path);
-    if (bytes < 0)
-        return fail_errno(err, "cannot find this program through /proc/self/exe");
-    s->program = arena_strndup(a, path, (size_t)bytes);
-    return OK;
-}
-
 static status open_dashboard(loop *l, arena *a, error *err) {
     server *s = &l->server;
     listen_address address = s->config->address;
@@ -150,7 +140,6 @@ static status prepare(loop *l, arena *a, error *err) {
     server *s = &l->server;
     TRY(address_check(&s->config->address, s->config->token, err));
     TRY(take_signals(l, err));
-    TRY(find_program(s, a, err));
     TRY(server_load(s, err));
     TRY(schedule_lock_server(a, &s->edition->project, err));
     schedule_state readable;

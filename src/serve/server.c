@@ -3,12 +3,11 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "jobs/verb.h"
 #include "os/disk.h"
-#include "serve/child.h"
 #include "serve/schedule.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -34,7 +33,7 @@ static status read_edition(edition *e, const server *s, error *err) {
     const char *file = s->config->project_file;
     TRY(project_read(&e->project, &e->memory, file, err));
     TRY(jobs_read(&e->jobs, &e->memory, &e->project, s->config->options_of, err));
-    e->lake_sizes = lake_sizes_open(&e->memory, &e->project, s->program);
+    e->lake_sizes = lake_sizes_open(&e->memory, &e->project);
     return file_read_text(&e->text, &e->memory, file, MOST_PROJECT_BYTES, err);
 }
 
@@ -178,19 +177,15 @@ void server_close(server *s) {
     json_decref(s->refusals);
 }
 
-/* Starts `dredge run`, and follows it to its end. The job's lock, which the run takes, is what
+/* Starts a run in a worker, and follows it to its end. The job's lock, which the run takes, is what
  * rules out an overlap; the checks here only spare a start that would be refused. */
-
-enum {
-    EXIT_LOCKED = 4
-};
 
 typedef struct launch {
     struct launch *next;
     arena memory;
     const char *job, *trigger;
     int64_t due_us, last_number; /* of the job's runs before this one */
-    child *process;
+    verb_worker *worker;
 } launch;
 
 static void close_launch(launch *l) {
@@ -222,23 +217,6 @@ static const run_record *run_of(const server *s, launch *l) {
     return NULL;
 }
 
-/* Each is a "name=value" that job_bind_params has accepted. */
-static const char *params_as_json(arena *a, const text_list *params) {
-    json_t *object = json_object();
-    json_release_with(a, object);
-    for (size_t i = 0; i < params->count; i++) {
-        const char *pair = params->items[i];
-        const size_t name_bytes = strcspn(pair, "=");
-        json_object_set_new(object, arena_strndup(a, pair, name_bytes),
-                            json_text(pair + name_bytes + 1));
-    }
-    char *text = json_dumps(object, JSON_COMPACT);
-    if (!text)
-        abort(); /* out of memory */
-    arena_defer(a, free, text);
-    return text;
-}
-
 static status spawn(server *s, launch *l, const job_spec *job, const run_request *request,
                     error *err) {
     arena *a = &l->memory;
@@ -249,18 +227,17 @@ static status spawn(server *s, launch *l, const job_spec *job, const run_request
     TRY(job_bind_params(&checked, a, job, &request->params, err));
     const run_list before = newest_runs(s, l, 1);
     l->last_number = before.count ? before.items[0].number : 0;
-    const char *file;
-    TRY(server_usable_file(&file, s, a, err));
-    const char *const always[] = {"run",       l->job,     "--project", file,
-                                  "--trigger", l->trigger, "--json",    "--quiet"};
-    text_list arguments = {0};
-    for (size_t i = 0; i < COUNT_OF(always); i++)
-        LIST_ADD(a, &arguments, always[i]);
+    verb_call call = {.verb = "run"};
+    TRY(server_usable_file(&call.project_file, s, a, err));
+    LIST_ADD(a, &call.values, (option_value){.name = "job", .text = l->job});
+    LIST_ADD(a, &call.values, (option_value){.name = "trigger", .text = l->trigger});
+    LIST_ADD(a, &call.values, (option_value){.name = "quiet", .text = "true"});
     if (request->dry_run)
-        LIST_ADD(a, &arguments, "--dry-run");
-    LIST_ADD(a, &arguments, "--params-file=/dev/stdin"); /* every user can read arguments */
-    return child_start(&l->process, a, s->program, &arguments, params_as_json(a, &request->params),
-                       err);
+        LIST_ADD(a, &call.values, (option_value){.name = "dry-run", .text = "true"});
+    for (size_t i = 0; i < request->params.count; i++)
+        LIST_ADD(a, &call.values,
+                 (option_value){.name = "param", .text = request->params.items[i]});
+    return verb_start(&l->worker, a, &call, &(process_config){.kind = PROCESS_DETACHED}, err);
 }
 
 status launch_start(server *s, const job_spec *job, const run_request *request, error *err) {
@@ -289,23 +266,24 @@ void launch_note_refusal(server *s, const char *job, const char *why) {
 }
 
 static void report_end(server *s, launch *l) {
+    const error *failure = &verb_finish(l->worker)->failure;
     const run_record *run = run_of(s, l);
     if (run) {
         console_log(s->config->console, run->state == RUN_SUCCEEDED ? STYLE_GOOD : STYLE_BAD,
                     "%s, run %" PRId64 ": %s%s%s", l->job, run->number, run_state_name(run->state),
                     run->message ? ": " : "", run->message ? run->message : "");
         lake_sizes_outdate(s->edition->lake_sizes, run->lake);
-    } else if (l->process->exit_code == EXIT_LOCKED && l->due_us != NONE) {
+    } else if (failure->code == LOCKED && l->due_us != NONE) {
         schedule_give_back(&s->schedule, l->job, l->due_us);
-    } else {
-        launch_note_refusal(s, l->job, child_failure(l->process, &l->memory));
+    } else if (failure->code != OK) {
+        launch_note_refusal(s, l->job, failure->message);
     }
 }
 
 void launch_reap(server *s) {
     for (launch **link = &s->launches; *link;) {
         launch *l = *link;
-        if (!child_has_ended(l->process)) {
+        if (process_watch(l->worker->process, 0)) {
             link = &l->next;
             continue;
         }
@@ -322,7 +300,7 @@ void launch_cancel_all(server *s) {
         const run_record *run = run_of(s, l);
         error ignored;
         if (!run || history_ask_cancel(run, &ignored) != OK)
-            child_signal(l->process, SIGTERM);
+            process_ask_to_stop(l->worker->process);
     }
 }
 

@@ -19,7 +19,6 @@ typedef struct edition {
 
 typedef struct server {
     const serve_config *config;
-    const char *program;                 /* this binary */
     const char *cookie_name, *login_key; /* what a browser holds in the place of the token */
     int64_t started_us;
     bool stopping;
@@ -35,7 +34,7 @@ typedef struct server {
     json_t *refusals;        /* by job: why its last start left no run */
 } server;
 
-/* server.c. A failure keeps the old edition, and is remembered in `project_problem`. */
+/* A failure keeps the old edition, and is remembered in `project_problem`. */
 status server_load(server *s, error *err);
 /* The project file if it is good now, or else a copy of the edition in force. */
 status server_usable_file(const char **path, server *s, arena *a, error *err);
@@ -46,7 +45,6 @@ void server_tick(server *s);
 status server_pause(server *s, const job_spec *job, bool paused, error *err);
 void server_close(server *s);
 
-/* launch.c */
 typedef struct run_request {
     int64_t due_us; /* NONE if a person asked */
     bool dry_run;

@@ -384,4 +384,4 @@ def test_parameters_stay_out_of_the_process_list(home, serve):
     server.start("j", params={"pin": "a=é"})
     server.finished("j", 1)
     value, arguments = (home / "runs/j/1/step-1.log").read_text().split("\n", 1)
-    assert value == "a=é" and "--trigger" in arguments and value not in arguments
+    assert value == "a=é" and "internal-worker" in arguments and value not in arguments

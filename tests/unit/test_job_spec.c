@@ -28,8 +28,8 @@ static const char *steps_text(arena *a, const job_spec *job) {
     for (size_t i = 0; i < job->steps.count; i++) {
         const step_spec *step = &job->steps.items[i];
         buffer_printf(&text, "%d %d %s", step->phase, step->kind, step->name);
-        for (size_t k = 0; k < step->flags.count; k++)
-            buffer_printf(&text, " %s", step->flags.items[k]);
+        for (size_t k = 0; k < step->values.count; k++)
+            buffer_printf(&text, " %s=%s", step->values.items[k].name, step->values.items[k].text);
         buffer_add(&text, step->when_needed ? " needed\n" : "\n");
     }
     return buffer_text(&text);
@@ -70,11 +70,11 @@ static void every_key_is_read(void **state) {
                                        "  child: {params: {x: 0.5}, steps: [sql: c.sql]}\r\n");
     assert_string_equal(steps_text(a, job), "0 0 Load\n"
                                             "0 1 check b.sql\n"
-                                            "0 5 check --deep=yes\n"
+                                            "0 5 check deep=yes\n"
                                             "0 2 notebook n.py\n"
                                             "0 4 job child\n"
                                             "0 5 backup\n"
-                                            "0 5 maintain --table=a --table=b needed\n"
+                                            "0 5 maintain table=a table=b needed\n"
                                             "2 3 run ./page.sh ...\n"
                                             "1 5 maintain\n");
     assert_string_equal(params_text(a, &job->steps.items[4].params), "n:2.0 ");

@@ -4,7 +4,7 @@
 #define DREDGE_JOBS_RECORD_TRANSCRIPT_H
 
 #include "jobs/record/mask.h"
-#include "jobs/steps/process.h"
+#include "os/process.h"
 #include "report/console.h"
 
 typedef struct transcript transcript;

@@ -2,7 +2,6 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "jobs/spec/parts.h"
-#include "project/settings.h"
 
 #include <string.h>
 #include <strings.h>
@@ -237,7 +236,7 @@ status jobs_find(const job_spec **out, const job_list *jobs, const char *name, e
                 jobs->count ? "`dredge runs` lists its jobs" : "add it under `jobs`");
 }
 
-/* Reads a list of steps. The settings of a command become its flags, by the command's own table. */
+/* Reads a list of steps. The settings of a command are checked by the command's own table. */
 
 enum {
     MOST_STEPS = 1000,
@@ -270,24 +269,24 @@ static option_list step_options(arena *a, const option_set *set) {
     return rows;
 }
 
-static status add_flag(step_spec *step, arena *a, const option_spec *option, const node *value,
-                       error *err) {
+static status add_value(step_spec *step, arena *a, const option_spec *option, const node *value,
+                        error *err) {
     void *field = NEW(a, text_list); /* the largest kind of field */
     TRY(spec_read_option(field, a, option, value, err));
     /* A step must not be able to turn a dry run of its job into a real one. */
     if (!text_equal(option->name, "dry-run") || *(const bool *)field)
-        LIST_ADD(a, &step->flags, arena_printf(a, "--%s=%s", option->name, value->text));
+        LIST_ADD(a, &step->values, (option_value){option->name, value->text, node_place(a, value)});
     return OK;
 }
 
-static status add_flags(step_spec *step, arena *a, const option_spec *option, const node *value,
-                        error *err) {
+static status add_values(step_spec *step, arena *a, const option_spec *option, const node *value,
+                         error *err) {
     if (value->kind != NODE_LIST || (option->kind != OPT_LIST && option->kind != OPT_STEPS))
-        return add_flag(step, a, option, value, err);
+        return add_value(step, a, option, value, err);
     if (!value->entries.count) /* it would read as "none" and act as "all" */
         return node_fail(err, value, "the list is empty; add to it, or leave the key out");
     for (size_t i = 0; i < value->entries.count; i++)
-        TRY(add_flag(step, a, option, value->entries.items[i].value, err));
+        TRY(add_value(step, a, option, value->entries.items[i].value, err));
     return OK;
 }
 
@@ -315,7 +314,7 @@ static status read_command(step_spec *step, const spec_reader *r, const job_spec
     TRY(node_check_keys(map, keys.items, step->key, err));
     for (size_t i = 0; i < rows.count; i++)
         if (node_get(map, keys.items[i]))
-            TRY(add_flags(step, a, rows.items[i], node_get(map, keys.items[i]), err));
+            TRY(add_values(step, a, rows.items[i], node_get(map, keys.items[i]), err));
     if (!job->lake)
         return node_fail(err, action->key, "%s works on a lake; give the job `lake: NAME`%s",
                          step->key,

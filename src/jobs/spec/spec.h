@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "jobs/spec/cron.h"
-#include "project/project.h"
+#include "project/settings.h"
 
 #define STEP_NAME_CUT " ..." /* ends a name that is only the start of a command line */
 
@@ -41,14 +41,14 @@ typedef enum job_phase {
 typedef struct step_spec {
     job_phase phase;
     action_kind kind;
-    const char *key;    /* as in the file: "sql", "run", "maintain" */
-    const char *name;   /* its `name`, or else made from the key and the target */
-    const char *place;  /* "dredge.yaml:12" */
-    const char *target; /* a file relative to the project, a command line or a job; else NULL */
-    text_list flags;    /* of a command, like "--expire-older-than=1d" */
-    bool when_needed;   /* of maintain */
-    param_list params;  /* that a child run is given */
-    int64_t timeout_us; /* 0 for none */
+    const char *key;      /* as in the file: "sql", "run", "maintain" */
+    const char *name;     /* its `name`, or else made from the key and the target */
+    const char *place;    /* "dredge.yaml:12" */
+    const char *target;   /* a file relative to the project, a command line or a job; else NULL */
+    option_values values; /* of a command */
+    bool when_needed;     /* of maintain */
+    param_list params;    /* that a child run is given */
+    int64_t timeout_us;   /* 0 for none */
 } step_spec;
 
 typedef struct job_spec {

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "jobs/verb.h"
 #include "os/disk.h"
 
 #include <ctype.h>
@@ -16,8 +17,6 @@
 #define PARAM_PREFIX "DREDGE_PARAM_"
 
 enum {
-    COMMAND_PARTIAL = 3,
-    COMMAND_LOCKED = 4,
     MOST_PAGE_BYTES = 128 << 20,
 };
 
@@ -88,20 +87,30 @@ static void receive(void *context, process_stream from, const char *data, size_t
     transcript_output(context, from, data, bytes);
 }
 
+static process_config step_process(const step_run *step) {
+    return (process_config){.kind = PROCESS_CONFINED,
+                            .environment = step_environment(step),
+                            .receive = receive,
+                            .context = step->run->transcript};
+}
+
 /* OK if the program ran to its own end, whatever that was. */
-static status run_program(process_exit *ended, const step_run *step, text_list arguments,
-                          error *err) {
-    const process_config config = {.arguments = arguments,
-                                   .environment = step_environment(step),
-                                   .receive = receive,
-                                   .context = step->run->transcript};
-    process *p;
-    status result = process_start(&p, step->arena, &config, err);
+static status follow(process_exit *ended, const step_run *step, process *p, error *err) {
+    status result = OK;
     for (bool running = true; result == OK && running;)
         result = run_watch(&running, step->run, p, err);
     *ended = process_end(p);
     step->record->peak_memory_bytes = ended->peak_memory_bytes;
     return result;
+}
+
+static status run_program(process_exit *ended, const step_run *step, text_list arguments,
+                          error *err) {
+    process_config config = step_process(step);
+    config.arguments = arguments;
+    process *p;
+    TRY(process_start(&p, step->arena, &config, err));
+    return follow(ended, step, p, err);
 }
 
 static status judge(const step_run *step, process_exit ended, error *err) {
@@ -218,7 +227,7 @@ status step_notebook(const step_run *step, error *err) {
         TRY(check_runs_cells(a, notebook, step->spec->target, err));
         ADD_WORDS(&arguments, a, notebook);
     }
-    process_exit ended;
+    process_exit ended = {0};
     const status result = run_program(&ended, step, arguments, err);
     error unkept;
     if (keep_page(step, draft, &unkept) != OK && result == OK)
@@ -240,62 +249,54 @@ status step_notebook(const step_run *step, error *err) {
     return judge(step, ended, err);
 }
 
-static bool has_flag(const text_list *flags, const char *start) {
-    for (size_t i = 0; i < flags->count; i++)
-        if (text_starts_with(flags->items[i], start))
-            return true;
-    return false;
+/* A limit of the job holds for a command that takes it, unless the step has its own. */
+static void add_limit(verb_call *call, const settings *s, const int64_t *field, int64_t limit) {
+    const option_slot *slot = settings_slot(s, field);
+    if (limit && slot && slot->source != FROM_FLAG)
+        LIST_ADD(s->arena, &call->values,
+                 (option_value){.name = slot->option->name,
+                                .text = arena_printf(s->arena, "%" PRId64, limit)});
 }
 
-/* A glob that matches only this name. */
-static const char *table_flag(arena *a, const char *name) {
-    buffer flag = {.arena = a};
-    buffer_add(&flag, "--table=");
-    for (; *name; name++) {
-        if (*name == '\\')
-            buffer_add(&flag, "\\\\");
-        else if (strchr("*?[ ", *name))
-            buffer_printf(&flag, "[%c]", *name);
-        else
-            buffer_add_byte(&flag, (uint8_t)*name);
-    }
-    return buffer_text(&flag);
-}
-
-/* `tables` take the place of the step's own, unless there are none. */
-static text_list command_arguments(const step_run *step, const text_list *tables) {
+static status describe_call(verb_call *out, const step_run *step, error *err) {
     const job_run *r = step->run;
-    const text_list *flags = &step->spec->flags;
+    const step_spec *spec = step->spec;
     arena *a = step->arena;
-    text_list arguments = {0};
-    ADD_WORDS(&arguments, a, OWN_PROGRAM, step->spec->key,
-              arena_printf(a, "--project=%s", r->project->file));
-    for (size_t i = 0; i < flags->count; i++)
-        if (!tables->count || !text_starts_with(flags->items[i], "--table="))
-            LIST_ADD(a, &arguments, flags->items[i]);
-    for (size_t i = 0; i < tables->count; i++)
-        LIST_ADD(a, &arguments, table_flag(a, tables->items[i]));
-    if (r->job->threads && !has_flag(flags, "--threads="))
-        LIST_ADD(a, &arguments, arena_printf(a, "--threads=%" PRId64, r->job->threads));
-    if (r->job->memory_bytes && !has_flag(flags, "--memory-limit="))
-        LIST_ADD(a, &arguments, arena_printf(a, "--memory-limit=%" PRId64, r->job->memory_bytes));
+    *out = (verb_call){.verb = spec->key, .project_file = r->project->file, .lake = r->job->lake};
+    for (size_t i = 0; i < spec->values.count; i++)
+        LIST_ADD(a, &out->values, spec->values.items[i]);
+    settings *s;
+    TRY(job_lake_settings(&s, a, r, r->job, spec, err));
+    add_limit(out, s, &s->threads, r->job->threads);
+    add_limit(out, s, &s->memory_bytes, r->job->memory_bytes);
     if (r->request.dry_run)
-        LIST_ADD(a, &arguments, "--dry-run");
+        LIST_ADD(a, &out->values, (option_value){.name = "dry-run", .text = "true"});
     if (console_config_of(r->console)->verbose)
-        LIST_ADD(a, &arguments, "--verbose");
-    if (r->job->lake)
-        ADD_WORDS(&arguments, a, "--", r->job->lake);
-    return arguments;
+        LIST_ADD(a, &out->values, (option_value){.name = "verbose", .text = "true"});
+    if (!spec->when_needed)
+        return OK;
+    text_list *flagged = NEW(a, text_list);
+    out->compact_only = flagged;
+    return job_lake_flagged_tables(flagged, step, err);
 }
 
-static bool has_max_duration(const step_run *step) {
-    const job_run *r = step->run;
-    settings *s;
-    error changed; /* they were checked before the run */
-    return job_lake_settings(&s, step->arena, r->project, r->job->lake,
-                             r->request.options_of("maintain"), &step->spec->flags,
-                             &changed) == OK &&
-           s->max_duration_us > 0;
+static status judge_verb(const step_run *step, const verb_call *call, const verb_result *result,
+                         error *err) {
+    if (result->failure.code == LOCKED && text_equal(call->verb, "maintain"))
+        return step_skip(step, "another dredge is maintaining the lake");
+    if (result->failure.code != OK)
+        return fail(err, FAILED, "%s", result->failure.message);
+    if (result->reasons & ~(1U << NOTICE_OUT_OF_TIME))
+        return fail(err, FAILED, "%s; the log has the problems",
+                    result->reasons & 1U << NOTICE_DAMAGE      ? "it found damage"
+                    : result->reasons & 1U << NOTICE_HOLD      ? "the lake has a hold"
+                    : result->reasons & 1U << NOTICE_NO_BACKUP ? "it made no complete backup"
+                                                               : "it was only partly done");
+    if (result->reasons)
+        step->record->message = "some work is left for the next run; the log says what";
+    else if (call->compact_only && !call->compact_only->count && !result->changed)
+        return step_skip(step, "no table needs maintenance");
+    return OK;
 }
 
 status step_command(const step_run *step, error *err) {
@@ -305,25 +306,14 @@ status step_command(const step_run *step, error *err) {
         return step_skip(step, "dry run");
     if (r->request.dry_run && job_lake_find(r, err) == NOT_FOUND && r->lake.settings->data_path)
         return step_skip(step, "dry run; the lake does not exist yet");
-    text_list tables = {0};
-    if (step->spec->when_needed) {
-        TRY(job_lake_flagged_tables(&tables, step, err));
-        if (!tables.count)
-            return step_skip(step, "no table needs maintenance");
-    }
+    verb_call call;
+    TRY(describe_call(&call, step, err));
     if (maintains && !r->request.dry_run)
         TRY(job_pins_before_maintain(step, err));
+    const process_config config = step_process(step);
+    verb_worker *worker;
+    TRY(verb_start(&worker, step->arena, &call, &config, err));
     process_exit ended;
-    TRY(run_program(&ended, step, command_arguments(step, &tables), err));
-    if (maintains && ended.code == COMMAND_LOCKED)
-        return step_skip(step, "another dredge is maintaining the lake");
-    if (maintains && ended.code == COMMAND_PARTIAL && has_max_duration(step)) {
-        step->record->message = "some work is left for the next run; the log says what";
-        return OK;
-    }
-    if (ended.code == COMMAND_PARTIAL)
-        return fail(err, FAILED, "%s; the log has the problems",
-                    maintains || text_equal(step->spec->key, "backup") ? "it was only partly done"
-                                                                       : "it found damage");
-    return judge(step, ended, err);
+    TRY(follow(&ended, step, worker->process, err));
+    return judge_verb(step, &call, verb_finish(worker), err);
 }

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/scratch.h"
 #include "base/text.h"
-#include "jobs/steps/process.h"
+#include "os/process.h"
 #include "sql/duckdb/extras.h"
 #include "sql/duckdb/script.h"
 

@@ -1,7 +1,7 @@
 /* The process that runs a job's SQL. It is one of its own because DuckDB's SQLite scanner must not
  * share a process with libsqlite3, and so that a timeout can kill it.
  *
- * Requests and replies are lines of JSON on the channel of jobs/steps/process.h. The first request
+ * Requests and replies are lines of JSON on the channel of os/process.h. The first request
  * is
  *   {"duckdb", "threads", "memory_bytes", "parse_only", "params": [{"name", "type", "value"}],
  *    "storage": [statement], "needs_httpfs", "lake", "catalog", "metadata_schema", "new_data_path"}

@@ -6,16 +6,11 @@
 #include "base/file.h"
 #include "base/stop.h"
 #include "base/text.h"
+#include "os/process.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <pthread.h>
-#include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define RENEWAL_MARGIN_US (5 * MINUTE_US)
@@ -136,64 +131,42 @@ status bucket_credentials(credentials *out, arena *a, const bucket_access *acces
 
 #define LONGEST_WAIT_US (2 * MINUTE_US)
 
-enum {
-    POLL_MS = 100
-};
+#define STOP_CHECK_US (100 * MILLISECOND_US)
 
-static bool start(pid_t *child, const char *command, int output) {
-    char *const arguments[] = {"sh", "-c", (char *)command, NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    const int failure = posix_spawn(child, "/bin/sh", &actions, NULL, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return !failure;
+static void receive_output(void *output, process_stream from, const char *data, size_t bytes) {
+    (void)from;
+    buffer_append(output, data, bytes);
 }
 
-static status read_output(buffer *output, int fd, error *err) {
+static status run_command(buffer *output, const char *command, error *err) {
+    SCRATCH(a);
+    process_config config = {
+        .kind = PROCESS_INTERACTIVE, .receive = receive_output, .context = output};
+    const char *const words[] = {"/bin/sh", "-c", command};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        LIST_ADD(a, &config.arguments, words[i]);
+    process *p;
+    if (process_start(&p, a, &config, err) != OK)
+        return fail(err, FAILED, "cannot start its credential_process");
     const int64_t deadline_us = clock_steady_us() + LONGEST_WAIT_US;
-    while (clock_steady_us() < deadline_us) {
+    while (output->bytes <= MOST_CREDENTIAL_BYTES && process_watch(p, STOP_CHECK_US)) {
         TRY(stop_check(err));
-        if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, POLL_MS) <= 0)
-            continue;
-        char chunk[4096];
-        const ssize_t bytes = read(fd, chunk, sizeof chunk);
-        if (bytes <= 0)
-            return OK;
-        buffer_append(output, chunk, (size_t)bytes);
-        if (output->bytes > MOST_CREDENTIAL_BYTES)
-            return fail(err, DENIED, "its credential_process prints more than 1 MiB");
+        if (clock_steady_us() >= deadline_us)
+            return fail(err, DENIED, "its credential_process did not finish in two minutes");
     }
-    return fail(err, DENIED, "its credential_process did not finish in two minutes");
-}
-
-static status collect(buffer *output, pid_t child, int fd, error *err) {
-    const status result = read_output(output, fd, err);
-    if (result != OK)
-        kill(child, SIGKILL);
-    int ending = 0;
-    while (waitpid(child, &ending, 0) < 0 && errno == EINTR) {
-    }
-    if (result == OK && ending != 0)
+    const process_exit ended = process_end(p);
+    if (output->bytes > MOST_CREDENTIAL_BYTES)
+        return fail(err, DENIED, "its credential_process prints more than 1 MiB");
+    if (ended.code || ended.signal)
         return fail(err, DENIED, "its credential_process ended with %s %d; try it by hand",
-                    WIFEXITED(ending) ? "exit code" : "signal",
-                    WIFEXITED(ending) ? WEXITSTATUS(ending) : WTERMSIG(ending));
-    return result;
+                    ended.code ? "exit code" : "signal", ended.code + ended.signal);
+    return OK;
 }
 
 status credentials_from_process(credential_grant *out, arena *a, const credential_recipe *recipe,
                                 error *err) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return fail_errno(err, "cannot make a pipe");
-    pid_t child;
     buffer output = {.arena = a};
-    const bool started = start(&child, recipe->command, ends[1]);
-    close(ends[1]);
-    const status result = started ? collect(&output, child, ends[0], err)
-                                  : fail(err, FAILED, "cannot start its credential_process");
-    close(ends[0]);
-    TRY(result);
+    TRY(run_command(&output, recipe->command, err));
     if (credentials_from_json(out, a, json_loads(buffer_text(&output), 0, NULL), err) != OK)
         return fail_within(err, "its credential_process must print JSON");
     return OK;
