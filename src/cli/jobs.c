@@ -66,6 +66,7 @@ static status call_verb(verb_result *out, arena *a, const verb_call *call, error
                                                    .log = terminal_detect(stderr),
                                                    .quiet = s->quiet,
                                                    .verbose = s->verbose});
+    s->observer = relay_open(a, c);
     const status outcome = measures ? measure(out, s, c, err)
                            : text_equal(call->verb, "maintain")
                                ? maintain(out, s, c, err)

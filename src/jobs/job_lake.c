@@ -2,6 +2,7 @@
  * as a catalog in a DuckDB file admits one process. */
 #include "jobs/job_run.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "inspect/status.h"
@@ -47,6 +48,7 @@ status job_lake_require_anchor(const job_run *r, error *err) {
 
 /* `s` is completed with the lake's rules, so it serves one opening. */
 static status open_with(lake **out, arena *a, job_run *r, settings *s, lake_mode mode, error *err) {
+    s->wait_us = MIN(r->lake.wait_us, r->limit.end_us - clock_steady_us());
     TRY(policy_open_lake(out, a, s, mode, err));
     r->lake.format = (*out)->format;
     error why;
@@ -77,6 +79,21 @@ const char *job_lake_duckdb(const job_run *r) {
         sql_is_file(&catalog))
         return sql_duckdb_release_of_file(catalog.target);
     return SQL_DUCKDB_OLDER;
+}
+
+status job_lake_require_repository(const job_run *r, const job_spec *job, const step_spec *step,
+                                   error *err) {
+    static const option_set options = {.groups = {lake_options, repo_options, attach_options}};
+    SCRATCH(a);
+    settings *s = NEW(a, settings);
+    TRY(settings_make(s, a, &options, r->project, job->lake, NULL, err));
+    s->wait_us = 0;
+    lake *l;
+    const status opened = s->repo ? OK : policy_open_lake(&l, a, s, LAKE_READ, err);
+    if (s->repo || (opened != OK && opened != NOT_FOUND))
+        return OK;
+    return fail(err, INVALID, "%s: %s needs a repository; give the lake %s `repo: PATH`",
+                step->place, step->key, job->lake);
 }
 
 status job_lake_find(job_run *r, error *err) {

@@ -29,6 +29,11 @@ status run_watch(bool *running, const job_run *r, process *p, error *err) {
     return fail(err, FAILED, "timed out after %s", format_duration(r->arena, r->limit.length_us));
 }
 
+void run_pause(const job_run *r, int64_t until_us) {
+    for (int64_t left_us; (left_us = until_us - clock_steady_us()) > 0 && !run_is_cancelled(r);)
+        clock_sleep_us(MIN(left_us, CANCEL_CHECK_US));
+}
+
 status step_skip(const step_run *step, const char *reason) {
     step->record->state = RUN_SKIPPED;
     step->record->message = arena_strdup(step->run->arena, reason);

@@ -26,6 +26,7 @@ typedef struct job_lake {
     lake_format format;
     const char *data_path; /* the catalog's, or else the project's, or NULL */
     const char *misplaced; /* why a step that attached it would write in the wrong folder */
+    int64_t wait_us;       /* that the current step gives for a busy lake */
     bool has_pins;         /* of a job of this name, in whichever project */
     pin_list released;     /* before this run was known to succeed */
 } job_lake;
@@ -67,6 +68,7 @@ step_records run_pending_steps(const job_run *r);
 bool run_is_cancelled(const job_run *r);
 /* Waits for the next event of `p`. FAILED once the run is cancelled or the step out of time. */
 status run_watch(bool *running, const job_run *r, process *p, error *err);
+void run_pause(const job_run *r, int64_t until_us); /* on the steady clock, or until cancelled */
 status step_skip(const step_run *step, const char *reason);
 /* Writes a whole file, and makes the folders that lead to it. */
 status run_write_file(const char *path, const char *text, error *err);
@@ -88,6 +90,9 @@ status job_lake_settings(settings **out, arena *a, const job_run *r, const job_s
 status job_lake_open(lake **out, arena *a, job_run *r, lake_mode mode, error *err);
 const char *job_lake_duckdb(const job_run *r); /* the release that its SQL steps need */
 status job_lake_find(job_run *r, error *err);  /* NOT_FOUND if it does not exist yet */
+/* INVALID if the lake is known to have no repository, in the project or among its own rules. */
+status job_lake_require_repository(const job_run *r, const job_spec *job, const step_spec *step,
+                                   error *err);
 /* Before a step that attaches the lake, and so goes by the data path that the catalog records. */
 status job_lake_require_anchor(const job_run *r, error *err);
 void job_lake_measure(int64_t *snapshot, int64_t *bytes, job_run *r);

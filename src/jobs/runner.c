@@ -44,6 +44,8 @@ static status check_job(bool *checked, arena *a, const job_run *r, const job_spe
             TRY(check_job(checked, a, r, child, err));
         } else if (step->kind == ACTION_COMMAND) {
             TRY(job_lake_settings(&s, a, r, job, step, err));
+            if (step->needs_repo && !s->repo)
+                TRY(job_lake_require_repository(r, job, step, err));
         } else if (step->kind != ACTION_SHELL) {
             TRY(check_file(step, err));
         }
@@ -222,6 +224,7 @@ status runner_run(run_record *out, arena *a, const run_request *request, console
  * the last attempt is the run's. */
 
 #define SHORTEST_LATE_LIMIT_US (30 * SECOND_US)
+#define LONGEST_GROWN_DELAY_US (5 * MINUTE_US)
 
 static const char *const phase_names[] = {
     [PHASE_STEPS] = "steps", [PHASE_ALWAYS] = "always", [PHASE_ON_FAILURE] = "on_failure"};
@@ -328,6 +331,7 @@ static void run_step(job_run *r, size_t index, time_limit limit) {
         note_failure(r, record, err.message);
     else if (record->state == RUN_RUNNING)
         record->state = RUN_SUCCEEDED;
+    r->lake.wait_us = 0;
     transcript_end_step(r->transcript);
     record->message = mask_text(r->arena, r->secrets, record->message);
     record->duration_us = clock_steady_us() - start_us;
@@ -373,6 +377,21 @@ static bool may_retry(const job_run *r) {
            !run_is_cancelled(r) && clock_steady_us() < outer_limit(r).end_us;
 }
 
+/* Each wait is twice the last. Whether another attempt may still start after it. */
+static bool back_off(job_run *r) {
+    int64_t delay_us = r->job->retry_delay_us;
+    for (int64_t i = 1; i < r->record.attempts && delay_us < LONGEST_GROWN_DELAY_US; i++)
+        delay_us = MIN(2 * delay_us, LONGEST_GROWN_DELAY_US);
+    const int64_t until_us = limit_of(delay_us).end_us;
+    if (outer_limit(r).end_us != NO_DEADLINE && until_us >= outer_limit(r).end_us)
+        return false;
+    run_release_lake(r);
+    transcript_say(r->transcript, STYLE_PLAIN, "Waiting %s before the next attempt",
+                   format_duration(r->arena, delay_us));
+    run_pause(r, until_us);
+    return may_retry(r);
+}
+
 static void start_again(job_run *r) {
     skip_pending(r, "the job was tried again");
     LIST_ADD(r->arena, &r->record.abandoned, r->record.steps);
@@ -387,6 +406,10 @@ static void start_again(job_run *r) {
 void run_all_steps(job_run *r) {
     bool cut_short = run_phase(r, PHASE_STEPS);
     while (may_retry(r)) {
+        if (!back_off(r)) {
+            cut_short = run_is_cancelled(r);
+            break;
+        }
         start_again(r);
         cut_short = run_phase(r, PHASE_STEPS);
     }

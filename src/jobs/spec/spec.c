@@ -1,5 +1,6 @@
 /* Reads each job's own keys, then all steps, which may name any job. */
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "jobs/spec/parts.h"
 
@@ -61,6 +62,9 @@ static status read_limits(job_spec *job, arena *a, const node *map, error *err) 
         TRY(spec_read_option(option->kind == OPT_SIZE ? &job->memory_bytes : &job->threads, a,
                              option, node_get(map, project_key(a, option)), err));
     TRY(read_count(&job->retries, a, map, "retries", 0, MOST_RETRIES, err));
+    const option_spec delay = {.name = "retry-delay", .kind = OPT_DURATION};
+    job->retry_delay_us = SECOND_US;
+    TRY(spec_read_option(&job->retry_delay_us, a, &delay, node_get(map, "retry_delay"), err));
     return spec_read_timeout(&job->timeout_us, a, map, err);
 }
 
@@ -132,9 +136,10 @@ static status check_name(const job_list *earlier, const node *key, error *err) {
 }
 
 static status read_job(job_spec *job, const spec_reader *r, const node_entry *entry, error *err) {
-    static const char *const keys[] = {
-        "description",  "lake",   "schedule", "timezone", "timeout", "retries",    "threads",
-        "memory_limit", "params", "retain",   "steps",    "always",  "on_failure", NULL};
+    static const char *const keys[] = {"description",  "lake",       "schedule",    "timezone",
+                                       "timeout",      "retries",    "retry_delay", "threads",
+                                       "memory_limit", "params",     "retain",      "steps",
+                                       "always",       "on_failure", NULL};
     arena *a = r->arena;
     const node *map = entry->value;
     *job = (job_spec){.name = entry->key->text, .place = node_place(a, entry->key)};
@@ -246,10 +251,13 @@ enum {
 static const struct action {
     const char *key;
     action_kind kind;
+    bool needs_repo;
 } actions[] = {
-    {"sql", ACTION_SQL},        {"check", ACTION_CHECK},   {"notebook", ACTION_NOTEBOOK},
-    {"run", ACTION_SHELL},      {"job", ACTION_JOB},       {"maintain", ACTION_COMMAND},
-    {"backup", ACTION_COMMAND}, {"drill", ACTION_COMMAND},
+    {"sql", ACTION_SQL, false},           {"check", ACTION_CHECK, false},
+    {"notebook", ACTION_NOTEBOOK, false}, {"run", ACTION_SHELL, false},
+    {"job", ACTION_JOB, false},           {"maintain", ACTION_COMMAND, false},
+    {"backup", ACTION_COMMAND, true},     {"backups", ACTION_COMMAND, true},
+    {"drill", ACTION_COMMAND, true},
 };
 
 static const char *const phase_keys[] = {
@@ -260,10 +268,8 @@ static option_list step_options(arena *a, const option_set *set) {
     option_list rows = {0};
     for (size_t i = 0; i < MOST_OPTION_GROUPS; i++) {
         const option_spec *group = set->groups[i];
-        if (group == lake_options || group == project_options || group == attach_options)
-            continue;
-        for (; group && group->name; group++)
-            if (!group->positional)
+        for (; group && group != attach_options && group->name; group++)
+            if (!group->positional && !text_equal(group->name, "project"))
                 LIST_ADD(a, &rows, group);
     }
     return rows;
@@ -319,11 +325,11 @@ static status read_command(step_spec *step, const spec_reader *r, const job_spec
         return node_fail(err, action->key, "%s works on a lake; give the job `lake: NAME`%s",
                          step->key,
                          text_equal(step->key, "check") ? ", or name a SQL file to check" : "");
-    const bool needs_repo = text_equal(step->key, "backup") || text_equal(step->key, "drill");
-    if (needs_repo && !node_get(map, "repo") &&
-        !node_get(node_get(r->project->lakes, job->lake), "repo"))
-        return node_fail(err, action->key, "%s needs a repository; give the lake %s `repo: PATH`",
-                         step->key, job->lake);
+    if (text_equal(step->key, "backups") && !node_get(map, "keep_last") &&
+        !node_get(map, "keep_within"))
+        return node_fail(err, action->key,
+                         "backups prunes the repository; give it keep_last or keep_within, or "
+                         "write `backup` to take one");
     return read_when(step, a, map, err);
 }
 
@@ -355,12 +361,13 @@ static status find_action(const node_entry **out, step_spec *step, const node *m
             *out = entry;
             step->key = actions[k].key;
             step->kind = actions[k].kind;
+            step->needs_repo = actions[k].needs_repo;
         }
     }
     if (!*out)
         return node_fail(err, map,
                          "this step does nothing; give it one of sql, check, notebook, run, job, "
-                         "maintain, backup and drill");
+                         "maintain, backup, backups and drill");
     if (step->kind == ACTION_CHECK && (*out)->value->kind != NODE_TEXT)
         step->kind = ACTION_COMMAND;
     return OK;

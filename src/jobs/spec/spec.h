@@ -29,7 +29,7 @@ typedef enum action_kind {
     ACTION_NOTEBOOK,
     ACTION_SHELL,   /* `run` */
     ACTION_JOB,     /* a child run */
-    ACTION_COMMAND, /* maintain, backup, drill, or `check` with a map */
+    ACTION_COMMAND, /* maintain, backup, backups, drill, or `check` with a map */
 } action_kind;
 
 typedef enum job_phase {
@@ -46,6 +46,7 @@ typedef struct step_spec {
     const char *place;    /* "dredge.yaml:12" */
     const char *target;   /* a file relative to the project, a command line or a job; else NULL */
     option_values values; /* of a command */
+    bool needs_repo;      /* of a command */
     bool when_needed;     /* of maintain */
     param_list params;    /* that a child run is given */
     int64_t timeout_us;   /* 0 for none */
@@ -59,9 +60,9 @@ typedef struct job_spec {
     const char *schedule, *timezone_name; /* as typed; the schedule may be NULL */
     const cron *cron;                     /* or NULL */
     const time_zone *timezone;
-    int64_t timeout_us; /* of each attempt; 0 for none */
-    int64_t retries;
-    int64_t threads, memory_bytes; /* 0 for no limit */
+    int64_t timeout_us;              /* of each attempt; 0 for none */
+    int64_t retries, retry_delay_us; /* the delay is that before the first retry */
+    int64_t threads, memory_bytes;   /* 0 for no limit */
     param_list params;
     int64_t retain_runs, retain_snapshots;
     bool full_output;

@@ -259,7 +259,7 @@ static void add_limit(verb_call *call, const settings *s, const int64_t *field, 
 }
 
 static status describe_call(verb_call *out, const step_run *step, error *err) {
-    const job_run *r = step->run;
+    job_run *r = step->run;
     const step_spec *spec = step->spec;
     arena *a = step->arena;
     *out = (verb_call){.verb = spec->key, .project_file = r->project->file, .lake = r->job->lake};
@@ -267,6 +267,7 @@ static status describe_call(verb_call *out, const step_run *step, error *err) {
         LIST_ADD(a, &out->values, spec->values.items[i]);
     settings *s;
     TRY(job_lake_settings(&s, a, r, r->job, spec, err));
+    r->lake.wait_us = s->wait_us;
     add_limit(out, s, &s->threads, r->job->threads);
     add_limit(out, s, &s->memory_bytes, r->job->memory_bytes);
     if (r->request.dry_run)
