@@ -23,10 +23,15 @@ static const option_spec drill_options[] = {
     {0},
 };
 
-static status check_copy(check_result *out, arena *a, const restore_settings *chosen, console *c,
-                         error *err) {
+static status check_copy(check_result *out, arena *a, const settings *s,
+                         const restore_settings *chosen, console *c, error *err) {
+    static const option_set options = {.groups = {lake_options}};
+    settings *of_copy = NEW(a, settings);
+    TRY(settings_make(of_copy, a, &options, &s->project, chosen->target.address, NULL, err));
+    of_copy->duckdb = s->duckdb;
+    of_copy->memory_bytes = s->memory_bytes;
     lake *l;
-    TRY(lake_open(&l, a, &chosen->target, err));
+    TRY(policy_open_lake(&l, a, of_copy, LAKE_READ, err));
     const check_settings deep = {.listing = true,
                                  .deep = true,
                                  .sample = 1,
@@ -70,7 +75,7 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
         return OK;
 
     check_result checked;
-    TRY(check_copy(&checked, a, &chosen, c, err));
+    TRY(check_copy(&checked, a, s, &chosen, c, err));
     show_errors(a, c, &checked);
     if (!chosen.backup_id) {
         console_activity(c, "verify");

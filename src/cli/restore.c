@@ -191,7 +191,7 @@ const command restore_command = {
         "Verifies each checksum and never overwrites a lake. After an interruption, the\n"
         "same command goes on. Exits with 3 if the repository is damaged.\n",
     .closing = "Examples:\n"
-               "  dredge restore shop\n"
+               "  dredge restore shop --to copy.ducklake --data-path copy/\n"
                "  dredge restore --repo backups --to old.ducklake --data-path old/ --snapshot 9\n"
                "  dredge restore --repo backups --to lake.ducklake --missing-objects\n",
     .answer = answer,

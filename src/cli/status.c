@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "report/console.h"
 #include "report/html.h"
+#include "report/setting.h"
 #include "report/status_report.h"
 
 typedef struct status_flags {
@@ -59,6 +60,8 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
         TRY(html_check_target(flags->html, err));
     lake_status found;
     TRY(measure(&found, a, s, c, err));
+    if (s->verbose)
+        setting_list_log(&s->in_force, c);
     if (s->json)
         json_object_update_new(document, status_json(&found));
     else if (flags->prometheus)

@@ -147,6 +147,22 @@ static status check_table_windows(settings *s, const rulebook *book, const optio
     return OK;
 }
 
+/* Settings may open their lake again, and its rules may have changed by then. */
+static status take_stored(settings *s, option_slot *slot, const rule *r, error *err) {
+    if (r->source == FROM_POLICY)
+        return settings_set(s, slot, FROM_POLICY, r->typed, err);
+    if (slot->source == FROM_DEFAULT)
+        return OK;
+    if (slot->option->fallback)
+        return settings_set(s, slot, FROM_DEFAULT, slot->option->fallback, err);
+    slot->source = FROM_DEFAULT;
+    if (slot->option->kind == OPT_TEXT)
+        *(const char **)slot->field = NULL;
+    else
+        *(int64_t *)slot->field = 0;
+    return OK;
+}
+
 static status apply_rules(settings *s, const lake *l, error *err) {
     const rulebook book = policy_rulebook(s, l);
     if (s->lake_name)
@@ -156,8 +172,8 @@ static status apply_rules(settings *s, const lake *l, error *err) {
         const option_spec *option = options.items[i];
         option_slot *slot = settings_slot_like(s, option);
         const rule r = rule_for_lake(&book, option);
-        if (slot && r.source == FROM_POLICY && slot->source <= FROM_POLICY)
-            TRY(settings_set(s, slot, FROM_POLICY, r.typed, err));
+        if (slot && slot->source <= FROM_POLICY)
+            TRY(take_stored(s, slot, &r, err));
         if (slot && option->kind == OPT_WINDOW && option->rule == RULE_OF_TABLES)
             TRY(check_table_windows(s, &book, option, err));
     }

@@ -114,6 +114,7 @@ def test_without_a_complete_backup_nothing_is_deleted(lake, repo):
     ]
     assert lake.state() == before
     repo.unlink()
+    lake.run("policy", "--set", f"repo={repo}")
     lake.files()[0].unlink()
     before = lake.state()
     assert (

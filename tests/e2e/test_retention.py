@@ -28,6 +28,7 @@ def test_a_pinned_snapshot_outlives_expiry(any_lake):
     assert any_lake.snapshots() == [2, 5, 6]
     any_lake.run("unpin", " IT'S; AUDIT ")
     assert [pin["name"] for pin in any_lake.report("pin")["pins"]] == ["now"]
+    any_lake.run("policy", "--unset", "keep_last")
     assert step(any_lake.report("maintain", *EXPIRE), "expire")["snapshots"] == 2
 
 
