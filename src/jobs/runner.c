@@ -105,8 +105,10 @@ static void announce(job_run *r) {
 static status begin(job_run *r, error *err) {
     run_record *record = &r->record;
     if (r->job->lake) {
-        TRY(job_lake_settings(&r->lake.settings, r->arena, r, r->job, NULL, err));
-        r->lake.data_path = r->lake.settings->data_path;
+        settings *s;
+        TRY(job_lake_settings(&s, r->arena, r, r->job, NULL, err));
+        r->lake.settings = s;
+        r->lake.data_path = s->data_path;
     }
     record->number = NONE;
     if (r->request.recorded)
