@@ -77,14 +77,7 @@ static status check_crowding(step_context *step, const text_list *paths, error *
 
 static status check_orphans(step_context *step, const text_list *paths, error *err) {
     lake *l = step->lake;
-    const char *other_lake = NULL, *used;
-    if (lake_storage_is_in_reach(l)) {
-        inventory *listing;
-        TRY(inventory_open(&listing, step->arena, l, err));
-        TRY(sweep_find_other_lake(&other_lake, step, listing, err));
-    }
-    if (other_lake)
-        return fail(err, UNSUPPORTED, "nothing was deleted, because %s", other_lake);
+    const char *used;
     TRY(delegated_find_used(&used, step->arena, l, paths, err));
     if (used)
         return refuse(used, OBJECTIONS[VERDICT_IN_USE], err);
@@ -103,27 +96,6 @@ static int64_t size_of(const lake *l, const char *path) {
     return reachable && store_stat(&object, l->store, path, &ignored) == OK ? object.bytes : 0;
 }
 
-/* One of the files that the failsafe's backup lacks and that is not gone already, or NULL. */
-static const char *find_unsaved(const step_context *step, const text_list *paths) {
-    const lake *l = step->lake;
-    for (size_t i = 0; i < paths->count; i++) {
-        const char *path = paths->items[i];
-        error ignored;
-        if (!guard_lets_file_go(step->guard, path, NONE) &&
-            store_stat(&(store_object){0}, l->store, path, &ignored) != NOT_FOUND)
-            return path;
-    }
-    return NULL;
-}
-
-static status check_backup(step_context *step, const text_list *paths, error *err) {
-    if (!find_unsaved(step, paths))
-        return OK;
-    TRY(guard_renew(step->guard, err));
-    const char *path = find_unsaved(step, paths);
-    return path ? refuse(path, OBJECTIONS[VERDICT_UNSAVED], err) : OK;
-}
-
 static status check_copies(step_context *step, const text_list *paths, error *err) {
     const char **objections;
     TRY(guard_verify(&objections, step->guard, step->arena, paths, err));
@@ -135,33 +107,6 @@ static status check_copies(step_context *step, const text_list *paths, error *er
     return OK;
 }
 
-static status rename_batch(tally *t, arena *a, const char *const *paths, size_t count, error *err) {
-    lake *l = t->step->lake;
-    LIST(store_removal) files = {0};
-    LIST(const lake_table *) tables = {0};
-    for (size_t i = 0; i < count; i++) {
-        store_object found;
-        TRY(stop_check(err));
-        TRY(store_stat(&found, l->store, paths[i], err));
-        LIST_ADD(a, &files,
-                 (store_removal){.path = paths[i], .bytes = found.bytes, .measured = true});
-        LIST_ADD(a, &tables, spelled_owner(l, paths[i]));
-    }
-    return sweep_files(t, a, files.items, tables.items, count, err);
-}
-
-/* The extension can only delete, so dredge renames what it has listed. */
-static status rename_orphans(step_context *step, const text_list *paths, error *err) {
-    tally t = tally_open(step);
-    status result = OK;
-    for (size_t at = 0; result == OK && at < paths->count; at += t.batch_files) {
-        SCRATCH(a);
-        result = rename_batch(&t, a, paths->items + at, MIN(paths->count - at, t.batch_files), err);
-    }
-    tally_close(&t);
-    return result;
-}
-
 static status delete_files(step_context *step, deletion_call call, int64_t cutoff_us,
                            const text_list *paths, error *err) {
     lake *l = step->lake;
@@ -169,13 +114,9 @@ static status delete_files(step_context *step, deletion_call call, int64_t cutof
         step_tell_left(step, "files to delete", (int64_t)paths->count);
         return OK;
     }
-    if (call == CALL_ORPHANS && sweep_renames(step) && lake_storage_is_in_reach(l))
-        return rename_orphans(step, paths, err);
     int64_t *sizes = NEW_ARRAY(step->arena, int64_t, paths->count);
     for (size_t i = 0; i < paths->count; i++)
         sizes[i] = size_of(l, paths->items[i]);
-    if (call == CALL_ORPHANS)
-        TRY(check_backup(step, paths, err));
     TRY(check_copies(step, paths, err));
     TRY(stop_check(err));
     TRY(guard_check(step->guard, err));
@@ -246,16 +187,33 @@ static status list_orphans(text_list *paths, step_context *step, int64_t cutoff_
     return OK;
 }
 
-status delegated_sweep(step_context *step, int64_t cutoff_us, error *err) {
+static status are_doomed(bool *all, const text_list *paths, sweep *orphans, error *err) {
+    SCRATCH(a);
+    hash_set doomed = {.arena = a};
+    for (inventory_file file; sweep_next(&file, orphans);)
+        hash_set_add(&doomed, hash_text(file.object.path));
+    for (size_t i = 0; i < paths->count; i++)
+        *all &= hash_set_has(&doomed, hash_text(bucket_path_normalize(a, paths->items[i])));
+    return inventory_rewind(orphans->inventory, err);
+}
+
+/* The extension can only delete, and only all that it lists. For the rest, dredge steps in. */
+status delegated_sweep(sweep *orphans, error *err) {
+    step_context *step = orphans->step;
     lake *l = step->lake;
+    if (orphans->inventory && sweep_renames(step))
+        return native_sweep(orphans, err);
     TRY(delegated_prepare(l, err));
     TRY(check_data_path(l, err));
     TRY(delegated_reach_storage(l, err));
-    TRY(lake_load_tables(l, err));
     text_list paths;
-    TRY(list_orphans(&paths, step, cutoff_us, err));
+    TRY(list_orphans(&paths, step, orphans->cutoff_us, err));
     if (!paths.count)
         return OK;
     TRY(check_orphans(step, &paths, err));
-    return delete_files(step, CALL_ORPHANS, cutoff_us, &paths, err);
+    bool agreed = true;
+    if (orphans->inventory)
+        TRY(are_doomed(&agreed, &paths, orphans, err));
+    return agreed ? delete_files(step, CALL_ORPHANS, orphans->cutoff_us, &paths, err)
+                  : native_sweep(orphans, err);
 }

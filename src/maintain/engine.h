@@ -4,6 +4,7 @@
 #define DREDGE_MAINTAIN_ENGINE_H
 
 #include "maintain/cleanup.h"
+#include "maintain/sweep.h"
 
 typedef struct engine {
     /* Before the first step: stores the options, and tells what the engine cannot promise. */
@@ -16,17 +17,17 @@ typedef struct engine {
     status (*remove_dead)(step_context *step, const snapshot_set *kept, bool finished, error *err);
     /* Deletes the queued files that have VERDICT_DELETE. */
     status (*clean_up)(cleanup *queue, error *err);
-    /* Sweeps the orphans that were written by the cutoff. */
-    status (*sweep)(step_context *step, int64_t cutoff_us, error *err);
+    /* Renames or deletes the orphans that sweep_next gives. */
+    status (*sweep)(sweep *orphans, error *err);
 } engine;
 
 extern const engine native_engine, delegated_engine;
 
 /* The entries that have files of their own. */
 status native_clean_up(cleanup *queue, error *err);
-status native_sweep(step_context *step, int64_t cutoff_us, error *err);
+status native_sweep(sweep *orphans, error *err);
 status delegated_clean_up(cleanup *queue, error *err);
-status delegated_sweep(step_context *step, int64_t cutoff_us, error *err);
+status delegated_sweep(sweep *orphans, error *err);
 /* Before one of the extension's calls that touch files. */
 status delegated_prepare(lake *l, error *err);
 

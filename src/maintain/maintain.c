@@ -87,10 +87,7 @@ static status do_step(step_context *step, maintain_step which, error *err) {
     TRY(guard_start_step(step->guard, err));
     if (which == STEP_EXPIRE)
         return step_expire(step, err);
-    if (which == STEP_CLEANUP)
-        return step_cleanup(step, err);
-    const int64_t age_us = MAX(step->settings->orphan_us, step->settings->lock_retention_us);
-    return step->engine->sweep(step, clock_now_us() - age_us, err);
+    return which == STEP_CLEANUP ? step_cleanup(step, err) : step_orphans(step, err);
 }
 
 static status run_step(maintain_result *out, step_context step, maintain_step which, error *err) {

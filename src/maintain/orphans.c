@@ -1,5 +1,6 @@
-/* The orphans step: sweeps old files that a writer of this lake left behind and no row names.
+/* The orphans step: finds the old files that a writer of this lake left behind and no row names.
  * Whatever might be someone else's is reported and stays. */
+#include "base/clock.h"
 #include "base/stop.h"
 #include "base/units.h"
 #include "maintain/engine.h"
@@ -11,17 +12,6 @@ typedef struct folder_count {
     int64_t due;            /* orphans that are old enough, whoever wrote them */
     bool skipped;
 } folder_count;
-
-typedef struct sweep {
-    step_context *step;
-    tally tally;
-    inventory *inventory;
-    int64_t cutoff_us;
-    folder_count *folders; /* by table_folder.index */
-    int64_t unsaved;
-    int64_t foreign_files, foreign_bytes;
-    const char *foreign_example;
-} sweep;
 
 static void note_foreign(sweep *s, const inventory_file *file) {
     if (s->foreign_files++ == 0)
@@ -83,46 +73,17 @@ static bool is_due(const sweep *s, const inventory_file *file) {
            step_covers_folder(s->step, file->folder) && is_saved(s, file);
 }
 
-/* How many files the rest of the listing would lose. */
-static int64_t count_rest(sweep *s) {
-    int64_t due = 0;
-    for (inventory_file file; inventory_next(&file, s->inventory);)
-        due += is_due(s, &file) && !s->folders[file.folder->index].skipped;
-    return due;
+bool sweep_next(inventory_file *out, sweep *s) {
+    while (inventory_next(out, s->inventory))
+        if (is_due(s, out) && !s->folders[out->folder->index].skipped)
+            return true;
+    return false;
 }
 
-/* Sets `more` to false at the end of the listing. */
-static status delete_batch(bool *more, sweep *s, arena *a, error *err) {
-    observer *o = &s->step->observer->base;
-    LIST(store_removal) removals = {0};
-    LIST(const lake_table *) tables = {0};
-    inventory_file file;
-    while (removals.count < s->tally.batch_files && (*more = inventory_next(&file, s->inventory))) {
-        TRY(stop_check(err));
-        if (!is_due(s, &file))
-            continue;
-        if (s->folders[file.folder->index].skipped) {
-            tally_mention(&s->tally, "left", folder_table(file.folder), file.object.path,
-                          file.object.bytes);
-            o->progress(o, PROGRESS_FILES, 0, 1);
-            continue;
-        }
-        LIST_ADD(a, &removals,
-                 (store_removal){.path = arena_strdup(a, file.object.path),
-                                 .bytes = file.object.bytes,
-                                 .measured = true});
-        LIST_ADD(a, &tables, folder_table(file.folder));
-    }
-    const status result =
-        sweep_files(&s->tally, a, removals.items, tables.items, removals.count, err);
-    o->progress(o, PROGRESS_FILES, 0, (int64_t)removals.count);
-    return result;
-}
-
-static int64_t count_due(const sweep *s) {
+static int64_t count_due(const sweep *s, bool skipped_too) {
     int64_t due = 0;
     for (size_t i = 0; i < s->step->lake->tables.count; i++)
-        due += s->folders[i].due;
+        due += skipped_too || !s->folders[i].skipped ? s->folders[i].due : 0;
     return due;
 }
 
@@ -142,28 +103,30 @@ static status sweep_listing(sweep *s, error *err) {
                       format_count(s->step->arena, s->foreign_files),
                       format_size(s->step->arena, s->foreign_bytes), s->foreign_example);
     step_tell_unsaved(s->step, s->unsaved);
-    const int64_t due = count_due(s);
+    const int64_t due = count_due(s, true);
     if (other_lake) {
         observer_tell(o, due ? NOTICE_PROBLEM : NOTICE_INFO, NULL, "no orphan is swept, because %s",
                       other_lake);
         return OK;
     }
     judge_folders(s);
-    o->progress(o, PROGRESS_FILES, due, 0);
-    status result = inventory_rewind(s->inventory, err);
-    for (bool more = due > 0; result == OK && more;) {
-        if (step_is_out_of_time(s->step)) {
-            step_tell_left(s->step, "orphans to delete", count_rest(s));
-            break;
-        }
-        SCRATCH(a);
-        result = delete_batch(&more, s, a, err);
-    }
-    return result;
+    s->doomed = count_due(s, false);
+    TRY(inventory_rewind(s->inventory, err));
+    while (s->doomed < due && inventory_next(&file, s->inventory))
+        if (is_due(s, &file) && s->folders[file.folder->index].skipped)
+            tally_mention(&s->tally, "left", folder_table(file.folder), file.object.path,
+                          file.object.bytes);
+    TRY(inventory_rewind(s->inventory, err));
+    return s->step->engine->sweep(s, err);
 }
 
-status native_sweep(step_context *step, int64_t cutoff_us, error *err) {
-    sweep s = {.step = step, .cutoff_us = cutoff_us};
+status step_orphans(step_context *step, error *err) {
+    const int64_t age_us = MAX(step->settings->orphan_us, step->settings->lock_retention_us);
+    sweep s = {.step = step, .cutoff_us = clock_now_us() - age_us};
+    if (step->lake->delegated && !lake_storage_is_in_reach(step->lake)) {
+        TRY(lake_load_tables(step->lake, err));
+        return step->engine->sweep(&s, err);
+    }
     if (inventory_open(&s.inventory, step->arena, step->lake, err) != OK)
         return fail_within(err, "no orphan was deleted");
     const char *example;

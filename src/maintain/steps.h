@@ -28,5 +28,6 @@ void step_tell_unsaved(const step_context *step, int64_t count);
 
 status step_expire(step_context *step, error *err);
 status step_cleanup(step_context *step, error *err);
+status step_orphans(step_context *step, error *err);
 
 #endif

@@ -6,7 +6,7 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "lake/files/data_path.h"
-#include "lake/files/queue.h"
+#include "maintain/engine.h"
 
 enum {
     PUT_BACK_FILES = 1000 /* in one batch */
@@ -58,8 +58,8 @@ static status rename_files(lake *l, arena *a, store_removal *files, size_t count
     return result;
 }
 
-status sweep_files(tally *t, arena *a, store_removal *files, const lake_table *const *tables,
-                   size_t count, error *err) {
+static status sweep_files(tally *t, arena *a, store_removal *files, const lake_table *const *tables,
+                          size_t count, error *err) {
     step_context *step = t->step;
     const bool renames = sweep_renames(step);
     TRY(guard_check(step->guard, err));
@@ -78,6 +78,30 @@ status sweep_files(tally *t, arena *a, store_removal *files, const lake_table *c
         }
     }
     return result;
+}
+
+status native_sweep(sweep *s, error *err) {
+    observer *o = &s->step->observer->base;
+    o->progress(o, PROGRESS_FILES, s->doomed, 0);
+    for (bool more = s->doomed > 0; more && !step_is_out_of_time(s->step);) {
+        SCRATCH(a);
+        LIST(store_removal) files = {0};
+        LIST(const lake_table *) tables = {0};
+        inventory_file file;
+        while (files.count < s->tally.batch_files && (more = sweep_next(&file, s))) {
+            LIST_ADD(a, &files,
+                     (store_removal){.path = arena_strdup(a, file.object.path),
+                                     .bytes = file.object.bytes,
+                                     .measured = true});
+            LIST_ADD(a, &tables, folder_table(file.folder));
+        }
+        TRY(stop_check(err));
+        TRY(sweep_files(&s->tally, a, files.items, tables.items, files.count, err));
+        s->doomed -= (int64_t)files.count;
+        o->progress(o, PROGRESS_FILES, 0, (int64_t)files.count);
+    }
+    step_tell_left(s->step, "orphans to delete", s->doomed);
+    return OK;
 }
 
 const char *sweep_objection(arena *a, bool now_in_use, const char *other_lake) {

@@ -6,6 +6,23 @@
 #include "lake/files/inventory.h"
 #include "maintain/tally.h"
 
+/* Which orphans go, as step_orphans has decided it. */
+typedef struct sweep {
+    step_context *step;
+    int64_t cutoff_us; /* no later file goes */
+    /* NULL where the storage is out of dredge's reach. The rest is then unset, and the engine has
+     * only the names to go by. */
+    inventory *inventory;
+    tally tally;
+    int64_t doomed;
+    struct folder_count *folders; /* by table_folder.index */
+    int64_t unsaved;
+    int64_t foreign_files, foreign_bytes;
+    const char *foreign_example;
+} sweep;
+
+bool sweep_next(inventory_file *out, sweep *s); /* of those that go */
+
 /* Sets `sign` to what shows that another lake uses the data path, with the next move; or to NULL.
  * It rewinds the inventory. */
 status sweep_find_other_lake(const char **sign, const step_context *step, inventory *listing,
@@ -13,10 +30,6 @@ status sweep_find_other_lake(const char **sign, const step_context *step, invent
 
 /* Whether this run's orphans are renamed, and not deleted at once. */
 bool sweep_renames(const step_context *step);
-/* Renames or deletes one batch of orphans, with their paths and sizes in `files`, and counts them.
- */
-status sweep_files(tally *t, arena *a, store_removal *files, const lake_table *const *tables,
-                   size_t count, error *err);
 
 /* Why cleanup must not delete a queued file that is a swept orphan, or NULL. `other_lake` is from
  * sweep_find_other_lake. */
