@@ -81,7 +81,7 @@ typedef struct queueing {
     const char *outside_example;
 } queueing;
 
-static void note_dead_file(void *context, const lake_table *table, const released_file *file) {
+static void note_dead_file(void *context, const lake_table *table, const retired_file *file) {
     queueing *work = context;
     if (!file->path)
         return;

@@ -41,10 +41,10 @@ static status publish_table(void *context, size_t index, error *err) {
     return OK;
 }
 
-static void tell_released(observer *o, const replacement_commit *commit) {
+static void tell_retired(observer *o, const replacement_commit *commit) {
     size_t outside = 0;
-    for (size_t i = 0; i < commit->released_count; i++) {
-        const released_file *f = &commit->released[i];
+    for (size_t i = 0; i < commit->retired_count; i++) {
+        const retired_file *f = &commit->retired[i];
         outside += !f->queue_path;
         if (o->wants_details)
             o->file(o, &(file_event){f->queued ? "queued" : "left", NULL, f->path, f->bytes});
@@ -84,7 +84,7 @@ static status commit_group(const committer *to, arena *a, compaction **compactio
             op->result = fail(&op->failure, CONFLICT, "another writer replaced its inputs");
     }
     if (result == OK)
-        tell_released(to->work_context->observer, &commit);
+        tell_retired(to->work_context->observer, &commit);
     return result;
 }
 

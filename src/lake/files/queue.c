@@ -124,7 +124,7 @@ static status catch_up(lake *l, error *err) {
     return result;
 }
 
-static bool has_later_import(const census *c, const released_file *files, size_t count) {
+static bool has_later_import(const census *c, const retired_file *files, size_t count) {
     for (size_t i = 0; i < count; i++) {
         const size_t at = LIST_LOWER_BOUND(&c->import_ids, &files[i].id, compare_int64);
         if (at < c->import_ids.count && c->import_ids.items[at] == files[i].id)
@@ -143,7 +143,7 @@ static status start_sharing(lake *l, error *err) {
 }
 
 /* Brings the counts up to date for these files, so that little is left for the transaction. */
-static status refresh_census(lake *l, const released_file *files, size_t count, error *err) {
+static status refresh_census(lake *l, const retired_file *files, size_t count, error *err) {
     census *c = &l->sharing->census;
     if (!c->taken)
         return take_census(l, err);
@@ -189,7 +189,7 @@ static const char *queue_path_of(const lake *l, const lake_place *place) {
     return ours ? place->path : NULL;
 }
 
-status lake_prepare_release(lake *l, arena *a, released_file *files, size_t count, error *err) {
+status lake_prepare_retired(lake *l, arena *a, retired_file *files, size_t count, error *err) {
     if (count == 0)
         return OK;
     if (!sharing_of(l)->locator)
@@ -208,21 +208,21 @@ status lake_prepare_release(lake *l, arena *a, released_file *files, size_t coun
     return OK;
 }
 
-static shared_file *find_shared(census *c, const released_file *file) {
+static shared_file *find_shared(census *c, const retired_file *file) {
     const int64_t identity = (int64_t)file->identity;
     const size_t at = LIST_LOWER_BOUND(&c->shared, &identity, compare_int64);
     const bool found = at < c->shared.count && c->shared.items[at].identity == identity;
     return found ? &c->shared.items[at] : NULL;
 }
 
-static void choose_queued(census *c, released_file *files, size_t count) {
+static void choose_queued(census *c, retired_file *files, size_t count) {
     for (size_t i = 0; i < count; i++) {
         shared_file *shared = find_shared(c, &files[i]);
         if (shared)
             shared->leaving = 0;
     }
     for (size_t i = 0; i < count; i++) {
-        released_file *file = &files[i];
+        retired_file *file = &files[i];
         shared_file *shared = find_shared(c, file);
         const bool last = !shared || ++shared->leaving >= shared->rows;
         const lake_place place = {.path = file->path,
@@ -233,7 +233,7 @@ static void choose_queued(census *c, released_file *files, size_t count) {
     }
 }
 
-status lake_queue_released(lake *l, arena *a, released_file *files, size_t count, error *err) {
+status lake_queue_retired(lake *l, arena *a, retired_file *files, size_t count, error *err) {
     if (count == 0)
         return OK;
     TRY(catch_up(l, err));
@@ -250,7 +250,7 @@ status lake_queue_released(lake *l, arena *a, released_file *files, size_t count
     return sql_bulk_finish(bulk, err);
 }
 
-void lake_confirm_release(lake *l, const released_file *files, size_t count) {
+void lake_confirm_retired(lake *l, const retired_file *files, size_t count) {
     lake_sharing *sharing = sharing_of(l);
     for (size_t i = 0; i < count; i++) {
         shared_file *shared = find_shared(&sharing->census, &files[i]);

@@ -12,24 +12,24 @@ static inline bool lake_only_projects(const lake *l) {
 }
 
 /* A data or delete file whose catalog row is about to be removed. */
-typedef struct released_file {
+typedef struct retired_file {
     int64_t id;
     const char *path; /* full; NULL if it cannot be resolved, and then it is not queued */
     int64_t bytes;
-    /* Set by lake_prepare_release. */
+    /* Set by lake_prepare_retired. */
     uint64_t identity;
     const char *queue_path; /* relative to the data path, or else `path`; NULL if it must stay */
     bool out_of_reach;      /* it could not be looked at, so only a later run might queue it */
-    /* Set by lake_queue_released. */
+    /* Set by lake_queue_retired. */
     bool queued;
-} released_file;
+} retired_file;
 
 /* The file work, before the transaction. */
-status lake_prepare_release(lake *l, arena *a, released_file *files, size_t count, error *err);
+status lake_prepare_retired(lake *l, arena *a, retired_file *files, size_t count, error *err);
 /* Once in the transaction that removes the rows, with all of its files. */
-status lake_queue_released(lake *l, arena *a, released_file *files, size_t count, error *err);
+status lake_queue_retired(lake *l, arena *a, retired_file *files, size_t count, error *err);
 /* After that transaction has committed. */
-void lake_confirm_release(lake *l, const released_file *files, size_t count);
+void lake_confirm_retired(lake *l, const retired_file *files, size_t count);
 
 /* Queues the full paths that orphans in the data path are about to get, in place of any entries
  * that an interrupted sweep left for them. */

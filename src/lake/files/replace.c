@@ -18,9 +18,9 @@
 
 typedef struct transaction {
     replacement_commit *commit;
-    const char *extra_info;  /* its start, which is unique, so that the commit can be looked up */
-    released_file *prepared; /* for all items, in order */
-    size_t *first_prepared;  /* for each item, and one beyond */
+    const char *extra_info; /* its start, which is unique, so that the commit can be looked up */
+    retired_file *prepared; /* for all items, in order */
+    size_t *first_prepared; /* for each item, and one beyond */
     /* Of the current attempt. */
     lake *lake;
     arena *arena;
@@ -264,14 +264,14 @@ static status retire_inputs(transaction *t, error *err) {
 
 static status queue_inputs(transaction *t, error *err) {
     replacement_commit *commit = t->commit;
-    commit->released_count = 0;
+    commit->retired_count = 0;
     for (size_t i = 0; i < commit->count; i++)
         for (size_t k = t->first_prepared[i]; k < t->first_prepared[i + 1]; k++)
             if (commit->items[i]->outcome == REPLACEMENT_COMMITTED)
-                commit->released[commit->released_count++] = t->prepared[k];
-    if (!commit->released_count)
+                commit->retired[commit->retired_count++] = t->prepared[k];
+    if (!commit->retired_count)
         return OK;
-    return lake_queue_released(t->lake, t->arena, commit->released, commit->released_count, err);
+    return lake_queue_retired(t->lake, t->arena, commit->retired, commit->retired_count, err);
 }
 
 static status register_outputs(transaction *t, error *err) {
@@ -338,28 +338,28 @@ static status write_all(lake *l, arena *a, void *context, error *err) {
     return OK;
 }
 
-static released_file as_released(const stored_file *f) {
-    return (released_file){.id = f->id, .path = f->path, .bytes = f->bytes};
+static retired_file as_retired(const stored_file *f) {
+    return (retired_file){.id = f->id, .path = f->path, .bytes = f->bytes};
 }
 
-static status prepare_release(transaction *t, arena *a, lake *l, error *err) {
+static status prepare_retired(transaction *t, arena *a, lake *l, error *err) {
     replacement_commit *commit = t->commit;
-    LIST(released_file) files = {0};
+    LIST(retired_file) files = {0};
     t->first_prepared = NEW_ARRAY(a, size_t, commit->count + 1);
     for (size_t i = 0; i < commit->count; i++) {
         const replacement *r = commit->items[i];
         for (size_t k = 0; k < r->inputs.count && r->kind != REPLACE_FROM_NOW; k++) {
             const data_file *f = &r->inputs.items[k];
             if (r->kind == REPLACE_FILES)
-                LIST_ADD(a, &files, as_released(&f->file));
+                LIST_ADD(a, &files, as_retired(&f->file));
             for (size_t d = 0; d < f->delete_files.count; d++)
-                LIST_ADD(a, &files, as_released(&f->delete_files.items[d]));
+                LIST_ADD(a, &files, as_retired(&f->delete_files.items[d]));
         }
         t->first_prepared[i + 1] = files.count;
     }
     t->prepared = files.items;
-    commit->released = NEW_ARRAY(a, released_file, files.count);
-    return lake_prepare_release(l, a, files.items, files.count, err);
+    commit->retired = NEW_ARRAY(a, retired_file, files.count);
+    return lake_prepare_retired(l, a, files.items, files.count, err);
 }
 
 /* Change rows outlive their snapshots, but a stock expiry takes them at once. So a commit counts as
@@ -383,10 +383,10 @@ status lake_commit_replacements(lake *l, arena *a, replacement_commit *commit, e
         .commit = commit,
         .extra_info = arena_printf(a, "{\"dredge_commit\": \"%s\"", crypto_uuid(a)),
     };
-    TRY(prepare_release(&t, a, l, err));
+    TRY(prepare_retired(&t, a, l, err));
     const status result = lake_write(l, write_all, &t, err);
     if (t.nothing_valid) {
-        commit->released_count = 0;
+        commit->retired_count = 0;
         return OK;
     }
     commit->in_doubt = result != OK && t.reached_commit;
@@ -397,6 +397,6 @@ status lake_commit_replacements(lake *l, arena *a, replacement_commit *commit, e
     }
     if (!landed)
         return result;
-    lake_confirm_release(l, commit->released, commit->released_count);
+    lake_confirm_retired(l, commit->retired, commit->retired_count);
     return OK;
 }

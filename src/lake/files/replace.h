@@ -53,8 +53,8 @@ typedef struct replacement_commit {
     bool snapshot_taken;
     int64_t snapshot; /* set by the commit */
     /* Set by the commit: the files that left the catalog, in the caller's arena. */
-    struct released_file *released;
-    size_t released_count;
+    struct retired_file *retired;
+    size_t retired_count;
     /* After an error: the commit may have landed, so that no output may be deleted. */
     bool in_doubt;
 } replacement_commit;

@@ -80,7 +80,7 @@ static bool is_dead(const lake_remains *remains, const sql_rows *file) {
 
 typedef struct file_batch {
     const file_kind *kind;
-    LIST(released_file) files; /* by id */
+    LIST(retired_file) files; /* by id */
     LIST(const lake_table *) tables;
     bool *waits; /* for each of the lake's tables */
 } file_batch;
@@ -93,7 +93,7 @@ static void fill_batch(file_batch *batch, arena *a, const lake *l, const lake_re
         const lake_table *table = lake_find_table(l, rows_int(rows, 1));
         const bool deleted = int64_list_has(&remains->deleted_files, rows_int(rows, 0));
         const char *stored = deleted ? NULL : arena_strdup(a, rows_text(rows, 2));
-        const released_file file = {
+        const retired_file file = {
             .id = rows_int(rows, 0),
             .path = stored ? lake_file_path(a, table, stored, rows_bool(rows, 3)) : NULL,
             .bytes = MAX(rows_int(rows, 4), 0)};
@@ -111,10 +111,10 @@ static status write_batch(lake *l, arena *a, void *context, error *err) {
                  arena_printf(a, "DELETE FROM %s WHERE %s", batch->kind->table,
                               id_filter(a, batch->kind->key, &ids)),
                  SQL_NO_ARGS, err));
-    return lake_queue_released(l, a, batch->files.items, batch->files.count, err);
+    return lake_queue_retired(l, a, batch->files.items, batch->files.count, err);
 }
 
-static void leave_out_waiting(file_batch *batch, const lake *l, release_visitor visit,
+static void leave_out_waiting(file_batch *batch, const lake *l, retired_visitor visit,
                               void *context) {
     size_t kept = 0;
     for (size_t i = 0; i < batch->files.count; i++) {
@@ -131,21 +131,21 @@ static void leave_out_waiting(file_batch *batch, const lake *l, release_visitor 
     batch->files.count = batch->tables.count = kept;
 }
 
-static status release_batch(lake *l, arena *a, file_batch *batch, release_visitor visit,
-                            void *context, error *err) {
-    TRY(lake_prepare_release(l, a, batch->files.items, batch->files.count, err));
+static status retire_batch(lake *l, arena *a, file_batch *batch, retired_visitor visit,
+                           void *context, error *err) {
+    TRY(lake_prepare_retired(l, a, batch->files.items, batch->files.count, err));
     leave_out_waiting(batch, l, visit, context);
     if (batch->files.count == 0)
         return OK;
     TRY(lake_write(l, write_batch, batch, err));
-    lake_confirm_release(l, batch->files.items, batch->files.count);
+    lake_confirm_retired(l, batch->files.items, batch->files.count);
     for (size_t i = 0; i < batch->files.count; i++)
         visit(context, batch->tables.items[i], &batch->files.items[i]);
     return OK;
 }
 
 static status remove_kind(lake *l, const lake_remains *remains, const file_kind *kind, bool *waits,
-                          release_visitor visit, void *context, error *err) {
+                          retired_visitor visit, void *context, error *err) {
     SCRATCH(query);
     sql_rows *rows;
     status result = sql_query(&rows, query, l->db, kind->candidates, SQL_NO_ARGS, err);
@@ -155,7 +155,7 @@ static status remove_kind(lake *l, const lake_remains *remains, const file_kind 
         batch.waits = waits;
         fill_batch(&batch, a, l, remains, rows);
         more = batch.files.count == BATCH_FILES;
-        result = release_batch(l, a, &batch, visit, context, err);
+        result = retire_batch(l, a, &batch, visit, context, err);
     }
     return result;
 }
@@ -170,7 +170,7 @@ static void spare_waiting_tables(int64_list *dead, const lake *l, const bool *wa
     dead->count = kept;
 }
 
-status lake_remove_dead_files(lake *l, lake_remains *remains, release_visitor visit, void *context,
+status lake_remove_dead_files(lake *l, lake_remains *remains, retired_visitor visit, void *context,
                               error *err) {
     bool *waits = NEW_ARRAY(l->arena, bool, l->tables.count);
     for (size_t i = 0; i < COUNT_OF(FILE_KINDS); i++)

@@ -18,12 +18,12 @@ status lake_read_remains(lake_remains *out, arena *a, lake *l, error *err);
 bool lake_table_is_dead(const lake_remains *remains, int64_t table_id);
 
 /* Hears of each file once its row is gone, or it is found out of reach. `table` may be NULL. */
-typedef void (*release_visitor)(void *context, const lake_table *table, const released_file *file);
+typedef void (*retired_visitor)(void *context, const lake_table *table, const retired_file *file);
 
 /* Removes the rows of dead delete files and data files, and queues the files. A table with a
  * file that is out of reach waits for a later run, and leaves `dead_tables`: without its rows,
  * nothing would lead to that file again. */
-status lake_remove_dead_files(lake *l, lake_remains *remains, release_visitor visit, void *context,
+status lake_remove_dead_files(lake *l, lake_remains *remains, retired_visitor visit, void *context,
                               error *err);
 /* After that: dead inlined rows, tables, views, tags, macros and schemas. Loads the lake's tables
  * again if any has gone. */
