@@ -156,11 +156,25 @@ static status write_change(lake *l, arena *a, void *context, error *err) {
         c->granted &=
             at < c->known->count && c->known->items[at].snapshot == pins.items[i].snapshot;
     }
-    const char *action = c->column ? arena_printf(a, "UPDATE dredge_released SET %s = %" PRId64,
-                                                  c->column, clock_now_us())
-                                   : "DELETE FROM dredge_released";
-    const char *statement = arena_printf(a, "%s WHERE %s", action, id_filter(a, "file_id", c->ids));
-    return c->granted ? sql_exec(l->db, statement, SQL_NO_ARGS, err) : OK;
+    const char *chosen = id_filter(a, "file_id", c->ids);
+    if (!c->granted)
+        return OK;
+    if (c->column)
+        return sql_exec(l->db,
+                        arena_printf(a, "UPDATE dredge_released SET %s = %" PRId64 " WHERE %s",
+                                     c->column, clock_now_us(), chosen),
+                        SQL_NO_ARGS, err);
+    /* DuckLake's own expiry queues a deleted file too, whose name may be another's by now. */
+    TRY(sql_exec(
+        l->db,
+        arena_printf(
+            a,
+            "DELETE FROM ducklake_files_scheduled_for_deletion WHERE data_file_id IN"
+            " (SELECT file_id FROM dredge_released WHERE deleted_at_us IS NOT NULL AND %s)",
+            chosen),
+        SQL_NO_ARGS, err));
+    return sql_exec(l->db, arena_printf(a, "DELETE FROM dredge_released WHERE %s", chosen),
+                    SQL_NO_ARGS, err);
 }
 
 static status apply(lake *l, change *c, error *err) {
