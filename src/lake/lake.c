@@ -10,6 +10,7 @@
 #include "lake/catalog/rehearsal.h"
 #include "lake/catalog/transaction.h"
 #include "lake/catalog/transfer.h"
+#include "lake/state/released.h"
 #include "sql/address.h"
 #include "sql/duckdb/extras.h"
 
@@ -276,6 +277,8 @@ status lake_set_table_option(lake *l, const lake_table *table, const char *key, 
 }
 
 status lake_count(lake_totals *out, lake *l, error *err) {
+    int64_t deleted_files, deleted_bytes; /* released, so only their rows are left */
+    TRY(lake_count_deleted(&deleted_files, &deleted_bytes, l, err));
     SCRATCH(work);
     sql_rows *rows;
     const status result = sql_query(
@@ -297,8 +300,8 @@ status lake_count(lake_totals *out, lake *l, error *err) {
             .queued_files = rows_int(rows, 1),
             .live_files = rows_int(rows, 4),
             .live_bytes = rows_int(rows, 5),
-            .history_files = rows_int(rows, 2) - rows_int(rows, 4),
-            .history_bytes = rows_int(rows, 3) - rows_int(rows, 5),
+            .history_files = rows_int(rows, 2) - rows_int(rows, 4) - deleted_files,
+            .history_bytes = rows_int(rows, 3) - rows_int(rows, 5) - deleted_bytes,
             .tables = NONE,
             .catalog_bytes = NONE,
             .growth_bytes_per_day = NONE,

@@ -135,6 +135,7 @@ def test_a_folder_that_is_mostly_orphans_needs_force(lake, orphans, known, suspe
     for n in range(orphans):
         stray(lake, f"main/events/part={n}/ducklake-{n}.parquet")
     lake.run("maintain", *SWEEP, "--orphan-older-than", "60 days")
+    lake.run("policy", "--unset", "orphan_older_than")
     done = lake.run("maintain", *SWEEP, expect=3 if suspect else 0)
     assert ("--force-orphans" in said(done)) == suspect
     assert len(lake.files()) == known + (orphans if suspect else 0)
