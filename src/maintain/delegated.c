@@ -30,7 +30,7 @@ static void tell_limits(const step_context *step) {
     if (step->settings->policy.rules.count)
         observer_tell(o, NOTICE_INFO, NULL,
                       "DuckLake's calls take their target size and threshold from the catalog, so "
-                      "those in the project file are not used");
+                      "those in the project file and the policy are not used");
     if (is_dry(step))
         observer_tell(
             o, NOTICE_INFO, NULL,

@@ -115,6 +115,8 @@ def test_status_flags_the_tables_that_maintain_works_on(lake, tmp_path):
 
     report, _, flagged = status("shop", "--table=spared", "--keep-last=2")
     assert flagged == {"spared"}
+    assert report["windows"][0]["snapshots_expired"] == 0, "the other tables keep their history"
+    report, _, _ = status("shop", "--table=*", "--keep-last=2")
     assert report["windows"][0]["snapshots_expired"] == report["snapshots"] - 2
 
     report = json.loads(dredge("maintain", "shop", "--json", cwd=tmp_path).stdout)
