@@ -12,7 +12,7 @@ static bool is_ordered(const option_spec *option) {
 }
 
 static bool keeps_more(const rule *one, const rule *other) {
-    return is_ordered(one->option) && one->value.number > other->value.number;
+    return one->option && is_ordered(one->option) && one->value.number > other->value.number;
 }
 
 static bool same_value(const rule *one, const rule *other) {
