@@ -169,6 +169,10 @@ static status look_ahead(const char **other_lake, step_context *step, int64_t cu
     SCRATCH(a);
     SCRATCH(row);
     lake *l = step->lake;
+    bool any_swept;
+    TRY(lake_queue_has_swept(&any_swept, l, err));
+    if (!any_swept && !guard_is_older_than(step->guard, cutoff_us))
+        return OK;
     sql_rows *queue;
     TRY(lake_read_queue(&queue, a, l, err));
     bool late = false, swept = false;

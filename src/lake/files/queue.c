@@ -305,6 +305,15 @@ status lake_queue_swept(lake *l, const text_list *paths, error *err) {
     return all.count == 0 || lake_only_projects(l) ? OK : lake_write(l, write_swept, &all, err);
 }
 
+status lake_queue_has_swept(bool *any, lake *l, error *err) {
+    int64_t found;
+    TRY(sql_query_int(&found, l->db,
+                      "SELECT 1 FROM " QUEUE " WHERE path LIKE '%" SWEPT_SUFFIX "' LIMIT 1",
+                      SQL_NO_ARGS, err));
+    *any = found != NONE;
+    return OK;
+}
+
 /* The queue has no key and no index. A position lets a statement go straight to a part of it: the
  * row id in SQLite, the page in PostgreSQL. DuckDB's row ids move at a checkpoint, but it scans a
  * column of numbers in no time. A position only narrows the search; the path picks the row. */

@@ -34,6 +34,7 @@ void lake_confirm_retired(lake *l, const retired_file *files, size_t count);
 /* Queues the full paths that orphans in the data path are about to get, in place of any entries
  * that an interrupted sweep left for them. */
 status lake_queue_swept(lake *l, const text_list *paths, error *err);
+status lake_queue_has_swept(bool *any, lake *l, error *err);
 
 /* Whether a file outside the data path is this lake's all the same, as dredge wrote it. */
 bool lake_wrote_file(const lake *l, const char *path);
