@@ -7,6 +7,7 @@ MODEL_SEEDS=100 runs more seeds than the few that every test run takes.
 import os
 import random
 
+import duckdb
 import pytest
 import stock
 from lake import KEEP_HISTORY, Lake, one, rows
@@ -99,16 +100,22 @@ class Twins:
                         rows(theirs, FEED.format(head)),
                     )
 
-    def compare(self):
+    def compare(self, promised=None):
+        """Snapshots that are not among the `promised` may fail to read, but never read wrong."""
         with self.maintained.open() as db:
             db.execute("SET threads = 1")
             kept = [i for (i,) in rows(db, "SELECT snapshot_id FROM meta.ducklake_snapshot")]
             for snapshot in sorted(set(kept) - {0}):
                 twin = self.ids[max(i for i in self.ids if i <= snapshot)]
                 content, feed = self.expected[twin]
-                assert rows(db, ROWS.format(snapshot)) == content, f"snapshot {snapshot}"
-                if snapshot in self.written and snapshot - 1 in kept:
-                    assert rows(db, FEED.format(snapshot)) == feed, f"feed of {snapshot}"
+                try:
+                    assert rows(db, ROWS.format(snapshot)) == content, f"snapshot {snapshot}"
+                    if snapshot in self.written and snapshot - 1 in kept:
+                        assert rows(db, FEED.format(snapshot)) == feed, f"feed of {snapshot}"
+                except duckdb.IOException:
+                    assert promised is not None and not {snapshot - 1, snapshot} <= promised
+                    if snapshot in promised:
+                        assert rows(db, ROWS.format(snapshot)) == content, f"snapshot {snapshot}"
             assert one(db, "SELECT count(*) FROM t") == content[0][0]
 
 
@@ -138,3 +145,26 @@ def test_a_maintained_lake_reads_like_its_twin(seed, tmp_path, new_database):
         lake.run("maintain", *maintenance(rng))
         twins.compare()
     assert lake.commits("inline_flush") > 0
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.sampled(3)
+def test_a_table_with_a_short_history_reads_right_or_not_at_all(seed, tmp_path):
+    rng = random.Random(seed)
+    lake = Lake(f"sqlite:{tmp_path}/ours.sqlite", f"{tmp_path}/ours/")
+    twins = Twins(lake, Lake(f"{tmp_path}/twin.ducklake", f"{tmp_path}/twin/"))
+    writer, pinned = Writer(rng), set()
+    twins.write(["CREATE TABLE t (k BIGINT, p INT, v INT, s VARCHAR)"])
+    lake.sql("CREATE TABLE audit (k INT)")
+    lake.run("policy", "--table", "audit", "--set", "expire_older_than=365d")
+    flags = ("--expire-older-than", "0s", "--keep-last", 2, *KEEP_HISTORY)
+    for turn in range(3):
+        twins.write([writer.statement() for _ in range(7)])
+        if turn == 1:
+            pinned.add(lake.head())
+            lake.run("pin", "kept")
+        lake.run("maintain", *flags, "--target-file-size", rng.choice(("4KB", "512MB")))
+    twins.compare(promised=pinned | set(lake.snapshots()[-2:]))
+    assert lake.snapshots()[0] == 0
+    assert lake.value("SELECT count(deleted_at_us) FROM meta.dredge_released") > 0
+    assert lake.report("check", "--deep")["errors"] == 0
