@@ -1,10 +1,12 @@
-/* Goes by the backups' lists of objects. Only a drill shows that the objects are sound. */
+/* What the backups hold of a lake's files: by their lists, and by reading the copies. */
 #include "backup/backed_up.h"
 
 #include "backup/repository/layout.h"
 #include "base/hash_set.h"
 #include "base/stop.h"
 #include "base/text.h"
+
+/* Goes by the backups' lists of objects. Only a drill shows that the objects are sound. */
 
 void backup_lookup_want(backup_lookup *h, arena *a, const char *path) {
     LIST_ADD(a, h, (looked_up_file){.path_hash = (int64_t)hash_text(path)});

@@ -1,4 +1,4 @@
-/* Small questions about strings and paths. */
+/* Questions about strings: their paths, their UTF-8, and which known word is close. */
 #include "base/text.h"
 
 #include "base/arena.h"

@@ -1,4 +1,5 @@
-/* Small questions about strings and paths. None touches a file. */
+/* Questions about strings: their paths, their UTF-8, and which known word is close. None touches
+ * a file. */
 #ifndef DREDGE_BASE_TEXT_H
 #define DREDGE_BASE_TEXT_H
 

@@ -1,4 +1,4 @@
-/* Lays out help for 80 columns, from the tables of commands and options. */
+/* Help for 80 columns, and the man page, from the tables of commands and options. */
 #include "cli/help.h"
 
 #include "base/buffer.h"

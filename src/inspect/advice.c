@@ -1,4 +1,4 @@
-/* The rules of advice, and its spelling as a project file. */
+/* Names the pattern in a table's commits, and gives advice for it as a project file. */
 #include "inspect/advice.h"
 
 #include "base/buffer.h"

@@ -1,4 +1,4 @@
-/* Plans the repairs that need a look at the storage. */
+/* Plans the repairs that need a look at the storage, and saves the rows that they change. */
 #include "inspect/repair.h"
 
 #include "base/clock.h"

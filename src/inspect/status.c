@@ -1,4 +1,5 @@
-/* Gathers the status of a lake: one pass over each part of the catalog, then the verdicts. */
+/* The status of a lake: one pass over each part of the catalog, the account of its bytes and
+ * files, then the verdicts. */
 #include "base/clock.h"
 #include "base/stop.h"
 #include "base/units.h"

@@ -1,4 +1,5 @@
-/* Takes the inputs of a splice one at a time, and writes the footer that they have in common. */
+/* Joins Parquet files without decoding them: moves the row groups of each input, and writes the
+ * footer that they have in common. */
 #include "parquet/splice.h"
 
 #include "base/stop.h"

@@ -1,4 +1,5 @@
-/* Builds the tree from libyaml's events. An alias shares its node, and counts as a copy of it. */
+/* YAML as a tree: built from libyaml's events, and then asked for values. An alias shares its
+ * node, and counts as a copy of it. */
 #include "project/document.h"
 
 #include "base/buffer.h"

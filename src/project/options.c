@@ -1,4 +1,4 @@
-/* The groups of options that many commands take. */
+/* The groups of options that commands share, and those of maintenance and of repositories. */
 #include "base/file.h"
 #include "base/text.h"
 #include "project/settings.h"

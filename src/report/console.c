@@ -1,5 +1,4 @@
-/* One mutex orders all output. The progress bar is always the last line of the log, so whoever
- * writes a line erases it first. */
+/* The console: styles, progress, and the notices of lower layers. */
 #include "report/console.h"
 
 #include "base/clock.h"
@@ -11,6 +10,9 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+
+/* One mutex orders all output. The progress bar is always the last line of the log, so whoever
+ * writes a line erases it first. */
 
 #define REDRAW_US (100 * MILLISECOND_US)
 #define LOG_PROGRESS_US (5 * SECOND_US)

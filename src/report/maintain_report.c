@@ -1,5 +1,4 @@
-/* Collects the events of a run. Files, snapshots and tables arrive from any thread; a step starts
- * and ends on one thread, while no other reports. */
+/* The report of a maintenance run, as text or JSON. */
 #include "report/maintain_report.h"
 
 #include "base/clock.h"
@@ -12,6 +11,9 @@
 
 #include <pthread.h>
 #include <string.h>
+
+/* Collects the events of a run. Files, snapshots and tables arrive from any thread; a step starts
+ * and ends on one thread, while no other reports. */
 
 struct maintain_report {
     maintain_observer observer; /* first, so that each callback can find the rest */

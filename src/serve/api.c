@@ -1,10 +1,12 @@
-/* The server's state as JSON. What is unknown is null, and fields are only ever added. */
+/* The API: the server's state, and the requests that change it. */
 #include "base/crypto.h"
 #include "base/text.h"
 #include "serve/routes.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+/* The server's state as JSON. What is unknown is null, and fields are only ever added. */
 
 enum {
     MOST_RUNS = 100

@@ -1,3 +1,4 @@
+/* The table of routes and their guards, the files of runs, and the dashboard's assets. */
 #include "serve/routes.h"
 
 #include "base/crypto.h"

@@ -1,3 +1,4 @@
+/* When each job is due, and the file that remembers it. */
 #include "serve/schedule.h"
 
 #include "base/file.h"

@@ -1,3 +1,4 @@
+/* The server's state: its project, and the runs that it has started. */
 #include "serve/server.h"
 
 #include "base/file.h"

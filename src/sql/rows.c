@@ -1,5 +1,4 @@
-/* Rows in a spool, one record each. A value is its kind in a byte and, unless it is NULL, its
- * number; text and blobs go on with their bytes and a NUL. */
+/* Values, and the spooled rows that hold them. */
 #include "base/buffer.h"
 #include "base/spool.h"
 #include "sql/driver.h"
@@ -9,6 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+/* Rows in a spool, one record each. A value is its kind in a byte and, unless it is NULL, its
+ * number; text and blobs go on with their bytes and a NUL. */
 
 typedef struct rows_column {
     const char *name;

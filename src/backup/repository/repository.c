@@ -1,4 +1,4 @@
-/* Opens a repository, and finds what it holds. */
+/* Opens a repository, finds its backups, and reads the pieces of each. */
 #include "backup/repository/layout.h"
 #include "backup/repository/lease.h"
 #include "base/file.h"

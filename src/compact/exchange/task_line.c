@@ -1,4 +1,4 @@
-/* Puts the members of compact/task_fields.h together into lines. */
+/* Tasks and results as JSON lines. Each struct is described once, for writing and reading. */
 #include "compact/exchange/task_line.h"
 
 #include "base/text.h"

@@ -1,4 +1,4 @@
-/* Chooses between splicing and re-encoding, and joins the results. */
+/* Writes one output: splices what it can, re-encodes the rest, and joins the results. */
 #include "compact/work/assemble.h"
 
 #include "base/buffer.h"

@@ -1,4 +1,4 @@
-/* Takes statistics from DuckDB's writer, and combines those of spliced files. */
+/* The statistics of new files: from DuckDB's writer, from spliced inputs, and of VARIANT fields. */
 #include "compact/work/stats.h"
 
 #include "base/buffer.h"

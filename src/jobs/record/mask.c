@@ -1,4 +1,4 @@
-/* Replaces secrets in text, also in text that arrives in pieces. */
+/* Replaces secrets in text that may arrive in pieces, and in rendered notebooks. */
 #include "jobs/record/mask.h"
 
 #include "base/crypto.h"

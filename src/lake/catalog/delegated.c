@@ -1,4 +1,5 @@
-/* Chooses the engine, and makes the ducklake extension's calls. */
+/* A lake under the ducklake extension: choosing that engine, making its calls, and foreseeing
+ * what they would do. */
 #include "lake/catalog/delegated.h"
 
 #include "base/buffer.h"

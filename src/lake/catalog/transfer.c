@@ -1,5 +1,5 @@
-/* Copies a catalog into DuckDB, and gives inlined values their own types on the way. A column that
- * cannot take its type is kept as it is stored, so no value stops a backup. */
+/* Moves a catalog into DuckDB and out again. On the way in, inlined values get their own types.
+ * A column that cannot take its type is kept as it is stored, so no value stops a backup. */
 #include "base/crypto.h"
 #include "base/file.h"
 #include "base/text.h"

@@ -1,4 +1,5 @@
-/* Finds the files that no snapshot sees, and moves them from the catalog to the queue. */
+/* Removes what no snapshot sees. Files move from the catalog to the queue, and then the dead
+ * rows go. */
 #include "lake/history/expiry.h"
 #include "base/buffer.h"
 #include "lake/catalog/format.h"

@@ -1,4 +1,4 @@
-/* Reads which snapshots exist, and answers whether any of them sees a row. */
+/* Reads which snapshots exist and when they were made, and removes those that expire. */
 #include "lake/history/snapshots.h"
 
 #include "base/clock.h"

@@ -1,4 +1,4 @@
-/* Finds and removes inlined rows. */
+/* Finds, reads and removes inlined rows. */
 #include "lake/inlined/inlined.h"
 
 #include "base/buffer.h"

@@ -1,6 +1,4 @@
-/* Runs one of a person's statements. The rows of a query are streamed and counted. The first few
- * are handed back to DuckDB through a table function, as only DuckDB can spell every type as text.
- */
+/* People's SQL: attaching their lake, splitting a script, and running each statement. */
 #include "sql/duckdb/script.h"
 #include "base/buffer.h"
 #include "base/clock.h"
@@ -14,6 +12,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+/* Runs one of a person's statements. The rows of a query are streamed and counted. The first few
+ * are handed back to DuckDB through a table function, as only DuckDB can spell every type as text.
+ */
 
 #define SAMPLE_FUNCTION "__dredge_sample"
 
