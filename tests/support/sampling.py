@@ -1,14 +1,26 @@
 """A pytest plugin: `--sample` runs every test, but not on every catalog or with every parameter.
 
-The choice depends only on a test's name, so it is the same on each run.
+The choice depends on a test's name and on the source. So a commit always gets the same sample, and
+over some commits every case is run.
 """
 
 import zlib
 from collections import defaultdict
+from pathlib import Path
+
+SOURCE = Path(__file__).parents[2] / "src"
+TURNS = 12  # a multiple of the number of catalogs, and of most steps of `sampled`
 
 
 def pytest_addoption(parser):
     parser.addoption("--sample", action="store_true", help="run a share of each test's cases")
+    parser.addoption("--turn", type=int, help="take this sample, and not that of the source")
+
+
+def turn_of(config):
+    if config.getoption("turn") is not None:
+        return config.getoption("turn")
+    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(SOURCE.rglob("*.[ch]"))))) % TURNS
 
 
 def pytest_configure(config):
@@ -18,12 +30,12 @@ def pytest_configure(config):
 
 def pytest_report_header(config):
     if config.getoption("sample"):
-        return "a sample of each test's catalogs and cases; `make test-all` runs them all"
+        return f"sample {turn_of(config)} of the catalogs and cases; `make test-all` runs them all"
     return None
 
 
-def kept(name, cases):
-    turn = zlib.crc32(name.encode())
+def kept(name, cases, turn):
+    turn += zlib.crc32(name.encode())
     if marker := cases[0].get_closest_marker("sampled"):
         (step,) = marker.args
         return cases[turn % min(step, len(cases)) :: step]
@@ -40,6 +52,7 @@ def pytest_collection_modifyitems(config, items):
     tests = defaultdict(list)
     for item in items:
         tests[item.nodeid.partition("[")[0]].append(item)
-    keep = {case for name, cases in tests.items() for case in kept(name, cases)}
+    turn = turn_of(config)
+    keep = {case for name, cases in tests.items() for case in kept(name, cases, turn)}
     config.hook.pytest_deselected(items=[item for item in items if item not in keep])
     items[:] = [item for item in items if item in keep]
