@@ -19,7 +19,7 @@ install_output(share/zsh/site-functions _dredge completion zsh)
 install_output(share/fish/vendor_completions.d dredge.fish completion fish)
 
 # Laid out as in the source, so that the links between pages hold.
-install(FILES README.md CONTRIBUTING.md LICENSE packaging/LICENSE.duckdb
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE packaging/LICENSE.duckdb
         DESTINATION share/doc/dredge)
 install(DIRECTORY docs examples integrations packaging DESTINATION share/doc/dredge OPTIONAL
         REGEX "/(__[a-z]+__|\\.tmp|\\.venv|lake|runs|landing/[^./][^/]*)$" EXCLUDE

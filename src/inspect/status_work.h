@@ -45,12 +45,12 @@ void history_add_file(status_work *w, const used_file *f, bool deleted);
 status history_read_commits(status_work *w, error *err);
 status history_find_growth(status_work *w, error *err); /* once all files are added */
 
-/* status_bytes.c: the account of stored bytes. */
+/* status.c: the account of stored bytes. */
 status bytes_open(status_work *w, error *err); /* loads the lake's tables */
 void bytes_add_file(status_work *w, arena *row, const used_file *f);
 status bytes_finish(status_work *w, error *err);
 
-/* status_files.c: what slows reads. */
+/* status.c: what slows reads. */
 status files_measure(status_work *w, error *err);
 
 #endif

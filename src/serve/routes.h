@@ -24,8 +24,6 @@ typedef status call_handler(call *c, error *err);
 /* api.c */
 call_handler api_status, api_job, api_run, api_health;
 void api_reply(exchange *x, json_t *document); /* takes the reference */
-
-/* actions.c */
 call_handler act_run, act_pause, act_resume, act_cancel, act_log_in;
 
 /* metrics.c */
@@ -36,17 +34,11 @@ call_handler show_overview, show_job, show_run;
 void show_error(exchange *x, const char *message);
 void show_login(exchange *x, const char *message); /* which may be NULL */
 const char *next_run_words(arena *a, const server *s, const job_spec *job);
-
-/* page_lakes.c. `runs` has a list for each job. */
+/* `runs` has a list for each job. */
 void add_lake_sections(buffer *page, const server *s, const run_list *runs);
 
-/* files.c */
-call_handler send_run_file, send_log;
-
-/* assets.c */
-call_handler send_script, send_style;
-
 /* routes.c */
+call_handler send_run_file, send_log, send_script, send_style;
 const char *job_url(arena *a, const char *job); /* safe in an attribute and a header */
 const char *run_url(arena *a, const run_record *run);
 /* The newest `most` runs of each job of the project; none where they cannot be listed. */

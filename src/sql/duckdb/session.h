@@ -14,7 +14,7 @@ typedef struct duck_session {
     bool has_hash, has_filter;
     sql_row_filter filter;
     void *filter_context;
-    struct result_sample *sample; /* see script_run.c; NULL until its function is registered */
+    struct result_sample *sample; /* see script.c; NULL until its function is registered */
 } duck_session;
 
 /* Fills `err` from one of DuckDB's messages, and returns its status, which is never OK. */

@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "sql/driver.h"
 
-/* quack_link.c: a session on the server, through a DuckDB of this process. */
+/* link.c: a session on the server, through a DuckDB of this process. */
 
 /* `client` starts zeroed, and must be closed even after a failure. Enters the config's schema. */
 status quack_connect(sql *client, const sql_config *config, error *err);
@@ -23,7 +23,7 @@ const char *quack_forward(arena *a, const char *query);
 void quack_add_check(buffer *statements, const char *condition, int number);
 void quack_add_lock_check(buffer *statements, const char *condition);
 
-/* quack_answers.c */
+/* driver.c: what the queries of a transaction returned. */
 
 typedef struct quack_answer {
     int number; /* of its check, and of the session's variable that holds its digest */
@@ -48,7 +48,7 @@ void quack_note_conflict(quack_answers *all, int64_t number);
 /* Forgets them all unless the attempt met a conflict. */
 void quack_end_attempt(quack_answers *all);
 
-/* quack_text.c: a call takes no bound values, so statements are read and completed here. */
+/* link.c: a call takes no bound values, so statements are read and completed here. */
 
 void quack_add_literal(buffer *text, sql_value value);
 status quack_bind(const char **out, arena *a, const char *statement, sql_args args, error *err);
@@ -58,7 +58,7 @@ const char *quack_written_table(arena *a, const char *statement);
 /* Counts the rows that an INSERT, UPDATE or DELETE would change; NULL for other statements. */
 const char *quack_count_query(arena *a, const char *statement);
 
-/* quack_lock.c: the rows of this table. It is the server's state, and no part of the lake. */
+/* lock.c: the rows of this table. It is the server's state, and no part of the lake. */
 
 #define QUACK_LOCK_TABLE "dredge_lock"
 
