@@ -1,5 +1,6 @@
 /* The native engine, in which dredge writes the files and the catalog itself. */
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "compact/compact.h"
 #include "compact/work/work_context.h"
@@ -106,6 +107,49 @@ static status queue_dead_files(step_context *step, lake_remains *remains, error 
     return result;
 }
 
+/* Whether the files in a dead table's folder would wait less in the queue without it. */
+static bool sets_cleanup_window(const step_context *step, const lake_remains *remains,
+                                const lake_table *table) {
+    const int64_t window_us = table_window_of(&step->history, table->id).cleanup_us;
+    bool longest = table->folder && window_us > step->history.cleanup_us;
+    for (size_t i = 0; longest && i < step->lake->tables.count; i++) {
+        const lake_table *other = &step->lake->tables.items[i];
+        longest = !text_equal(other->folder, table->folder) ||
+                  lake_table_is_dead(remains, other->id) ||
+                  table_window_of(&step->history, other->id).cleanup_us < window_us;
+    }
+    return longest;
+}
+
+/* A table's options leave the catalog with it, so it stays while its queued files need them. */
+static status spare_queued_tables(step_context *step, lake_remains *remains, error *err) {
+    SCRATCH(a);
+    SCRATCH(row);
+    lake *l = step->lake;
+    int64_list leaving = {0};
+    LIST(const lake_table *) unneeded = {0}; /* as far as the queue has been read */
+    for (size_t i = 0; i < remains->dead_tables.count; i++) {
+        const lake_table *table = lake_find_table(l, remains->dead_tables.items[i]);
+        if (table && sets_cleanup_window(step, remains, table))
+            LIST_ADD(a, &unneeded, table);
+        else
+            LIST_ADD(step->arena, &leaving, remains->dead_tables.items[i]);
+    }
+    if (unneeded.count == 0)
+        return OK;
+    sql_rows *queue;
+    TRY(lake_read_queue(&queue, a, l, err));
+    for (queue_entry entry; lake_next_queued(&entry, row, l, queue); arena_free(row))
+        for (size_t i = unneeded.count; i-- > 0;)
+            if (text_starts_with(entry.path, unneeded.items[i]->folder))
+                unneeded.items[i] = unneeded.items[--unneeded.count];
+    for (size_t i = 0; i < unneeded.count; i++)
+        LIST_ADD(step->arena, &leaving, unneeded.items[i]->id);
+    LIST_SORT(&leaving, compare_int64);
+    remains->dead_tables = leaving;
+    return OK;
+}
+
 /* Goes by the snapshots that are there, so it also finishes what a crash has left. */
 static status remove_dead(step_context *step, const snapshot_set *kept, bool finished, error *err) {
     (void)kept;
@@ -117,6 +161,7 @@ static status remove_dead(step_context *step, const snapshot_set *kept, bool fin
     if (!finished)
         return OK;
     TRY(guard_check(step->guard, err));
+    TRY(spare_queued_tables(step, &remains, err));
     TRY(lake_remove_dead_objects(l, &remains, err));
     return lake_remove_ownerless_rows(l, err);
 }

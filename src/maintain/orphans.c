@@ -25,6 +25,20 @@ static bool is_saved(const sweep *s, const inventory_file *file) {
     return guard_lets_file_go(s->step->guard, file->object.path, file->object.bytes);
 }
 
+/* DuckLake's delete_older_than is for orphans too, so a table or a schema may have its own. */
+static bool is_old(const sweep *s, const inventory_file *file) {
+    const lake *l = s->step->lake;
+    for (size_t i = 0; file->folder && i < file->folder->tables.count; i++) {
+        const lake_table *table = file->folder->tables.items[i];
+        if (lake_get_option(l, table, "delete_older_than") !=
+                lake_get_option(l, NULL, "delete_older_than") &&
+            file->object.modified_us >
+                s->now_us - table_window_of(&s->step->history, table->id).cleanup_us)
+            return false;
+    }
+    return file->object.modified_us <= s->cutoff_us;
+}
+
 static void count_file(sweep *s, const inventory_file *file) {
     if (file->class == FILE_CATALOG || !step_covers_folder(s->step, file->folder))
         return;
@@ -43,7 +57,7 @@ static void count_file(sweep *s, const inventory_file *file) {
     }
     if (!orphan)
         return;
-    const bool old = file->object.modified_us <= s->cutoff_us, saved = is_saved(s, file);
+    const bool old = is_old(s, file), saved = is_saved(s, file);
     s->unsaved += old && !saved;
     if (old && saved)
         count->due++;
@@ -69,7 +83,7 @@ static void judge_folders(sweep *s) {
 }
 
 static bool is_due(const sweep *s, const inventory_file *file) {
-    return file->class == FILE_ORPHAN && file->object.modified_us <= s->cutoff_us &&
+    return file->class == FILE_ORPHAN && is_old(s, file) &&
            step_covers_folder(s->step, file->folder) && is_saved(s, file);
 }
 
@@ -122,7 +136,8 @@ static status sweep_listing(sweep *s, error *err) {
 
 status step_orphans(step_context *step, error *err) {
     const int64_t age_us = MAX(step->settings->orphan_us, step->settings->lock_retention_us);
-    sweep s = {.step = step, .cutoff_us = clock_now_us() - age_us};
+    const int64_t now_us = clock_now_us();
+    sweep s = {.step = step, .now_us = now_us, .cutoff_us = now_us - age_us};
     if (step->lake->delegated && !lake_storage_is_in_reach(step->lake)) {
         TRY(lake_load_tables(step->lake, err));
         return step->engine->sweep(&s, err);

@@ -9,6 +9,7 @@
 /* Which orphans go, as step_orphans has decided it. */
 typedef struct sweep {
     step_context *step;
+    int64_t now_us;
     int64_t cutoff_us; /* no later file goes */
     /* NULL where the storage is out of dredge's reach. The rest is then unset, and the engine has
      * only the names to go by. */

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 
+#include <string.h>
 #include <strings.h>
 
 /* Whether a greater value keeps more. A file size or a repository keeps neither more nor less. */
@@ -46,6 +47,22 @@ static rule strongest(const rulebook *book, const option_spec *option, const lak
     return best;
 }
 
+/* A stored rule that the entry does not name stays in force, so a wildcard of the entry that
+ * happens to match too does not shorten it. */
+static rule own_rule(const rulebook *book, const option_spec *option, const lake_table *named) {
+    rule own = strongest(book, option, named);
+    if (!own.option || own.source != FROM_PROJECT || !strpbrk(own.tables, "*?["))
+        return own;
+    for (size_t i = 0; i < book->rules.count; i++) {
+        const rule *r = &book->rules.items[i];
+        if (r->option == option && r->source == FROM_POLICY && r->tables && !r->dropped &&
+            keeps_more(r, &own) && glob_matches_table(r->tables, named) &&
+            !rules_find(&book->rules, r, FROM_PROJECT))
+            own = *r;
+    }
+    return own;
+}
+
 rule rule_for_lake(const rulebook *book, const option_spec *option) {
     return strongest(book, option, NULL);
 }
@@ -69,7 +86,7 @@ rule rule_for_table(const rulebook *book, const option_spec *option, const lake_
         return of_lake;
     }
     for (const lake_table *named = table; named; named = named->earlier) {
-        rule own = strongest(book, option, named);
+        rule own = own_rule(book, option, named);
         if (!own.option)
             own = of_catalog(book, option, table);
         if (!own.option || (own.source < of_lake.source && !keeps_more(&own, &of_lake)))
@@ -84,6 +101,14 @@ table_windows rules_windows(arena *a, const rulebook *book, int64_t expire_us, i
     const option_spec *expire = rule_option("expire_older_than");
     const option_spec *cleanup = rule_option("cleanup_older_than");
     table_windows windows = {0};
+    table_window of_gone = {NONE, expire_us, cleanup_us};
+    for (size_t i = 0; i < book->rules.count; i++) {
+        const rule *r = &book->rules.items[i];
+        if (r->option == cleanup && r->tables && !r->dropped)
+            of_gone.cleanup_us = MAX(of_gone.cleanup_us, r->value.number);
+    }
+    if (of_gone.cleanup_us != cleanup_us)
+        LIST_ADD(a, &windows, of_gone);
     for (size_t i = 0; i < book->lake->tables.count; i++) {
         const lake_table *table = &book->lake->tables.items[i];
         table_window window = {table->id, KEEP_FOREVER, KEEP_FOREVER};

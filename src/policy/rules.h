@@ -15,7 +15,8 @@ rule rule_for_lake(const rulebook *book, const option_spec *option);
 /* Its `tables` is NULL if the lake's rule is the one that holds. An option of the catalog that
  * cannot be read has the value KEEP_FOREVER. */
 rule rule_for_table(const rulebook *book, const option_spec *option, const lake_table *table);
-/* Of the tables whose windows differ from these, which are the lake's. */
+/* Of the tables whose windows differ from these, which are the lake's. The id NONE stands for
+ * the tables that have left the catalog, whose files may still be queued. */
 table_windows rules_windows(arena *a, const rulebook *book, int64_t expire_us, int64_t cleanup_us);
 
 /* Sets `dropped` in each stored rule that an entry once named and the entry in use does not, if
