@@ -155,6 +155,7 @@ def test_a_table_with_a_short_history_reads_right_or_not_at_all(seed, tmp_path):
     twins = Twins(lake, Lake(f"{tmp_path}/twin.ducklake", f"{tmp_path}/twin/"))
     writer, pinned = Writer(rng), set()
     twins.write(["CREATE TABLE t (k BIGINT, p INT, v INT, s VARCHAR)"])
+    twins.write(["INSERT INTO t (k) FROM range(-50, 0)", "DELETE FROM t"])  # so some file ends
     lake.sql("CREATE TABLE audit (k INT)")
     lake.run("policy", "--table", "audit", "--set", "expire_older_than=365d")
     flags = ("--expire-older-than", "0s", "--keep-last", 2, *KEEP_HISTORY)
