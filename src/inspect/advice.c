@@ -86,7 +86,7 @@ static void advise_cleanup(adviser *v) {
             v->arena,
             "%s is stored about %.0f times; this makes it %.0f, with the same time travel",
             t->status.name, t->status.stored_copies,
-            pattern_stored_copies(&t->verdict, s->expire_us + DAY_US));
+            pattern_stored_copies(&t->verdict, t->window.expire_us + DAY_US));
         propose(v, &v->maintain, 6, (recommendation){NULL, "cleanup_older_than", "1d", evidence});
         return;
     }

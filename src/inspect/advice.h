@@ -56,6 +56,7 @@ typedef struct table_profile {
     /* The settings in force. */
     int64_t target_bytes, inlining_rows;
     double rewrite_threshold;
+    table_window window;
 } table_profile;
 
 typedef struct advice_basis {

@@ -38,6 +38,10 @@ static status read_options(table_profile *p, const status_work *w, const lake_ta
     const table_choice choice = policy_choose(policy, w->lake, table);
     plan_rules rules;
     TRY(choice_rules(&rules, &choice, w->lake, table, err));
+    p->window = table_window_of(&(history_rules){.expire_us = w->out->expire_us,
+                                                 .cleanup_us = w->out->cleanup_us,
+                                                 .windows = policy->windows},
+                                table->id);
     p->target_bytes = rules.target_bytes;
     p->rewrite_threshold = rules.rewrite_threshold;
     if (!choice.chosen)
@@ -129,7 +133,10 @@ static void judge_table(status_work *w, table_profile *p) {
     p->verdict = pattern_recognise(w->result, &p->activity);
     t->pattern = p->verdict.pattern;
     t->pattern_evidence = p->verdict.evidence;
-    t->stored_copies = pattern_stored_copies(&p->verdict, w->out->expire_us + w->out->cleanup_us);
+    const bool forever = MAX(p->window.expire_us, p->window.cleanup_us) == KEEP_FOREVER;
+    t->stored_copies =
+        forever ? 0
+                : pattern_stored_copies(&p->verdict, p->window.expire_us + p->window.cleanup_us);
     t->flagged_because = t->dropped || t->passed_over_because ? NULL : flag_reason(w->result, p);
     t->needs_maintenance = t->flagged_because != NULL;
 }
