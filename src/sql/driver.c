@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/stop.h"
+#include "base/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,12 +19,23 @@ status lock_wait_pause(lock_wait *wait, error *err) {
     return OK;
 }
 
+static bool leaves_tables_alone(const char *statement) {
+    static const char *const verbs[] = {"SELECT ", "INSERT ", "UPDATE ",
+                                        "DELETE ", "BEGIN",   "COMMIT"};
+    for (size_t i = 0; i < COUNT_OF(verbs); i++)
+        if (text_starts_with(statement, verbs[i]))
+            return true;
+    return false;
+}
+
 status driver_run(sql *db, const char *statement, sql_args args, sql_rows *rows, error *err) {
     if (!db->connection)
         return fail(err, FAILED, "the connection to the catalog is lost; run dredge again");
     for (lock_wait wait = {0};;) {
         db->met_lock = false;
         const status result = db->driver->run(db, statement, args, rows, err);
+        if (result != OK || !leaves_tables_alone(statement))
+            db->tables = (text_list){0};
         if (result == OK)
             return rows ? rows_rewind(rows, err) : OK;
         if (!db->met_lock || db->in_transaction)

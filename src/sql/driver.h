@@ -44,6 +44,9 @@ struct sql {
     status transaction_failure; /* of its first statement that failed */
     int64_t failed_check;       /* by the last call to a Quack server: its number, or NONE */
     bool met_lock;              /* set by a driver whose CONFLICT may pass with time */
+    bool is_sole_writer;        /* set by a driver if no other connection can change the tables */
+    text_list tables;           /* then their names, until a statement may have changed them */
+    arena tables_memory;
 };
 
 /* Runs a statement for a driver. Outside a transaction it waits out locks. `rows` may be NULL. */

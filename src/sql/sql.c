@@ -18,6 +18,7 @@ struct sql_bulk {
 static void close_database(void *handle) {
     sql *db = handle;
     db->driver->close(db);
+    arena_free(&db->tables_memory);
     arena_free(&db->memory);
 }
 
@@ -176,7 +177,18 @@ static status query_names(text_list *names, arena *a, sql *db, const char *query
 }
 
 status sql_list_tables(text_list *names, arena *a, sql *db, error *err) {
-    return query_names(names, a, db, db->driver->tables_query, SQL_NO_ARGS, err);
+    if (!db->is_sole_writer)
+        return query_names(names, a, db, db->driver->tables_query, SQL_NO_ARGS, err);
+    *names = (text_list){0};
+    TRY(check_transaction(db, err));
+    if (!db->tables.count) {
+        arena_free(&db->tables_memory);
+        TRY(query_names(&db->tables, &db->tables_memory, db, db->driver->tables_query, SQL_NO_ARGS,
+                        err));
+    }
+    for (size_t i = 0; i < db->tables.count; i++)
+        LIST_ADD(a, names, arena_strdup(a, db->tables.items[i]));
+    return OK;
 }
 
 status sql_list_columns(text_list *names, arena *a, sql *db, const char *table, error *err) {

@@ -128,6 +128,7 @@ static status prepare_session(sql *db, error *err) {
         return attach_by_extension(a, db, err);
     if (db->config.target)
         TRY(attach_file(a, db, err));
+    db->is_sole_writer = db->config.target != NULL; /* DuckDB locks the file */
     return db->config.target || db->config.schema ? enter_schema(a, db, err) : OK;
 }
 
