@@ -1,6 +1,10 @@
 /* One row for each dialect. Their types are mapped in transfer_table.c. */
 #include "lake/catalog/dialect.h"
 
+#include "base/buffer.h"
+
+#include <string.h>
+
 const dialect_traits dialects[] = {
     [SQL_DUCKDB] =
         {
@@ -10,6 +14,7 @@ const dialect_traits dialects[] = {
             .enter_schema = "USE",
             .row_address = "rowid",
             .queue_position = "coalesce(data_file_id, -1)",
+            .texts_query = "SELECT unnest(string_split(decode(?), chr(0)))",
             .duckdb_types = true,
         },
     [SQL_SQLITE] =
@@ -52,6 +57,24 @@ const dialect_traits dialects[] = {
 
 const dialect_traits *dialect_of(const sql *db) {
     return &dialects[sql_dialect_of(db)];
+}
+
+const char *dialect_text_list(sql_args *args, arena *a, const sql *db, const text_list *texts) {
+    const char *query = dialect_of(db)->texts_query;
+    sql_value *values = NEW_ARRAY(a, sql_value, texts->count);
+    buffer marks = {.arena = a}, joined = {.arena = a};
+    for (size_t i = 0; i < texts->count; i++) {
+        if (query) {
+            buffer_append(&joined, texts->items[i], strlen(texts->items[i]) + 1);
+        } else {
+            buffer_add(&marks, i ? ",?" : "?");
+            values[i] = sql_text(texts->items[i]);
+        }
+    }
+    if (query)
+        values[0] = sql_blob(joined.data, joined.bytes - 1);
+    *args = (sql_args){values, query ? 1 : texts->count};
+    return query ? query : marks.data;
 }
 
 const char *dialect_unmatched(arena *a, const sql *db, const char *table, const char *field,

@@ -15,8 +15,11 @@ typedef struct dialect_traits {
     const char *enter_schema;    /* is followed by its name */
     const char *row_address;     /* a column that tells equal rows apart */
     const char *queue_position;  /* see lake/files/queue.c */
-    size_t most_name_bytes;      /* of a column; 0 for no limit */
-    bool duckdb_types;           /* it stores each of DuckDB's types as it is */
+    /* For a database that is slow to plan a long IN list: a query that takes all of its texts as
+     * one value, with a NUL between them. */
+    const char *texts_query;
+    size_t most_name_bytes; /* of a column; 0 for no limit */
+    bool duckdb_types;      /* it stores each of DuckDB's types as it is */
     bool positions_are_pages;
     bool signs_intervals; /* with a plus after a negative part, which DuckDB does not parse */
     bool prefers_not_in;  /* to NOT EXISTS, which it would run for each row */
@@ -27,6 +30,8 @@ typedef struct dialect_traits {
 extern const dialect_traits dialects[]; /* by sql_dialect */
 
 const dialect_traits *dialect_of(const sql *db);
+/* What goes inside `IN (...)` for one text or more, and the values that it takes. */
+const char *dialect_text_list(sql_args *args, arena *a, const sql *db, const text_list *texts);
 /* A condition on the rows of `table` whose `field` is the `key` of no row of `owners`. */
 const char *dialect_unmatched(arena *a, const sql *db, const char *table, const char *field,
                               const char *owners, const char *key);

@@ -354,26 +354,24 @@ typedef struct dequeuing {
 } dequeuing;
 
 static status delete_entries(lake *l, arena *a, const dequeuing *work, bool relative, error *err) {
-    buffer marks = {.arena = a};
-    LIST(sql_value) paths = {0};
+    text_list paths = {0};
     int64_t first = INT64_MAX, last = INT64_MIN;
     for (size_t i = 0; i < work->count; i++) {
         const queue_entry *entry = &work->entries[i];
         if (entry->relative != relative)
             continue;
-        buffer_separate(&marks, ",");
-        buffer_add(&marks, "?");
-        LIST_ADD(a, &paths, sql_text(entry->stored));
+        LIST_ADD(a, &paths, entry->stored);
         first = MIN(first, entry->position);
         last = MAX(last, entry->position);
     }
     if (paths.count == 0)
         return OK;
+    sql_args args;
     const char *statement = arena_printf(
         a, "DELETE FROM " QUEUE " WHERE %s AND path_is_relative IS %s AND path IN (%s)",
         position_condition(a, sql_dialect_of(l->db), first, last), relative ? "TRUE" : "NOT TRUE",
-        buffer_text(&marks));
-    return sql_exec(l->db, statement, (sql_args){paths.items, paths.count}, err);
+        dialect_text_list(&args, a, l->db, &paths));
+    return sql_exec(l->db, statement, args, err);
 }
 
 static status write_dequeue(lake *l, arena *a, void *context, error *err) {
