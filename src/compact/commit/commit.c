@@ -91,12 +91,11 @@ static status commit_group(const committer *to, arena *a, compaction **compactio
 /* The scratch file of a flush, with the ends that its rows have now. */
 static status reread_inlined(file_list *now, compaction *op, lake *l, error *err) {
     replacement *change = &op->change;
-    version_list versions;
-    const status found = lake_reread_versions(&versions, &op->arena, l, change->inlined_name,
-                                              &change->versions, err);
-    if (found == NOT_FOUND)
+    SCRATCH(a);
+    version_list stored, versions;
+    TRY(lake_read_versions(&stored, a, l, change->inlined_name, &change->versions, err));
+    if (!versions_find(&versions, &op->arena, &change->versions, &stored))
         return OK;
-    TRY(found);
     change->versions = versions;
     data_file staged = op->task.inputs.items[0];
     staged.inlined_deletes = version_deletions(&op->arena, &versions);

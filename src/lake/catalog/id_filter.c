@@ -20,6 +20,9 @@ const char *id_filter(arena *a, const char *column, int64_list *ids) {
     for (size_t first = 0, end = 0; first < ids->count; first = end) {
         for (end = first + 1; end < ids->count && id[end] - id[end - 1] <= 1;)
             end++;
+        if (end - first == ids->count)
+            return arena_printf(a, "(%s BETWEEN %" PRId64 " AND %" PRId64 ")", column, id[0],
+                                id[end - 1]);
         if (end - first >= SHORTEST_RANGE && range_count++ < MOST_RANGES) {
             buffer_separate(&ranges, " OR ");
             buffer_printf(&ranges, "%s BETWEEN %" PRId64 " AND %" PRId64, column, id[first],

@@ -16,6 +16,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* What leaves one table of inlined rows, from all of its partitions. */
+typedef struct flushed_rows {
+    const char *inlined_name;
+    version_list versions;
+    bool whole_rows;
+} flushed_rows;
+
 typedef struct transaction {
     replacement_commit *commit;
     const char *extra_info; /* its start, which is unique, so that the commit can be looked up */
@@ -26,6 +33,7 @@ typedef struct transaction {
     arena *arena;
     int64_t snapshot, next_file_id;
     LIST(replacement *) valid;
+    LIST(flushed_rows) flushed;
     bool nothing_valid, reached_commit;
 } transaction;
 
@@ -107,18 +115,49 @@ static status claim_snapshot(transaction *t, error *err) {
     return OK;
 }
 
-static status judge_inlined(replacement *r, transaction *t, error *err) {
-    version_list now;
-    const status found =
-        lake_reread_versions(&now, t->arena, t->lake, r->inlined_name, &r->versions, err);
-    if (found == NOT_FOUND) {
-        r->outcome = REPLACEMENT_VOID;
-        return OK;
+static bool is_flush(const replacement *r) {
+    return r->kind == REPLACE_INLINED_ROWS && r->outcome == REPLACEMENT_COMMITTED;
+}
+
+static version_list flushed_versions(arena *a, replacement *const *items, size_t count) {
+    version_list all = {0};
+    for (size_t i = 0; i < count; i++)
+        for (size_t k = 0; is_flush(items[i]) && k < items[i]->versions.count; k++)
+            LIST_ADD(a, &all, items[i]->versions.items[k]);
+    LIST_SORT(&all, compare_row_versions);
+    return all;
+}
+
+/* The items share a table of inlined rows. */
+static status judge_inlined(transaction *t, replacement *const *items, size_t count, error *err) {
+    SCRATCH(work);
+    const char *name = items[0]->inlined_name;
+    const version_list wanted = flushed_versions(work, items, count);
+    version_list stored, now;
+    TRY(lake_read_versions(&stored, work, t->lake, name, &wanted, err));
+    for (size_t i = 0; i < count; i++)
+        if (is_flush(items[i]) && !versions_are_stored(&items[i]->versions, &stored))
+            items[i]->outcome = versions_find(&now, work, &items[i]->versions, &stored)
+                                    ? REPLACEMENT_OUTDATED
+                                    : REPLACEMENT_VOID;
+    const version_list valid = flushed_versions(t->arena, items, count);
+    const bool whole_rows = valid.count == wanted.count && valid.count == stored.count;
+    if (valid.count)
+        LIST_ADD(t->arena, &t->flushed, (flushed_rows){name, valid, whole_rows});
+    return OK;
+}
+
+static status judge_flushes(transaction *t, error *err) {
+    replacement *const *items = t->commit->items;
+    for (size_t first = 0, end; first < t->commit->count; first = end) {
+        end = first + 1;
+        if (!is_flush(items[first]))
+            continue;
+        while (end < t->commit->count &&
+               text_equal(items[end]->inlined_name, items[first]->inlined_name))
+            end++;
+        TRY(judge_inlined(t, items + first, end - first, err));
     }
-    TRY(found);
-    for (size_t i = 0; i < now.count; i++)
-        if (now.items[i].end != r->versions.items[i].end)
-            r->outcome = REPLACEMENT_OUTDATED;
     return OK;
 }
 
@@ -166,19 +205,21 @@ static status validate(transaction *t, error *err) {
         replacement *r = t->commit->items[i];
         r->outcome =
             int64_list_has(&live_tables, r->table->id) ? judge_files(r, &now) : REPLACEMENT_MOOT;
-        if (r->outcome == REPLACEMENT_COMMITTED && r->kind == REPLACE_INLINED_ROWS)
-            TRY(judge_inlined(r, t, err));
-        if (r->outcome == REPLACEMENT_COMMITTED)
-            LIST_ADD(t->arena, &t->valid, r);
     }
     return OK;
 }
 
-static void accept_all(transaction *t) {
-    for (size_t i = 0; i < t->commit->count; i++) {
-        t->commit->items[i]->outcome = REPLACEMENT_COMMITTED;
-        LIST_ADD(t->arena, &t->valid, t->commit->items[i]);
-    }
+static status choose_valid(transaction *t, error *err) {
+    const replacement_commit *commit = t->commit;
+    for (size_t i = 0; i < commit->count; i++)
+        commit->items[i]->outcome = REPLACEMENT_COMMITTED;
+    if (!commit->in_place && !commit->amend)
+        TRY(validate(t, err));
+    TRY(judge_flushes(t, err));
+    for (size_t i = 0; i < commit->count; i++)
+        if (commit->items[i]->outcome == REPLACEMENT_COMMITTED)
+            LIST_ADD(t->arena, &t->valid, commit->items[i]);
+    return OK;
 }
 
 static void add_token(buffer *tokens, const char *kind, int64_t table_id) {
@@ -221,9 +262,7 @@ static status change_where(transaction *t, const char *change, const char *id_co
                     err);
 }
 
-static status remove_inlined(transaction *t, const replacement *r, error *err) {
-    if (r->kind == REPLACE_INLINED_ROWS)
-        return lake_delete_versions(t->lake, t->arena, r->inlined_name, &r->versions, err);
+static status remove_inlined_deletes(transaction *t, const replacement *r, error *err) {
     int64_list ids = {0};
     for (size_t i = 0; i < r->inputs.count && r->kind != REPLACE_FROM_NOW; i++)
         if (r->inputs.items[i].inlined_deletes.count)
@@ -234,10 +273,15 @@ static status remove_inlined(transaction *t, const replacement *r, error *err) {
 }
 
 static status retire_inputs(transaction *t, error *err) {
+    for (size_t i = 0; i < t->flushed.count; i++) {
+        const flushed_rows *f = &t->flushed.items[i];
+        TRY(lake_delete_versions(t->lake, t->arena, f->inlined_name, &f->versions, f->whole_rows,
+                                 err));
+    }
     int64_list removed = {0}, removed_deletes = {0}, ended = {0}, ended_deletes = {0};
     for (size_t i = 0; i < t->valid.count; i++) {
         const replacement *r = t->valid.items[i];
-        TRY(remove_inlined(t, r, err));
+        TRY(remove_inlined_deletes(t, r, err));
         if (r->kind != REPLACE_DELETES)
             add_input_ids(r->kind == REPLACE_FROM_NOW ? &ended : &removed, t->arena, r);
         for (size_t k = 0; k < r->inputs.count; k++) {
@@ -293,25 +337,47 @@ static status register_outputs(transaction *t, error *err) {
     return registration_finish(files, err);
 }
 
+typedef struct table_growth {
+    int64_t table_id; /* first, for compare_int64 */
+    int64_t bytes;
+} table_growth;
+
+static table_growth growth_of(const replacement *r) {
+    table_growth growth = {.table_id = r->table->id};
+    for (size_t k = 0; k < r->inputs.count; k++)
+        growth.bytes -= r->inputs.items[k].file.bytes;
+    for (size_t k = 0; k < r->outputs.count; k++)
+        growth.bytes += r->outputs.items[k].data.bytes;
+    return growth;
+}
+
 /* `record_count` stays: if it fell to the live count, DuckDB would answer min and max from the
  * table's bounds, which may be wider than the rows. */
 static status update_table_bytes(transaction *t, error *err) {
-    int64_t growth = 0;
-    for (size_t i = 0; i < t->valid.count; i++) {
-        const replacement *r = t->valid.items[i];
-        for (size_t k = 0; k < r->inputs.count && r->kind != REPLACE_DELETES; k++)
-            growth -= r->inputs.items[k].file.bytes;
-        for (size_t k = 0; k < r->outputs.count && r->kind != REPLACE_DELETES; k++)
-            growth += r->outputs.items[k].data.bytes;
-        if (!growth || (i + 1 < t->valid.count && t->valid.items[i + 1]->table == r->table))
-            continue;
-        TRY(sql_exec(t->lake->db,
-                     "UPDATE ducklake_table_stats SET file_size_bytes = file_size_bytes + ?"
-                     " WHERE table_id = ? AND file_size_bytes >= ?",
-                     SQL_ARGS(sql_int(growth), sql_int(r->table->id), sql_int(-growth)), err));
-        growth = 0;
+    LIST(table_growth) all = {0};
+    for (size_t i = 0; i < t->valid.count; i++)
+        if (t->valid.items[i]->kind != REPLACE_DELETES)
+            LIST_ADD(t->arena, &all, growth_of(t->valid.items[i]));
+    LIST_SORT(&all, compare_int64);
+    buffer cases = {.arena = t->arena};
+    int64_list ids = {0};
+    for (size_t i = 0; i < all.count; i++) {
+        const table_growth *g = &all.items[i];
+        if (i + 1 < all.count && g[1].table_id == g->table_id) {
+            all.items[i + 1].bytes += g->bytes;
+        } else if (g->bytes) {
+            buffer_printf(&cases, " WHEN %" PRId64 " THEN %" PRId64, g->table_id, g->bytes);
+            LIST_ADD(t->arena, &ids, g->table_id);
+        }
     }
-    return OK;
+    const char *bytes =
+        arena_printf(t->arena, "file_size_bytes + CASE table_id%s END", buffer_text(&cases));
+    return change_where(
+        t,
+        arena_printf(t->arena,
+                     "UPDATE ducklake_table_stats SET file_size_bytes = %s WHERE %s >= 0 AND",
+                     bytes, bytes),
+        "table_id", &ids, err);
 }
 
 static status write_all(lake *l, arena *a, void *context, error *err) {
@@ -320,11 +386,9 @@ static status write_all(lake *l, arena *a, void *context, error *err) {
     t->arena = a;
     t->reached_commit = false;
     memset(&t->valid, 0, sizeof t->valid);
+    memset(&t->flushed, 0, sizeof t->flushed);
     TRY(claim_snapshot(t, err));
-    if (t->commit->in_place || t->commit->amend)
-        accept_all(t);
-    else
-        TRY(validate(t, err));
+    TRY(choose_valid(t, err));
     t->nothing_valid = !t->valid.count;
     if (t->nothing_valid)
         return fail(err, FAILED, "nothing is left to commit"); /* rolls the claim back */

@@ -15,8 +15,7 @@
 #include <strings.h>
 
 enum {
-    TABLES_PER_PROBE = 200,
-    VERSIONS_PER_DELETE = 5000
+    TABLES_PER_PROBE = 200
 };
 static const char deletes_prefix[] = "ducklake_inlined_delete_";
 
@@ -146,79 +145,6 @@ status lake_inlined_snapshot(int64_t *snapshot, lake *l, const inlined_table *in
                          " WHERE table_id = ? AND schema_version <= ?),"
                          " (SELECT min(begin_snapshot) FROM ducklake_table WHERE table_id = ?))",
                          SQL_ARGS(table, sql_int(inlined->schema_version), table), err);
-}
-
-deletion_list version_deletions(arena *a, const version_list *versions) {
-    deletion_list deletions = {0};
-    for (size_t i = 0; i < versions->count; i++)
-        if (versions->items[i].end != NONE)
-            LIST_ADD(a, &deletions, (deletion){(int64_t)i, versions->items[i].end});
-    return deletions;
-}
-
-static const char *row_id_filter(arena *a, const lake *l, const row_version *versions,
-                                 size_t count) {
-    int64_list ids = {0};
-    for (size_t i = 0; i < count; i++)
-        LIST_ADD(a, &ids, versions[i].row_id);
-    return id_filter(a, arena_printf(a, "%srow_id", lake_inlined_prefix(l)), &ids);
-}
-
-/* Reads every version of the row ids, which may be more than `versions`. */
-static status query_versions(sql_rows **rows, arena *a, lake *l, const char *inlined_name,
-                             const version_list *versions, error *err) {
-    const char *own = lake_inlined_prefix(l);
-    return sql_query(rows, a, l->db,
-                     arena_printf(a,
-                                  "SELECT %srow_id, %sbegin_snapshot, %send_snapshot FROM %s"
-                                  " WHERE %s ORDER BY 1, 2, 3 NULLS LAST",
-                                  own, own, own, sql_quote_name(a, inlined_name),
-                                  row_id_filter(a, l, versions->items, versions->count)),
-                     SQL_NO_ARGS, err);
-}
-
-status lake_reread_versions(version_list *now, arena *a, lake *l, const char *inlined_name,
-                            const version_list *versions, error *err) {
-    sql_rows *rows;
-    TRY(query_versions(&rows, a, l, inlined_name, versions, err));
-    *now = (version_list){0};
-    while (now->count < versions->count && rows_next(rows)) {
-        const row_version found = {rows_int(rows, 0), rows_int(rows, 1), rows_int(rows, 2)};
-        const row_version *wanted = &versions->items[now->count];
-        if (found.row_id == wanted->row_id && found.begin == wanted->begin)
-            LIST_ADD(a, now, found);
-    }
-    if (now->count < versions->count)
-        return fail(err, NOT_FOUND, "rows of %s were flushed or expired meanwhile", inlined_name);
-    return OK;
-}
-
-status lake_delete_versions(lake *l, arena *a, const char *inlined_name,
-                            const version_list *versions, error *err) {
-    sql_rows *all;
-    TRY(query_versions(&all, a, l, inlined_name, versions, err));
-    const bool whole_rows = rows_count(all) == (int64_t)versions->count;
-    const size_t step = whole_rows ? versions->count : VERSIONS_PER_DELETE;
-    const char *own = lake_inlined_prefix(l);
-    int64_t deleted = 0;
-    for (size_t first = 0; first < versions->count; first += step) {
-        const row_version *some = versions->items + first;
-        const size_t count = MIN(step, versions->count - first);
-        buffer statement = {.arena = a};
-        buffer_printf(&statement, "DELETE FROM %s WHERE %s", sql_quote_name(a, inlined_name),
-                      row_id_filter(a, l, some, count));
-        if (!whole_rows) {
-            buffer_printf(&statement, " AND (%srow_id, %sbegin_snapshot) IN (VALUES ", own, own);
-            for (size_t i = 0; i < count; i++)
-                buffer_printf(&statement, "(%" PRId64 ",%" PRId64 ")%s", some[i].row_id,
-                              some[i].begin, i + 1 < count ? "," : ")");
-        }
-        TRY(sql_exec(l->db, statement.data, SQL_NO_ARGS, err));
-        deleted += sql_changed_rows(l->db);
-    }
-    if (deleted != (int64_t)versions->count)
-        return fail(err, CORRUPT, "%s holds a version of a row twice", inlined_name);
-    return OK;
 }
 
 /* Reads inlined rows in their columns' own types. Catalogs other than DuckDB hold most values as

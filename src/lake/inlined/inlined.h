@@ -2,9 +2,8 @@
 #ifndef DREDGE_LAKE_INLINED_INLINED_H
 #define DREDGE_LAKE_INLINED_INLINED_H
 
-#include "lake/lake.h"
+#include "lake/inlined/versions.h"
 #include "lake/tables/columns.h"
-#include "parquet/vector.h"
 
 typedef struct inlined_table {
     int64_t table_id;
@@ -48,21 +47,6 @@ typedef struct inlined_page {
  * the catalog's if that is DuckDB too, where no value has to pass through text. */
 status lake_load_inlined(sql **duckdb, lake *l, inlined_page *page, error *err);
 const char *unreadable_rows_text(arena *a, const inlined_page *page);
-
-/* One version of an inlined row. */
-typedef struct row_version {
-    int64_t row_id, begin, end;
-} row_version;
-
-typedef LIST(row_version) version_list; /* by row id, then by begin */
-
-/* The ends of the versions, as deletions in a file that holds them in this order. */
-deletion_list version_deletions(arena *a, const version_list *versions);
-/* Sets `now` to the same versions as the catalog has them now. NOT_FOUND if one is gone. */
-status lake_reread_versions(version_list *now, arena *a, lake *l, const char *inlined_name,
-                            const version_list *versions, error *err);
-status lake_delete_versions(lake *l, arena *a, const char *inlined_name,
-                            const version_list *versions, error *err);
 
 /* Selects a column of the table `i`, so that DuckDB can cast what comes back. */
 const char *lake_inlined_value_sql(arena *a, sql_dialect dialect, const char *name, bool interval);
