@@ -38,6 +38,12 @@ static const option_spec plan_options[] = {
      .as_in_maintain = true,
      .help =
          "Rewrite a file once this share of its rows is deleted, from 0 to 1. It is not stored."},
+    {.name = "full",
+     .kind = OPT_SWITCH,
+     .field = offsetof(settings, full),
+     .variable = "DREDGE_FULL",
+     .as_in_maintain = true,
+     .help = "Plan for the fewest files and no deleted rows, however much that rewrites."},
     {.name = "with-keys",
      .kind = OPT_SWITCH,
      OWN_FIELD(plan_settings, with_keys),

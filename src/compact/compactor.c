@@ -208,9 +208,6 @@ static status describe(compactor *c, table_state *state, compaction *op, size_t 
     /* A flush is small, and later steps of the dry run need to read what it writes. */
     op->projected = c->lake->mode == LAKE_REHEARSE && op->task.kind != TASK_FLUSH_ROWS &&
                     op->task.kind != TASK_FLUSH_DELETES;
-    for (size_t i = 0; i < op->task.inputs.count && op->projected; i++)
-        op->imagined |= op->task.kind == TASK_REWRITE &&
-                        op->task.inputs.items[i].file.id >= c->lake->first_rehearsed_id;
     return task_describe(&op->task, &op->arena, c->lake, layout, era, &op->change.partition, err);
 }
 

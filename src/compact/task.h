@@ -37,6 +37,7 @@ typedef struct task {
     const bool *picks;          /* for each row of the one input, whether it counts; or NULL */
     int64_t least_dropped_rows; /* a purge that would drop fewer is not worth doing */
 
+    bool full;           /* a merge is worth doing whatever the sizes of its inputs */
     bool all_or_nothing; /* an input that cannot take part is an error, and is not just left out */
 
     const column *columns;    /* of the outputs, as far as the inputs can be cast to them exactly */

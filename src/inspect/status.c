@@ -3,18 +3,15 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "base/units.h"
-#include "compact/plan/plan.h"
+#include "compact/compact.h"
 #include "inspect/status_work.h"
 #include "lake/inlined/inlined.h"
 #include "lake/state/released.h"
-#include "lake/tables/layout.h"
 #include "parquet/footer.h"
 
 #include <string.h>
 
 enum {
-    FLAGGED_SAVED_FILES = 10,
-    FLAGGED_INLINED_ROWS = 1000,
     DEFAULT_INLINING_ROWS = 10, /* DuckLake's */
 };
 
@@ -112,19 +109,36 @@ static status count_inlined(status_work *w, error *err) {
     return OK;
 }
 
-static const char *flag_reason(arena *a, const table_profile *p) {
-    const table_status *t = &p->status;
-    const int64_t saved = t->mergeable_files - t->files_after_merge;
-    if (saved >= FLAGGED_SAVED_FILES || (saved > 0 && saved * 2 >= p->activity.live_files))
-        return arena_printf(a, "%s files can merge into %s", format_count(a, t->mergeable_files),
-                            format_count(a, t->files_after_merge));
-    if (t->files_to_rewrite > 0)
+static const char *flag_reason(arena *a, const compact_forecast *f) {
+    if (f->mergeable_files > 0)
+        return arena_printf(a, "%s files can merge into %s", format_count(a, f->mergeable_files),
+                            format_count(a, f->files_after_merge));
+    if (f->files_to_rewrite > 0)
         return arena_printf(a, "deleted rows are worth removing from %s of its files",
-                            format_count(a, t->files_to_rewrite));
-    if (t->inlined_rows + t->inlined_deletes >= FLAGGED_INLINED_ROWS)
-        return arena_printf(a, "%s rows and deletes are inlined in the catalog",
-                            format_count(a, t->inlined_rows + t->inlined_deletes));
-    return NULL;
+                            format_count(a, f->files_to_rewrite));
+    if (f->rows_to_flush > 0)
+        return arena_printf(a, "the catalog holds %s of its rows inlined",
+                            format_count(a, f->rows_to_flush));
+    return arena_printf(a, "deletes are due to be flushed for %s of its files",
+                        format_count(a, f->delete_files_to_write));
+}
+
+/* Maintenance expires before it merges, so the planner is given what expiry would keep. */
+static status ask_planner(status_work *w, error *err) {
+    const compact_request request = {
+        .lake = w->lake, .policy = &w->settings->policy, .horizons = &w->retained};
+    forecast_list forecasts;
+    TRY(compact_foresee(&forecasts, &w->arena, &request, &w->retained.kept, err));
+    for (size_t i = 0; i < forecasts.count; i++) {
+        const compact_forecast *f = &forecasts.items[i];
+        table_status *t = &status_profile(w, f->table_id)->status;
+        t->mergeable_files = f->mergeable_files;
+        t->files_after_merge = f->files_after_merge;
+        t->files_to_rewrite = f->files_to_rewrite;
+        t->needs_maintenance = !t->passed_over_because;
+        t->flagged_because = t->needs_maintenance ? flag_reason(w->result, f) : NULL;
+    }
+    return OK;
 }
 
 static void judge_table(status_work *w, table_profile *p) {
@@ -137,8 +151,6 @@ static void judge_table(status_work *w, table_profile *p) {
     t->stored_copies =
         forever ? 0
                 : pattern_stored_copies(&p->verdict, p->window.expire_us + p->window.cleanup_us);
-    t->flagged_because = t->dropped || t->passed_over_because ? NULL : flag_reason(w->result, p);
-    t->needs_maintenance = t->flagged_because != NULL;
 }
 
 static int64_t known_bytes(const byte_account *stored) {
@@ -194,6 +206,7 @@ static status gather(status_work *w, error *err) {
     TRY(history_find_growth(w, err));
     TRY(files_measure(w, err));
     TRY(count_inlined(w, err));
+    TRY(ask_planner(w, err));
     TRY(lake_read_hold(&w->out->hold, w->result, w->lake, err));
     TRY(lake_catalog_bytes(&w->out->totals.catalog_bytes, &w->arena, w->lake, err));
     conclude(w);
@@ -305,7 +318,7 @@ status bytes_finish(status_work *w, error *err) {
     return OK;
 }
 
-/* Measures the live data files in one pass, and packs them as a merge would. */
+/* Measures the live data files in one pass. */
 
 enum {
     TINY_GROUP_ROWS = 10000,
@@ -316,47 +329,12 @@ enum {
 
 typedef struct file_pass {
     status_work *work;
-    column_changes column_changes;
     int64_t sampled;
 
     table_profile *table; /* NULL while the files are those of no table that exists */
-    plan_rules rules;
-    arena table_arena;
-    table_layout *layout; /* NULL unless its columns have changed */
     int64_list sizes;
     int64_t tiny_files, sampled_of_table;
-
-    arena bin_arena;
-    plan_bin bin;
-    file_list inputs;
-    size_t era, family;
 } file_pass;
-
-static void close_bin(file_pass *p) {
-    plan_trim_merge(&p->inputs, &p->rules);
-    if (p->table && p->inputs.count > 1) {
-        p->table->status.mergeable_files += (int64_t)p->inputs.count;
-        p->table->status.files_after_merge++;
-    }
-    arena_free(&p->bin_arena);
-    p->inputs = (file_list){0};
-    p->bin = (plan_bin){0};
-}
-
-static void pack_file(file_pass *p, const data_file *f) {
-    /* Changes from before the oldest retained snapshot keep files apart only if inexact. */
-    const int64_t settled = p->rules.retained->items[0].first - 1;
-    const size_t era = column_era_of(&p->column_changes, f->table_id, MAX(f->file.begin, settled));
-    const size_t family =
-        p->layout ? p->layout->eras.items[layout_era_at(p->layout, f->file.begin)].family : 0;
-    if (era != p->era || family != p->family || !plan_bin_add(&p->bin, &p->rules, TASK_MERGE, f)) {
-        close_bin(p);
-        p->era = era;
-        p->family = family;
-        plan_bin_add(&p->bin, &p->rules, TASK_MERGE, f);
-    }
-    LIST_ADD(&p->bin_arena, &p->inputs, data_file_copy(&p->bin_arena, f));
-}
 
 static bool is_tiny(const stored_file *f, int64_t row_groups) {
     return f->rows / row_groups < TINY_GROUP_ROWS && f->bytes / row_groups < TINY_GROUP_BYTES;
@@ -384,15 +362,12 @@ static size_t size_class(int64_t bytes) {
     return class;
 }
 
-static void measure_file(file_pass *p, const scanned_file *file) {
-    const data_file *f = &file->data;
+static void measure_file(file_pass *p, const data_file *f) {
     table_status *t = &p->table->status;
     const int64_t deleted = data_file_deleted_rows(f);
     t->rows += MAX(f->file.rows, 0);
     t->deleted_rows += deleted;
     t->size_classes[size_class(f->file.bytes)]++;
-    t->files_to_rewrite +=
-        plan_wants_rewrite(&p->rules, f) || plan_purge_rows(&p->rules, f) != NONE;
     p->table->activity.live_files++;
     p->table->activity.files_with_deletes += deleted > 0;
     LIST_ADD(&p->work->arena, &p->sizes, f->file.bytes);
@@ -400,12 +375,9 @@ static void measure_file(file_pass *p, const scanned_file *file) {
         p->tiny_files++;
     else
         t->tiny_row_group_files += sample_is_tiny(p, &f->file);
-    if (plan_may_merge(&p->rules, f) && !file->misfit)
-        pack_file(p, f);
 }
 
 static void close_table(file_pass *p) {
-    close_bin(p);
     if (p->table && p->sizes.count) {
         LIST_SORT(&p->sizes, compare_int64);
         p->table->status.median_file_bytes = p->sizes.items[p->sizes.count / 2];
@@ -416,27 +388,11 @@ static void close_table(file_pass *p) {
     p->tiny_files = p->sampled_of_table = 0;
 }
 
-static status open_table(file_pass *p, int64_t table_id, error *err) {
-    p->table = status_profile(p->work, table_id);
-    if (p->table)
-        p->rules = (plan_rules){.target_bytes = p->table->target_bytes,
-                                .rewrite_threshold = p->table->rewrite_threshold,
-                                .retained = &p->work->retained.kept,
-                                .horizon = horizon_of(&p->work->retained, table_id)};
-    arena_free(&p->table_arena);
-    p->layout = NULL;
-    const size_t eras = column_era_of(&p->column_changes, table_id, INT64_MAX) -
-                        column_era_of(&p->column_changes, table_id, NONE);
-    lake *l = p->work->lake;
-    return p->table && eras > 1
-               ? lake_read_layout(&p->layout, &p->table_arena, l, lake_find_table(l, table_id), err)
-               : OK;
-}
-
-static status scan_files(file_pass *p, arena *a, error *err) {
+status files_measure(status_work *w, error *err) {
+    SCRATCH(a);
+    file_pass pass = {.work = w};
     file_scan *scan;
-    TRY(lake_read_column_changes(&p->column_changes, a, p->work->lake, err));
-    TRY(lake_scan_files(&scan, a, p->work->lake, SCAN_ALL, err));
+    TRY(lake_scan_files(&scan, a, w->lake, SCAN_ALL, err));
     for (int64_t table_id = NONE;;) {
         const scanned_file *file;
         TRY(stop_check(err));
@@ -445,23 +401,12 @@ static status scan_files(file_pass *p, arena *a, error *err) {
             break;
         if (file->data.table_id != table_id) {
             table_id = file->data.table_id;
-            close_table(p);
-            TRY(open_table(p, table_id, err));
-        } else if (file->starts_partition) {
-            close_bin(p);
+            close_table(&pass);
+            pass.table = status_profile(w, table_id);
         }
-        if (p->table)
-            measure_file(p, file);
+        if (pass.table)
+            measure_file(&pass, &file->data);
     }
-    close_table(p);
+    close_table(&pass);
     return OK;
-}
-
-status files_measure(status_work *w, error *err) {
-    file_pass pass = {.work = w};
-    SCRATCH(a);
-    const status result = scan_files(&pass, a, err);
-    arena_free(&pass.bin_arena);
-    arena_free(&pass.table_arena);
-    return result;
 }

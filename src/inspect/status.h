@@ -51,8 +51,7 @@ typedef struct table_status {
     /* Files of under 10,000 rows and 1 MiB, in a table with several files. With a local listing,
      * also those of up to 200 sampled files whose row groups average that little. */
     int64_t tiny_row_group_files;
-    /* Merging would save 10 files, or half of them; or a file is due for a rewrite; or 1,000 rows
-     * and deletes are inlined. Never for a table that maintenance passes over. */
+    /* The planner has work for it. Never for a table that maintenance passes over. */
     bool needs_maintenance;
     const char *flagged_because;     /* or NULL */
     const char *passed_over_because; /* why maintenance would not compact it, or NULL */

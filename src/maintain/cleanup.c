@@ -161,6 +161,16 @@ void cleanup_judge(waiting_file *file, arena *a, cleanup *c) {
     file->verdict = verdict_on(file, a, c);
 }
 
+status cleanup_back_up(bool *backed_up, cleanup *c, error *err) {
+    *backed_up = false;
+    if (!c->step->guard->deferred)
+        return OK;
+    SCRATCH(a);
+    for (waiting_file file; !*backed_up && cleanup_next(&file, a, c); arena_free(a))
+        *backed_up = verdict_on(&file, a, c) == VERDICT_UNSAVED;
+    return *backed_up ? guard_renew(c->step->guard, err) : spool_rewind(c->files, err);
+}
+
 /* What must come before the verdicts, as it loads the lake's tables again. A short window lets
  * files be queued and fall due after the failsafe's backup, which is then renewed. And if swept
  * orphans are due, a listing shows whether they may be another lake's. */
@@ -239,7 +249,9 @@ static status clean_queue(step_context *step, error *err) {
         TRY(cleanup_add(&c, row, &file, err));
     }
     TRY(cleanup_survey(&c, err));
-    return step->engine->clean_up(&c, err);
+    bool backed_up;
+    TRY(cleanup_back_up(&backed_up, &c, err));
+    return backed_up ? clean_queue(step, err) : step->engine->clean_up(&c, err);
 }
 
 status step_cleanup(step_context *step, error *err) {

@@ -56,5 +56,8 @@ status cleanup_survey(cleanup *c, error *err);
 /* The next file, not yet judged. Its texts are in `a`. */
 bool cleanup_next(waiting_file *out, arena *a, cleanup *c);
 void cleanup_judge(waiting_file *file, arena *a, cleanup *c);
+/* After the survey: takes the failsafe's deferred backup if a file waits only for that. Then
+ * `backed_up` is set, and the cleanup must be opened anew. */
+status cleanup_back_up(bool *backed_up, cleanup *c, error *err);
 
 #endif

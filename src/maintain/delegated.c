@@ -9,6 +9,9 @@
 
 #include <inttypes.h>
 
+static const compaction_call calls[STEP_COUNT] = {
+    [STEP_FLUSH] = CALL_FLUSH, [STEP_MERGE] = CALL_MERGE, [STEP_REWRITE] = CALL_REWRITE};
+
 static bool is_dry(const step_context *step) {
     return step->lake->mode == LAKE_REHEARSE;
 }
@@ -63,6 +66,8 @@ static status find_limits(compaction_limits *out, const step_context *step, cons
     const char *share = lake_get_option(step->lake, table, "rewrite_delete_threshold");
     if (out->target_file_bytes == NONE)
         TRY(parse_size(&out->target_file_bytes, size ? size : "512MiB", err));
+    if (step->settings->policy.full)
+        out->rewrite_threshold = 0;
     if (out->rewrite_threshold == NONE)
         TRY(parse_fraction(&out->rewrite_threshold, share ? share : "0.95", err));
     return OK;
@@ -75,6 +80,30 @@ static void add_outcome(step_totals *totals, const compaction_outcome *done) {
     totals->bytes_out += done->bytes_out;
     totals->rows_flushed += done->rows_flushed;
     totals->deletes_flushed += done->deletes_flushed;
+}
+
+static bool is_work(const compaction_outcome *o) {
+    return o->files_in || o->rows_flushed || o->deletes_flushed;
+}
+
+static status has_work(bool *any, const step_context *step, error *err) {
+    static const maintain_step compacting[] = {STEP_FLUSH, STEP_MERGE, STEP_REWRITE};
+    lake *l = step->lake;
+    for (size_t i = 0; i < l->tables.count && !*any; i++) {
+        const lake_table *table = &l->tables.items[i];
+        if (table->dropped || !policy_choose(&step->settings->policy, l, table).chosen)
+            continue;
+        SCRATCH(a);
+        compaction_limits limits;
+        TRY(find_limits(&limits, step, table, err));
+        for (size_t k = 0; k < COUNT_OF(compacting) && !*any; k++) {
+            compaction_outcome due = {0};
+            if (step_is_chosen(step, compacting[k]))
+                TRY(delegated_project(&due, a, l, calls[compacting[k]], table, limits, err));
+            *any = is_work(&due);
+        }
+    }
+    return OK;
 }
 
 static status check_input(step_context *step, arena *a, const lake_table *table,
@@ -131,12 +160,12 @@ static status compact_table(step_context *step, arena *a, compaction_call call,
         TRY(delegated_project(&done, a, l, call, table, limits, err));
     } else {
         TRY(delegated_reach_storage(l, err));
-        TRY(delegated_compact(&done, a, l, call, table, err));
+        TRY(delegated_compact(&done, a, l, call, table, step->settings->policy.full, err));
     }
     step_totals totals = {0};
     add_outcome(&totals, &done);
     add_outcome(&step->totals, &done);
-    if (done.files_in || done.rows_flushed || done.deletes_flushed)
+    if (is_work(&done))
         step->observer->table_done(step->observer, table->name, &totals);
     return OK;
 }
@@ -147,8 +176,6 @@ status delegated_prepare(lake *l, error *err) {
 }
 
 static status compact(step_context *step, maintain_step which, error *err) {
-    static const compaction_call calls[STEP_COUNT] = {
-        [STEP_FLUSH] = CALL_FLUSH, [STEP_MERGE] = CALL_MERGE, [STEP_REWRITE] = CALL_REWRITE};
     lake *l = step->lake;
     TRY(delegated_prepare(l, err));
     int64_t left = 0;
@@ -209,6 +236,7 @@ static status remove_dead(step_context *step, const snapshot_set *kept, bool fin
 }
 
 const engine delegated_engine = {.begin = begin,
+                                 .has_work = has_work,
                                  .compact = compact,
                                  .expire = expire,
                                  .remove_dead = remove_dead,

@@ -9,6 +9,8 @@
 typedef struct engine {
     /* Before the first step: stores the options, and tells what the engine cannot promise. */
     status (*begin)(const step_context *step, error *err);
+    /* Whether one of the steps that compact would set out to change a table. */
+    status (*has_work)(bool *any, const step_context *step, error *err);
     status (*compact)(step_context *step, maintain_step which, error *err);
     /* Removes the snapshots. Adds those that it finds pinned after all to `spared`, ascending. */
     status (*expire)(int64_list *spared, step_context *step, const snapshot_set *batch, error *err);

@@ -71,6 +71,7 @@ status guard_renew(guard *g, error *err) {
     TRY(g->barred ? refuse(err) : check_hold(g, err));
     arena_free(&g->memory);
     g->backed_up = (coverage){.lake = g->lake};
+    g->deferred = false;
     g->limited = g->lake->mode != LAKE_REHEARSE;
     g->has_checksums = false;
     if (g->failsafe->back_up(g->failsafe->context, &g->backed_up, &g->memory, err) != OK)
@@ -86,7 +87,8 @@ status guard_begin(guard *g, error *err) {
     const char *staleness;
     if (g->failsafe->find_staleness(g->failsafe->context, &staleness, &g->memory, err) != OK)
         return bar_for_backup(g, err);
-    return staleness ? bar_for_review(g, staleness, err) : guard_renew(g, err);
+    g->deferred = !staleness;
+    return staleness ? bar_for_review(g, staleness, err) : OK;
 }
 
 /* The steps report a data path that is not the lake's. A refusal leaves the lake no less safe from
@@ -117,7 +119,7 @@ status guard_mark(guard *g, bool deletes, error *err) {
 
 bool guard_lets_file_go(const guard *g, const char *path, int64_t bytes) {
     const covered_file *copy = coverage_find_file(&g->backed_up, path);
-    return !g->limited || (copy && (bytes == NONE || copy->bytes == bytes));
+    return !g->deferred && (!g->limited || (copy && (bytes == NONE || copy->bytes == bytes)));
 }
 
 status guard_verify(const char ***objections, guard *g, arena *a, const text_list *paths,
@@ -178,7 +180,7 @@ bool guard_load_checksums(guard *g) {
 }
 
 bool guard_lets_snapshot_go(const guard *g, int64_t id) {
-    return !g->limited || coverage_has_snapshot(&g->backed_up, id);
+    return !g->deferred && (!g->limited || coverage_has_snapshot(&g->backed_up, id));
 }
 
 bool guard_is_older_than(const guard *g, int64_t time_us) {
@@ -187,7 +189,7 @@ bool guard_is_older_than(const guard *g, int64_t time_us) {
 
 status guard_finish(guard *g, error *err) {
     leave_marker(g);
-    if (!g->limited || g->barred == SKIP_HOLD)
+    if (!(g->limited || g->deferred) || g->lake->mode == LAKE_REHEARSE || g->barred == SKIP_HOLD)
         return OK;
     status result = check_hold(g, err);
     if (result == OK)

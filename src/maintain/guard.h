@@ -11,6 +11,7 @@ typedef struct guard {
     const failsafe *failsafe; /* or NULL */
     maintain_observer *observer;
     skip_reason barred;
+    bool deferred; /* the backup waits until there is something to remove, and nothing may go */
     bool limited; /* only what `backed_up` holds may go */
     coverage backed_up;
     bool has_checksums; /* `backed_up` has been read, if only from an earlier backup */
@@ -25,16 +26,17 @@ status guard_mark(guard *g, bool deletes, error *err);
 
 /* Each of these fails if it bars deletions or finds them barred. */
 
-/* Before the first change of a run that may delete: looks for a hold, and backs up. */
+/* Before the first change of a run that may delete: looks for a hold and a stale catalog. The
+ * backup is deferred. */
 status guard_begin(guard *g, error *err);
 /* Before each step that deletes: checks, and backs up again if half a day has passed. */
 status guard_start_step(guard *g, error *err);
 /* Before each batch of deletions: looks for a new hold, and at the backup's age. */
 status guard_check(guard *g, error *err);
-/* Backs up again, for what has come since. It may load the lake's tables again. */
+/* Backs up, for the first time or for what has come since. It may load the lake's tables again. */
 status guard_renew(guard *g, error *err);
 
-/* Without a failsafe, and in a dry run, anything may go. `path` is full, and spelled as the
+/* Without a failsafe, and after the backup of a dry run, anything may go. `path` is full, and spelled as the
  * catalog or the listing has it. `bytes` may be NONE. */
 bool guard_lets_file_go(const guard *g, const char *path, int64_t bytes);
 bool guard_lets_snapshot_go(const guard *g, int64_t id);

@@ -111,6 +111,20 @@ static status run_step(maintain_result *out, step_context step, maintain_step wh
     return result == OK || fatal ? result : lake_recover(step.lake, err);
 }
 
+/* The failsafe's backup comes before the first change. Compaction cannot stop for it, so it is
+ * asked beforehand. The steps that delete take it themselves, once they have found something. */
+static status begin_guard(const step_context *step, error *err) {
+    TRY(guard_begin(step->guard, err));
+    if (!step->guard->deferred)
+        return OK;
+    bool any = !lake_storage_is_in_reach(step->lake); /* then no sweep can be foreseen */
+    if (!any && step->engine->has_work(&any, step, err) != OK) {
+        TRY(err->code == INTERRUPTED ? INTERRUPTED : lake_recover(step->lake, err));
+        any = true; /* the step that meets the fault reports it */
+    }
+    return any ? guard_renew(step->guard, err) : OK;
+}
+
 static status run_steps(maintain_result *out, step_context step, int64_t started_us, error *err) {
     const maintain_settings *settings = step.settings;
     const bool deletes = settings->steps & deleting_steps;
@@ -120,7 +134,7 @@ static status run_steps(maintain_result *out, step_context step, int64_t started
                       "expire, cleanup and orphans are skipped, because %s", settings->doubt);
     }
     TRY(guard_mark(step.guard, deletes, err));
-    if (deletes && !step.guard->barred && guard_begin(step.guard, err) != OK)
+    if (deletes && !step.guard->barred && begin_guard(&step, err) != OK)
         TRY(step.guard->barred ? lake_recover(step.lake, err) : error_code(err));
     for (maintain_step which = 0; which < STEP_COUNT; which++) {
         step.deadline_us = deadline_of(settings, which, started_us);

@@ -48,9 +48,37 @@ static compact_request request_for(step_context *step) {
                              .memory_bytes = step->settings->memory_bytes,
                              .deadline_us = step->deadline_us,
                              .policy = &step->settings->policy,
+                             .merges_and_rewrites = step_is_chosen(step, STEP_MERGE) &&
+                                                    step_is_chosen(step, STEP_REWRITE),
                              .check = guard_load_checksums(step->guard) ? check : NULL,
                              .table_done = table_done,
                              .context = step};
+}
+
+static bool is_due(const step_context *step, const compact_forecast *f) {
+    return (step_is_chosen(step, STEP_FLUSH) && (f->rows_to_flush || f->delete_files_to_write)) ||
+           (step_is_chosen(step, STEP_MERGE) && f->mergeable_files) ||
+           (step_is_chosen(step, STEP_REWRITE) && f->files_to_rewrite);
+}
+
+static status has_work(bool *any, const step_context *step, error *err) {
+    SCRATCH(a);
+    lake *l = step->lake;
+    const table_policy *policy = &step->settings->policy;
+    horizons by_table;
+    snapshot_set retained;
+    forecast_list forecasts;
+    const bool has_windows = step->history.windows.count > 0;
+    if (has_windows)
+        TRY(lake_read_horizons(&by_table, a, l, &step->history, err));
+    TRY(lake_read_snapshots(&retained, a, l, err));
+    const compact_request request = {
+        .lake = l, .policy = policy, .horizons = has_windows ? &by_table : NULL};
+    TRY(compact_foresee(&forecasts, a, &request, &retained, err));
+    for (size_t i = 0; i < forecasts.count && !*any; i++)
+        *any = is_due(step, &forecasts.items[i]) &&
+               policy_choose(policy, l, lake_find_table(l, forecasts.items[i].table_id)).chosen;
+    return OK;
 }
 
 static status compact(step_context *step, maintain_step which, error *err) {
@@ -167,6 +195,7 @@ static status remove_dead(step_context *step, const snapshot_set *kept, bool fin
 }
 
 const engine native_engine = {.begin = store_options,
+                              .has_work = has_work,
                               .compact = compact,
                               .expire = expire,
                               .remove_dead = remove_dead,

@@ -82,9 +82,13 @@ static void judge_folders(sweep *s) {
     }
 }
 
-static bool is_due(const sweep *s, const inventory_file *file) {
+static bool is_old_orphan(const sweep *s, const inventory_file *file) {
     return file->class == FILE_ORPHAN && is_old(s, file) &&
-           step_covers_folder(s->step, file->folder) && is_saved(s, file);
+           step_covers_folder(s->step, file->folder);
+}
+
+static bool is_due(const sweep *s, const inventory_file *file) {
+    return is_old_orphan(s, file) && is_saved(s, file);
 }
 
 bool sweep_next(inventory_file *out, sweep *s) {
@@ -134,6 +138,16 @@ static status sweep_listing(sweep *s, error *err) {
     return s->step->engine->sweep(s, err);
 }
 
+/* Takes the failsafe's deferred backup if an orphan is old enough. The listing is then void. */
+static status back_up(bool *backed_up, sweep *s, error *err) {
+    *backed_up = false;
+    if (!s->step->guard->deferred)
+        return OK;
+    for (inventory_file file; !*backed_up && inventory_next(&file, s->inventory);)
+        *backed_up = is_old_orphan(s, &file);
+    return *backed_up ? guard_renew(s->step->guard, err) : inventory_rewind(s->inventory, err);
+}
+
 status step_orphans(step_context *step, error *err) {
     const int64_t age_us = MAX(step->settings->orphan_us, step->settings->lock_retention_us);
     const int64_t now_us = clock_now_us();
@@ -154,6 +168,10 @@ status step_orphans(step_context *step, error *err) {
                       format_count(step->arena, missing), example);
         return OK;
     }
+    bool backed_up;
+    TRY(back_up(&backed_up, &s, err));
+    if (backed_up)
+        return step_orphans(step, err);
     s.tally = tally_open(step);
     s.folders = NEW_ARRAY(step->arena, folder_count, step->lake->tables.count);
     const status result = sweep_listing(&s, err);

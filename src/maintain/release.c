@@ -138,5 +138,7 @@ status delete_released_files(step_context *step, error *err) {
     if (spool_count(c.files) == 0)
         return OK;
     TRY(cleanup_survey(&c, err));
-    return native_clean_up(&c, err);
+    bool backed_up;
+    TRY(cleanup_back_up(&backed_up, &c, err));
+    return backed_up ? delete_released_files(step, err) : native_clean_up(&c, err);
 }

@@ -13,7 +13,7 @@ typedef struct keeper {
     const settings *settings;
     maintain_observer *observer;
     repository *repository;
-    bool backed_up; /* if only in part */
+    bool failed; /* to take any backup, even in part */
 } keeper;
 
 static status open_repository(keeper *k, error *err) {
@@ -50,9 +50,10 @@ static status back_up(void *context, coverage *out, arena *a, error *err) {
     out->started_us = clock_now_us();
     backup_result taken;
     k->observer->activity(k->observer, "backup");
+    k->failed = true;
     TRY(backup_take(&taken, k->lake, k->repository, &chosen, k->observer->of_backups, err));
+    k->failed = false;
     k->observer->backed_up(k->observer, &taken, clock_steady_us() - started_us);
-    k->backed_up = true;
     if (!taken.complete)
         return fail(err, CORRUPT, "backup %s lacks files; `dredge check` says more", taken.id);
     return backup_read_coverage(out, a, k->repository, taken.id, err);
@@ -72,7 +73,7 @@ static status verify(void *context, backed_file *files, size_t count, arena *a, 
 
 static status prune(void *context, error *err) {
     keeper *k = context;
-    if (!k->backed_up)
+    if (k->failed)
         return OK;
     SCRATCH(a);
     prune_result pruned;

@@ -18,6 +18,10 @@ typedef struct step_context {
     step_totals totals;
 } step_context;
 
+static inline bool step_is_chosen(const step_context *step, maintain_step which) {
+    return step->settings->steps & 1U << which;
+}
+
 /* Whether --max-duration forbids it to start another batch. */
 bool step_is_out_of_time(const step_context *step);
 /* Reports, as a problem, the work that this left undone; nothing if `count` is 0. */

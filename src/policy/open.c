@@ -265,6 +265,7 @@ table_policy policy_of(const settings *s) {
         .rewrite_threshold =
             is_for_catalog(s, &s->rewrite_threshold) ? s->rewrite_threshold : (double)NONE,
         .windows = s->windows,
+        .full = s->full,
     };
     /* Under --table they are not the lake's. policy_store gives them to each table's own options,
      * which is where DuckLake's calls look. */

@@ -308,6 +308,12 @@ const option_spec maintain_options[] = {
      .help = "Rewrite a file once this share of its rows is deleted, from 0 to 1. Stored in "
              "the catalog when given.",
      .assumed_help = "Count files to rewrite for this share of deleted rows."},
+    {.name = "full",
+     .kind = OPT_SWITCH,
+     .field = offsetof(settings, full),
+     .variable = "DREDGE_FULL",
+     .display = SHOW_IF_SET,
+     .help = "Leave the fewest files and no deleted rows now, however much that rewrites."},
     {.name = "max-duration",
      .value_name = "DURATION",
      .kind = OPT_DURATION,

@@ -89,7 +89,7 @@ typedef struct settings {
     int64_t max_duration_us, failsafe_us, wait_us;
     double rewrite_threshold;
     int64_t threads, memory_bytes;
-    bool dry_run, no_writers, force_orphans;
+    bool dry_run, full, no_writers, force_orphans;
     bool json, verbose, quiet, help, version;
 } settings;
 

@@ -436,6 +436,7 @@ void task_fields(wire w, void *value) {
     wire_require(w, "data_folder", lies_in(w.arena, t->data_folder, t->table_folder));
     wire_snapshots(w, &t->retained);
     wire_int(w, "least_dropped_rows", &t->least_dropped_rows, 0, MOST_SIZE);
+    wire_bool(w, "full", &t->full);
     option_fields(wire_object(w, "options"), &t->options);
     wire_columns(w, "columns", &t->columns);
     wire_int(w, "earliest_begin", &t->earliest_begin, 0, MOST_ID);

@@ -56,6 +56,7 @@ table_choice policy_choose(const table_policy *policy, const lake *l, const lake
     table_choice choice = {
         .chosen = policy_covers(policy, table) && !policy_spares(policy, l, table) &&
                   is_listed(policy->compact_only, table),
+        .full = policy->full,
         .target_bytes = policy->target_file_bytes,
         .rewrite_threshold = policy->rewrite_threshold,
     };
@@ -78,6 +79,7 @@ status choice_rules(plan_rules *out, const table_choice *choice, const lake *l,
     *out = (plan_rules){
         .target_bytes = choice->target_bytes == NONE ? options.target_bytes : choice->target_bytes,
         .rewrite_threshold = choice->rewrite_threshold,
+        .full = choice->full,
     };
     if (out->rewrite_threshold >= 0)
         return OK;

@@ -27,11 +27,12 @@ typedef struct table_policy {
     /* Where those are NONE, the first rule that has a value beats the catalog. None is stored. */
     table_rules rules;
     table_windows windows;
+    bool full; /* see plan_rules */
 } table_policy;
 
 /* How one table is to be treated. */
 typedef struct table_choice {
-    bool chosen;
+    bool chosen, full;
     int64_t target_bytes;     /* NONE leaves it to the catalog */
     double rewrite_threshold; /* likewise */
 } table_choice;

@@ -8,6 +8,7 @@
 #include "compact/plan/plan.h"
 #include "lake/catalog/format.h"
 #include "lake/history/horizons.h"
+#include "lake/inlined/inlined.h"
 
 #include <string.h>
 
@@ -28,13 +29,15 @@ typedef struct selector {
     int64_t skipped_files; /* of this table, for what the catalog says of them */
     int64_t first_skipped_id;
     const char *first_fault;
-    bool split; /* a partition needed several merges, whose outputs may merge in turn */
+    bool split; /* a merge left files of its partition out, with which its output may merge */
+    compact_forecast *forecasts; /* for each table, to count the tasks in place of submitting them */
 } selector;
 
 static status start_table(selector *s, error *err) {
     compactor *c = s->compactor;
     TRY(choice_rules(&s->rules, &s->state->choice, c->lake, s->state->table, err));
     s->rules.retained = &c->retained;
+    s->rules.rewrite_follows = c->request->merges_and_rewrites;
     if (c->request->horizons)
         s->rules.horizon = horizon_of(c->request->horizons, s->state->table->id);
     return OK;
@@ -76,6 +79,10 @@ static status find_task_era(size_t *era, selector *s, const task *t, error *err)
     return OK;
 }
 
+static compact_forecast *forecast_of(const selector *s) {
+    return &s->forecasts[s->state - s->compactor->tables];
+}
+
 static status close_task(selector *s, error *err) {
     compaction *op = s->open;
     s->open = NULL;
@@ -85,14 +92,20 @@ static status close_task(selector *s, error *err) {
     task *t = &op->task;
     bool wanted = !s->state->failed;
     if (s->kind == TASK_MERGE) {
+        const size_t packed = t->inputs.count;
         plan_trim_merge(&t->inputs, &s->rules);
+        s->split |= t->inputs.count > 1 && t->inputs.count < packed;
         wanted &= t->inputs.count > 1 &&
                   task_input_bytes(t) / (int64_t)t->inputs.count <= s->largest_average_bytes;
     }
     size_t era = no_era;
     const status found = wanted ? find_task_era(&era, s, t, err) : OK;
-    if (found == OK && era != no_era)
-        return compactor_submit(s->compactor, s->state, op, era, err);
+    if (found == OK && era != no_era) {
+        if (!s->forecasts)
+            return compactor_submit(s->compactor, s->state, op, era, err);
+        forecast_of(s)->mergeable_files += (int64_t)t->inputs.count;
+        forecast_of(s)->files_after_merge += plan_merged_files(&t->inputs, &s->rules);
+    }
     compaction_free(op);
     return compactor_excuse(s->compactor, s->state, found, err);
 }
@@ -103,6 +116,7 @@ static void open_task(selector *s, const scanned_file *file) {
     p->spec_id = file->partition.spec_id;
     for (size_t i = 0; i < file->partition.values.count; i++)
         LIST_ADD(&op->arena, &p->values, arena_strdup(&op->arena, file->partition.values.items[i]));
+    op->task.full = s->rules.full;
     if (s->kind == TASK_PURGE)
         op->task.least_dropped_rows = plan_purge_rows(&s->rules, &file->data);
     plan_bin_add(&s->bin, &s->rules, s->kind, &file->data);
@@ -125,7 +139,7 @@ static status joins_open_task(bool *joins, selector *s, const data_file *f, erro
     return OK;
 }
 
-/* A file that a dry run has only projected is the output of a merge, which has no dead rows. */
+/* A file that a dry run has only projected cannot be read, and has no dead rows. */
 static bool is_projected(const selector *s, const data_file *f) {
     store_object found;
     error ignored;
@@ -145,7 +159,7 @@ static bool is_candidate(const selector *s, const data_file *f) {
     case TASK_REWRITE:
         return plan_wants_rewrite(&s->rules, f);
     default:
-        return f->inlined_deletes.count > 0 || data_file_has_undated_deletes(f);
+        return plan_wants_delete_file(&s->rules, f);
     }
 }
 
@@ -174,6 +188,15 @@ static void tell_skipped(selector *s) {
     s->skipped_files = 0;
 }
 
+/* The work that takes one file at a time. */
+static void foresee_file(const selector *s, const scanned_file *file) {
+    const data_file *f = &file->data;
+    compact_forecast *forecast = forecast_of(s);
+    forecast->delete_files_to_write += plan_wants_delete_file(&s->rules, f);
+    forecast->files_to_rewrite += !file->misfit && (plan_wants_rewrite(&s->rules, f) ||
+                                                    plan_purge_rows(&s->rules, f) != NONE);
+}
+
 static status consider(selector *s, const scanned_file *file, error *err) {
     compactor *c = s->compactor;
     if (file->starts_partition)
@@ -191,6 +214,8 @@ static status consider(selector *s, const scanned_file *file, error *err) {
         skip_file(s, &file->data, "has an incomplete entry in the catalog");
         return OK;
     }
+    if (result == OK && s->forecasts)
+        foresee_file(s, file);
     if (result != OK || !is_candidate(s, &file->data))
         return compactor_excuse(c, state, result, err);
     if (file->misfit && s->kind != TASK_FLUSH_DELETES) {
@@ -205,6 +230,7 @@ static status consider(selector *s, const scanned_file *file, error *err) {
         TRY(close_task(s, err));
         open_task(s, file);
     }
+    s->open->imagined |= is_projected(s, &file->data);
     LIST_ADD(&s->open->arena, &s->open->task.inputs, data_file_copy(&s->open->arena, &file->data));
     return OK;
 }
@@ -272,10 +298,12 @@ static status plan_merge(compactor *c, error *err) {
     return select_files(c, TASK_MERGE, err);
 }
 
-/* Purges come first, since they keep history in one place and leave no trace in the feed. */
+/* Purges come first, since they keep history in one place and leave no trace in the feed. What has
+ * shrunk may then be worth merging, which must not be left for a second run. */
 static status plan_rewrite(compactor *c, error *err) {
     TRY(select_files(c, TASK_PURGE, err));
-    return select_files(c, TASK_REWRITE, err);
+    TRY(select_files(c, TASK_REWRITE, err));
+    return c->committed && c->request->merges_and_rewrites ? plan_merge(c, err) : OK;
 }
 
 status compact_merge(const compact_request *request, error *err) {
@@ -353,5 +381,62 @@ status compact_export(const compact_request *request, line_sink tasks, error *er
     exporter e = {.base = {is_free, take}, .sink = tasks, .taken = {.arena = a}};
     compact_request with_outlet = *request;
     with_outlet.outlet = &e.base;
+    with_outlet.merges_and_rewrites = true;
     return compactor_run(&with_outlet, "planning", plan_all, err);
+}
+
+/* Plans as maintenance does, and only counts. */
+
+static void ignore_notice(observer *self, notice_level level, const char *table,
+                          const char *message) {
+    (void)self, (void)level, (void)table, (void)message;
+}
+
+static status foresee_flush(compact_forecast *forecasts, compactor *c, error *err) {
+    inlined_list inlined;
+    TRY(lake_list_inlined(&inlined, c->arena, c->lake, err));
+    for (size_t i = 0; i < inlined.count; i++) {
+        const table_state *state = compactor_table(c, inlined.items[i].table_id);
+        if (state && inlined.items[i].schema_version != NONE)
+            forecasts[state - c->tables].rows_to_flush += inlined.items[i].rows;
+    }
+    return OK;
+}
+
+status compact_foresee(forecast_list *out, arena *a, const compact_request *request,
+                       const snapshot_set *retained, error *err) {
+    SCRATCH(work);
+    lake *l = request->lake;
+    compact_request unheard = *request;
+    unheard.observer = &(observer){.notice = ignore_notice};
+    compactor c = {.arena = work,
+                   .request = &unheard,
+                   .lake = l,
+                   .verb = "planning",
+                   .retained = *retained,
+                   .tables = NEW_ARRAY(work, table_state, l->tables.count),
+                   .told = {.arena = work}};
+    for (size_t i = 0; i < l->tables.count; i++) {
+        const lake_table *table = &l->tables.items[i];
+        c.tables[i] =
+            (table_state){.table = table, .choice = policy_choose(request->policy, l, table)};
+        c.tables[i].choice.chosen = !table->dropped;
+    }
+    selector s = {.compactor = &c,
+                  .kind = TASK_MERGE,
+                  .largest_average_bytes = INT64_MAX,
+                  .forecasts = NEW_ARRAY(work, compact_forecast, l->tables.count)};
+    TRY(foresee_flush(s.forecasts, &c, err));
+    const status result = scan_files(&s, work, err);
+    compaction_free(s.open);
+    arena_free(&c.batch_arena);
+    *out = (forecast_list){0};
+    for (size_t i = 0; i < l->tables.count; i++) {
+        compact_forecast *f = &s.forecasts[i];
+        f->table_id = l->tables.items[i].id;
+        if (f->mergeable_files || f->files_to_rewrite || f->delete_files_to_write ||
+            f->rows_to_flush)
+            LIST_ADD(a, out, *f);
+    }
+    return result;
 }

@@ -230,10 +230,12 @@ static bool is_worth_doing(const task *t, const survey *s) {
 
 /* The catalog tells neither where deleted rows go, nor which types an added file has. */
 static bool needs_survey(const compaction *op) {
+    if (op->imagined)
+        return false;
     for (size_t i = 0; i < op->task.inputs.count && op->task.kind != TASK_REWRITE; i++)
         if (data_file_deleted_rows(&op->task.inputs.items[i]) || op->task.inputs.items[i].mapping)
             return true;
-    return !op->projected || (op->work_context->check && !op->imagined);
+    return !op->projected || op->work_context->check;
 }
 
 static status survey_and_write(compaction *op, error *err) {

@@ -268,7 +268,7 @@ static void trim_group(const surveyor *s, const column *columns) {
         if (s->inputs[i].columns == columns)
             LIST_ADD(work, &files, t->inputs.items[i]);
     const plan_rules rules = {.sorted = t->sort.count > 0, .retained = &t->retained};
-    if (files.count < t->inputs.count)
+    if (files.count < t->inputs.count && !t->full)
         plan_trim_merge(&files, &rules);
     for (size_t i = 0, next = 0; i < t->inputs.count; i++) {
         surveyed_input *in = &s->inputs[i];

@@ -163,19 +163,20 @@ static status measure(table_size *out, arena *a, lake *l, const lake_table *tabl
 }
 
 static status call_on_table(sql_rows **out, arena *a, lake *l, compaction_call call,
-                            const lake_table *table, error *err) {
+                            const lake_table *table, bool full, error *err) {
     const size_t schema_bytes = strlen(table->name) - strlen(table->short_name) - 1;
     const char *schema = sql_quote_text(a, arena_strndup(a, table->name, schema_bytes));
     const char *name = sql_quote_text(a, table->short_name);
+    const char *threshold = full && call == CALL_REWRITE ? ", delete_threshold => 0" : "";
     if (call == CALL_FLUSH)
         return make_call(out, a, l, "flush_inlined_data",
                          arena_printf(a, "table_name => %s, schema_name => %s", name, schema), err);
     return make_call(out, a, l, call == CALL_MERGE ? "merge_adjacent_files" : "rewrite_data_files",
-                     arena_printf(a, "%s, schema => %s", name, schema), err);
+                     arena_printf(a, "%s, schema => %s%s", name, schema, threshold), err);
 }
 
 status delegated_compact(compaction_outcome *out, arena *a, lake *l, compaction_call call,
-                         const lake_table *table, error *err) {
+                         const lake_table *table, bool full, error *err) {
     enum {
         COUNT_COLUMN = 2 /* rows flushed, or files read */
     };
@@ -185,7 +186,7 @@ status delegated_compact(compaction_outcome *out, arena *a, lake *l, compaction_
     table_size before, after;
     sql_rows *rows;
     TRY(measure(&before, a, l, table, NONE, err));
-    TRY(call_on_table(&rows, a, l, call, table, err));
+    TRY(call_on_table(&rows, a, l, call, table, full, err));
     int64_t count = 0;
     while (rows_columns(rows) > COUNT_COLUMN && rows_next(rows))
         count += MAX(rows_int(rows, COUNT_COLUMN), 0);

@@ -30,9 +30,10 @@ typedef struct compaction_outcome {
     int64_t files_in, files_out, bytes_in, bytes_out, rows_flushed, deletes_flushed;
 } compaction_outcome;
 
-/* Sizes are differences in the catalog, so they include what others wrote meanwhile. */
+/* Sizes are differences in the catalog, so they include what others wrote meanwhile. With `full`,
+ * a rewrite takes every file that has deletes. */
 status delegated_compact(compaction_outcome *out, arena *a, lake *l, compaction_call call,
-                         const lake_table *table, error *err);
+                         const lake_table *table, bool full, error *err);
 
 typedef struct compaction_limits {
     int64_t target_file_bytes;

@@ -41,32 +41,6 @@ status lake_read_changes(sql_rows **out, arena *a, lake *l, error *err) {
                      SQL_NO_ARGS, err);
 }
 
-status lake_read_column_changes(column_changes *out, arena *a, lake *l, error *err) {
-    *out = (column_changes){0};
-    sql_rows *rows;
-    TRY(sql_query(&rows, a, l->db,
-                  "SELECT table_id, begin_snapshot FROM ducklake_column"
-                  " UNION SELECT table_id, end_snapshot FROM ducklake_column"
-                  " WHERE end_snapshot IS NOT NULL ORDER BY 1, 2",
-                  SQL_NO_ARGS, err));
-    while (rows_next(rows))
-        LIST_ADD(a, out, (column_change){rows_int(rows, 0), rows_int(rows, 1)});
-    return OK;
-}
-
-/* Never equal, so that a lower bound is the first change after the key. */
-static int compare_changes(const void *item, const void *key) {
-    const column_change *x = item, *y = key;
-    if (x->table_id != y->table_id)
-        return COMPARE(x->table_id, y->table_id);
-    return x->snapshot <= y->snapshot ? -1 : 1;
-}
-
-size_t column_era_of(const column_changes *changes, int64_t table_id, int64_t snapshot) {
-    const column_change key = {table_id, snapshot};
-    return LIST_LOWER_BOUND(changes, &key, compare_changes);
-}
-
 status lake_catalog_bytes(int64_t *bytes, arena *a, lake *l, error *err) {
     const char *query = dialect_of(l->origin)->bytes_query;
     if (query)

@@ -21,16 +21,6 @@ bool lake_next_used(used_file *out, sql_rows *usage);
 /* Rows of snapshot id and `changes_made`, by id. Some of the snapshots may have expired. */
 status lake_read_changes(sql_rows **out, arena *a, lake *l, error *err);
 
-typedef struct column_change {
-    int64_t table_id, snapshot;
-} column_change;
-
-typedef LIST(column_change) column_changes; /* ascending */
-
-status lake_read_column_changes(column_changes *out, arena *a, lake *l, error *err);
-/* Equal for two snapshots if the table's columns did not change between them. */
-size_t column_era_of(const column_changes *changes, int64_t table_id, int64_t snapshot);
-
 /* Its file and write-ahead log, or its tables and their indexes on PostgreSQL; otherwise NONE. */
 status lake_catalog_bytes(int64_t *bytes, arena *a, lake *l, error *err);
 
