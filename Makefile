@@ -14,7 +14,7 @@
 # make sanitized   build/sanitized/dredge, with ASan and UBSan
 # make lint        layers, format and static checks; `make format` mends the format
 # make bench       compare with DuckLake's own calls; BENCH_ARGS='--pairs 1 stream' narrows it
-# make bench-scale long histories, many tables and hourly runs
+# make bench-scale long histories, many tables and frequent runs
 # make bench-backup backups against `cp -r`, and their memory
 # make bench-workers rates of plan, work and commit
 # make bench-jobs  what the runner adds, and the orders pipeline; BENCH_ARGS='pipeline --profile large'

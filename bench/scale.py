@@ -1,6 +1,6 @@
 """Measure dredge alone on lakes too large or too long-lived for a comparison.
 
-Exits 1 if a case misses its target. Run it as `make bench-scale BENCH_ARGS='idle hourly'`.
+Exits 1 if a case misses its target. Run it as `make bench-scale BENCH_ARGS='idle appends-48'`.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import math
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +17,16 @@ import listing
 import services
 import shapes
 from duckdb import DuckDBPyConnection
-from lake import DREDGE, KEEP_HISTORY, KEEP_NOTHING, Lake, literal, step
+from lake import DREDGE, KEEP_HISTORY, KEEP_NOTHING, Lake, literal, one, step
 from speed import MOST_SNAPSHOTS, Cost, measure
 
 MOST_MEGABYTES = 300
 MOST_IDLE_SECONDS = 1
 MOST_INSPECT_SECONDS = 5
-MOST_AMPLIFICATION = 8
-HOURS = 200
+SETTLED_ROWS = 100_000
+ROUND_ROWS = 200
 KEYS = 1_000_000
+LIVE_FILES = "SELECT count(*) FROM meta.ducklake_data_file WHERE end_snapshot IS NULL"
 
 
 def maintain(lake: Lake, *flags: str) -> tuple[Cost, dict[str, Any]]:
@@ -102,27 +104,51 @@ def added_bytes(before: dict[Path, int], after: dict[Path, int]) -> int:
     return sum(size for path, size in after.items() if path not in before)
 
 
-def grow(name: str, home: Path, rows_an_hour: int, most_ratio: float) -> bool:
-    """One commit and one run an hour, at the default target size. Bytes are counted on disk."""
+def append_round(db: DuckDBPyConnection, turn: int) -> None:
+    shapes.append(db, 1, ROUND_ROWS, SETTLED_ROWS // ROUND_ROWS + turn)
+
+
+def update_round(db: DuckDBPyConnection, turn: int) -> None:
+    """Reaches each row once in 500 rounds."""
+    blocks = SETTLED_ROWS // ROUND_ROWS
+    db.execute(f"UPDATE events SET score = {turn} WHERE id % {blocks} = {turn % blocks}")
+
+
+def rounds(name: str, home: Path) -> bool:
+    """A settled table, then a small commit and a run in turn. Bytes are counted on disk."""
+    write, count, most_ratio, most_files = ROUNDS[name]
     lake = Lake(f"{home}/catalog.ducklake", f"{home}/data/")
-    ingested = rewritten = most_files = 0
-    maintained: dict[Path, int] = {}
-    for hour in range(HOURS):
-        lake.build(shapes.append, 1, rows_an_hour, hour)
+    lake.build(shapes.append, 1, SETTLED_ROWS)
+    ingested = rewritten = files = 0
+    maintained = sizes(lake)
+    for turn in range(count):
+        with lake.open() as db:
+            files = max(files, one(db, LIVE_FILES))
+            write(db, turn)
         written = sizes(lake)
         ingested += added_bytes(maintained, written)
         maintain(lake, *KEEP_HISTORY)
         maintained = sizes(lake)
         rewritten += added_bytes(written, maintained)
-        most_files = max(most_files, len(maintained))
-    if lake.value("SELECT count(DISTINCT id) FROM events") != HOURS * rows_an_hour:
+    files = max(files, lake.live_files())
+    rows = SETTLED_ROWS + (count * ROUND_ROWS if write is append_round else 0)
+    if lake.sql("SELECT count(*), count(DISTINCT id) FROM events") != [(rows, rows)]:
         sys.exit("maintenance changed the rows")
     return verdict(
         name,
-        rewritten < most_ratio * ingested,
+        rewritten <= most_ratio * ingested and files <= most_files,
         f"{ingested / 1e6:.1f} MB ingested, {rewritten / 1e6:.1f} MB rewritten,"
-        f" {rewritten / ingested:.2f}x; at most {most_files} files after a run",
+        f" {rewritten / ingested:.2f}x; at most {files} data files after a run",
     )
+
+
+# The commit, the rounds, the most bytes rewritten a byte, and the most files.
+ROUNDS: dict[str, tuple[Callable[[DuckDBPyConnection, int], None], int, float, float]] = {
+    "appends-48": (append_round, 48, 5, 8),
+    "updates-48": (update_round, 48, 5, 8),
+    "appends-1000": (append_round, 1000, 8, math.inf),
+    "updates-1000": (update_round, 1000, 8, math.inf),
+}
 
 
 def many_files(db: DuckDBPyConnection, file_bytes: int, n: int = 200_000) -> None:
@@ -181,8 +207,7 @@ def inspect(command: str, home: Path) -> bool:
 CASES: dict[str, Callable[[Path], bool]] = {
     "history-10x": history_10x,
     "idle": idle,
-    "hourly": lambda home: grow("hourly", home, 50_000, MOST_AMPLIFICATION),
-    "hourly-small": lambda home: grow("hourly-small", home, 1000, math.inf),
+    **{name: partial(rounds, name) for name in ROUNDS},
     "wide": wide,
     "million-keys": million_keys,
     "status": lambda home: inspect("status", home),

@@ -1,6 +1,7 @@
 """Run dredge and DuckLake's own calls in turn on identical lakes, and compare.
 
-Ratios are medians over the pairs, stock over dredge. Exits 1 if a case misses a target.
+Ratios are medians over the pairs, stock over dredge. It ends with a Markdown table of the medians
+and their ranges, for docs/performance.md. Exits 1 if a case misses a target.
 Run it as `make bench BENCH_ARGS='--pairs 1 stream'`.
 """
 
@@ -17,19 +18,25 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import services
 import shapes
 import stock
+from duckdb import DuckDBPyConnection
 from lake import DREDGE, Lake, rows
 
 READ = "SELECT kind, count(*), sum(amount), max(ts) FROM {} GROUP BY 1"
 REQUEST_SECONDS = 0.02  # the latency of the bucket case
 MOST_SNAPSHOTS = 2000  # more than this afterwards means that expiry did not do its job
-DEFAULT_CASES = ("stream", "batch", "partitioned")
+MOST_REAL_COMMITS = 10_000  # a longer stream is made of copies
+TIMES = "\N{MULTIPLICATION SIGN}"
+TABLE_HEAD = (
+    "| Case | Lake | Stock | dredge | Wall | CPU | Peak memory, stock and dredge"
+    " | Files left | Later scan |",
+    "|---|---|--:|--:|--:|--:|--:|--:|--:|",
+)
 
 Figures = dict[str, float]
 
@@ -37,6 +44,8 @@ Figures = dict[str, float]
 @dataclasses.dataclass(frozen=True)
 class Case:
     shape: Callable[..., None]
+    size: int  # the shape's `n`
+    lake: str  # describes it, given the size
     wall: float = 0  # least stock/dredge ratio of wall time
     cpu: float = 0  # the same for CPU time
     read: float = 0.9  # the same for a scan of the lake afterwards
@@ -47,16 +56,36 @@ class Case:
     where: Literal["disk", "postgres", "bucket"] = "disk"
 
 
+def local_stream(db: DuckDBPyConnection, n: int) -> None:
+    if n <= MOST_REAL_COMMITS or n % 10:
+        shapes.stream(db, n)
+    else:
+        shapes.tenfold_stream(db, n // 10)
+
+
 CASES = {
-    "stream": Case(shapes.stream, wall=1.25),
-    "stream-10x": Case(shapes.tenfold_stream, wall=1.25),
-    "batch": Case(shapes.batch, wall=2.5, cpu=5, megabytes=150),
-    "partitioned": Case(shapes.partitioned, wall=1.25),
-    "cdc": Case(shapes.cdc, read=2),
-    "history": Case(
-        shapes.history, wall=8, read=0, window="7d", steps="expire", table="t0", where="postgres"
+    "stream": Case(local_stream, 5000, "{:,} files of 200 rows", wall=3, cpu=3, megabytes=150),
+    "batch": Case(shapes.batch, 48, "{:,} files of 22 MB", wall=3.5, cpu=9, megabytes=150),
+    "partitioned": Case(
+        shapes.partitioned, 500, "10 files in each of {:,} buckets", wall=3, cpu=3, megabytes=150
     ),
-    "bucket": Case(partial(shapes.stream, n=1500), wall=3, read=0, where="bucket"),
+    "cdc": Case(
+        shapes.cdc, 300, "{:,} appends, an update after each tenth", wall=1, read=2.5, megabytes=200
+    ),
+    "history": Case(
+        shapes.history,
+        200_000,
+        "{:,} old snapshots on PostgreSQL",
+        wall=10,
+        read=0,
+        window="7d",
+        steps="expire",
+        table="t0",
+        where="postgres",
+    ),
+    "bucket": Case(
+        shapes.stream, 1500, "{:,} files of 200 rows in MinIO", wall=3.5, read=0, where="bucket"
+    ),
 }
 
 
@@ -71,6 +100,7 @@ class Subject(NamedTuple):
     gateway: services.Gateway | None = None
 
 
+Results = dict[str, list[Figures]]  # of each side
 Runner = Callable[[Lake, Case], Cost]
 
 
@@ -125,7 +155,7 @@ def disk_lakes(case: Case, home: Path) -> Iterator[Subject]:
     if not master.exists():
         shutil.rmtree(work, ignore_errors=True)
         work.mkdir()
-        lake.build(case.shape)
+        lake.build(case.shape, case.size)
         work.rename(master)
     while True:
         shutil.rmtree(work, ignore_errors=True)
@@ -137,7 +167,7 @@ def postgres_lakes(case: Case, home: Path, stack: ExitStack) -> Iterator[Subject
     create = stack.enter_context(services.postgres(durable=True))
     for turn in itertools.count():
         lake = Lake(create(), f"{home}/{turn}/")
-        lake.build(case.shape)
+        lake.build(case.shape, case.size)
         yield Subject(lake)
 
 
@@ -147,15 +177,14 @@ def bucket_lakes(case: Case, home: Path, stack: ExitStack) -> Iterator[Subject]:
     gateway = services.Gateway(port)
     for turn in itertools.count():
         lake = Lake(f"{home}/{turn}.ducklake", f"s3://speed/{turn}/", **gateway.credentials())
-        lake.build(case.shape)
+        lake.build(case.shape, case.size)
         yield Subject(lake, gateway)
 
 
-def lakes(name: str, cache: Path | None, stack: ExitStack) -> Iterator[Subject]:
+def lakes(name: str, case: Case, cache: Path | None, stack: ExitStack) -> Iterator[Subject]:
     """Return an endless supply of the same unmaintained lake."""
-    case = CASES[name]
     if cache and case.where == "disk":
-        home = cache.resolve() / name
+        home = cache.resolve() / f"{name}-{case.size}"
         home.mkdir(parents=True, exist_ok=True)
         return disk_lakes(case, home)
     home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -189,11 +218,15 @@ def median(trials: list[Figures], key: str) -> float:
     return statistics.median(figures[key] for figures in trials)
 
 
-def judge(name: str, theirs: list[Figures], ours: list[Figures]) -> bool:
+def ratios(results: Results, key: str) -> list[float]:
+    return [a[key] / b[key] for a, b in zip(results["stock"], results["dredge"], strict=True)]
+
+
+def judge(name: str, case: Case, results: Results) -> bool:
     """Print and return whether the case meets its targets."""
-    case, held, notes = CASES[name], True, []
+    theirs, ours, held, notes = results["stock"], results["dredge"], True, []
     for key, target in (("wall", case.wall), ("cpu", case.cpu), ("read", case.read)):
-        ratio = statistics.median(a[key] / b[key] for a, b in zip(theirs, ours, strict=True))
+        ratio = statistics.median(ratios(results, key))
         held &= ratio >= target
         notes.append(f"{key} {ratio:.2f}x (target {target or 'none'})")
     for key, most in (
@@ -207,22 +240,50 @@ def judge(name: str, theirs: list[Figures], ours: list[Figures]) -> bool:
     return held
 
 
-def compare(name: str, runners: dict[str, Runner], pairs: int, cache: Path | None) -> bool:
-    results: dict[str, list[Figures]] = {side: [] for side in runners}
+def compare(
+    name: str, case: Case, runners: dict[str, Runner], pairs: int, cache: Path | None
+) -> Results:
+    results: Results = {side: [] for side in runners}
     with ExitStack() as stack:
-        fresh = lakes(name, cache, stack)
+        fresh = lakes(name, case, cache, stack)
         for _ in range(pairs):
             for side, runner in runners.items():
-                results[side].append(trial(runner, CASES[name], next(fresh)))
+                results[side].append(trial(runner, case, next(fresh)))
     for side, trials in results.items():
         print(name, side, *(f"{key}={median(trials, key):.4g}" for key in trials[0]), flush=True)
-    return len(results) == 1 or judge(name, results["stock"], results["dredge"])
+    return results
+
+
+def figure(value: float) -> str:
+    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+
+
+def spread(values: list[float], unit: str) -> str:
+    """The median, and the range if there is one."""
+    low, high = figure(min(values)), figure(max(values))
+    return figure(statistics.median(values)) + unit + (f" ({low} to {high})" if low != high else "")
+
+
+def table_row(name: str, case: Case, results: Results) -> str:
+    sides = results["stock"], results["dredge"]
+    cells = (
+        f"`{name}`",
+        case.lake.format(case.size),
+        *(spread([figures["wall"] for figures in trials], " s") for trials in sides),
+        spread(ratios(results, "wall"), TIMES),
+        spread(ratios(results, "cpu"), TIMES),
+        ", ".join(f"{median(trials, 'MB'):,.0f} MB" for trials in sides),
+        ", ".join(f"{median(trials, 'files'):,.0f}" for trials in sides),
+        spread(ratios(results, "read"), TIMES) if case.read else "",
+    )
+    return f"| {' | '.join(cells)} |"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)} (default: all)")
     parser.add_argument(
-        "cases", nargs="*", help=f"any of {', '.join(CASES)} (default: {', '.join(DEFAULT_CASES)})"
+        "--scale", type=float, default=1, help="times the size, such as 10; the targets stay"
     )
     parser.add_argument("--pairs", type=int, default=3, help="runs of each side (default: 3)")
     parser.add_argument("--only", choices=("stock", "dredge"), help="run one side; judge nothing")
@@ -234,12 +295,21 @@ def main() -> int:
         parser.error(f"no case is named {min(unknown)}; choose from {', '.join(CASES)}")
     if args.pairs < 1:
         parser.error("--pairs must be 1 or more")
+    if args.scale <= 0:
+        parser.error("--scale must be above 0")
     runners: dict[str, Runner] = {"stock": run_stock, "dredge": run_dredge}
     if args.only:
         runners = {args.only: runners[args.only]}
-    names = args.cases or DEFAULT_CASES
-    verdicts = [compare(name, runners, args.pairs, args.cache) for name in names]
-    return 0 if all(verdicts) else 1
+    held, table = True, []
+    for name in args.cases or CASES:
+        case = dataclasses.replace(CASES[name], size=max(round(CASES[name].size * args.scale), 1))
+        results = compare(name, case, runners, args.pairs, args.cache)
+        if not args.only:
+            held &= judge(name, case, results)
+            table.append(table_row(name, case, results))
+    if table:
+        print("", *TABLE_HEAD, *table, sep="\n")
+    return 0 if held else 1
 
 
 if __name__ == "__main__":
