@@ -24,7 +24,7 @@ typedef struct compact_request {
     int64_t memory_bytes;
     int64_t deadline_us; /* on the steady clock: no task starts after it. Or NONE */
     const table_policy *policy;
-    bool merges_and_rewrites; /* the run has both steps */
+    bool merges_and_rewrites;        /* the run has both steps */
     const struct horizons *horizons; /* see lake/history/horizons.h; or NULL */
     const struct input_check *check; /* see compact/work/work_context.h; or NULL */
     /* At the end, for each table that changed, even after an error. */
@@ -52,8 +52,8 @@ typedef struct compact_forecast {
 typedef LIST(compact_forecast) forecast_list;
 
 /* Plans for every table that has work, chosen or not, as if only `retained` were left. It needs the
- * request's lake, with its tables loaded, its policy and its horizons. It changes and tells nothing,
- * and passes over a table that cannot be planned. */
+ * request's lake, with its tables loaded, its policy and its horizons. It changes and tells
+ * nothing, and passes over a table that cannot be planned. */
 status compact_foresee(forecast_list *out, arena *a, const compact_request *request,
                        const snapshot_set *retained, error *err);
 

@@ -12,7 +12,7 @@ typedef struct guard {
     maintain_observer *observer;
     skip_reason barred;
     bool deferred; /* the backup waits until there is something to remove, and nothing may go */
-    bool limited; /* only what `backed_up` holds may go */
+    bool limited;  /* only what `backed_up` holds may go */
     coverage backed_up;
     bool has_checksums; /* `backed_up` has been read, if only from an earlier backup */
     lake_marker marker;
@@ -36,8 +36,8 @@ status guard_check(guard *g, error *err);
 /* Backs up, for the first time or for what has come since. It may load the lake's tables again. */
 status guard_renew(guard *g, error *err);
 
-/* Without a failsafe, and after the backup of a dry run, anything may go. `path` is full, and spelled as the
- * catalog or the listing has it. `bytes` may be NONE. */
+/* Without a failsafe, and after the backup of a dry run, anything may go. `path` is full, and
+ * spelled as the catalog or the listing has it. `bytes` may be NONE. */
 bool guard_lets_file_go(const guard *g, const char *path, int64_t bytes);
 bool guard_lets_snapshot_go(const guard *g, int64_t id);
 /* Whether something that happened at this time may be unknown to the backup. */

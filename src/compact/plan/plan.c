@@ -6,7 +6,7 @@ enum {
     FREE_BYTES = 4096,         /* cost no more to write than any file does */
     INLINED_DELETE_BYTES = 32, /* about what one takes in the catalog */
     FULL_MERGE_OUTPUTS = 4,    /* so that files of over half the target can become fewer too */
-    ROW_ID_BYTES = 4, /* about what a row id takes once it has to be written */
+    ROW_ID_BYTES = 4,          /* about what a row id takes once it has to be written */
     /* What bounds a task's memory. */
     MOST_FILES = 50000,
     MOST_ROWS_WITH_DELETES = 32000000,

@@ -30,7 +30,8 @@ typedef struct selector {
     int64_t first_skipped_id;
     const char *first_fault;
     bool split; /* a merge left files of its partition out, with which its output may merge */
-    compact_forecast *forecasts; /* for each table, to count the tasks in place of submitting them */
+    compact_forecast
+        *forecasts; /* for each table, to count the tasks in place of submitting them */
 } selector;
 
 static status start_table(selector *s, error *err) {
