@@ -16,6 +16,7 @@ const dialect_traits dialects[] = {
             .queue_position = "coalesce(data_file_id, -1)",
             .texts_query = "SELECT unnest(string_split(decode(?), chr(0)))",
             .duckdb_types = true,
+            .prefers_unnest = true,
         },
     [SQL_SQLITE] =
         {

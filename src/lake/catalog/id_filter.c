@@ -2,15 +2,17 @@
 #include "lake/catalog/id_filter.h"
 
 #include "base/buffer.h"
+#include "lake/catalog/dialect.h"
 
 #include <inttypes.h>
 
 enum {
     SHORTEST_RANGE = 32,
-    MOST_RANGES = 64
+    MOST_RANGES = 64,
+    LONG_LIST_BYTES = 512
 };
 
-const char *id_filter(arena *a, const char *column, int64_list *ids) {
+static const char *condition(arena *a, const char *column, int64_list *ids, bool may_unnest) {
     if (!ids->count)
         return "(1 = 0)";
     LIST_SORT(ids, compare_int64);
@@ -36,8 +38,20 @@ const char *id_filter(arena *a, const char *column, int64_list *ids) {
     }
     if (singles.bytes) {
         buffer_separate(&ranges, " OR ");
-        buffer_printf(&ranges, "%s IN (%s)", column, singles.data);
+        buffer_printf(&ranges,
+                      may_unnest && singles.bytes > LONG_LIST_BYTES
+                          ? "%s IN (SELECT unnest('[%s]'::BIGINT[]))"
+                          : "%s IN (%s)",
+                      column, singles.data);
     }
     return arena_printf(a, "(%s BETWEEN %" PRId64 " AND %" PRId64 " AND (%s))", column, id[0],
                         id[ids->count - 1], ranges.data);
+}
+
+const char *id_filter(arena *a, const char *column, int64_list *ids) {
+    return condition(a, column, ids, false);
+}
+
+const char *id_filter_for(arena *a, const sql *db, const char *column, int64_list *ids) {
+    return condition(a, column, ids, dialect_of(db)->prefers_unnest);
 }

@@ -336,7 +336,8 @@ static status add_inlined_deletes(file_list *files, arena *a, lake *l, int64_t t
     if (!ids.count)
         return OK;
     inlined_deletes inlined = {0};
-    TRY(read_inlined_deletes(&inlined, a, l, table_id, id_filter(a, "file_id", &ids), err));
+    TRY(read_inlined_deletes(&inlined, a, l, table_id, id_filter_for(a, l->db, "file_id", &ids),
+                             err));
     for (size_t i = 0; i < files->count; i++)
         attach_inlined_deletes(&files->items[i], a, &inlined);
     return OK;
@@ -366,7 +367,9 @@ static status read_files_where(file_list *out, arena *a, lake *l, const char *co
 
 status lake_read_files(file_list *out, arena *a, lake *l, int64_list *ids, error *err) {
     *out = (file_list){0};
-    return ids->count ? read_files_where(out, a, l, id_filter(a, "f.data_file_id", ids), err) : OK;
+    return ids->count
+               ? read_files_where(out, a, l, id_filter_for(a, l->db, "f.data_file_id", ids), err)
+               : OK;
 }
 
 status lake_read_table_files(file_list *out, arena *a, lake *l, int64_t table_id, error *err) {

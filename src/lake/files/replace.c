@@ -257,7 +257,7 @@ static status change_where(transaction *t, const char *change, const char *id_co
                            int64_list *ids, error *err) {
     if (!ids->count)
         return OK;
-    const char *condition = id_filter(t->arena, id_column, ids);
+    const char *condition = id_filter_for(t->arena, t->lake->db, id_column, ids);
     return sql_exec(t->lake->db, arena_printf(t->arena, "%s %s", change, condition), SQL_NO_ARGS,
                     err);
 }

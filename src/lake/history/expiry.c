@@ -110,7 +110,7 @@ static status write_batch(lake *l, arena *a, void *context, error *err) {
         LIST_ADD(a, &ids, batch->files.items[i].id);
     TRY(sql_exec(l->db,
                  arena_printf(a, "DELETE FROM %s WHERE %s", batch->kind->table,
-                              id_filter(a, batch->kind->key, &ids)),
+                              id_filter_for(a, l->db, batch->kind->key, &ids)),
                  SQL_NO_ARGS, err));
     return lake_queue_retired(l, a, batch->files.items, batch->files.count, err);
 }
