@@ -4,6 +4,18 @@
 #include "inspect/doctor.h"
 #include "report/hold.h"
 
+typedef struct doctor_settings {
+    bool add_indexes;
+} doctor_settings;
+
+static const option_spec doctor_options[] = {
+    {.name = "add-indexes",
+     .kind = OPT_SWITCH,
+     OWN_FIELD(doctor_settings, add_indexes),
+     .help = "Build the indexes that a large PostgreSQL catalog lacks, beside writers."},
+    {0},
+};
+
 static const struct {
     const char *word, *mark;
     text_style style;
@@ -16,8 +28,9 @@ static const struct {
 
 static status open_at(lake **out, arena *a, const char *address, void *context, error *err) {
     settings *s = context;
+    const doctor_settings *own = s->own;
     s->lake = address;
-    return policy_open_lake(out, a, s, LAKE_READ, err);
+    return policy_open_lake(out, a, s, own->add_indexes ? LAKE_WRITE : LAKE_READ, err);
 }
 
 static void show_trial(json_t *list, arena *a, console *c, const trial *t) {
@@ -32,7 +45,8 @@ static void show_trial(json_t *list, arena *a, console *c, const trial *t) {
 
 static status answer(json_t *document, arena *a, settings *s, console *c, error *err) {
     (void)err;
-    const diagnosis d = doctor_examine(a, s->lake, open_at, s);
+    const doctor_settings *own = s->own;
+    const diagnosis d = doctor_examine(a, s->lake, own->add_indexes, open_at, s);
     console_result(c, STYLE_STRONG, arena_printf(a, "Mode: %s. ", d.mode), d.ability, "");
     if (d.own_compute_address)
         console_result(
@@ -59,7 +73,7 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
 
 const command doctor_command = {
     .name = "doctor",
-    .options = {{lake_options, attach_options}},
+    .options = {{lake_options, doctor_options, attach_options}, sizeof(doctor_settings)},
     .summary = "Try the catalog, credentials, region, permissions and latency",
     .description =
         "Says which mode a lake is in and what dredge can do there, with a remedy for\n"

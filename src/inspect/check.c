@@ -68,6 +68,8 @@ static const struct {
     {"missing-inlined-table", ERROR, false,
      "Reading the table fails, and its inlined rows are lost.",
      "Restore a backup, or delete its row in ducklake_inlined_data_tables if it was empty."},
+    {"unlisted-inlined-rows", ERROR, false, "Queries do not see the rows.",
+     "Run `dredge maintain`, which lists their table again."},
     {"bad-inlined-rows", ERROR, false, "Queries that read the rows fail, and they are not flushed.",
      "Correct the values in that table of the catalog, or delete the rows there."},
     {"missing-file", ERROR, false, "Queries that need the file fail.",

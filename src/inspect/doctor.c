@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "lake/catalog/format.h"
+#include "lake/catalog/upkeep.h"
 #include "lake/files/data_path.h"
 #include "store/probe.h"
 
@@ -22,7 +23,7 @@ typedef struct doctor {
     arena *arena;
     diagnosis diagnosis;
     lake *lake;
-    bool local;
+    bool local, adds_indexes;
 } doctor;
 
 static void note(doctor *d, const char *name, trial_verdict verdict, const char *detail,
@@ -74,6 +75,34 @@ static void note_hold(doctor *d) {
         note(d, "hold", TRIAL_WARNING, lake_describe_hold(d->arena, hold), NULL);
 }
 
+static void note_index(doctor *d, const stats_index *index) {
+    arena *a = d->arena;
+    const char *what =
+        arena_printf(a, "%s on ducklake_file_column_stats (%s)", index->name, index->columns);
+    error err;
+    if (!d->adds_indexes)
+        note(d, "indexes", TRIAL_WARNING, arena_printf(a, "the catalog lacks %s", what),
+             "Run `dredge doctor --add-indexes`, which holds up no writer.");
+    else if (lake_add_index(d->lake, index, &err) == OK)
+        note(d, "indexes", TRIAL_PASSED, arena_printf(a, "added %s", what), NULL);
+    else
+        note(d, "indexes", TRIAL_FAILED, arena_printf(a, "cannot add %s: %s", what, err.message),
+             "Run it again as the role that owns the catalog's tables.");
+}
+
+static void note_indexes(doctor *d) {
+    index_list missing;
+    error err;
+    if (lake_missing_indexes(&missing, d->arena, d->lake, &err) != OK) {
+        note(d, "indexes", TRIAL_FAILED, err.message, "Let this user read the ducklake_* tables.");
+        return;
+    }
+    for (size_t i = 0; i < missing.count; i++)
+        note_index(d, &missing.items[i]);
+    if (missing.count == 0 && d->adds_indexes)
+        note(d, "indexes", TRIAL_PASSED, "the catalog lacks none", NULL);
+}
+
 static void try_catalog(doctor *d) {
     const lake *l = d->lake;
     error err;
@@ -89,6 +118,7 @@ static void try_catalog(doctor *d) {
     note(d, "format", TRIAL_PASSED,
          arena_printf(d->arena, "DuckLake %s", lake_formats[l->format].name), NULL);
     note_hold(d);
+    note_indexes(d);
     if (l->data_path_is_relative)
         note(d, "data path", TRIAL_WARNING,
              arena_printf(d->arena, "it is relative; from here it means %s", l->data_path),
@@ -282,8 +312,10 @@ static void try_own_compute(doctor *d, const char *name, lake_opener open, void 
          "the bucket is MotherDuck's, or your credentials do not reach it", NULL);
 }
 
-diagnosis doctor_examine(arena *a, const char *address, lake_opener open, void *context) {
+diagnosis doctor_examine(arena *a, const char *address, bool add_indexes, lake_opener open,
+                         void *context) {
     doctor d = {.arena = a,
+                .adds_indexes = add_indexes,
                 .diagnosis = {.mode = "other",
                               .engine = "native",
                               .ability = "dredge can do nothing until the catalog opens."}};

@@ -27,10 +27,12 @@ typedef struct diagnosis {
     LIST(trial) trials;
 } diagnosis;
 
-/* Opens a lake read-only, with the settings in force but at this address. */
+/* Opens a lake with the settings in force but at this address; read-only, unless to add indexes. */
 typedef status (*lake_opener)(lake **out, arena *a, const char *address, void *context, error *err);
 
-/* Changes no catalog. To try writing and deleting, it makes one small object and removes it. */
-diagnosis doctor_examine(arena *a, const char *address, lake_opener open, void *context);
+/* Changes no catalog, unless it is to add the indexes that are missing. To try writing and
+ * deleting, it makes one small object and removes it. */
+diagnosis doctor_examine(arena *a, const char *address, bool add_indexes, lake_opener open,
+                         void *context);
 
 #endif

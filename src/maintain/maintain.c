@@ -8,6 +8,7 @@
 #include "lake/files/data_path.h"
 #include "lake/state/run_log.h"
 #include "maintain/engine.h"
+#include "maintain/upkeep.h"
 
 static const unsigned deleting_steps = 1U << STEP_EXPIRE | 1U << STEP_CLEANUP | 1U << STEP_ORPHANS;
 
@@ -149,15 +150,15 @@ status maintain_run(maintain_result *out, lake *l, const maintain_settings *sett
     *out = (maintain_result){0};
     const int64_t started_us = clock_steady_us();
     guard g = {.lake = l, .failsafe = settings->failsafe, .observer = o, .backed_up.lake = l};
-    const step_context step = {.lake = l,
-                               .engine = l->delegated ? &delegated_engine : &native_engine,
-                               .settings = settings,
-                               .history = {settings->expire_us, settings->cleanup_us,
-                                           settings->keep, settings->policy.windows},
-                               .last_table_id =
-                                   l->tables.count ? l->tables.items[l->tables.count - 1].id : NONE,
-                               .observer = o,
-                               .guard = &g};
+    step_context step = {.lake = l,
+                         .engine = l->delegated ? &delegated_engine : &native_engine,
+                         .settings = settings,
+                         .history = {settings->expire_us, settings->cleanup_us, settings->keep,
+                                     settings->policy.windows},
+                         .last_table_id =
+                             l->tables.count ? l->tables.items[l->tables.count - 1].id : NONE,
+                         .observer = o,
+                         .guard = &g};
     TRY(policy_check(&settings->policy, l, err));
     TRY(lake_count(&out->before, l, err));
     out->after = out->before;
@@ -175,5 +176,8 @@ status maintain_run(maintain_result *out, lake *l, const maintain_settings *sett
     out->traffic = store_traffic_of(l->store);
     if (counted == OK && out->changed && l->mode == LAKE_MAINTAIN && result != LOCKED)
         log_run(l, out, o, result, clock_steady_us() - started_us);
+    step.deadline_us = deadline_of(settings, STEP_ORPHANS, started_us);
+    if (result == OK && counted == OK)
+        keep_up_catalog(&step);
     return result == OK ? counted : result;
 }

@@ -30,7 +30,7 @@ typedef struct maintain_settings {
     int64_t lock_retention_us; /* no younger file is deleted; 0 for no limit */
     keep_rules keep;
     int64_t max_duration_us; /* 0 for no limit */
-    bool force_orphans;
+    bool force_orphans, no_writers;
     int threads;
     int64_t memory_bytes;
     const char *doubt;        /* why the rules are not all known, which bars deletions; or NULL */

@@ -152,6 +152,7 @@ status maintain_lake(maintain_result *out, settings *s, maintain_observer *o, er
         .keep = s->keep,
         .max_duration_us = s->max_duration_us,
         .force_orphans = s->force_orphans,
+        .no_writers = s->no_writers,
         .threads = (int)s->threads,
         .memory_bytes = s->memory_bytes,
         .failsafe = failsafe_of(l, s, o),

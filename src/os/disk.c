@@ -82,6 +82,42 @@ status disk_replace(const char *path, const char *text, unsigned flags, error *e
     return result;
 }
 
+status disk_copy_access(const char *target, const char *source, error *err) {
+    struct stat info;
+    if (stat(source, &info) == 0 && chown(target, info.st_uid, info.st_gid) == 0 &&
+        chmod(target, info.st_mode & ALLPERMS) == 0)
+        return OK;
+    return fail_errno(err, "cannot give %s the owner and mode of %s", target, source);
+}
+
+static const char *aside_name(arena *a, const char *draft) {
+    return arena_printf(a, "%s.old", draft);
+}
+
+/* The draft stands in under the path while the file is written. Whoever opened it meanwhile finds
+ * it empty afterwards, and cannot take it for the file. */
+status disk_overwrite(arena *held, const char *path, const char *draft, error *err) {
+    const char *aside = aside_name(held, draft);
+    const int to = disk_open(held, path, O_WRONLY, 0), from = disk_open(held, draft, O_RDWR, 0);
+    if (to < 0 || from < 0 || fsync(from) != 0 || link(path, aside) != 0 ||
+        rename(draft, path) != 0)
+        return fail_errno(err, "cannot replace %s", path);
+    TRY(disk_sync_name(path, err));
+    if (ftruncate(to, 0) != 0)
+        return fail_errno(err, "cannot write %s", aside);
+    TRY(copy_content(to, from, aside, path, err));
+    if (fsync(to) != 0 || rename(aside, path) != 0)
+        return fail_errno(err, "cannot write %s", aside);
+    TRY(disk_sync_name(path, err));
+    return ftruncate(from, 0) == 0 ? OK : fail_errno(err, "cannot empty %s", draft);
+}
+
+void disk_remove_draft(const char *draft) {
+    SCRATCH(a);
+    unlink(draft);
+    unlink(aside_name(a, draft));
+}
+
 status disk_sync(const char *path, error *err) {
     SCRATCH(a);
     const int fd = disk_open(a, path, O_RDONLY, 0);

@@ -23,6 +23,14 @@ typedef enum replace_flags {
  * draft. */
 status disk_replace(const char *path, const char *text, unsigned flags, error *err);
 
+/* Gives `target` the owner, group and mode of `source`. */
+status disk_copy_access(const char *target, const char *source, error *err);
+/* Gives a file the content of `draft`, which is used up, and keeps its inode. The path names one
+ * whole content or the other at every moment, also after a crash. Both files stay open until `held`
+ * is freed, since closing them drops the locks that this process has on them. */
+status disk_overwrite(arena *held, const char *path, const char *draft, error *err);
+void disk_remove_draft(const char *draft); /* with whatever a crash has left of disk_overwrite */
+
 /* Syncs a file, or a folder if the path ends in a slash. */
 status disk_sync(const char *path, error *err);
 status disk_sync_name(const char *path, error *err); /* the folder that holds it */

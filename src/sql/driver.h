@@ -33,6 +33,10 @@ typedef struct sql_driver {
 
 extern const sql_driver sql_duckdb_driver, sql_sqlite_driver, sql_postgres_driver, sql_quack_driver;
 
+/* For the table of traits. */
+status duck_vacuum(int64_t *freed_bytes, sql *db, sql_vacuum_mode mode, error *err);
+status sqlite_vacuum(int64_t *freed_bytes, sql *db, sql_vacuum_mode mode, error *err);
+
 struct sql {
     const sql_driver *driver;
     void *connection;

@@ -280,6 +280,17 @@ void sql_rollback(sql *db) {
     end_transaction(db, true);
 }
 
+status sql_vacuum(int64_t *freed_bytes, sql *db, sql_vacuum_mode mode, error *err) {
+    *freed_bytes = 0;
+    const catalog_traits *traits = sql_traits_of(&db->config);
+    if (!db->connection)
+        return fail(err, FAILED, "the connection to the catalog is lost; run dredge again");
+    if (traits->vacuum && !db->config.delegated)
+        return traits->vacuum(freed_bytes, db, mode, err);
+    return mode == VACUUM_NOW ? fail(err, UNSUPPORTED, "dredge cannot write this catalog anew")
+                              : OK;
+}
+
 status sql_recover(sql *db, error *err) {
     end_transaction(db, true);
     if (db->guard)

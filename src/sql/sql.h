@@ -151,6 +151,17 @@ status sql_open_locked(sql **out, arena *a, const sql_config *config, error *err
  * has ended, so that its outcome can be looked up. Takes the lock again if it was held. */
 status sql_recover(sql *db, error *err);
 
+typedef enum sql_vacuum_mode {
+    VACUUM_BESIDE_WRITERS, /* if half of the file is free space, and no writer would wait long */
+    VACUUM_ALONE,          /* likewise, however long it takes */
+    VACUUM_NOW,            /* in any case, so that no free page or log keeps a deleted value */
+} sql_vacuum_mode;
+
+/* Writes a catalog file anew without its free space, outside a transaction. A crash leaves it
+ * whole. A server sees to its own space, so VACUUM_NOW is UNSUPPORTED there. A DuckDB file is
+ * opened again afterwards, which is CONFLICT if another process was quicker. */
+status sql_vacuum(int64_t *freed_bytes, sql *db, sql_vacuum_mode mode, error *err);
+
 status sql_list_tables(text_list *names, arena *a, sql *db, error *err);
 status sql_list_columns(text_list *names, arena *a, sql *db, const char *table, error *err);
 /* DELETE FROM `table` WHERE `condition`, outside a transaction, in slices of the table that each

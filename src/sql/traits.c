@@ -6,6 +6,7 @@
 static const catalog_traits direct[] = {
     [SQL_DUCKDB] = {.scheme = "duckdb",
                     .driver = &sql_duckdb_driver,
+                    .vacuum = duck_vacuum,
                     .in_file = true,
                     .duckdb_storage = true,
                     .has_schemas = true,
@@ -13,6 +14,7 @@ static const catalog_traits direct[] = {
     [SQL_SQLITE] = {.scheme = "sqlite",
                     .driver = &sql_sqlite_driver,
                     .load = duck_load_scanner,
+                    .vacuum = sqlite_vacuum,
                     .in_file = true,
                     .can_create = true},
     [SQL_POSTGRES] = {.scheme = "postgres",

@@ -12,6 +12,9 @@ typedef struct catalog_traits {
     status (*load)(arena *a, sql *duckdb, const sql_config *catalog, error *err);
     /* Attaches it without a lake on top. NULL if `load` is all that comes before the lake. */
     status (*attach)(arena *a, sql *duckdb, error *err);
+    /* See sql_vacuum. NULL for a server: PostgreSQL's VACUUM FULL would stop the writers, and its
+     * autovacuum, like the checkpoints of Quack's DuckDB, frees the space for new rows. */
+    status (*vacuum)(int64_t *freed_bytes, sql *db, sql_vacuum_mode mode, error *err);
     const char *lasting_schema; /* to connect to while its own is missing; NULL for the default */
     bool in_file;               /* the target is a path on this machine */
     bool duckdb_storage;        /* a file with a storage version, a log to fold in, and spills */

@@ -185,3 +185,12 @@ def test_a_busy_writer_loses_nothing(lake, repo):
     assert on_server(lake, merges), "maintenance must make progress too"
     lake.run("check", "--deep")
     dredge("drill", "--repo", repo)
+
+
+def test_emptied_inlined_tables_are_unlisted_and_dropped(lake):
+    lake.sql("CREATE TABLE t (k INT)", "INSERT INTO t VALUES (1)", "ALTER TABLE t ADD COLUMN c INT")
+    assert "readers now skip: 1" in lake.run("maintain").stderr
+    on_server(lake, "UPDATE dredge_unlisted SET unlisted_at_us = 0")
+    assert "are dropped: 1" in lake.run("maintain").stderr
+    lake.sql("INSERT INTO t (k) VALUES (2)")
+    assert keys(lake) == [1, 2]

@@ -78,6 +78,10 @@ WRAP(sql_bulk_finish, sql_bulk *bulk, error *err) {
     STATEMENT(sql_bulk_finish, bulk, err);
 }
 
+WRAP(sql_vacuum, int64_t *freed_bytes, sql *db, sql_vacuum_mode mode, error *err) {
+    STATEMENT(sql_vacuum, freed_bytes, db, mode, err);
+}
+
 WRAP(sql_begin, sql *db, sql_access access, error *err) {
     const fault f = fault_on(&db->config, "sql_begin");
     const status result = UNDER(f, __real_sql_begin(db, access, err));

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "lake/catalog/dialect.h"
 #include "lake/catalog/format.h"
+#include "lake/inlined/unlist.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -267,6 +268,15 @@ static status find_missing_inlined(search *s, error *err) {
     return OK;
 }
 
+static status find_unlisted_rows(search *s, error *err) {
+    inlined_list hidden;
+    TRY(lake_list_unlisted_with_rows(&hidden, s->arena, s->lake, err));
+    for (size_t i = 0; i < hidden.count; i++)
+        report(s, "unlisted-inlined-rows", hidden.items[i].table_id,
+               arena_printf(s->arena, "%s got rows after it was unlisted", hidden.items[i].name));
+    return OK;
+}
+
 static status find_unknown_types(search *s, error *err) {
     sql_rows *rows;
     TRY(sql_query(&rows, s->arena, s->lake->db,
@@ -351,6 +361,7 @@ static status search_all(search *s, error *err) {
         TRY(run_rule(s, rules[i].code, rules[i].query, err));
     TRY(find_unknown_types(s, err));
     TRY(find_missing_inlined(s, err));
+    TRY(find_unlisted_rows(s, err));
     for (size_t i = 0; i < s->inlined.count; i++)
         TRY(search_inlined(s, &s->inlined.items[i], err));
     return find_untidiness(s, err);
@@ -399,10 +410,6 @@ status lake_visit_violations(lake *l, violation_visitor visit, void *context, er
 }
 
 /* Finds the faults that a repair can mend: low counters, ownerless rows and missing indexes. */
-
-enum {
-    MANY_STATISTICS = 100000
-};
 
 const char low_counters_query[] =
     "SELECT next_file_id, file_id, next_catalog_id, catalog_id FROM ducklake_snapshot,"
@@ -488,31 +495,5 @@ status lake_low_row_counters(counter_list *out, arena *a, lake *l, const inlined
     for (size_t i = 0; i < all.count; i++)
         if (all.items[i].next < all.items[i].needed)
             LIST_ADD(a, out, all.items[i]);
-    return OK;
-}
-
-status lake_missing_indexes(index_list *out, arena *a, lake *l, error *err) {
-    static const stats_index wanted[] = {
-        {"dredge_stats_by_column", "table_id", "table_id, column_id"},
-        {"dredge_stats_by_file", "data_file_id", "data_file_id"},
-    };
-    *out = (index_list){0};
-    if (!dialect_of(l->db)->needs_indexes)
-        return OK;
-    int64_t count;
-    TRY(sql_query_int(&count, l->db,
-                      "SELECT count(*) FROM (SELECT 1 FROM ducklake_file_column_stats LIMIT ?) s",
-                      SQL_ARGS(sql_int(MANY_STATISTICS)), err));
-    for (size_t i = 0; count == MANY_STATISTICS && i < COUNT_OF(wanted); i++) {
-        int64_t found;
-        TRY(sql_query_int(&found, l->db,
-                          "SELECT count(*) FROM pg_index i JOIN pg_attribute c"
-                          " ON c.attrelid = i.indrelid AND c.attnum = i.indkey[0]"
-                          " WHERE i.indrelid = to_regclass('ducklake_file_column_stats')"
-                          " AND i.indisvalid AND c.attname = ?",
-                          SQL_ARGS(sql_text(wanted[i].first_column)), err));
-        if (found == 0)
-            LIST_ADD(a, out, wanted[i]);
-    }
     return OK;
 }

@@ -2,6 +2,7 @@
 #ifndef DREDGE_LAKE_CATALOG_INVARIANTS_H
 #define DREDGE_LAKE_CATALOG_INVARIANTS_H
 
+#include "lake/catalog/upkeep.h"
 #include "lake/inlined/inlined.h"
 
 /* Borrowed for the call. */
@@ -42,14 +43,5 @@ typedef LIST(row_counter) counter_list;
 /* The tables whose next_row_id is NULL or not above a row id that the catalog shows. */
 status lake_low_row_counters(counter_list *out, arena *a, lake *l, const inlined_list *inlined,
                              error *err);
-
-typedef struct stats_index {
-    const char *name, *first_column, *columns;
-} stats_index;
-
-typedef LIST(stats_index) index_list;
-
-/* Empty unless the catalog is in PostgreSQL and has many file statistics. */
-status lake_missing_indexes(index_list *out, arena *a, lake *l, error *err);
 
 #endif

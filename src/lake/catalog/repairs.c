@@ -6,7 +6,6 @@
 #include "lake/catalog/dialect.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/transaction.h"
-#include "sql/postgres/extras.h"
 
 #include <inttypes.h>
 
@@ -252,8 +251,6 @@ status lake_apply_repairs(repair_plan *p, error *err) {
     if (p->commits || p->edits.count > 0)
         TRY(lake_write(p->lake, write_repairs, p, err));
     for (size_t i = 0; i < p->indexes.count; i++)
-        TRY(sql_postgres_build_index(p->lake->db, p->arena, p->indexes.items[i].name,
-                                     "ducklake_file_column_stats", p->indexes.items[i].columns,
-                                     err));
+        TRY(lake_add_index(p->lake, &p->indexes.items[i], err));
     return OK;
 }

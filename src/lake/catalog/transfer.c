@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "lake/catalog/dialect.h"
 #include "lake/catalog/transfer_table.h"
-#include "lake/inlined/inlined.h"
+#include "lake/inlined/unlist.h"
 #include "lake/tables/layout.h"
 #include "os/disk.h"
 #include "sql/address.h"
@@ -110,6 +110,18 @@ static status copy_table(sql *duckdb, arena *a, lake *l, moved_table *table, err
     return transfer_copy_table(duckdb, a, l->db, table, false, err);
 }
 
+static status export_zeros(sql *duckdb, arena *a, lake *l, const moved_table *table, error *err) {
+    moved_table as_text;
+    TRY(transfer_find_zeros(&as_text, a, l->db, table, err));
+    if (as_text.columns.count == 0)
+        return OK;
+    TRY(copy_table(duckdb, a, l, &as_text, err));
+    return sql_exec(duckdb,
+                    arena_printf(a, "ALTER TABLE %s RENAME TO %s", sql_quote_name(a, table->name),
+                                 sql_quote_name(a, transfer_zeros_name(a, table->name))),
+                    SQL_NO_ARGS, err);
+}
+
 /* Most columns get their declared type from a restore anyway, and need no note. */
 static void forget_usual_type(moved_column *c, const char *table) {
     const char *declared = c->home_type;
@@ -130,6 +142,7 @@ static status export_table(sql *duckdb, arena *a, lake *l, const char *name,
     for (size_t i = 0; i < untyped->count && transfer_holds_inlined_rows(name); i++)
         if (text_equal(untyped->items[i].name, name))
             TRY(find_types(&table, a, l, &untyped->items[i], err));
+    TRY(export_zeros(duckdb, a, l, &table, err));
     TRY(copy_table(duckdb, a, l, &table, err));
     for (size_t i = 0; i < table.columns.count; i++)
         forget_usual_type(&table.columns.items[i], name);
@@ -143,6 +156,7 @@ static status export_tables(sql *duckdb, arena *a, lake *l, error *err) {
     if (!dialect_of(l->db)->duckdb_types || l->delegated) {
         TRY(lake_load_tables(l, err));
         TRY(lake_list_inlined(&untyped, a, l, err));
+        TRY(lake_list_unlisted(&untyped, a, l, err));
     }
     for (size_t i = 0; i < names.count; i++) {
         SCRATCH(work);
@@ -265,6 +279,7 @@ static status import_table(sql *db, arena *a, sql *duckdb, const char *name, boo
     TRY(transfer_describe(&table, a, duckdb, name, err));
     if (has_notes)
         TRY(transfer_read_notes(&table, a, duckdb, err));
+    TRY(transfer_restore_zeros(&table, a, duckdb, err));
     TRY(transfer_convert_variants(&table, a, duckdb, sql_dialect_of(db), err));
     return transfer_copy_table(db, a, duckdb, &table, true, err);
 }

@@ -52,6 +52,13 @@ status transfer_write_notes(sql *copy, arena *a, const moved_table *table, error
 status transfer_has_notes(bool *found, arena *a, sql *copy, error *err);
 status transfer_read_notes(moved_table *table, arena *a, sql *copy, error *err);
 
+/* The columns with a negative zero, as text and after the rows' keys; none if there is none. The
+ * copy holds them under transfer_zeros_name, from where they get their signs back. */
+status transfer_find_zeros(moved_table *as_text, arena *a, sql *from, const moved_table *table,
+                           error *err);
+const char *transfer_zeros_name(arena *a, const char *table);
+status transfer_restore_zeros(moved_table *table, arena *a, sql *copy, error *err);
+
 /* Turns the copy's inlined variants into what a catalog of that kind holds: values in DuckDB, and
  * in format 1.1 bytes elsewhere. UNSUPPORTED if that would lose or change one. */
 status transfer_convert_variants(moved_table *table, arena *a, sql *copy, sql_dialect to,

@@ -7,7 +7,7 @@
 #include "lake/catalog/format.h"
 #include "lake/catalog/transaction.h"
 #include "lake/history/snapshots.h"
-#include "lake/inlined/inlined.h"
+#include "lake/inlined/unlist.h"
 #include "lake/tables/bounds.h"
 
 #include <inttypes.h>
@@ -129,6 +129,7 @@ static status cut_inlined(lake *l, arena *a, const inlined_table *inlined, const
 static status cut_all_inlined(lake *l, arena *a, error *err) {
     lake_head head;
     TRY(lake_read_head(&head, l, err));
+    TRY(lake_relist_inlined(l, a, err));
     inlined_list inlined;
     TRY(lake_list_inlined(&inlined, a, l, err));
     for (size_t i = 0; i < inlined.count; i++)
