@@ -153,6 +153,7 @@ def test_runs_prune_only_their_own_backups_once_their_time_is_past(lake, repo):
     lake.build(shapes.replaced, 2)
 
     def maintain(*flags):
+        lake.build(shapes.replaced, 1)
         return lake.report("maintain", *KEEP_NOTHING, "--repo", repo, *flags)["failsafe"]
 
     (brief,) = maintain("--failsafe", "1ms")["backups"]

@@ -102,7 +102,7 @@ def test_mergeable_files_are_those_that_merge(lake):
     t, groups = table(report, "t"), table(report, "groups")
     assert (t["mergeable_files"], t["files_after_merge"], t["size_classes"][0]) == (4, 2, 6)
     assert (groups["tiny_row_group_files"], groups["files_to_rewrite"]) == (1, 1)
-    assert groups["needs_maintenance"] and not t["needs_maintenance"]
+    assert groups["needs_maintenance"] and t["needs_maintenance"]
     merge = step(lake.report("maintain", "--steps", "merge"), "merge")
     assert (merge["files_in"], merge["files_out"]) == (4, 2)
 
