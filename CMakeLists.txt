@@ -40,7 +40,8 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-                  sqlite3 libpq libcrypto jansson zlib libcurl expat yaml-0.1 libmicrohttpd)
+                  sqlite3 libpq libcrypto jansson zlib libcurl expat yaml-0.1 libmicrohttpd
+                  snappy libzstd liblz4)
 find_library(ROARING roaring REQUIRED)
 
 # Searched for on every configure, so that a new folder takes effect. dredge loads the libraries by
@@ -95,4 +96,5 @@ if(CMOCKA_FOUND)
         add_dependencies(unit_tests ${name})
         add_test(NAME ${name} COMMAND ${name})
     endforeach()
+    target_compile_definitions(test_join PRIVATE PROJECT_FOLDER="${CMAKE_SOURCE_DIR}")
 endif()

@@ -37,7 +37,8 @@ trap 'rm -rf "$TMPDIR"' EXIT
 for target; do
     $compiler $flags "tests/fuzz/fuzz_$target.c" $out/parsers.a build/libdredge_core.a \
         -o "$out/$target" -Wl,--as-needed -Wl,--disable-new-dtags,-rpath,"$PWD/build/duckdb" -lroaring \
-        $(pkg-config --libs sqlite3 libpq libcrypto jansson zlib libcurl expat yaml-0.1 libmicrohttpd)
+        $(pkg-config --libs sqlite3 libpq libcrypto jansson zlib libcurl expat yaml-0.1 libmicrohttpd \
+            snappy libzstd liblz4)
     if ! "$out/$target" "$out/corpus/$target" -max_total_time="$seconds" -timeout=25 \
         -artifact_prefix="$out/$target-" >"$out/$target.log" 2>&1; then
         tail -n 60 "$out/$target.log" >&2

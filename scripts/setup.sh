@@ -185,7 +185,7 @@ need_spark() {
 need_build() {
     need_packages gcc libc6-dev make cmake ninja-build pkgconf ca-certificates tzdata \
         libsqlite3-dev libpq-dev libssl-dev libjansson-dev libroaring-dev zlib1g-dev \
-        libexpat1-dev libyaml-dev libmicrohttpd-dev
+        libexpat1-dev libyaml-dev libmicrohttpd-dev libsnappy-dev libzstd-dev liblz4-dev
     # Debian has three builds of libcurl's headers, which exclude one another.
     pkg-config --exists libcurl || need_packages libcurl4-openssl-dev
     need_duckdb

@@ -12,12 +12,23 @@ static void reserve(buffer *b, size_t more) {
     b->capacity = capacity;
 }
 
-void buffer_append(buffer *b, const void *data, size_t bytes) {
+void *buffer_extend(buffer *b, size_t bytes) {
     reserve(b, bytes);
-    if (bytes)
-        memcpy(b->data + b->bytes, data, bytes);
     b->bytes += bytes;
     b->data[b->bytes] = '\0';
+    return b->data + b->bytes - bytes;
+}
+
+void buffer_truncate(buffer *b, size_t bytes) {
+    b->bytes = bytes;
+    if (b->data)
+        b->data[bytes] = '\0';
+}
+
+void buffer_append(buffer *b, const void *data, size_t bytes) {
+    void *place = buffer_extend(b, bytes);
+    if (bytes)
+        memcpy(place, data, bytes);
 }
 
 void buffer_add(buffer *b, const char *text) {
@@ -49,9 +60,7 @@ void buffer_separate(buffer *b, const char *separator) {
 }
 
 void buffer_clear(buffer *b) {
-    b->bytes = 0;
-    if (b->data)
-        b->data[0] = '\0';
+    buffer_truncate(b, 0);
 }
 
 const char *buffer_text(const buffer *b) {

@@ -11,6 +11,9 @@ typedef struct buffer {
 } buffer;
 
 void buffer_append(buffer *b, const void *data, size_t bytes);
+/* Adds bytes for the caller to fill, and returns their place. */
+void *buffer_extend(buffer *b, size_t bytes) __attribute__((returns_nonnull));
+void buffer_truncate(buffer *b, size_t bytes); /* to no more than it has */
 void buffer_add(buffer *b, const char *text);
 void buffer_add_byte(buffer *b, uint8_t byte);
 void buffer_printf(buffer *b, const char *format, ...) PRINTF_LIKE(2);

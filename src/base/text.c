@@ -110,6 +110,33 @@ const char *utf8_printable(arena *a, const char *text) {
     return buffer_text(&out);
 }
 
+bool text_is_ascii(const void *text, size_t bytes) {
+    const uint8_t *at = text;
+    uint64_t all = 0;
+    for (uint64_t word; bytes >= sizeof word; bytes -= sizeof word, at += sizeof word) {
+        memcpy(&word, at, sizeof word);
+        all |= word;
+    }
+    while (bytes--)
+        all |= *at++;
+    return !(all & 0x8080808080808080);
+}
+
+bool utf8_is_valid(const void *text, size_t bytes) {
+    if (text_is_ascii(text, bytes))
+        return true;
+    for (const char *at = text, *end = at + bytes; at < end;) {
+        char last[5] = {0}; /* the end of the text, with the NUL that stops `decode` */
+        const char *next = end - at < 4 ? memcpy(last, at, (size_t)(end - at)) : at;
+        uint32_t code;
+        const size_t length = (uint8_t)*at < 0x80 ? 1 : decode(&code, next);
+        if (length == 0)
+            return false;
+        at += length;
+    }
+    return true;
+}
+
 size_t utf8_length(const char *text) {
     size_t length = 0;
     for (; *text; text++)

@@ -23,7 +23,9 @@ char *path_folder(arena *a, const char *path); /* up to and with the last slash,
 const char *utf8_repair(arena *a, const char *text);
 /* Spells such bytes, control characters and direction overrides as \xNN. */
 const char *utf8_printable(arena *a, const char *text);
-size_t utf8_length(const char *text); /* in characters */
+bool text_is_ascii(const void *text, size_t bytes);
+bool utf8_is_valid(const void *text, size_t bytes); /* it may hold NULs */
+size_t utf8_length(const char *text);               /* in characters */
 /* The length of the longest start of `text` that fits and splits no character. */
 size_t utf8_fitting_bytes(const char *text, size_t most_bytes);
 

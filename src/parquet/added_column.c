@@ -2,6 +2,7 @@
  * bits. Either is too small to be worth compressing. */
 #include "parquet/added_column.h"
 
+#include "parquet/describe.h"
 #include "parquet/format.h"
 
 #include <string.h>
@@ -25,20 +26,7 @@ void added_column_describe(buffer *footer, internal_column column) {
 }
 
 static void add_page(buffer *pages, int type, int64_t values, int encoding, const buffer *body) {
-    thrift_writer page = {.out = pages};
-    thrift_put_int(&page, PAGE_TYPE, THRIFT_I32, type);
-    thrift_put_int(&page, PAGE_PLAIN_BYTES, THRIFT_I32, (int64_t)body->bytes);
-    thrift_put_int(&page, PAGE_STORED_BYTES, THRIFT_I32, (int64_t)body->bytes);
-    thrift_writer header =
-        thrift_put_struct(&page, type == DATA_PAGE ? PAGE_DATA_HEADER : PAGE_DICTIONARY_HEADER);
-    thrift_put_int(&header, HEADER_VALUES, THRIFT_I32, values);
-    thrift_put_int(&header, HEADER_ENCODING, THRIFT_I32, encoding);
-    if (type == DATA_PAGE) {
-        thrift_put_int(&header, HEADER_DEFINITION_ENCODING, THRIFT_I32, ENCODING_RLE);
-        thrift_put_int(&header, HEADER_REPETITION_ENCODING, THRIFT_I32, ENCODING_RLE);
-    }
-    thrift_end(&header);
-    thrift_end(&page);
+    describe_page(pages, type, values, encoding, body->bytes, body->bytes);
     buffer_append(pages, body->data, body->bytes);
 }
 
@@ -66,52 +54,31 @@ static void add_consecutive(buffer *body, int64_t first, int64_t rows) {
     }
 }
 
-static void put_bound(thrift_writer *statistics, int id, int64_t value) {
-    uint8_t plain[VALUE_BYTES];
-    for (int i = 0; i < VALUE_BYTES; i++)
-        plain[i] = (uint8_t)((uint64_t)value >> (8 * i));
-    thrift_put_binary(statistics, id, plain, sizeof plain);
+static span plain_value(arena *a, int64_t value) {
+    buffer plain = {.arena = a};
+    buffer_add_little(&plain, (uint64_t)value, VALUE_BYTES);
+    return span_of(&plain);
 }
 
-static void put_statistics(thrift_writer *column, int64_t least, int64_t most) {
-    thrift_writer statistics = thrift_put_struct(column, COLUMN_STATISTICS);
-    put_bound(&statistics, STATISTICS_OLD_MAX, most);
-    put_bound(&statistics, STATISTICS_OLD_MIN, least);
-    thrift_put_int(&statistics, STATISTICS_NULLS, THRIFT_I64, 0);
-    put_bound(&statistics, STATISTICS_MAX, most);
-    put_bound(&statistics, STATISTICS_MIN, least);
-    thrift_put_true(&statistics, STATISTICS_MAX_IS_EXACT);
-    thrift_put_true(&statistics, STATISTICS_MIN_IS_EXACT);
-    thrift_end(&statistics);
-}
-
-static void describe_chunk(buffer *footer, const added_chunk *chunk, int64_t dictionary_bytes,
-                           int64_t bytes) {
+static void describe(buffer *footer, arena *a, const added_chunk *chunk, int64_t dictionary_bytes,
+                     int64_t bytes) {
     const bool is_constant = chunk->column == INTERNAL_SNAPSHOT;
     const char *name = internal_column_name(chunk->column);
-    thrift_writer outer = {.out = footer};
-    thrift_put_int(&outer, CHUNK_FILE_OFFSET, THRIFT_I64, 0);
-    thrift_writer column = thrift_put_struct(&outer, CHUNK_METADATA);
-    thrift_put_int(&column, COLUMN_TYPE, THRIFT_I32, PHYSICAL_INT64);
-    thrift_put_list(&column, COLUMN_ENCODINGS, THRIFT_I32, is_constant ? 3 : 2);
-    if (is_constant)
-        buffer_add_zigzag(footer, ENCODING_PLAIN);
-    buffer_add_zigzag(footer, ENCODING_RLE);
-    buffer_add_zigzag(footer, is_constant ? ENCODING_DICTIONARY : ENCODING_DELTA);
-    thrift_put_list(&column, COLUMN_PATH, THRIFT_BINARY, 1);
-    buffer_add_varint(footer, strlen(name));
-    buffer_add(footer, name);
-    thrift_put_int(&column, COLUMN_CODEC, THRIFT_I32, CODEC_NONE);
-    thrift_put_int(&column, COLUMN_VALUES, THRIFT_I64, chunk->rows);
-    thrift_put_int(&column, COLUMN_PLAIN_BYTES, THRIFT_I64, bytes);
-    thrift_put_int(&column, COLUMN_STORED_BYTES, THRIFT_I64, bytes);
-    thrift_put_int(&column, COLUMN_DATA_PAGE_AT, THRIFT_I64, chunk->at + dictionary_bytes);
-    if (is_constant)
-        thrift_put_int(&column, COLUMN_DICTIONARY_PAGE_AT, THRIFT_I64, chunk->at);
-    if (chunk->with_statistics)
-        put_statistics(&column, chunk->first, chunk->first + (is_constant ? 0 : chunk->rows - 1));
-    thrift_end(&column);
-    thrift_end(&outer);
+    const chunk_statistics statistics = {
+        .min = plain_value(a, chunk->first),
+        .max = plain_value(a, chunk->first + (is_constant ? 0 : chunk->rows - 1)),
+        .is_signed = true};
+    const chunk_description description = {
+        .physical = PHYSICAL_INT64,
+        .encoding = is_constant ? ENCODING_DICTIONARY : ENCODING_DELTA,
+        .path = &(span){(const uint8_t *)name, strlen(name)},
+        .path_length = 1,
+        .entries = chunk->rows,
+        .plain_bytes = bytes,
+        .pages = {chunk->at, bytes},
+        .dictionary_bytes = dictionary_bytes,
+        .statistics = chunk->with_statistics ? &statistics : NULL};
+    describe_chunk(footer, &description);
 }
 
 void added_column_encode(buffer *pages, buffer *footer, const added_chunk *chunk) {
@@ -131,5 +98,6 @@ void added_column_encode(buffer *pages, buffer *footer, const added_chunk *chunk
         add_consecutive(&body, chunk->first, chunk->rows);
         add_page(pages, DATA_PAGE, chunk->rows, ENCODING_DELTA, &body);
     }
-    describe_chunk(footer, chunk, (int64_t)dictionary_bytes, (int64_t)(pages->bytes - start));
+    describe(footer, pages->arena, chunk, (int64_t)dictionary_bytes,
+             (int64_t)(pages->bytes - start));
 }

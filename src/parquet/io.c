@@ -215,3 +215,7 @@ status sink_finish(sink *to, error *err) {
     to->fd = -1;
     return close(fd) == 0 ? OK : fail_errno(err, "cannot write %s", to->path);
 }
+
+status sink_discard(sink *to, error *err) {
+    return truncate(to->path, 0) == 0 ? OK : fail_errno(err, "cannot write %s", to->path);
+}

@@ -41,5 +41,7 @@ status sink_copy(sink *to, const source *from, extent part, error *err);
 status sink_settle(sink *to, error *err);
 /* Writes what is left and closes the file, without syncing it. */
 status sink_finish(sink *to, error *err);
+/* Leaves an unfinished file empty, for another attempt. */
+status sink_discard(sink *to, error *err);
 
 #endif

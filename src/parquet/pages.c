@@ -14,31 +14,32 @@ enum {
     CHECKSUM_SLICE_BYTES = 256 << 10,
 };
 
-/* Numbers are -1 where the header has none. */
-typedef struct page_header {
-    int64_t bytes; /* of the header itself */
-    int64_t type, plain_bytes, stored_bytes, crc;
-    int64_t described_type; /* the type of page that the inner header is for */
-    int64_t values, encoding;
-} page_header;
-
 static void parse_inner(page_header *page, cursor *in, int field_id) {
-    const int encoding_id = field_id == PAGE_DATA_HEADER_V2 ? HEADER_V2_ENCODING : HEADER_ENCODING;
-    page->described_type = field_id == PAGE_DATA_HEADER      ? DATA_PAGE
-                           : field_id == PAGE_DATA_HEADER_V2 ? DATA_PAGE_V2
-                                                             : DICTIONARY_PAGE;
+    const bool is_v1 = field_id == PAGE_DATA_HEADER, is_v2 = field_id == PAGE_DATA_HEADER_V2;
+    const int encoding_id = is_v2 ? HEADER_V2_ENCODING : HEADER_ENCODING;
+    page->described_type = is_v1 ? DATA_PAGE : is_v2 ? DATA_PAGE_V2 : DICTIONARY_PAGE;
     for (thrift_field f = {0}; thrift_next(in, &f);) {
         if (f.id == HEADER_VALUES && f.type == THRIFT_I32)
             page->values = thrift_int(in, f);
         else if (f.id == encoding_id && f.type == THRIFT_I32)
             page->encoding = thrift_int(in, f);
+        else if (is_v1 && f.id == HEADER_DEFINITION_ENCODING && f.type == THRIFT_I32)
+            page->definitions.encoding = thrift_int(in, f);
+        else if (is_v1 && f.id == HEADER_REPETITION_ENCODING && f.type == THRIFT_I32)
+            page->repetitions.encoding = thrift_int(in, f);
+        else if (is_v2 && f.id == HEADER_V2_DEFINITION_BYTES && f.type == THRIFT_I32)
+            page->definitions.bytes = thrift_int(in, f);
+        else if (is_v2 && f.id == HEADER_V2_REPETITION_BYTES && f.type == THRIFT_I32)
+            page->repetitions.bytes = thrift_int(in, f);
+        else if (is_v2 && f.id == HEADER_V2_IS_COMPRESSED && f.type == THRIFT_FALSE)
+            page->skips_codec = true;
         else
             thrift_skip(in, f);
     }
 }
 
 static bool parse_header(page_header *page, span bytes) {
-    *page = (page_header){-1, -1, -1, -1, -1, -1, -1, -1};
+    *page = (page_header){-1, -1, -1, -1, -1, -1, -1, -1, -1, {-1, -1}, {-1, -1}, false};
     cursor in = cursor_over(bytes);
     for (thrift_field f = {0}; thrift_next_of(&in, &f, page_header_shape);) {
         if (f.id == PAGE_TYPE)
@@ -109,35 +110,49 @@ static status compute_checksum(uint32_t *crc, const source *from, extent body, e
     return OK;
 }
 
-/* Like a reader, this stops at the last value. */
-static status check_chunk(const source *from, const column_chunk *chunk, int64_t rows, error *err) {
-    extent rest = chunk->parts[PART_PAGES];
-    bool has_dictionary = false;
+status pages_start(page_walk *out, const source *from, const column_chunk *chunk, int64_t rows,
+                   error *err) {
+    *out = (page_walk){from, chunk, chunk->parts[PART_PAGES], chunk->values, false};
     if (chunk->values < rows)
-        return damaged(from, rest, "starts a column with fewer values than rows", err);
-    for (int64_t values_left = chunk->values; values_left > 0;) {
-        if (rest.bytes == 0)
-            return damaged(from, rest, "is missing, though its column has more values", err);
-        page_header page;
-        TRY(read_header(&page, from, rest, err));
-        const char *fault = find_fault(&page, chunk, rest, has_dictionary);
-        if (fault)
-            return damaged(from, rest, fault, err);
-        if (page.crc >= 0) {
-            uint32_t crc;
-            TRY(compute_checksum(&crc, from, (extent){rest.at + page.bytes, page.stored_bytes},
-                                 err));
-            if (crc != page.crc)
-                return damaged(from, rest, "does not match its checksum", err);
-        }
-        has_dictionary |= page.type == DICTIONARY_PAGE;
-        if (page.type == DATA_PAGE || page.type == DATA_PAGE_V2)
-            values_left -= page.values;
-        if (values_left < 0)
-            return damaged(from, rest, "has more values than its column", err);
-        rest.at += page.bytes + page.stored_bytes;
-        rest.bytes -= page.bytes + page.stored_bytes;
+        return damaged(from, out->rest, "starts a column with fewer values than rows", err);
+    return OK;
+}
+
+status pages_next(page_header *page, page_walk *walk, error *err) {
+    const source *from = walk->from;
+    const extent rest = walk->rest;
+    if (rest.bytes == 0)
+        return damaged(from, rest, "is missing, though its column has more values", err);
+    TRY(read_header(page, from, rest, err));
+    page->at = rest.at;
+    const char *fault = find_fault(page, walk->chunk, rest, walk->has_dictionary);
+    if (fault)
+        return damaged(from, rest, fault, err);
+    const extent body = page_body(page);
+    if (page->crc >= 0) {
+        uint32_t crc;
+        TRY(compute_checksum(&crc, from, body, err));
+        if (crc != page->crc)
+            return damaged(from, rest, "does not match its checksum", err);
     }
+    walk->has_dictionary |= page->type == DICTIONARY_PAGE;
+    if (page->type == DATA_PAGE || page->type == DATA_PAGE_V2)
+        walk->values_left -= page->values;
+    if (walk->values_left < 0)
+        return damaged(from, rest, "has more values than its column", err);
+    walk->rest = (extent){body.at + body.bytes, rest.bytes - page->bytes - body.bytes};
+    return OK;
+}
+
+extent page_body(const page_header *page) {
+    return (extent){page->at + page->bytes, page->stored_bytes};
+}
+
+static status check_chunk(const source *from, const column_chunk *chunk, int64_t rows, error *err) {
+    page_walk walk;
+    TRY(pages_start(&walk, from, chunk, rows, err));
+    for (page_header page; walk.values_left > 0;)
+        TRY(pages_next(&page, &walk, err));
     return OK;
 }
 

@@ -9,17 +9,6 @@
  * order: the logical type where it says more than a converted type can, then the converted type,
  * then the physical one. */
 
-enum {
-    LOGICAL_TIME = 7,
-    LOGICAL_TIMESTAMP = 8,
-    TIME_IS_UTC = 1,
-    TIME_UNIT = 2,
-    UNIT_MILLIS = 1,
-    UNIT_NANOS = 3,
-    CONVERTED_DECIMAL = 5,
-    MOST_DECIMAL_DIGITS = 38,
-};
-
 /* Each by its number in parquet.thrift. */
 static const char *const physical_types[] = {"boolean", "int32",   "int64", "timestamp",
                                              "float32", "float64", "blob",  "blob"};
@@ -35,7 +24,7 @@ static const char *look_up(const char *const *names, size_t count, int64_t numbe
     return number >= 0 && (size_t)number < count ? names[number] : NULL;
 }
 
-static const char *time_type(cursor *in, bool has_date) {
+static const char *time_type(int *scale, cursor *in, bool has_date) {
     bool is_utc = false;
     int unit = 0;
     for (thrift_field f = {0}; thrift_next(in, &f);) {
@@ -47,6 +36,7 @@ static const char *time_type(cursor *in, bool has_date) {
         for (thrift_field choice = {0}; thrift_next(in, &choice); thrift_skip(in, choice))
             unit = choice.id;
     }
+    *scale = unit == UNIT_MILLIS ? 3 : unit == UNIT_NANOS ? 9 : 6;
     if (!has_date)
         return is_utc ? "timetz" : unit == UNIT_NANOS ? "time_ns" : "time";
     if (unit == UNIT_NANOS)
@@ -54,25 +44,27 @@ static const char *time_type(cursor *in, bool has_date) {
     return is_utc ? "timestamptz" : unit == UNIT_MILLIS ? "timestamp_ms" : "timestamp";
 }
 
-static const char *logical_type(cursor in) {
+static const char *logical_type(int *scale, cursor in) {
     thrift_field f = {0};
     if (!thrift_next(&in, &f) || f.type != THRIFT_STRUCT)
         return NULL;
     if (f.id == LOGICAL_TIME || f.id == LOGICAL_TIMESTAMP)
-        return time_type(&in, f.id == LOGICAL_TIMESTAMP);
+        return time_type(scale, &in, f.id == LOGICAL_TIMESTAMP);
     return look_up(logical_types, COUNT_OF(logical_types), f.id);
 }
 
-/* DuckLake's name for it, or NULL if it is not known. `element` is an encoded SchemaElement. */
-static const char *parquet_value_type(arena *a, span element) {
+value_type schema_value_type(arena *a, const schema_element *leaf) {
+    value_type type = {0};
     int64_t physical = -1, converted = -1, scale = 0, precision = 0;
     span logical = {0};
-    cursor in = cursor_over(element);
+    cursor in = cursor_over(leaf->encoded);
     for (thrift_field f = {0}; thrift_next_of(&in, &f, schema_element_shape);) {
         if (f.id == ELEMENT_TYPE)
             physical = thrift_int(&in, f);
         else if (f.id == ELEMENT_CONVERTED_TYPE)
             converted = thrift_int(&in, f);
+        else if (f.id == ELEMENT_TYPE_LENGTH)
+            type.fixed_bytes = thrift_int(&in, f);
         else if (f.id == ELEMENT_SCALE)
             scale = thrift_int(&in, f);
         else if (f.id == ELEMENT_PRECISION)
@@ -83,16 +75,25 @@ static const char *parquet_value_type(arena *a, span element) {
             thrift_skip(&in, f);
     }
     if (in.failed)
-        return NULL;
-    const char *type = logical.data ? logical_type(cursor_over(logical)) : NULL;
-    if (type)
         return type;
-    if (converted == CONVERTED_DECIMAL)
-        return precision > 0 && precision <= MOST_DECIMAL_DIGITS && scale >= 0 && scale <= precision
-                   ? arena_printf(a, "decimal(%d,%d)", (int)precision, (int)scale)
-                   : NULL;
-    return converted >= 0 ? look_up(converted_types, COUNT_OF(converted_types), converted)
-                          : look_up(physical_types, COUNT_OF(physical_types), physical);
+    type.name = logical.data ? logical_type(&type.scale, cursor_over(logical)) : NULL;
+    if (type.name)
+        return type;
+    if (converted < 0) {
+        type.name = look_up(physical_types, COUNT_OF(physical_types), physical);
+        type.ignores_annotation = logical.data != NULL;
+    } else if (converted != CONVERTED_DECIMAL) {
+        type.name = look_up(converted_types, COUNT_OF(converted_types), converted);
+        if (converted >= CONVERTED_TIME_MILLIS && converted <= CONVERTED_TIMESTAMP_MICROS)
+            type.scale =
+                converted == CONVERTED_TIME_MILLIS || converted == CONVERTED_TIMESTAMP_MILLIS ? 3
+                                                                                              : 6;
+    } else if (precision > 0 && precision <= MOST_DECIMAL_DIGITS && scale >= 0 &&
+               scale <= precision) {
+        type.name = arena_printf(a, "decimal(%d,%d)", (int)precision, (int)scale);
+        type.scale = (int)scale;
+    }
+    return type;
 }
 
 const char *internal_column_name(internal_column column) {
@@ -220,7 +221,7 @@ static status build_plain(parquet_field *out, arena *a, const schema_element **n
         .name = arena_strndup(a, (const char *)element->name.data, element->name.bytes),
         .id = element->id};
     if (element->child_count == 0) {
-        out->type = parquet_value_type(a, element->encoded);
+        out->type = schema_value_type(a, element).name;
         return OK;
     }
     parquet_field *children = NEW_ARRAY(a, parquet_field, element->child_count);

@@ -33,6 +33,18 @@ typedef struct file_schema {
     bool has_lookalike;
 } file_schema;
 
+enum {
+    MOST_DECIMAL_DIGITS = 38
+};
+
+typedef struct value_type {
+    const char *name;        /* as DuckLake names what DuckDB reads; NULL if unknown */
+    int64_t fixed_bytes;     /* as the element claims */
+    int scale;               /* the digits after the point, of a decimal or of a second */
+    bool ignores_annotation; /* it has a logical type that the name does not reflect */
+} value_type;
+
+value_type schema_value_type(arena *a, const schema_element *leaf);
 /* `list` is the encoded list of elements, which the result borrows. Errors do not name the file. */
 status schema_parse(file_schema *out, arena *a, span list, error *err);
 /* The columns as DuckDB presents them. The result borrows nothing. */

@@ -8,6 +8,10 @@ enum {
     LONGEST_ID_STEP = 15,
 };
 
+span span_of(const buffer *bytes) {
+    return (span){(const uint8_t *)buffer_text(bytes), bytes->bytes};
+}
+
 bool span_equal(span left, span right) {
     return left.bytes == right.bytes &&
            (left.bytes == 0 || memcmp(left.data, right.data, left.bytes) == 0);
@@ -48,7 +52,7 @@ void cursor_fail(cursor *in) {
     in->at = in->end;
 }
 
-static size_t cursor_left(const cursor *in) {
+size_t cursor_left(const cursor *in) {
     return (size_t)(in->end - in->at);
 }
 
@@ -66,17 +70,17 @@ span cursor_since(const cursor *in, const uint8_t *start) {
     return (span){start, (size_t)(in->at - start)};
 }
 
-static uint8_t read_byte(cursor *in) {
+uint8_t cursor_byte(cursor *in) {
     if (in->at != in->end)
         return *in->at++;
     cursor_fail(in);
     return 0;
 }
 
-static uint64_t read_varint(cursor *in) {
+uint64_t cursor_varint(cursor *in) {
     uint64_t value = 0;
     for (int shift = 0; shift < 64; shift += 7) {
-        const uint8_t byte = read_byte(in);
+        const uint8_t byte = cursor_byte(in);
         value |= (uint64_t)(byte & 0x7f) << shift;
         if (byte < 0x80)
             return value;
@@ -85,8 +89,8 @@ static uint64_t read_varint(cursor *in) {
     return 0;
 }
 
-static int64_t read_zigzag(cursor *in) {
-    const uint64_t value = read_varint(in);
+int64_t cursor_zigzag(cursor *in) {
+    const uint64_t value = cursor_varint(in);
     return (int64_t)(value >> 1) ^ -(int64_t)(value & 1);
 }
 
@@ -97,11 +101,11 @@ static bool expect(cursor *in, bool holds) {
 }
 
 bool thrift_next(cursor *in, thrift_field *field) {
-    const uint8_t header = read_byte(in);
+    const uint8_t header = cursor_byte(in);
     if (header == 0)
         return false;
     const int step = header >> 4;
-    const int64_t id = step ? field->id + step : read_zigzag(in);
+    const int64_t id = step ? field->id + step : cursor_zigzag(in);
     if (!expect(in, id >= INT16_MIN && id <= INT16_MAX))
         return false;
     *field = (thrift_field){.id = (int)id, .type = header & 15};
@@ -117,11 +121,11 @@ bool thrift_next_of(cursor *in, thrift_field *field, const thrift_shape shape) {
 }
 
 int64_t thrift_int(cursor *in, thrift_field field) {
-    return expect(in, field.type >= THRIFT_I16 && field.type <= THRIFT_I64) ? read_zigzag(in) : 0;
+    return expect(in, field.type >= THRIFT_I16 && field.type <= THRIFT_I64) ? cursor_zigzag(in) : 0;
 }
 
 span thrift_binary(cursor *in, thrift_field field) {
-    return expect(in, field.type == THRIFT_BINARY) ? cursor_take(in, read_varint(in)) : (span){0};
+    return expect(in, field.type == THRIFT_BINARY) ? cursor_take(in, cursor_varint(in)) : (span){0};
 }
 
 bool thrift_enter(cursor *in, thrift_field field) {
@@ -129,8 +133,8 @@ bool thrift_enter(cursor *in, thrift_field field) {
 }
 
 static size_t read_list_header(cursor *in, int *item_type) {
-    const uint8_t header = read_byte(in);
-    const uint64_t count = header >> 4 == LONG_LIST ? read_varint(in) : (uint64_t)(header >> 4);
+    const uint8_t header = cursor_byte(in);
+    const uint64_t count = header >> 4 == LONG_LIST ? cursor_varint(in) : (uint64_t)(header >> 4);
     *item_type = header & 15;
     return expect(in, count <= cursor_left(in)) ? (size_t)count : 0;
 }
@@ -156,8 +160,8 @@ static void skip_list(cursor *in, int depth) {
 }
 
 static void skip_map(cursor *in, int depth) {
-    uint64_t left = read_varint(in);
-    const uint8_t types = left ? read_byte(in) : 0;
+    uint64_t left = cursor_varint(in);
+    const uint8_t types = left ? cursor_byte(in) : 0;
     for (; left && !in->failed; left--) {
         skip_item(in, types >> 4, depth);
         skip_item(in, types & 15, depth);
@@ -172,12 +176,12 @@ static void skip_value(cursor *in, int type, int depth) {
     case THRIFT_FALSE:
         break;
     case THRIFT_BYTE:
-        read_byte(in);
+        cursor_byte(in);
         break;
     case THRIFT_I16:
     case THRIFT_I32:
     case THRIFT_I64:
-        read_varint(in);
+        cursor_varint(in);
         break;
     case THRIFT_DOUBLE:
         cursor_take(in, 8);
@@ -186,7 +190,7 @@ static void skip_value(cursor *in, int type, int depth) {
         cursor_take(in, 16);
         break;
     case THRIFT_BINARY:
-        cursor_take(in, read_varint(in));
+        cursor_take(in, cursor_varint(in));
         break;
     case THRIFT_LIST:
     case THRIFT_SET:
@@ -228,8 +232,8 @@ void thrift_put_encoded(thrift_writer *w, thrift_field field, span value) {
     buffer_append(w->out, value.data, value.bytes);
 }
 
-void thrift_put_true(thrift_writer *w, int id) {
-    put_header(w, id, THRIFT_TRUE);
+void thrift_put_bool(thrift_writer *w, int id, bool value) {
+    put_header(w, id, value ? THRIFT_TRUE : THRIFT_FALSE);
 }
 
 void thrift_put_int(thrift_writer *w, int id, thrift_type type, int64_t value) {

@@ -33,6 +33,7 @@ typedef struct span {
     size_t bytes;
 } span;
 
+span span_of(const buffer *bytes);
 bool span_equal(span left, span right);
 bool span_is(span bytes, const char *text);
 uint32_t load_little_u32(const uint8_t *from);
@@ -55,6 +56,10 @@ typedef struct thrift_field {
 
 cursor cursor_over(span bytes);
 void cursor_fail(cursor *in);
+size_t cursor_left(const cursor *in);
+uint8_t cursor_byte(cursor *in);
+uint64_t cursor_varint(cursor *in);
+int64_t cursor_zigzag(cursor *in);
 span cursor_take(cursor *in, uint64_t bytes);
 span cursor_since(const cursor *in, const uint8_t *start);
 
@@ -78,7 +83,7 @@ typedef struct thrift_writer {
 } thrift_writer;
 
 void thrift_put_encoded(thrift_writer *w, thrift_field field, span value);
-void thrift_put_true(thrift_writer *w, int id);
+void thrift_put_bool(thrift_writer *w, int id, bool value);
 void thrift_put_int(thrift_writer *w, int id, thrift_type type, int64_t value);
 void thrift_put_binary(thrift_writer *w, int id, const void *data, size_t bytes);
 void thrift_put_list(thrift_writer *w, int id, thrift_type items, size_t count); /* items follow */

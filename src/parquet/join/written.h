@@ -10,7 +10,8 @@ typedef struct encoding_options {
     const char *compression, *compression_level, *parquet_version;
 } encoding_options;
 
-/* The statistics of a leaf, as the catalog records them. They come from the values written. */
+/* The statistics of a leaf, as the catalog records them. They come from the values written, and
+ * follow the type in the file: an int128 is stored as a DOUBLE, whose bounds are not its own. */
 typedef struct written_column {
     int64_t id;                   /* its field id, or -1 */
     int64_t bytes, values, nulls; /* `values` leaves out the NULLs */
