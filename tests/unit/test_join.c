@@ -10,6 +10,7 @@
 #include "test_parquet.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #define ROW_ID "_ducklake_internal_row_id"
@@ -47,6 +48,15 @@ static const char *const values[] = {
     "repeat(md5(h::VARCHAR), (h % 11)::INT)",
     "to_json({'a': h})",
     "unhex(left(md5(h::VARCHAR), 2 * (h % 17)::INT))",
+    "repeat('\\xFF'::BLOB, (h % 3)::INT * 200) || unhex(md5(h::VARCHAR))",
+    "repeat(chr(127 + (h % 3)::INT * 30000), 250 + (h % 9)::INT)",
+    "['nan', '-inf', '1e-45', '3.4e38'][1 + (h % 4)::INT]::FLOAT",
+    "(((h % 1999999999)::BIGINT - 999999999) / 1000)::DECIMAL(9, 3)",
+    "(TIME '00:00:00' + to_microseconds((h % 86400000000)::BIGINT))::VARCHAR::TIME_NS",
+    "make_timestamp((h >> 12)::BIGINT - 2251799813685248)::TIMESTAMP_S",
+    "['infinity', '-infinity', '2024-02-29'][1 + (h % 3)::INT]::TIMESTAMP",
+    "h::HUGEINT * -7",
+    "['b', 'a'][1 + (h % 2)::INT]::ENUM('b', 'a')",
 };
 
 /* How a value `v` is nested. */
@@ -184,6 +194,30 @@ static void assert_same_rows(fixture *f, sql *db, const char *path, const char *
     while (rows_next(ours) && rows_next(theirs));
 }
 
+/* A wrong bound or Bloom filter in the file would hide rows from a search for a value. */
+static void assert_extremes_are_found(fixture *f, sql *db, const char *path) {
+    const char *file = TEXT("read_parquet(%s)", quoted(f, path));
+    sql_rows *columns = query(f, db, TEXT("DESCRIBE FROM %s", file));
+    do {
+        const char *name = sql_quote_name(&f->arena, rows_text(columns, 0));
+        const char *type = rows_text(columns, 1);
+        if (strchr(type, '[') || text_starts_with(type, "STRUCT") || text_starts_with(type, "MAP"))
+            continue;
+        sql_rows *ends = query(f, db,
+                               TEXT("SELECT v::VARCHAR, len(list_filter(l, lambda x: x = v)) FROM"
+                                    " (SELECT l, unnest([list_min(l), list_max(l)]) AS v"
+                                    " FROM (SELECT list(%s) AS l FROM %s))"
+                                    " WHERE v IS NULL OR NOT contains(v::VARCHAR, chr(0))",
+                                    name, file));
+        do
+            if (rows_text(ends, 0))
+                assert_string_equal(ASK("SELECT count(*) FROM %s WHERE %s = %s::%s", file, name,
+                                        quoted(f, rows_text(ends, 0)), type),
+                                    rows_text(ends, 1));
+        while (rows_next(ends));
+    } while (rows_next(columns));
+}
+
 static written_file assert_joins(fixture *f, sql *db, join_request *request) {
     join_result result;
     request->path = new_path(f);
@@ -200,12 +234,13 @@ static written_file assert_joins(fixture *f, sql *db, join_request *request) {
     assert_same_rows(f, db, request->path, expected_rows(f, request));
     if (footer.rows)
         assert_statistics(f, db, request->path, &result.file);
+    assert_extremes_are_found(f, db, request->path);
     return result.file;
 }
 
-/* Joins random parts of the files, with random options. */
-static void assert_joins_somehow(fixture *f, sql *db, uint64_t *seed, const char **paths,
-                                 size_t count) {
+/* Joins random parts of the files. Ten rounds write with each codec in each version. */
+static void assert_joins_somehow(fixture *f, sql *db, uint64_t *seed, size_t round,
+                                 const char **paths, size_t count) {
     join_input *inputs = NEW_ARRAY(&f->arena, join_input, count);
     for (size_t i = 0; i < count; i++) {
         inputs[i] = whole(f, paths[i]);
@@ -221,8 +256,8 @@ static void assert_joins_somehow(fixture *f, sql *db, uint64_t *seed, const char
     request.row_ids = next_random(seed) % 2;
     request.snapshots = next_random(seed) % 2;
     request.keeps = next_random(seed) % 2 ? keeps_some : NULL;
-    request.options.compression = PICK(seed, codecs);
-    request.options.parquet_version = PICK(seed, versions);
+    request.options.compression = codecs[round % COUNT_OF(codecs)];
+    request.options.parquet_version = versions[round / COUNT_OF(codecs) % COUNT_OF(versions)];
     request.group_rows = next_random(seed) % 2 ? 0 : 100 + next_random(seed) % 900;
     request.group_bytes = next_random(seed) % 4 ? 0 : 20000;
     assert_joins(f, db, &request);
@@ -262,7 +297,7 @@ static void any_files_of_duckdb_join(void **state) {
                                   TEXT(", COMPRESSION %s, PARQUET_VERSION %s, ROW_GROUP_SIZE 2048",
                                        codecs[(round + i) % COUNT_OF(codecs)], versions[i % 2]));
         }
-        assert_joins_somehow(f, db, &seed, paths, COUNT_OF(paths));
+        assert_joins_somehow(f, db, &seed, round, paths, COUNT_OF(paths));
     }
 }
 
@@ -285,7 +320,15 @@ static void any_files_of_arrow_join(void **state) {
         uint64_t seed = round + 1;
         const char *paths[] = {TEXT("%s/arrow-%zu", folder, 2 * round % FILES),
                                TEXT("%s/arrow-%zu", folder, (2 * round + 1) % FILES)};
-        assert_joins_somehow(f, db, &seed, paths, COUNT_OF(paths));
+        assert_joins_somehow(f, db, &seed, round + 4, paths, COUNT_OF(paths));
+    }
+    static const char *const unknown[] = {"int96", "half", "null", "decimal", "streams"};
+    for (size_t i = 0; i < COUNT_OF(unknown); i++) {
+        const join_input input = whole(f, TEXT("%s/unknown-%s", folder, unknown[i]));
+        const join_request request = {.path = new_path(f), .inputs = &input, .input_count = 1};
+        join_result result;
+        ASSERT_FAILS(f, parquet_join(&result, &f->arena, &request, &f->err), UNSUPPORTED,
+                     "only DuckDB");
     }
 }
 
@@ -302,6 +345,80 @@ static void large_chunks_take_several_pages(void **state) {
                      &(join_request){.inputs = &input,
                                      .input_count = 1,
                                      .options.parquet_version = versions[i]});
+}
+
+static void bounds_hold_at_the_edges(void **state) {
+    fixture *f = *state;
+    sql *db = open_duckdb(f);
+    /* The values, each in a row group of its own, and their bounds. */
+    const char *const cases[][3] = {
+        {"['0.0', '-0.0']::DOUBLE[]", "-0.0", "0.0"},
+        {"['-0.0', '0.0']::FLOAT[]", "-0.0", "0.0"},
+        {"['nan', '2', '-nan', '-inf']::DOUBLE[]", "-inf", "2.0"},
+        {"['nan', NULL]::FLOAT[]", "none", "none"},
+        {"[NULL::INT]", "none", "none"},
+        {"[2147483648, 1]::UINTEGER[]", "1", "2147483648"},
+        {"[18446744073709551615, 0]::UBIGINT[]", "0", "18446744073709551615"},
+        {"[-0.01, 2.56, -2.56, 0]::DECIMAL(38, 2)[]", "-2.56", "2.56"},
+        {"['é', '', 'z']", "", "é"},
+        {"['a' || chr(0), 'b']", "none", "b"},
+        {"['a' || repeat('é', 200)]", ASK("SELECT 'a' || repeat('é', %d)", 127), "b"},
+        {"[repeat('é', 200)]", "none", "none"},
+        {"[repeat('a', 256), repeat('a', 257)]", ASK("SELECT repeat('a', %d)", 256),
+         ASK("SELECT repeat('a', %d) || 'b'", 255)},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const join_input input =
+            whole(f, write_file(f, db, TEXT("SELECT unnest(%s) AS c", cases[i][0]), ""));
+        join_request request = {
+            .path = new_path(f), .inputs = &input, .input_count = 1, .group_rows = 1};
+        join_result result;
+        ASSERT_OK(f, parquet_join(&result, &f->arena, &request, &f->err));
+        assert_same_rows(f, db, request.path, expected_rows(f, &request));
+        assert_extremes_are_found(f, db, request.path);
+        const written_column *c = result.file.columns.items;
+        assert_string_equal(c->min ? c->min : "none", cases[i][1]);
+        assert_string_equal(c->max ? c->max : "none", cases[i][2]);
+        assert_int_equal(c->contains_nan == 1, strstr(cases[i][0], "nan") != NULL);
+    }
+}
+
+static size_t allocated_bytes(void) {
+    const struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+static bool notes_memory(void *context, size_t input, int64_t position) {
+    size_t *most_bytes = context;
+    if (input == 0 && position % 2048 == 0)
+        *most_bytes = MAX(*most_bytes, allocated_bytes());
+    return true;
+}
+
+static void columns_that_are_large_in_turn_share_their_memory(void **state) {
+    fixture *f = *state;
+    sql *db = open_duckdb(f);
+    buffer rows = {.arena = &f->arena};
+    for (int i = 0; i < 24; i++) /* of 2 MB each */
+        buffer_printf(&rows, "%s CASE WHEN range // 2048 = %d THEN repeat('x', 1000) END AS c%d",
+                      i ? "," : "SELECT", i, i);
+    buffer_add(&rows, " FROM range(24 * 2048)");
+    const join_input input = whole(f, write_file(f, db, rows.data, ", ROW_GROUP_SIZE 2048"));
+    const size_t before = allocated_bytes();
+    size_t most_bytes = before;
+    const join_request request = {.path = new_path(f),
+                                  .inputs = &input,
+                                  .input_count = 1,
+                                  .keeps = notes_memory,
+                                  .context = &most_bytes,
+                                  .group_rows = 2000};
+    join_result result;
+    ASSERT_OK(f, parquet_join(&result, &f->arena, &request, &f->err));
+    assert_in_range(most_bytes - before, 0, 20 << 20);
+    assert_string_equal(ASK("SELECT count(*) FROM read_parquet(%s)"
+                            " WHERE concat(*COLUMNS(*)) = repeat('x', 1000)",
+                            quoted(f, request.path)),
+                        "49152");
 }
 
 static void embedded_row_ids_and_snapshots_carry_over(void **state) {
@@ -427,6 +544,38 @@ static void what_is_unknown_or_damaged_is_refused(void **state) {
     assert_int_equal(footer_of(f, variant.path).rows, 1);
 }
 
+/* A copy of a file of one row, with one byte changed. */
+static join_input with_byte(fixture *f, buffer file, size_t at, uint8_t byte) {
+    const char old = file.data[at];
+    file.data[at] = (char)byte;
+    const char *path = save(f, file.data, file.bytes);
+    file.data[at] = old;
+    return (join_input){.path = path, .end = 1};
+}
+
+static size_t find_bytes(buffer file, const char *bytes, size_t count) {
+    const char *found = memmem(file.data, file.bytes, bytes, count);
+    assert_non_null(found);
+    return (size_t)(found - file.data);
+}
+
+static void unknown_numbers_are_left_to_duckdb(void **state) {
+    fixture *f = *state;
+    sql *db = open_duckdb(f);
+    const join_input sound = whole(f, write_file(f, db, "SELECT 7 AS c", ""));
+    const buffer file = load(f, sound.path);
+    /* In Thrift, 0x15 starts the next integer, which is doubled. */
+    const size_t header = find_bytes(file, "\x2C\x15\x02\x15\x00\x15\x06", 7);
+    const size_t codec = find_bytes(file, "\x01\x63\x15\x02", 4) + 3;
+    static const uint8_t encodings[] = {1, 3, 4, 6, 7, 9, 10, 63}, others[] = {3, 4, 5, 8, 63};
+    for (size_t i = 0; i < COUNT_OF(encodings); i++)
+        assert_refused(f, sound, with_byte(f, file, header + 4, 2 * encodings[i]), UNSUPPORTED,
+                       "encoding");
+    assert_refused(f, sound, with_byte(f, file, header + 6, 2 * 4), UNSUPPORTED, "levels");
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        assert_refused(f, sound, with_byte(f, file, codec, 2 * others[i]), UNSUPPORTED, "codec");
+}
+
 static void a_table_is_written_as_duckdb_would(void **state) {
     fixture *f = *state;
     sql *db = open_duckdb(f);
@@ -498,9 +647,12 @@ int main(void) {
         TEST(any_files_of_duckdb_join),
         TEST(any_files_of_arrow_join),
         TEST(large_chunks_take_several_pages),
+        TEST(bounds_hold_at_the_edges),
+        TEST(columns_that_are_large_in_turn_share_their_memory),
         TEST(embedded_row_ids_and_snapshots_carry_over),
         TEST(filters_skip_groups_and_miss_no_row),
         TEST(what_is_unknown_or_damaged_is_refused),
+        TEST(unknown_numbers_are_left_to_duckdb),
         TEST(a_table_is_written_as_duckdb_would),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -254,7 +254,8 @@ static status check_text(const decoder *d, const page_header *page, span plain, 
 }
 
 static status read_dictionary(decoder *d, const page_header *page, cursor *in, error *err) {
-    if (page->encoding != ENCODING_PLAIN && page->encoding != ENCODING_OLD_DICTIONARY)
+    if (d->leaf->physical == PHYSICAL_BOOLEAN ||
+        (page->encoding != ENCODING_PLAIN && page->encoding != ENCODING_OLD_DICTIONARY))
         return refuse(d, page, UNSUPPORTED, "has an encoding that only DuckDB reads", err);
     const span plain = take_plain(in, (size_t)page->values, d->leaf->width);
     if (in->failed)

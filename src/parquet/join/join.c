@@ -10,6 +10,7 @@
 
 enum {
     WHOLE_FILE_BYTES = 1 << 20, /* read in one call */
+    MOST_ROOM_PER_BYTE = 3,     /* growth by doubling alone stays below it */
     ADDED_ROW_BYTES = INTERNAL_COLUMNS * (sizeof(int64_t) + 1),
 };
 
@@ -27,6 +28,7 @@ typedef struct joiner {
     leaf_list leaves; /* of the output, once the first input is open */
     column_values *columns;
     size_t rows;        /* in `columns` */
+    size_t most_bytes;  /* that they have held at once */
     size_t input;       /* the one being read */
     bool is_writing;    /* so a failure is not that input's */
     int64_t position;   /* of its current row group */
@@ -140,11 +142,28 @@ static status decode_group(joiner *j, const column_mark *starts, const source *f
     return OK;
 }
 
-static bool holds_enough_bytes(const joiner *j) {
-    const int64_t wanted = j->request->group_bytes;
+static size_t held_bytes(const joiner *j) {
     size_t bytes = 0;
     for (const column_values *c = j->columns; c < j->columns + j->leaves.count; c++)
         bytes += c->definitions.bytes + c->repetitions.bytes + c->plain.bytes;
+    return bytes;
+}
+
+/* Columns keep their room for the next row group. But if each is large in its turn, that would add
+ * up to any amount. */
+static void limit_room(joiner *j) {
+    size_t room = 0;
+    for (const column_values *c = j->columns; c < j->columns + j->leaves.count; c++)
+        room += c->definitions.capacity + c->repetitions.capacity + c->plain.capacity;
+    if (room <= MOST_ROOM_PER_BYTE * j->most_bytes)
+        return;
+    for (size_t i = 0; i < j->leaves.count; i++)
+        column_shrink(&j->columns[i]);
+}
+
+static bool holds_enough_bytes(const joiner *j) {
+    const int64_t wanted = j->request->group_bytes;
+    const size_t bytes = held_bytes(j);
     return bytes >= JOIN_GROUP_LIMIT_BYTES || (wanted > 0 && bytes >= (size_t)wanted);
 }
 
@@ -179,7 +198,10 @@ static status add_group(joiner *j, column_mark *starts, const source *from,
         return OK;
     for (size_t i = 0; i < j->leaves.count; i++)
         starts[i] = column_end(&j->columns[i]);
+    limit_room(j);
     TRY(decode_group(j, starts, from, schema, group, err));
+    const size_t bytes = held_bytes(j);
+    j->most_bytes = MAX(j->most_bytes, bytes);
     for (size_t i = 0; kept < (size_t)group->rows && i < j->leaves.count; i++)
         keep_runs(j, &j->columns[i], &j->leaves.items[i], starts[i]);
     j->rows += kept;

@@ -42,6 +42,23 @@ void column_truncate(column_values *column, column_mark end) {
     buffer_truncate(&column->plain, end.plain_bytes);
 }
 
+static void shrink(buffer *b) {
+    enum {
+        LEAST_BYTES = 8192 /* an arena keeps the old copy of what becomes small */
+    };
+    const size_t capacity = MAX(b->bytes + 1, LEAST_BYTES);
+    if (capacity >= b->capacity)
+        return;
+    b->data = arena_grow(b->arena, b->data, b->capacity, capacity);
+    b->capacity = capacity;
+}
+
+void column_shrink(column_values *column) {
+    shrink(&column->definitions);
+    shrink(&column->repetitions);
+    shrink(&column->plain);
+}
+
 size_t count_level(span levels, uint8_t level) {
     enum {
         STRIDE = 32 /* a loop of fixed length becomes vector instructions */

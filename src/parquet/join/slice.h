@@ -19,6 +19,7 @@ slice column_since(const column_values *column, column_mark start);
 /* Moves a slice of the column to an earlier place in it, and returns the place after it. */
 column_mark column_move(column_values *column, column_mark to, slice part);
 void column_truncate(column_values *column, column_mark end);
+void column_shrink(column_values *column); /* gives unused room back, which voids its slices */
 
 /* Takes rows off the start of a slice that has as many. */
 slice slice_take(slice *rest, const leaf *l, size_t rows);
