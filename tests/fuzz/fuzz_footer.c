@@ -2,25 +2,13 @@
  * and with pages that pass the walk. */
 #include "fuzz.h"
 
-#include "base/scratch.h"
 #include "parquet/footer.h"
 #include "parquet/splice.h"
 
 #define KEY "MDEyMzQ1Njc4OWFiY2RlZg==" /* that of the encrypted seed */
 
-static const char *temporary_path(arena *a) {
-    static arena lasting;
-    static scratch *folder;
-    error err;
-    if (!folder)
-        require(scratch_open(&folder, &lasting, &err) == OK, "TMPDIR is writable");
-    return scratch_file(folder, a, ".parquet");
-}
-
 static void splice_with_itself(arena *a, const uint8_t *data, size_t bytes, int64_t rows) {
-    const char *path = temporary_path(a);
-    FILE *file = fopen(path, "wb");
-    require(file && fwrite(data, 1, bytes, file) == bytes && fclose(file) == 0, "TMPDIR has room");
+    const char *path = temporary_file(a, data, bytes);
     const splice_input inputs[] = {{path, 0, 1}, {path, 1000, 2}};
     const splice_request request = {
         .path = temporary_path(a),

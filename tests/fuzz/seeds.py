@@ -1,11 +1,13 @@
 """Write valid inputs for each fuzz target to start from: `seeds.py FOLDER`."""
 
 import json
+import random
 import struct
 import sys
 import zlib
 from pathlib import Path
 
+import arrow_files
 import duckdb
 import pyarrow.parquet
 from lake import literal, load
@@ -43,6 +45,15 @@ def footers(folder):
             write_page_checksum=True,
             store_schema=False,
         )
+
+
+def joins(folder):
+    footers(folder)
+    data = arrow_files.table(random.Random(0), 24)
+    for name in arrow_files.COLUMNS:
+        columns = data.select([name, f"{name}_or_null", f"{name}_list"])
+        for number, layout in enumerate(arrow_files.LAYOUTS):
+            arrow_files.write(folder / f"{name}-{number}", columns, *layout)
 
 
 def vector(bitmap):
@@ -106,7 +117,13 @@ def lines(folder):
 
 
 if __name__ == "__main__":
-    writers = {"footer": footers, "vector": vectors, "settings": settings, "lines": lines}
+    writers = {
+        "footer": footers,
+        "join": joins,
+        "vector": vectors,
+        "settings": settings,
+        "lines": lines,
+    }
     for target, write in writers.items():
         corpus = Path(sys.argv[1], target)
         corpus.mkdir(parents=True, exist_ok=True)
