@@ -60,11 +60,12 @@ def test_a_catalog_in_a_schema_of_its_own(served_lake):
     assert served_lake.sql("SELECT count(*), sum(k) FROM t") == [(100, 5050)]
 
 
-def test_large_row_groups_are_copied_and_small_ones_gathered(lake):
+@pytest.mark.parametrize("extra", ["BIGINT", "HUGEINT"])  # the joiner takes no HUGEINT
+def test_large_row_groups_are_copied_and_small_ones_gathered(lake, extra):
     with lake.open() as db:
-        for first, count in ((0, 130_000), (130_000, 50), (130_050, 70_000), (200_050, 50)):
-            db.execute(f"CREATE TABLE IF NOT EXISTS events AS {shapes.events(0, 0)}")
-            db.execute(f"INSERT INTO events {shapes.events(first, count)}")
+        db.execute(f"CREATE TABLE events AS SELECT *, 0::{extra} FROM ({shapes.events(0, 0)})")
+        for first, count in ((0, 130_000), (130_000, 50), (130_050, 140_000), (270_050, 50)):
+            db.execute(f"INSERT INTO events SELECT *, id FROM ({shapes.events(first, count)})")
         db.execute("DELETE FROM events WHERE id % 9000 = 25")
     large = max(lake.files(), key=lambda path: path.stat().st_size).read_bytes()
     with unchanged(lake):
@@ -72,8 +73,61 @@ def test_large_row_groups_are_copied_and_small_ones_gathered(lake):
     (merged,) = (path for path in lake.files() if "delete" not in path.name)
     footer = pq.read_metadata(merged)
     rows = [footer.row_group(i).num_rows for i in range(footer.num_row_groups)]
-    assert rows == [122_880, 7_120, 70_000, 100]
+    assert rows == [122_880, 7_120, 122_880, 17_120, 100]
     assert large[4:1_000_000] in merged.read_bytes()
+
+
+ASSORTED = """SELECT i AS k, ((i - 150) / 7)::DECIMAL(30, 4) AS d, i % 2 = 0 AS b,
+    (150 - i) / 3 AS f, CASE WHEN i % 9 = 0 THEN 'nan' ELSE i::VARCHAR END::FLOAT AS odd,
+    NULL::INT AS nothing_, CASE WHEN i >= 100 THEN 'é' || i END AS note,
+    repeat('z', 300) || i AS long_, to_days(i::INT) AS span,
+    {{'x': -i, 'l': CASE WHEN i % 3 > 0 THEN [i, NULL] WHEN i % 2 = 0 THEN [] END}} AS nested,
+    MAP {{i: i::VARCHAR::BLOB}} AS pairs, md5(i::VARCHAR)::UUID AS id,
+    DATE '1969-12-01' + i::INT AS day,
+    TIMESTAMPTZ '2026-01-01' + to_milliseconds(500 * i) AS moment FROM range({}, {}) r(i)"""
+
+
+def test_the_joiner_writes_what_it_can_and_duckdb_the_rest(lake):
+    """They are told apart by their row ids, which only the joiner writes as deltas."""
+    tables = ("joined", "brotli", "sorted")
+    lake.sql(
+        *(f"CREATE TABLE {table} AS {ASSORTED.format(0, 0)}" for table in tables),
+        "CALL lake.set_option('parquet_compression', 'brotli', table_name => 'brotli')",
+        *(
+            f"INSERT INTO {table} {ASSORTED.format(first, first + 60)}"
+            for table in tables
+            for first in range(0, 300, 60)
+        ),
+        "CALL lake.set_option('parquet_compression', 'snappy', table_name => 'brotli')",
+        "ALTER TABLE sorted SET SORTED BY (k)",
+        *(f"DELETE FROM {table} WHERE k < 20 OR k IN (130, 299)" for table in tables),
+        "CREATE TABLE fresh AS FROM joined",
+    )
+    everything = " UNION ALL ".join(f"SELECT rowid, *, '{table}' FROM {table}" for table in tables)
+    rows = f"SELECT r::VARCHAR FROM ({everything}) r ORDER BY 1"
+    before = lake.sql(rows)
+    lake.run("maintain", *KEEP_NOTHING)
+    assert lake.sql(rows) == before and len(before) == 3 * 278
+    encodings = {
+        path.parent.name: chunk["encodings"]
+        for path in lake.files()
+        for chunk in pq.read_metadata(path).row_group(0).to_dict()["columns"]
+        if chunk["path_in_schema"] == "_ducklake_internal_row_id"
+    }
+    assert {table: "DELTA_BINARY_PACKED" in used for table, used in encodings.items()} == {
+        "joined": True,
+        "brotli": False,
+        "sorted": False,
+    }
+    joined, fresh = (
+        lake.sql(
+            "SELECT column_id, value_count, null_count, min_value, max_value, contains_nan"
+            " FROM meta.ducklake_file_column_stats JOIN meta.ducklake_table USING (table_id)"
+            f" WHERE table_name = '{table}' AND value_count + null_count > 0 ORDER BY 1"
+        )
+        for table in ("joined", "fresh")
+    )
+    assert joined == fresh and len(fresh) == 15
 
 
 def test_spliced_statistics_equal_those_of_a_fresh_write(lake):

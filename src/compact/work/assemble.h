@@ -1,6 +1,5 @@
 /* Writes one output. Segments whose row groups are large enough are spliced as they are. The others
- * are re-encoded in pieces of about a row group, in parallel, and the pieces are spliced in turn.
- */
+ * are encoded in pieces of about a row group, in parallel, and the pieces are spliced in turn. */
 #ifndef DREDGE_COMPACT_WORK_ASSEMBLE_H
 #define DREDGE_COMPACT_WORK_ASSEMBLE_H
 

@@ -175,7 +175,7 @@ static status place_deletions(deletion_list *out, arena *a, compaction *op, size
     TRY(place_by_row_id(&found, a, op, plan, file, err));
     if (found.count != out->count ||
         memcmp(found.items, out->items, out->count * sizeof(deletion)) != 0)
-        return fail(err, FAILED, "DuckDB wrote the rows of %s out of order", file->data.path);
+        return fail(err, FAILED, "the rows of %s were written out of order", file->data.path);
     return OK;
 }
 

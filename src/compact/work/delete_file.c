@@ -4,8 +4,12 @@
 #include "base/text.h"
 #include "compact/work/copy.h"
 #include "compact/work/input_file.h"
+#include "parquet/join/integers.h"
+#include "parquet/join/table.h"
+#include "parquet/thrift.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 const deletion *deletion_of(const deletion_list *by_position, int64_t position) {
     const size_t at = LIST_LOWER_BOUND(by_position, &position, compare_int64);
@@ -22,6 +26,19 @@ void forget_later_deletions(deletion_list *deletions, int64_t snapshot) {
     deletions->count = kept;
 }
 
+typedef struct delete_reader {
+    deletion_list *deletions;
+    arena *arena;
+} delete_reader;
+
+static void add_deletions(void *context, const integer_group *group) {
+    const delete_reader *reader = context;
+    const int64_t *positions = group->columns[0], *snapshots = group->columns[1];
+    for (size_t i = 0; i < group->rows; i++)
+        LIST_ADD(reader->arena, reader->deletions,
+                 (deletion){positions[i], snapshots ? snapshots[i] : NONE});
+}
+
 /* Like DuckLake, this knows the columns by their place, and a third one by its name. */
 static status read_parquet_deletes(deletion_list *out, arena *a, arena *work, work_context *w,
                                    const stored_file *file, const char *local, error *err) {
@@ -31,6 +48,17 @@ static status read_parquet_deletes(deletion_list *out, arena *a, arena *work, wo
         return fail(err, CORRUPT, "it is no delete file");
     const bool dated = footer.root.child_count > 2 &&
                        text_equal(footer.root.children[2].name, snapshot_column.name);
+    if (footer.rows != file->rows)
+        return fail(err, CORRUPT, "it deletes %" PRId64 " rows, but the catalog records %" PRId64,
+                    footer.rows, file->rows);
+    const size_t before = out->count;
+    const status decoded =
+        file->key ? UNSUPPORTED
+                  : parquet_read_integers(local, (int[]){1, dated ? 2 : -1}, add_deletions,
+                                          &(delete_reader){out, a}, err);
+    if (decoded != UNSUPPORTED)
+        return decoded;
+    out->count = before;
     const input_file *s = &(input_file){.local = local, .key = file->key, .footer = &footer};
     sql *db;
     TRY(work_engine(&db, work, w, false, err));
@@ -157,10 +185,34 @@ stored_file plan_delete_file(arena *a, const task *t, const stored_file *data,
     return file;
 }
 
-status write_delete_file(stored_file *file, work_context *w, const char *local,
-                         const char *data_path, const deletion_list *deletions, error *err) {
-    if (file->is_vector)
-        return vector_write(&file->bytes, local, deletions, err);
+/* Holds the path in memory once for each row. */
+static status write_one_group(stored_file *file, const char *local, const char *data_path,
+                              const deletion_list *deletions, error *err) {
+    SCRATCH(a);
+    table_column columns[] = {
+        {"file_path", FIELD_DELETE_PATH, "varchar", column_values_in(a)},
+        {"pos", FIELD_DELETE_POSITION, "int64", column_values_in(a)},
+        {snapshot_column.name, FIELD_SNAPSHOT_ID, "int64", column_values_in(a)}};
+    const size_t path_bytes = strlen(data_path);
+    for (size_t i = 0; i < deletions->count; i++) {
+        const deletion d = deletions->items[i];
+        buffer_add_little(&columns[0].values.plain, path_bytes, sizeof(uint32_t));
+        buffer_append(&columns[0].values.plain, data_path, path_bytes);
+        buffer_add_little(&columns[1].values.plain, (uint64_t)d.position, sizeof(int64_t));
+        buffer_add_little(&columns[2].values.plain, (uint64_t)d.snapshot, sizeof(int64_t));
+        for (size_t k = 0; k < COUNT_OF(columns); k++)
+            buffer_add_byte(&columns[k].values.definitions, 1);
+    }
+    written_file written;
+    TRY(parquet_write_table(&written, a, local, columns, COUNT_OF(columns), &(encoding_options){0},
+                            err));
+    file->bytes = written.bytes;
+    file->footer_bytes = written.footer_bytes;
+    return OK;
+}
+
+static status write_by_query(stored_file *file, work_context *w, const char *local,
+                             const char *data_path, const deletion_list *deletions, error *err) {
     SCRATCH(a);
     sql *db;
     TRY(work_engine(&db, a, w, file->key != NULL, err));
@@ -186,4 +238,13 @@ status write_delete_file(stored_file *file, work_context *w, const char *local,
     };
     TRY(copy_to_parquet(file, NULL, a, db, &request, err));
     return sql_exec(db, "DROP TABLE dredge_deletes", SQL_NO_ARGS, err);
+}
+
+status write_delete_file(stored_file *file, work_context *w, const char *local,
+                         const char *data_path, const deletion_list *deletions, error *err) {
+    if (file->is_vector)
+        return vector_write(&file->bytes, local, deletions, err);
+    return file->key || deletions->count > DEFAULT_GROUP_ROWS
+               ? write_by_query(file, w, local, data_path, deletions, err)
+               : write_one_group(file, local, data_path, deletions, err);
 }

@@ -2,6 +2,7 @@
 #include "compact/work/input_file.h"
 
 #include "base/buffer.h"
+#include "parquet/join/integers.h"
 #include "sql/duckdb/extras.h"
 
 #include <inttypes.h>
@@ -82,8 +83,48 @@ static void keep_wanted(void *context, const int64_t *files, const int64_t *valu
         keep[i] = int64_list_has(context, values[i]);
 }
 
-static status scan(identity_list *out, arena *a, arena *work, work_context *w, const input_file *s,
-                   row_match match, const int64_list *wanted, error *err) {
+typedef struct row_search {
+    identity_list *found;
+    arena *arena;
+    const input_file *input_file;
+    row_match match;
+    const int64_list *wanted;
+    size_t next; /* the first of them that is not below the last row's key */
+} row_search;
+
+/* Keys mostly rise, so the place of the one before seldom has to be searched for again. */
+static bool is_wanted(row_search *search, int64_t key) {
+    const int64_list *wanted = search->wanted;
+    if ((search->next > 0 && wanted->items[search->next - 1] >= key) ||
+        (search->next < wanted->count && wanted->items[search->next] < key))
+        search->next = LIST_LOWER_BOUND(wanted, &key, compare_int64);
+    return search->next < wanted->count && wanted->items[search->next] == key;
+}
+
+static void search_group(void *context, const integer_group *group) {
+    row_search *search = context;
+    const input_file *s = search->input_file;
+    const int64_t *ids = group->columns[0], *snapshots = group->columns[1];
+    for (size_t i = 0; i < group->rows; i++) {
+        const int64_t position = group->position + (int64_t)i;
+        const row_identity row = {position, ids ? ids[i] : s->first_row_id + position,
+                                  snapshots ? snapshots[i] : s->snapshot};
+        if (is_wanted(search, search->match == BY_ROW_ID ? row.row_id : position))
+            LIST_ADD(search->arena, search->found, row);
+    }
+}
+
+static status decode(row_search search, error *err) {
+    const input_file *s = search.input_file;
+    const int fields[] = {parquet_find_field(&s->footer->root, FIELD_ROW_ID),
+                          parquet_find_field(&s->footer->root, FIELD_SNAPSHOT_ID)};
+    return parquet_read_integers(s->local, fields, search_group, &search, err);
+}
+
+static status query(identity_list *out, arena *a, work_context *w, const input_file *s,
+                    row_match match, const int64_list *wanted, error *err) {
+    SCRATCH(work);
+    out->count = 0;
     sql *db;
     TRY(work_engine(&db, work, w, false, err));
     TRY(sql_duckdb_set_filter(db, keep_wanted, (void *)wanted, err));
@@ -117,8 +158,9 @@ status input_file_find_rows(identity_list *out, arena *a, work_context *w, const
     }
     if (!wanted->count)
         return OK;
-    SCRATCH(work);
-    const status result = scan(out, a, work, w, s, match, wanted, err);
+    status result = s->key ? UNSUPPORTED : decode((row_search){out, a, s, match, wanted, 0}, err);
+    if (result == UNSUPPORTED)
+        result = query(out, a, w, s, match, wanted, err);
     return result == OK ? OK : fail_within(err, "cannot read %s", s->path);
 }
 
@@ -127,12 +169,12 @@ status input_file_find_later(int64_list *out, arena *work, work_context *w, cons
     *out = (int64_list){0};
     sql *db;
     TRY(work_engine(&db, work, w, false, err));
-    const char *query =
+    const char *later =
         arena_printf(work, "SELECT file_row_number FROM %s WHERE %s > %" PRId64,
                      input_files_from_sql(work, &s, 1),
                      input_files_field_sql(work, &s, 1, FIELD_SNAPSHOT_ID), snapshot);
     sql_rows *rows;
-    if (sql_query(&rows, work, db, query, SQL_NO_ARGS, err) != OK)
+    if (sql_query(&rows, work, db, later, SQL_NO_ARGS, err) != OK)
         return fail_within(err, "cannot read %s", s->path);
     while (rows_next(rows))
         LIST_ADD(work, out, rows_int(rows, 0));

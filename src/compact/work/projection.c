@@ -118,12 +118,15 @@ static status reshape_map(const char **out, const projector *p, const origin *fr
     return OK;
 }
 
+static parquet_shape shape_of(const column *c) {
+    return column_is(c, "struct") ? PARQUET_STRUCT
+           : column_is(c, "list") ? PARQUET_LIST
+           : column_is(c, "map")  ? PARQUET_MAP
+                                  : PARQUET_VALUE;
+}
+
 static status check_shape(const projector *p, const parquet_field *field, const column *target) {
-    const parquet_shape wanted = column_is(target, "struct") ? PARQUET_STRUCT
-                                 : column_is(target, "list") ? PARQUET_LIST
-                                 : column_is(target, "map")  ? PARQUET_MAP
-                                                             : PARQUET_VALUE;
-    if (field->shape == wanted)
+    if (field->shape == shape_of(target))
         return OK;
     return fail(p->err, UNSUPPORTED, "column %s of %s does not have the shape of a %s", field->name,
                 p->input_file->path, target->type);
@@ -187,6 +190,34 @@ status project_column(const char **out, arena *a, const input_file *s, const col
     }
     *out = arena_printf(a, "CAST(%s AS %s)", value, column_sql_type(a, target));
     return OK;
+}
+
+static bool is_own_column(const parquet_field *field) {
+    return field->id == FIELD_ROW_ID || field->id == FIELD_SNAPSHOT_ID;
+}
+
+static bool is_same_field(const parquet_field *field, const column *c) {
+    if (field->id != c->id || field->shape != shape_of(c))
+        return false;
+    if (field->shape == PARQUET_VALUE)
+        return field->type && column_is(c, field->type);
+    size_t next = 0;
+    for (size_t i = 0; i < field->child_count; i++) {
+        const parquet_field *child = &field->children[i];
+        if (c->id == NONE && is_own_column(child))
+            continue;
+        if (next == c->child_count || !is_same_field(child, &c->children[next]) ||
+            (field->shape == PARQUET_STRUCT && !text_equal(child->name, c->children[next].name)))
+            return false;
+        next++;
+    }
+    return next == c->child_count;
+}
+
+bool projection_is_identity(const input_file *s, const column *columns) {
+    parquet_field root = s->footer->root;
+    root.id = columns->id;
+    return !s->mapping && is_same_field(&root, columns);
 }
 
 bool projections_agree(const input_file *s, const input_file *t) {

@@ -1,4 +1,4 @@
-/* The statistics of new files: from DuckDB's writer, from spliced inputs, and of VARIANT fields. */
+/* The statistics of new files: from either writer, from spliced inputs, and of VARIANT fields. */
 #include "compact/work/stats.h"
 
 #include "base/buffer.h"
@@ -228,6 +228,33 @@ status stats_from_copy(stats_list *out, arena *a, const column *columns, const c
     read_column(out, a, all, columns, "");
     json_decref(all);
     return OK;
+}
+
+/* `next` counts the leaves, which the file has in the order of the columns. */
+static void take_written(stats_list *out, arena *a, const column *c, const written_file *file,
+                         size_t *next) {
+    for (size_t i = 0; i < c->child_count; i++)
+        take_written(out, a, &c->children[i], file, next);
+    if (c->child_count || *next == file->columns.count)
+        return;
+    const written_column *leaf = &file->columns.items[(*next)++];
+    /* DuckLake's writer records neither counts nor bounds for these two types. */
+    if (leaf->id != c->id || column_is(c, "interval") || column_is(c, "timetz"))
+        return;
+    LIST_ADD(a, out,
+             (column_stats){.column_id = c->id,
+                            .bytes = leaf->bytes,
+                            .values = leaf->values,
+                            .nulls = leaf->nulls,
+                            .min = arena_strdup(a, leaf->min),
+                            .max = arena_strdup(a, leaf->max),
+                            .contains_nan = leaf->contains_nan});
+}
+
+stats_list stats_from_written(arena *a, const column *columns, const written_file *file) {
+    stats_list stats = {0};
+    take_written(&stats, a, columns, file, &(size_t){0});
+    return stats;
 }
 
 enum {

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "lake/files/files.h"
 #include "lake/tables/layout.h"
+#include "parquet/join/written.h"
 
 /* A member of one column's entry in DuckDB's statistics: NULL or NONE if it is missing. Text with a
  * NUL in it, which a catalog cannot hold, counts as missing. */
@@ -13,6 +14,8 @@ int64_t stats_number(const json_t *stats, const char *name);
 /* Reads the `column_statistics` of DuckDB's COPY ... RETURN_STATS, given as JSON. */
 status stats_from_copy(stats_list *out, arena *a, const column *columns, const char *json,
                        size_t json_bytes, error *err);
+/* Takes those of a file that dredge encoded itself. */
+stats_list stats_from_written(arena *a, const column *columns, const written_file *file);
 /* The statistics of the parts taken as one file. */
 stats_list stats_combine(arena *a, const column *columns, const stats_list *const *parts,
                          size_t count);

@@ -78,18 +78,28 @@ static status fetch(surveyor *s, arena *a, error *err) {
     return is_about_a_file(result) ? OK : result;
 }
 
+static const parquet_field *copy_fields(arena *a, const parquet_field *fields, size_t count) {
+    parquet_field *copies = NEW_ARRAY(a, parquet_field, count);
+    for (size_t i = 0; i < count; i++) {
+        const parquet_field *f = &fields[i];
+        copies[i] = *f;
+        copies[i].name = arena_strdup(a, f->name);
+        copies[i].type = arena_strdup(a, f->type);
+        copies[i].children = copy_fields(a, f->children, f->child_count);
+    }
+    return copies;
+}
+
 static status read_footer(input_file *s, chunk *c, arena *work, error *err) {
     parquet_footer *footer = NEW(&c->arena, parquet_footer);
     s->footer = footer;
     TRY(parquet_read_checked(footer, work, s->local, s->key, err));
-    if (c->shared_root && footer->schema_hash == c->shared_hash) {
-        footer->root = *c->shared_root;
-        footer->compression = arena_strdup(&c->arena, footer->compression);
-        return OK;
+    if (!c->shared_root || footer->schema_hash != c->shared_hash) {
+        c->shared_root = copy_fields(&c->arena, &footer->root, 1);
+        c->shared_hash = footer->schema_hash;
     }
-    TRY(parquet_read_footer(footer, &c->arena, s->local, s->key, err));
-    c->shared_root = &footer->root;
-    c->shared_hash = footer->schema_hash;
+    footer->root = *c->shared_root;
+    footer->compression = arena_strdup(&c->arena, footer->compression);
     return OK;
 }
 
