@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #define MOST_CATALOG_BYTES (INT64_C(128) << 20)
+#define LEAST_CATALOG_BYTES (INT64_C(32) << 20) /* a checkpoint fails in much less */
 
 status policy_refuse_dry_run(const settings *s, error *err) {
     const char *text = getenv("DRY_RUN");
@@ -33,7 +34,7 @@ static status open_when_free(lake **out, arena *a, const settings *s, lake_mode 
         .engine = s->engine,
         .mode = mode,
         .storage = settings_storage(s),
-        .memory_bytes = MIN(s->memory_bytes / 4, MOST_CATALOG_BYTES),
+        .memory_bytes = MIN(MAX(s->memory_bytes / 4, LEAST_CATALOG_BYTES), MOST_CATALOG_BYTES),
     };
     arena *memory = NEW(a, arena);
     arena_adopt(a, memory);

@@ -51,6 +51,7 @@ struct sql {
     bool is_sole_writer;        /* set by a driver if no other connection can change the tables */
     text_list tables;           /* then their names, until a statement may have changed them */
     arena tables_memory;
+    size_t most_deleted_tables; /* set by a driver that has such a limit for a transaction */
 };
 
 /* Runs a statement for a driver. Outside a transaction it waits out locks. `rows` may be NULL. */

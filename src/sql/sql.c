@@ -266,6 +266,10 @@ status sql_begin(sql *db, sql_access access, error *err) {
     return result;
 }
 
+size_t sql_most_deleted_tables(const sql *db) {
+    return db->most_deleted_tables ? db->most_deleted_tables : SIZE_MAX;
+}
+
 status sql_commit(sql *db, error *err) {
     if (!db->in_transaction)
         return fail(err, FAILED, "there is no transaction to commit");

@@ -137,6 +137,8 @@ typedef enum sql_access {
 } sql_access;
 
 status sql_begin(sql *db, sql_access access, error *err);
+/* How many tables one transaction should delete from at most, to stay within the memory limit. */
+size_t sql_most_deleted_tables(const sql *db);
 /* Ends the transaction whatever it returns. IN_DOUBT when the outcome is unknown. */
 status sql_commit(sql *db, error *err);
 void sql_rollback(sql *db);

@@ -3,6 +3,7 @@
 #include "compact/commit/commit.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "lake/files/queue.h"
 
 enum {
@@ -122,6 +123,20 @@ static compaction_list pending_compactions(arena *a, compaction **compactions, s
     return pending;
 }
 
+/* How many of the compactions one transaction takes. Each may delete from an inlined table. */
+static size_t group_size(const committer *to, compaction *const *compactions, size_t count) {
+    size_t inputs = compactions[0]->task.inputs.count, tables = 1, taken = 1;
+    for (; taken < count; taken++) {
+        const replacement *last = &compactions[taken - 1]->change;
+        const replacement *next = &compactions[taken]->change;
+        inputs += compactions[taken]->task.inputs.count;
+        tables += next->table != last->table || !text_equal(next->inlined_name, last->inlined_name);
+        if (inputs > MOST_INPUTS_PER_COMMIT || tables > sql_most_deleted_tables(to->lake->db))
+            break;
+    }
+    return taken;
+}
+
 static status commit_round(const committer *to, arena *a, compaction **compactions, size_t count,
                            bool again, error *err) {
     for (size_t i = 0; i < count && again; i++)
@@ -131,10 +146,7 @@ static status commit_round(const committer *to, arena *a, compaction **compactio
     TRY(pool_for(to->work_context->pool, pending.count, publish_table, &pending, err));
     pending = pending_compactions(a, compactions, count);
     for (size_t first = 0, end; first < pending.count; first = end) {
-        size_t inputs = pending.items[first]->task.inputs.count;
-        for (end = first + 1; end < pending.count; end++)
-            if ((inputs += pending.items[end]->task.inputs.count) > MOST_INPUTS_PER_COMMIT)
-                break;
+        end = first + group_size(to, pending.items + first, pending.count - first);
         TRY(commit_group(to, a, pending.items + first, end - first, err));
     }
     return OK;

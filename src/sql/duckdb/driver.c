@@ -119,6 +119,16 @@ static status enter_schema(arena *a, sql *db, error *err) {
 
 static status attach_by_extension(arena *a, sql *db, error *err);
 
+/* A table that loses rows holds a block of 256 KiB, which cannot spill, until a checkpoint. */
+static size_t most_deleted_tables(const sql_config *config) {
+    enum {
+        BYTES_A_TABLE = 384 << 10, /* with room for those of earlier transactions */
+        OTHER_BYTES = 22 << 20,    /* a block for each column that gains rows, and the checkpoint */
+    };
+    const bool limited = config->target && config->memory_bytes > 0;
+    return limited ? (size_t)MAX((config->memory_bytes - OTHER_BYTES) / BYTES_A_TABLE, 1) : 0;
+}
+
 static status prepare_session(sql *db, error *err) {
     SCRATCH(a);
     TRY(start_instance(a, db, err));
@@ -129,6 +139,7 @@ static status prepare_session(sql *db, error *err) {
     if (db->config.target)
         TRY(attach_file(a, db, err));
     db->is_sole_writer = db->config.target != NULL; /* DuckDB locks the file */
+    db->most_deleted_tables = most_deleted_tables(&db->config);
     return db->config.target || db->config.schema ? enter_schema(a, db, err) : OK;
 }
 
@@ -151,6 +162,7 @@ static void close_session(sql *db) {
 static status open_session(sql *db, error *err) {
     TRY(duck_library_acquire(&db->config, err));
     duck_session *session = NEW(&db->memory, duck_session);
+    session->deleted_from.arena = &db->memory;
     db->connection = session;
     const status result = prepare_session(db, err);
     session->wrote = false;
@@ -175,7 +187,15 @@ static status recover(sql *db, error *err) {
 }
 
 static status begin(sql *db, sql_access access, error *err) {
-    (void)access;
+    enum {
+        USUAL_TABLES = 8 /* a long expiry deletes from the same few again and again */
+    };
+    duck_session *session = db->connection;
+    if (session && access == SQL_WRITE &&
+        session->deleted_from.count > MAX(db->most_deleted_tables / 4, USUAL_TABLES)) {
+        session->deleted_from = (hash_set){.arena = &db->memory};
+        TRY(driver_exec(db, "CHECKPOINT", err));
+    }
     return driver_exec(db, "BEGIN", err);
 }
 

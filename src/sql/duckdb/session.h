@@ -2,6 +2,7 @@
 #ifndef DREDGE_SQL_DUCKDB_SESSION_H
 #define DREDGE_SQL_DUCKDB_SESSION_H
 
+#include "base/hash_set.h"
 #include "sql/driver.h"
 #include "sql/duckdb/library.h"
 
@@ -11,6 +12,7 @@ typedef struct duck_session {
     duckdb_database instance;
     duckdb_connection link;
     bool wrote;
+    hash_set deleted_from; /* tables, since dredge last asked for a checkpoint */
     bool has_hash, has_filter;
     sql_row_filter filter;
     void *filter_context;

@@ -151,6 +151,15 @@ static status run_prepared(sql *db, const char *statement, sql_args args, sql_ro
     return result;
 }
 
+static void note_deletion(sql *db, const char *statement) {
+    duck_session *session = db->connection;
+    const char *condition = strstr(statement, " WHERE ");
+    SCRATCH(a);
+    const char *table =
+        condition ? arena_strndup(a, statement, (size_t)(condition - statement)) : statement;
+    (void)hash_set_add(&session->deleted_from, hash_text(table));
+}
+
 status duck_run(sql *db, const char *statement, sql_args args, sql_rows *rows, error *err) {
     const bool by_extension = db->config.delegated || sql_traits_of(&db->config)->native_only;
     const status result = by_extension && text_starts_with(statement, "CALL ")
@@ -158,6 +167,8 @@ status duck_run(sql *db, const char *statement, sql_args args, sql_rows *rows, e
                               : run_prepared(db, statement, args, rows, err);
     if (result != OK)
         duck_hide_secret(db, err);
+    else if (db->most_deleted_tables && text_starts_with(statement, "DELETE FROM "))
+        note_deletion(db, statement);
     return result;
 }
 
