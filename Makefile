@@ -15,6 +15,7 @@
 # make lint        layers, format and static checks; `make format` mends the format
 # make bench       compare with DuckLake's own calls; BENCH_ARGS='--pairs 1 stream' narrows it
 # make bench-scale long histories, many tables and frequent runs
+# make bench-flush the flush of many tables and of many partitions
 # make bench-backup backups against `cp -r`, and their memory
 # make bench-workers rates of plan, work and commit
 # make bench-jobs  what the runner adds, and the orders pipeline; BENCH_ARGS='pipeline --profile large'
@@ -44,7 +45,7 @@ configure = cmake -S . -B $1 --log-level=WARNING \
 compile = cmake --build $1 --parallel $(JOBS) --target $2
 
 .PHONY: all sanitized test test-all unit e2e faults spark fuzz lint format demo bench bench-scale bench-backup \
-	bench-jobs bench-workers clean
+	bench-flush bench-jobs bench-workers clean
 .PHONY: installable install uninstall package test-install test-threads
 .NOTPARALLEL:
 
@@ -131,6 +132,9 @@ bench: setup-bench all
 
 bench-scale: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/scale.py $(BENCH_ARGS)
+
+bench-flush: setup-bench all
+	$(WITH_SUPPORT) $(VENV)/python bench/flush.py $(BENCH_ARGS)
 
 bench-backup: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/backup.py $(BENCH_ARGS)

@@ -1,5 +1,7 @@
 """Every type survives a flush and a merge, whichever way its catalog stores inlined values."""
 
+import re
+
 import pytest
 from lake import KEEP_HISTORY, KEEP_NOTHING, literal, quoted
 from oracle import unchanged
@@ -40,11 +42,11 @@ VALUES = {
 }
 
 
-def row(turn):
+def row(turn, types=VALUES):
     """One value of each type. The fifth row is all NULL."""
     values = (
         f"{literal(some[turn % len(some)]) if turn < 4 else 'NULL'}::{kind}"
-        for kind, some in VALUES.items()
+        for kind, some in types.items()
     )
     return f"({', '.join(values)})"
 
@@ -60,6 +62,45 @@ def test_every_type_is_flushed_and_merged(any_lake):
     with unchanged(any_lake):
         any_lake.run("maintain", *KEEP_HISTORY)
     assert (any_lake.inlined_rows(), any_lake.live_files()) == (0, 1)
+
+
+PLAIN_TYPE = re.compile(r"U?(TINY|SMALL|BIG)INT|U?INTEGER|BOOLEAN|DECIMAL.*|UUID|TIME|VARCHAR|BLOB")
+PLAIN_VALUES = {
+    **{kind: some for kind, some in VALUES.items() if PLAIN_TYPE.fullmatch(kind)},
+    "FLOAT": ("-0.1", "16777216"),
+    "DOUBLE": ("0.30000000000000004", "-1e-300"),
+    "DATE": ("1969-12-31", "9999-12-31"),
+    "TIMESTAMP": TIMESTAMPS,
+    "TIMESTAMPTZ": ("2026-03-29 02:30:00.5+05:30", "1900-01-01 00:00:00+00"),
+}
+
+
+def test_a_few_plain_rows_get_the_types_and_statistics_of_ducklakes_own_file(any_lake):
+    """They are flushed without DuckDB. One unusual value sends its table through DuckDB."""
+    columns = ", ".join(f"c{i} {kind}" for i, kind in enumerate(PLAIN_VALUES))
+    rows = ", ".join(row(turn, PLAIN_VALUES) for turn in range(5))
+    insert = f"INSERT INTO t SELECT v.* FROM (VALUES {rows}) v"
+    any_lake.sql(
+        *(f"CREATE TABLE t ({columns})", insert, f"{insert}, range(3)"),
+        "CREATE TABLE unusual AS FROM (VALUES (1.5::DOUBLE), ('nan')) v(x)",
+        "CREATE TABLE updated AS SELECT range AS k, 0 AS v FROM range(3)",
+        "UPDATE updated SET v = 1 WHERE k < 2",
+        "DELETE FROM updated WHERE k = 1",
+    )
+    with unchanged(any_lake):
+        any_lake.run("maintain", "--steps", "flush")
+    assert any_lake.inlined_rows() == 0
+    bounds = any_lake.sql(
+        "SELECT count(*), count(DISTINCT (min_value, max_value, contains_nan))"
+        " FROM meta.ducklake_file_column_stats JOIN meta.ducklake_table USING (table_id)"
+        " WHERE table_name = 't' GROUP BY column_id"
+    )
+    assert bounds == [(2, 1)] * len(PLAIN_VALUES)
+    schemas = any_lake.sql(
+        "SELECT count(*) FROM (SELECT DISTINCT * EXCLUDE (file_name)"
+        f" FROM parquet_schema({literal(any_lake.data + 'main/t/*.parquet')}) WHERE name ^@ 'c')"
+    )
+    assert schemas == [(len(PLAIN_VALUES),)]
 
 
 def test_text_with_a_nul_and_columns_with_duckdbs_own_names(any_lake):

@@ -1,5 +1,6 @@
-/* Turns inlined rows into tasks. A page of rows is loaded into DuckDB and written to one scratch
- * file a partition, which is then compacted like any other file with deletes. */
+/* Turns inlined rows into tasks. A page of rows is written to one scratch file a partition, which
+ * is then compacted like any other file with deletes. A few plain rows go there directly, and all
+ * others by way of DuckDB. */
 #include "base/stop.h"
 #include "base/text.h"
 #include "compact/plan/select.h"
@@ -12,7 +13,8 @@
 /* Each old version of a row takes a file of its own. Beyond this many they stay in the catalog,
  * until they expire. */
 enum {
-    MOST_VERSIONS = 16
+    MOST_VERSIONS = 16,
+    LAYOUTS_PER_READ = 256
 };
 
 typedef struct flusher {
@@ -20,6 +22,7 @@ typedef struct flusher {
     table_state *state;
     arena *arena;
     table_layout *layout;
+    int64_t snapshot; /* whose columns the rows have */
     size_t era;
     write_options options;
     inlined_page page;
@@ -48,7 +51,8 @@ static status leave_inexact_rows(const flusher *f, error *err) {
     return OK;
 }
 
-static status stage_compaction(compaction *op, const flusher *f, int64_t part, error *err) {
+/* Gives the compaction its input, which is still to be written. */
+static stored_file *add_staged_file(compaction *op, const flusher *f) {
     const version_list *versions = &op->change.versions;
     data_file staged = {
         .file = {.path = scratch_file(f->compactor->lake->scratch, &op->arena, ".parquet"),
@@ -64,17 +68,15 @@ static status stage_compaction(compaction *op, const flusher *f, int64_t part, e
         staged.file.begin = MIN(staged.file.begin, versions->items[i].begin);
         staged.file.partial_max = MAX(staged.file.partial_max, versions->items[i].begin);
     }
-    const staging s = staging_of(f);
-    TRY(staging_write_part(&staged.file, &s, part, err));
     LIST_ADD(&op->arena, &op->task.inputs, staged);
-    return OK;
+    return &op->task.inputs.items[0].file;
 }
 
-static compaction *start_compaction(flusher *f, const partition_spec *spec, const sql_rows *rows) {
+static compaction *start_compaction(flusher *f) {
     compaction *op = compaction_new(TASK_FLUSH_ROWS);
     LIST_ADD(f->arena, &f->compactions, op);
     op->change.inlined_name = f->page.table->name;
-    op->change.partition = staging_read_partition(&op->arena, spec, rows);
+    op->change.partition.spec_id = NONE;
     return op;
 }
 
@@ -137,11 +139,12 @@ static status stage_spec(flusher *f, const partition_spec *spec, error *err) {
     const char *during =
         arena_printf(a, "begin_snapshot >= %" PRId64 " AND begin_snapshot < %" PRId64, spec->begin,
                      spec->end == NONE ? INT64_MAX : spec->end);
-    int64_t first;
-    TRY(sql_query_int(
-        &first, f->duckdb,
-        arena_printf(a, "SELECT min(begin_snapshot) FROM dredge_rows WHERE %s", during),
-        SQL_NO_ARGS, err));
+    int64_t first = 0; /* any will do for a table that never had partitions */
+    if (f->layout->specs.count)
+        TRY(sql_query_int(
+            &first, f->duckdb,
+            arena_printf(a, "SELECT min(begin_snapshot) FROM dredge_rows WHERE %s", during),
+            SQL_NO_ARGS, err));
     if (first == NONE)
         return OK;
     if (filters_would_miss(f, spec, first))
@@ -151,14 +154,17 @@ static status stage_spec(flusher *f, const partition_spec *spec, error *err) {
     TRY(staging_partition(&rows, &s, spec, during, err));
     for (bool more = rows_next(rows); more;) {
         const int64_t part = rows_int(rows, 0);
-        compaction *op = start_compaction(f, spec, rows);
+        compaction *op = start_compaction(f);
+        op->change.partition = staging_read_partition(&op->arena, spec, rows);
         for (; more && rows_int(rows, 0) == part; more = rows_next(rows))
             LIST_ADD(&op->arena, &op->change.versions,
                      (row_version){rows_int(rows, 1), rows_int(rows, 2), rows_int(rows, 3)});
         TRY(stop_check(err));
-        TRY(stage_compaction(op, f, part, err));
+        TRY(staging_write_part(add_staged_file(op, f), &s, part, err));
     }
     TRY(run(f, "DROP TABLE dredge_parts", err));
+    if (spec->id == NONE) /* the last */
+        return OK;
     return run(f, arena_printf(a, "DELETE FROM dredge_rows WHERE %s", during), err);
 }
 
@@ -167,12 +173,13 @@ static status stage_loaded(flusher *f, error *err) {
     TRY(lake_load_inlined(&f->duckdb, f->compactor->lake, &f->page, err));
     if (f->options.encrypted)
         TRY(load_cipher(f->duckdb, err));
-    TRY(run(f,
-            arena_printf(f->arena,
-                         "DELETE FROM dredge_rows WHERE end_snapshot IS NOT NULL AND row_id IN"
-                         " (SELECT row_id FROM dredge_rows GROUP BY 1 HAVING count(*) > %d)",
-                         MOST_VERSIONS),
-            err));
+    if (f->page.table->ended_rows >= MOST_VERSIONS)
+        TRY(run(f,
+                arena_printf(f->arena,
+                             "DELETE FROM dredge_rows WHERE end_snapshot IS NOT NULL AND row_id IN"
+                             " (SELECT row_id FROM dredge_rows GROUP BY 1 HAVING count(*) > %d)",
+                             MOST_VERSIONS),
+                err));
     TRY(leave_inexact_rows(f, err));
     for (size_t i = 0; i < f->layout->specs.count; i++)
         TRY(stage_spec(f, &f->layout->specs.items[i], err));
@@ -180,14 +187,43 @@ static status stage_loaded(flusher *f, error *err) {
     return run(f, "DROP TABLE dredge_rows", err);
 }
 
+static bool has_too_many_versions(const inlined_rows *rows) {
+    for (size_t i = MOST_VERSIONS; i < rows->count; i++)
+        if (rows->items[i].version.row_id == rows->items[i - MOST_VERSIONS].version.row_id)
+            return true;
+    return false;
+}
+
+/* Stages the whole table, or nothing and is UNSUPPORTED. */
+static status stage_plain(flusher *f, error *err) {
+    const staging s = staging_of(f);
+    if (f->page.first_row_id || f->layout->specs.count || f->options.encrypted ||
+        !staging_has_plain_types(&s))
+        return fail(err, UNSUPPORTED, "its rows are not plain");
+    inlined_rows rows;
+    TRY(lake_read_few_inlined(&rows, f->arena, f->compactor->lake, &f->page, err));
+    if (!rows.count || has_too_many_versions(&rows))
+        return fail(err, UNSUPPORTED, "some of its rows must stay");
+    compaction *op = start_compaction(f);
+    for (size_t i = 0; i < rows.count; i++)
+        LIST_ADD(&op->arena, &op->change.versions, rows.items[i].version);
+    const status result = staging_write_plain(add_staged_file(op, f), &s, &rows, err);
+    if (result == OK)
+        f->page.first_row_id = NONE;
+    else
+        compaction_free(f->compactions.items[--f->compactions.count]);
+    return result;
+}
+
 static status stage_page(flusher *f, error *err) {
     compactor *c = f->compactor;
-    int64_t snapshot;
     TRY(compactor_options(&f->options, c, f->state, err));
     TRY(compactor_layout(&f->layout, c, f->state, err));
-    TRY(lake_inlined_snapshot(&snapshot, c->lake, f->page.table, err));
-    f->era = layout_era_at(f->layout, snapshot);
+    f->era = layout_era_at(f->layout, f->snapshot);
     TRY(layout_columns(&f->page.columns, f->layout, f->era, err));
+    const status plain = stage_plain(f, err);
+    if (plain != UNSUPPORTED)
+        return plain;
     SCRATCH(loan);
     TRY(work_engine(&f->duckdb, loan, &c->work_context, false, err));
     return stage_loaded(f, err);
@@ -206,12 +242,14 @@ static status flush_page(flusher *f, error *err) {
     return result;
 }
 
-static status flush_rows(compactor *c, const inlined_table *inlined, int64_t head, error *err) {
+static status flush_rows(compactor *c, const inlined_table *inlined, int64_t snapshot, int64_t head,
+                         error *err) {
     inlined_page page = {.table = inlined, .newest_snapshot = head, .skips_unreadable = true};
     table_state *state = NULL;
     while (page.first_row_id != NONE && (state = compactor_table(c, inlined->table_id))) {
         SCRATCH(a);
-        flusher f = {.compactor = c, .state = state, .arena = a, .page = page};
+        flusher f = {
+            .compactor = c, .state = state, .arena = a, .snapshot = snapshot, .page = page};
         const status result = flush_page(&f, err);
         page = f.page;
         TRY(result);
@@ -223,23 +261,59 @@ static status flush_rows(compactor *c, const inlined_table *inlined, int64_t hea
     return OK;
 }
 
+/* Reads the layouts of the next tables together, unless the first has its own. The catalog's
+ * tables have no index, so a read for each would scan them again and again. */
+static status read_layouts(compactor *c, const inlined_table *inlined, size_t count, error *err) {
+    const lake_table *tables[LAYOUTS_PER_READ];
+    table_layout *layouts[LAYOUTS_PER_READ];
+    size_t taken = 0;
+    for (size_t i = 0; i < count && taken < LAYOUTS_PER_READ; i++) {
+        const table_state *state = compactor_table(c, inlined[i].table_id);
+        if (!state || state->layout)
+            break;
+        if (!taken || tables[taken - 1] != state->table)
+            tables[taken++] = state->table;
+    }
+    if (taken)
+        TRY(lake_read_layouts(layouts, &c->batch_arena, c->lake, tables, taken, err));
+    for (size_t i = 0; i < taken; i++)
+        compactor_table(c, tables[i]->id)->layout = layouts[i];
+    return OK;
+}
+
+static status flush_all_rows(compactor *c, const inlined_list *all, int64_t head, error *err) {
+    SCRATCH(a);
+    inlined_list filled = {0};
+    for (size_t i = 0; i < all->count; i++) {
+        const inlined_table *table = &all->items[i];
+        if (table->schema_version != NONE && table->rows && compactor_table(c, table->table_id))
+            LIST_ADD(a, &filled, *table);
+    }
+    if (!filled.count)
+        return OK;
+    int64_t *snapshots = NEW_ARRAY(a, int64_t, filled.count);
+    TRY(lake_inlined_snapshots(snapshots, c->lake, filled.items, filled.count, err));
+    for (size_t i = 0; i < filled.count; i++) {
+        TRY(stop_check(err));
+        TRY(read_layouts(c, filled.items + i, filled.count - i, err));
+        TRY(flush_rows(c, &filled.items[i], snapshots[i], head, err));
+    }
+    return OK;
+}
+
 static status flush_once(compactor *c, error *err) {
     lake_head head;
     TRY(lake_read_head(&head, c->lake, err));
     inlined_list inlined;
     TRY(lake_list_inlined(&inlined, c->arena, c->lake, err));
     bool any_rows = false, any_deletes = false;
-    for (size_t i = 0; i < inlined.count; i++)
+    for (size_t i = 0; i < inlined.count; i++) {
         any_rows |= inlined.items[i].rows > 0;
+        any_deletes |= inlined.items[i].rows > 0 && inlined.items[i].schema_version == NONE;
+    }
     if (any_rows)
         TRY(lake_confirm_data_path(c->lake, err));
-    for (size_t i = 0; i < inlined.count; i++) {
-        const inlined_table *table = &inlined.items[i];
-        if (table->schema_version == NONE)
-            any_deletes |= table->rows > 0;
-        else if (table->rows)
-            TRY(flush_rows(c, table, head.snapshot, err));
-    }
+    TRY(flush_all_rows(c, &inlined, head.snapshot, err));
     TRY(compactor_drain(c, err));
     return select_deletes(c, any_deletes, err);
 }

@@ -17,6 +17,8 @@ static const char *condition(arena *a, const char *column, int64_list *ids, bool
         return "(1 = 0)";
     LIST_SORT(ids, compare_int64);
     const int64_t *id = ids->items;
+    if (id[0] == id[ids->count - 1])
+        return arena_printf(a, "(%s = %" PRId64 ")", column, id[0]);
     buffer ranges = {.arena = a}, singles = {.arena = a};
     int range_count = 0;
     for (size_t first = 0, end = 0; first < ids->count; first = end) {

@@ -138,13 +138,43 @@ status lake_list_inlined(inlined_list *out, arena *a, lake *l, error *err) {
 
 /* A table of inlined rows may be made long after the last change to its table's columns, under a
  * schema version that is recorded nowhere else. */
+status lake_inlined_snapshots(int64_t *snapshots, lake *l, const inlined_table *tables,
+                              size_t count, error *err) {
+    SCRATCH(a);
+    int64_list ids = {0};
+    int64_t *created = NEW_ARRAY(a, int64_t, count);
+    for (size_t i = 0; i < count; i++) {
+        LIST_ADD(a, &ids, tables[i].table_id);
+        snapshots[i] = created[i] = NONE;
+    }
+    const char *wanted = id_filter(a, "table_id", &ids);
+    sql_rows *rows;
+    TRY(sql_query(&rows, a, l->db,
+                  arena_printf(a,
+                               "SELECT table_id, schema_version, begin_snapshot"
+                               " FROM ducklake_schema_versions"
+                               " WHERE %s AND schema_version IS NOT NULL UNION ALL"
+                               " SELECT table_id, NULL, min(begin_snapshot) FROM ducklake_table"
+                               " WHERE %s GROUP BY table_id",
+                               wanted, wanted),
+                  SQL_NO_ARGS, err));
+    while (rows_next(rows)) {
+        const int64_t id = rows_int(rows, 0), version = rows_int(rows, 1), at = rows_int(rows, 2);
+        for (size_t i = LIST_LOWER_BOUND(&ids, &id, compare_int64);
+             i < count && tables[i].table_id == id; i++) {
+            if (version == NONE)
+                created[i] = at;
+            else if (version <= tables[i].schema_version)
+                snapshots[i] = MAX(snapshots[i], at);
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        snapshots[i] = snapshots[i] == NONE ? created[i] : snapshots[i];
+    return OK;
+}
+
 status lake_inlined_snapshot(int64_t *snapshot, lake *l, const inlined_table *inlined, error *err) {
-    const sql_value table = sql_int(inlined->table_id);
-    return sql_query_int(snapshot, l->db,
-                         "SELECT coalesce((SELECT max(begin_snapshot) FROM ducklake_schema_versions"
-                         " WHERE table_id = ? AND schema_version <= ?),"
-                         " (SELECT min(begin_snapshot) FROM ducklake_table WHERE table_id = ?))",
-                         SQL_ARGS(table, sql_int(inlined->schema_version), table), err);
+    return lake_inlined_snapshots(snapshot, l, inlined, 1, err);
 }
 
 /* Reads inlined rows in their columns' own types. Catalogs other than DuckDB hold most values as
@@ -357,13 +387,19 @@ const char *unreadable_rows_text(arena *a, const inlined_page *page) {
                         rows->row_id);
 }
 
+/* Without this, a flush could drop values. */
+static status check_columns(const moved_table *stored, const inlined_page *page, error *err) {
+    if (lake_inlined_columns_match(stored, page->columns))
+        return OK;
+    return fail(err, CORRUPT, "%s does not have the columns of its schema version",
+                page->table->name);
+}
+
 status lake_load_inlined(sql **duckdb, lake *l, inlined_page *page, error *err) {
     SCRATCH(a);
     moved_table stored;
     TRY(transfer_describe(&stored, a, l->origin, page->table->name, err));
-    if (!lake_inlined_columns_match(&stored, page->columns)) /* a flush would drop values */
-        return fail(err, CORRUPT, "%s does not have the columns of its schema version",
-                    page->table->name);
+    TRY(check_columns(&stored, page, err));
     const char *query;
     TRY(turn_page(&query, a, l, page, err));
     const bool direct = dialect_of(l->origin)->duckdb_types;
@@ -381,5 +417,73 @@ status lake_load_inlined(sql **duckdb, lake *l, inlined_page *page, error *err) 
             err));
     if (page->unreadable.count && !page->skips_unreadable)
         return fail(err, CORRUPT, "%s; run `dredge check`", unreadable_rows_text(a, page));
+    return OK;
+}
+
+/* DuckDB's driver has no text for dates and times of day, and that of a real depends on its width.
+ */
+static const char *all_values_sql(arena *a, const lake *l, const inlined_page *page) {
+    buffer casts = {.arena = a};
+    for (size_t i = 0; i < page->columns->child_count && dialect_of(l->origin)->duckdb_types; i++) {
+        const column *c = &page->columns->children[i];
+        const char *name = sql_quote_name(a, c->name);
+        const char *type = column_is(c, "date") || column_is(c, "time") ? "VARCHAR"
+                           : text_starts_with(c->type, "float")         ? column_sql_type(a, c)
+                                                                        : NULL;
+        if (type)
+            buffer_printf(&casts, "%s%s::%s AS %s", casts.bytes ? ", " : " REPLACE (", name, type,
+                          name);
+    }
+    return arena_printf(a, "SELECT *%s%s FROM %s", buffer_text(&casts), casts.bytes ? ")" : "",
+                        sql_quote_name(a, page->table->name));
+}
+
+static sql_value copy_as_bytes(arena *a, const sql_rows *rows, int at) {
+    if (!rows_text(rows, at))
+        return sql_null();
+    buffer copy = {.arena = a};
+    buffer_append(&copy, rows_text(rows, at), rows_bytes(rows, at));
+    return (sql_value){rows_value(rows, at).kind == SQL_BLOB ? SQL_BLOB : SQL_TEXT,
+                       (int64_t)copy.bytes, buffer_text(&copy)};
+}
+
+status lake_read_few_inlined(inlined_rows *out, arena *a, lake *l, const inlined_page *page,
+                             error *err) {
+    enum {
+        MOST_VALUES = 20000,
+        MOST_BYTES = 8 << 20
+    };
+    const size_t count = page->columns->child_count;
+    if (page->table->rows * (int64_t)count > MOST_VALUES)
+        return fail(err, UNSUPPORTED, "%s has too many rows to hold", page->table->name);
+    SCRATCH(work);
+    sql_rows *rows;
+    const status result =
+        sql_query(&rows, work, l->origin, all_values_sql(work, l, page), SQL_NO_ARGS, err);
+    if (result == FAILED) /* the paged reader finds the cause, and the rows that it spares */
+        return fail(err, UNSUPPORTED, "%s does not read as a whole", page->table->name);
+    TRY(result);
+    if (rows_count(rows) * (int64_t)count > MOST_VALUES)
+        return fail(err, UNSUPPORTED, "%s has grown too large to hold", page->table->name);
+    moved_table stored = {.columns.count = (size_t)rows_columns(rows)};
+    stored.columns.items = NEW_ARRAY(work, moved_column, stored.columns.count);
+    for (int i = 0; i < rows_columns(rows); i++)
+        stored.columns.items[i].stored_name = rows_column_name(rows, i);
+    TRY(check_columns(&stored, page, err));
+    *out = (inlined_rows){0};
+    for (size_t bytes = 0; rows_next(rows);) {
+        const row_version version = {rows_int(rows, 0), rows_int(rows, 1), rows_int(rows, 2)};
+        if (version.row_id < 0 || version.begin < 0 || version.begin > page->newest_snapshot)
+            continue;
+        sql_value *values = NEW_ARRAY(a, sql_value, count);
+        for (size_t i = 0; i < count; i++) {
+            const int at = INLINED_SYSTEM_COLUMNS + (int)i;
+            if ((bytes += rows_bytes(rows, at)) > MOST_BYTES)
+                return fail(err, UNSUPPORTED, "%s has too many bytes to hold", page->table->name);
+            values[i] = copy_as_bytes(a, rows, at);
+        }
+        LIST_ADD(a, out, (inlined_row){version, values});
+    }
+    LIST_SORT(out, compare_row_versions);
     return OK;
 }

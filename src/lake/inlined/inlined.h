@@ -24,6 +24,9 @@ const char *lake_inlined_prefix(const lake *l);
 
 /* The snapshot whose columns a table of inlined rows has. */
 status lake_inlined_snapshot(int64_t *snapshot, lake *l, const inlined_table *inlined, error *err);
+/* The same for each of many, which are in the order of their table ids. */
+status lake_inlined_snapshots(int64_t *snapshots, lake *l, const inlined_table *tables,
+                              size_t count, error *err);
 
 /* Rows with a value that does not decode as its column's type. */
 typedef struct unreadable_rows {
@@ -47,6 +50,18 @@ typedef struct inlined_page {
  * the catalog's if that is DuckDB too, where no value has to pass through text. */
 status lake_load_inlined(sql **duckdb, lake *l, inlined_page *page, error *err);
 const char *unreadable_rows_text(arena *a, const inlined_page *page);
+
+typedef struct inlined_row {
+    row_version version;     /* first, for compare_row_versions */
+    const sql_value *values; /* not decoded: each is NULL, text or a blob, with a NUL after it */
+} inlined_row;
+
+typedef LIST(inlined_row) inlined_rows;
+
+/* Reads all pages of a small table of flat columns with one statement, in the order of their
+ * versions. UNSUPPORTED if it is not small or not as expected; lake_load_inlined then reads it. */
+status lake_read_few_inlined(inlined_rows *out, arena *a, lake *l, const inlined_page *page,
+                             error *err);
 
 /* Selects a column of the table `i`, so that DuckDB can cast what comes back. */
 const char *lake_inlined_value_sql(arena *a, sql_dialect dialect, const char *name, bool interval);

@@ -2,6 +2,7 @@
 #include "lake/tables/layout.h"
 
 #include "base/text.h"
+#include "lake/catalog/id_filter.h"
 #include "lake/tables/promotion.h"
 
 #include <inttypes.h>
@@ -79,65 +80,107 @@ static void find_families(table_layout *layout) {
         eras[i].family += eras[i - 1].family;
 }
 
-static status read_columns(table_layout *layout, arena *work, lake *l, error *err) {
-    arena *a = layout->arena;
-    sql_rows *rows;
-    TRY(sql_query(&rows, work, l->db,
-                  "SELECT column_id, column_name, column_type, initial_default, parent_column,"
-                  " begin_snapshot, end_snapshot FROM ducklake_column WHERE table_id = ?"
-                  " ORDER BY column_order, begin_snapshot",
-                  SQL_ARGS(sql_int(layout->table->id)), err));
-    while (rows_next(rows)) {
-        const column c = {.id = rows_int(rows, 0),
-                          .name = required_text(a, rows, 1),
-                          .type = required_text(a, rows, 2),
-                          .initial_default = arena_strdup(a, rows_text(rows, 3))};
-        LIST_ADD(a, &layout->column_rows,
-                 (column_row){c, rows_int(rows, 4), rows_int(rows, 5), rows_int(rows, 6)});
-    }
-    find_eras(layout, work);
-    find_families(layout);
-    return layout->eras.count ? OK : fail(err, CORRUPT, "the catalog lists no columns for it");
+/* The layouts of several tables, which share each query. */
+typedef struct layout_reader {
+    lake *lake;
+    arena *work;
+    int64_list table_ids; /* ascending */
+    table_layout *layouts;
+} layout_reader;
+
+/* The rows start with a table id, by which `id_column` filters them. */
+static status query_tables(sql_rows **rows, layout_reader *r, const char *select,
+                           const char *id_column, const char *order, error *err) {
+    const char *query = arena_printf(r->work, "%s %s ORDER BY %s", select,
+                                     id_filter(r->work, id_column, &r->table_ids), order);
+    return sql_query(rows, r->work, r->lake->db, query, SQL_NO_ARGS, err);
 }
 
-static status read_specs(table_layout *layout, arena *work, lake *l, error *err) {
-    arena *a = layout->arena;
+static table_layout *layout_of(const layout_reader *r, const sql_rows *rows) {
+    const int64_t table_id = rows_int(rows, 0);
+    return &r->layouts[LIST_LOWER_BOUND(&r->table_ids, &table_id, compare_int64)];
+}
+
+static status read_columns(layout_reader *r, error *err) {
     sql_rows *rows;
-    TRY(sql_query(
-        &rows, work, l->db,
-        "SELECT i.partition_id, i.begin_snapshot, i.end_snapshot, c.column_id, c.transform"
-        " FROM ducklake_partition_info i JOIN ducklake_partition_column c"
-        " ON c.partition_id = i.partition_id AND c.table_id = i.table_id"
-        " WHERE i.table_id = ? ORDER BY i.begin_snapshot, i.partition_id,"
-        " c.partition_key_index",
-        SQL_ARGS(sql_int(layout->table->id)), err));
+    TRY(query_tables(&rows, r,
+                     "SELECT table_id, column_id, column_name, column_type, initial_default,"
+                     " parent_column, begin_snapshot, end_snapshot FROM ducklake_column WHERE",
+                     "table_id", "column_order, begin_snapshot", err));
     while (rows_next(rows)) {
-        if (!layout_find_spec(layout, rows_int(rows, 0)))
+        table_layout *layout = layout_of(r, rows);
+        arena *a = layout->arena;
+        const column c = {.id = rows_int(rows, 1),
+                          .name = required_text(a, rows, 2),
+                          .type = required_text(a, rows, 3),
+                          .initial_default = arena_strdup(a, rows_text(rows, 4))};
+        LIST_ADD(a, &layout->column_rows,
+                 (column_row){c, rows_int(rows, 5), rows_int(rows, 6), rows_int(rows, 7)});
+    }
+    return OK;
+}
+
+static status read_specs(layout_reader *r, error *err) {
+    sql_rows *rows;
+    TRY(query_tables(&rows, r,
+                     "SELECT i.table_id, i.partition_id, i.begin_snapshot, i.end_snapshot,"
+                     " c.column_id, c.transform"
+                     " FROM ducklake_partition_info i JOIN ducklake_partition_column c"
+                     " ON c.partition_id = i.partition_id AND c.table_id = i.table_id WHERE",
+                     "i.table_id", "i.begin_snapshot, i.partition_id, c.partition_key_index", err));
+    while (rows_next(rows)) {
+        table_layout *layout = layout_of(r, rows);
+        arena *a = layout->arena;
+        if (!layout_find_spec(layout, rows_int(rows, 1)))
             LIST_ADD(a, &layout->specs,
-                     (partition_spec){.id = rows_int(rows, 0),
-                                      .begin = rows_int(rows, 1),
-                                      .end = rows_int(rows, 2)});
+                     (partition_spec){.id = rows_int(rows, 1),
+                                      .begin = rows_int(rows, 2),
+                                      .end = rows_int(rows, 3)});
         partition_spec *spec = &layout->specs.items[layout->specs.count - 1];
-        LIST_ADD(a, &spec->keys, (partition_key){rows_int(rows, 3), required_text(a, rows, 4)});
+        LIST_ADD(a, &spec->keys, (partition_key){rows_int(rows, 4), required_text(a, rows, 5)});
     }
     return OK;
 }
 
 /* Like DuckLake, this passes over expressions in other dialects. */
-static status read_sort(table_layout *layout, arena *work, lake *l, error *err) {
+static status read_sorts(layout_reader *r, error *err) {
     sql_rows *rows;
-    TRY(sql_query(&rows, work, l->db,
-                  "SELECT e.expression, upper(e.sort_direction) = 'DESC',"
-                  " upper(e.null_order) = 'NULLS_FIRST'"
-                  " FROM ducklake_sort_info i JOIN ducklake_sort_expression e"
-                  " ON e.sort_id = i.sort_id AND e.table_id = i.table_id"
-                  " WHERE i.table_id = ? AND i.end_snapshot IS NULL AND e.dialect = 'duckdb'"
-                  " ORDER BY e.sort_key_index",
-                  SQL_ARGS(sql_int(layout->table->id)), err));
-    while (rows_next(rows))
+    TRY(query_tables(&rows, r,
+                     "SELECT i.table_id, e.expression, upper(e.sort_direction) = 'DESC',"
+                     " upper(e.null_order) = 'NULLS_FIRST'"
+                     " FROM ducklake_sort_info i JOIN ducklake_sort_expression e"
+                     " ON e.sort_id = i.sort_id AND e.table_id = i.table_id"
+                     " WHERE i.end_snapshot IS NULL AND e.dialect = 'duckdb' AND",
+                     "i.table_id", "e.sort_key_index", err));
+    while (rows_next(rows)) {
+        table_layout *layout = layout_of(r, rows);
         LIST_ADD(layout->arena, &layout->sort,
-                 (sort_key){required_text(layout->arena, rows, 0), rows_bool(rows, 1),
-                            rows_bool(rows, 2)});
+                 (sort_key){required_text(layout->arena, rows, 1), rows_bool(rows, 2),
+                            rows_bool(rows, 3)});
+    }
+    return OK;
+}
+
+static status read_layouts(table_layout **layouts, arena *a, lake *l,
+                           const lake_table *const *tables, size_t count, error *err) {
+    SCRATCH(work);
+    layout_reader r = {.lake = l, .work = work, .layouts = NEW_ARRAY(a, table_layout, count)};
+    for (size_t i = 0; i < count; i++) {
+        r.layouts[i] = (table_layout){.arena = a, .table = tables[i]};
+        LIST_ADD(work, &r.table_ids, tables[i]->id);
+    }
+    *layouts = r.layouts;
+    TRY(read_columns(&r, err));
+    TRY(read_specs(&r, err));
+    return read_sorts(&r, err);
+}
+
+static status finish_layout(table_layout *layout, lake *l, error *err) {
+    SCRATCH(work);
+    find_eras(layout, work);
+    find_families(layout);
+    if (!layout->eras.count)
+        return fail(err, CORRUPT, "the catalog lists no columns for it");
     for (size_t i = 0; i < layout->sort.count; i++)
         TRY(lake_resolve_macros(&layout->sort.items[i].expression, &layout->macros, layout->arena,
                                 l, layout->table, err));
@@ -146,13 +189,17 @@ static status read_sort(table_layout *layout, arena *work, lake *l, error *err) 
 
 status lake_read_layout(table_layout **out, arena *a, lake *l, const lake_table *table,
                         error *err) {
-    table_layout *layout = *out = NEW(a, table_layout);
-    layout->arena = a;
-    layout->table = table;
-    SCRATCH(work);
-    TRY(read_columns(layout, work, l, err));
-    TRY(read_specs(layout, work, l, err));
-    return read_sort(layout, work, l, err);
+    TRY(read_layouts(out, a, l, &table, 1, err));
+    return finish_layout(*out, l, err);
+}
+
+status lake_read_layouts(table_layout **out, arena *a, lake *l, const lake_table *const *tables,
+                         size_t count, error *err) {
+    table_layout *layouts;
+    TRY(read_layouts(&layouts, a, l, tables, count, err));
+    for (size_t i = 0; i < count; i++)
+        out[i] = finish_layout(&layouts[i], l, err) == OK ? &layouts[i] : NULL;
+    return OK;
 }
 
 size_t layout_era_at(const table_layout *layout, int64_t snapshot) {

@@ -50,6 +50,10 @@ typedef struct table_layout {
 } table_layout;
 
 status lake_read_layout(table_layout **out, arena *a, lake *l, const lake_table *table, error *err);
+/* The same for many tables, by ascending id, at about the cost of one. A layout is NULL where
+ * lake_read_layout would tell what is wrong with the table. */
+status lake_read_layouts(table_layout **out, arena *a, lake *l, const lake_table *const *tables,
+                         size_t count, error *err);
 
 /* The index of the era that holds `snapshot`; the first era for anything earlier. */
 size_t layout_era_at(const table_layout *layout, int64_t snapshot);
