@@ -34,8 +34,8 @@ static void link_block(arena_block *block) {
         block->next->link = &block->next;
 }
 
-static char *add_block(arena *a, size_t bytes) {
-    arena_block *block = calloc(1, sizeof *block + bytes);
+static char *add_block(arena *a, size_t bytes, bool zeroed) {
+    arena_block *block = zeroed ? calloc(1, sizeof *block + bytes) : malloc(sizeof *block + bytes);
     if (!block)
         out_of_memory();
     block->next = a->blocks;
@@ -49,16 +49,21 @@ void *arena_alloc(arena *a, size_t count, size_t item_bytes) {
         out_of_memory();
     size_t bytes = count * item_bytes;
     if (bytes >= LARGE_BYTES)
-        return add_block(a, bytes);
+        return add_block(a, bytes, true);
     bytes = (MAX(bytes, 1) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     if (bytes > a->free_bytes) {
-        a->free = add_block(a, SHARED_BLOCK_BYTES);
+        a->free = add_block(a, SHARED_BLOCK_BYTES, true);
         a->free_bytes = SHARED_BLOCK_BYTES;
     }
     char *memory = a->free;
     a->free += bytes;
     a->free_bytes -= bytes;
     return memory;
+}
+
+void *arena_bytes(arena *a, size_t bytes) {
+    const bool is_large = bytes >= LARGE_BYTES && bytes <= SIZE_MAX / 2;
+    return is_large ? add_block(a, bytes, false) : arena_alloc(a, bytes, 1);
 }
 
 void *arena_grow(arena *a, void *old, size_t old_bytes, size_t new_bytes) {

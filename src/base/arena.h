@@ -20,6 +20,8 @@ typedef struct arena {
 
 /* Returns zeroed memory. */
 void *arena_alloc(arena *a, size_t count, size_t item_bytes) __attribute__((returns_nonnull));
+/* Returns memory that need not be zeroed, for a caller that fills it. */
+void *arena_bytes(arena *a, size_t bytes) __attribute__((returns_nonnull));
 /* Resizes an allocation of this arena, or NULL. The added bytes are not zeroed. */
 void *arena_grow(arena *a, void *old, size_t old_bytes, size_t new_bytes)
     __attribute__((returns_nonnull));

@@ -6,6 +6,7 @@
 #include "cli/version.h"
 #include "jobs/steps/sql_worker.h"
 #include "jobs/verb.h"
+#include "os/machine.h"
 #include "project/arguments.h"
 
 #include <fcntl.h>
@@ -40,6 +41,7 @@ static void prepare_process(void) {
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) != fd)
             _exit(EXIT_FAILED);
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+    machine_keep_freed_memory();
     handle(SIGINT, on_stop_signal);
     handle(SIGTERM, on_stop_signal);
     /* So that these become errors of the write that met them. */

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <malloc.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -77,6 +78,11 @@ machine_limits machine_measure(void) {
         lower(&limits.cpus, CPU_COUNT(&allowed));
     machine_apply_cgroups(&limits, "/proc/self/cgroup", "/sys/fs/cgroup");
     return limits;
+}
+
+void machine_keep_freed_memory(void) {
+    mallopt(M_MMAP_THRESHOLD, 8 << 20);
+    mallopt(M_TRIM_THRESHOLD, 24 << 20); /* for each thread's heap */
 }
 
 const char *machine_name(arena *a, char separator) {

@@ -62,7 +62,7 @@ status source_read(span *out, arena *a, const source *from, extent part, error *
         *out = (span){from->tail.data + (part.at - tail_start(from)), (size_t)part.bytes};
         return OK;
     }
-    uint8_t *data = arena_alloc(a, (size_t)part.bytes, 1);
+    uint8_t *data = arena_bytes(a, (size_t)part.bytes);
     TRY(read_into(data, from, part, err));
     *out = (span){data, (size_t)part.bytes};
     return OK;
@@ -109,7 +109,7 @@ status sink_open(sink **out, arena *a, const char *path, bool write_back, error 
         return fail_errno(err, "cannot create %s", path);
     if (facts.st_size != 0)
         return fail(err, FAILED, "cannot create %s: it exists already", path);
-    to->buffer = arena_alloc(a, BUFFER_BYTES, 1);
+    to->buffer = arena_bytes(a, BUFFER_BYTES);
     *out = to;
     return OK;
 }
@@ -130,14 +130,19 @@ static void count_written(sink *to, int64_t bytes) {
     start_write_back(to, to->written_bytes / SLICE_BYTES * SLICE_BYTES);
 }
 
-static status flush_buffer(sink *to, error *err) {
-    for (size_t done = 0; done < to->buffered_bytes;) {
-        const ssize_t put = write(to->fd, to->buffer + done, to->buffered_bytes - done);
+static status write_through(sink *to, const uint8_t *data, size_t bytes, error *err) {
+    for (size_t done = 0; done < bytes;) {
+        const ssize_t put = write(to->fd, data + done, bytes - done);
         if (put < 0 && errno != EINTR)
             return fail_errno(err, "cannot write %s", to->path);
         done += (size_t)MAX(put, 0);
     }
-    count_written(to, (int64_t)to->buffered_bytes);
+    count_written(to, (int64_t)bytes);
+    return OK;
+}
+
+static status flush_buffer(sink *to, error *err) {
+    TRY(write_through(to, to->buffer, to->buffered_bytes, err));
     to->buffered_bytes = 0;
     return OK;
 }
@@ -198,12 +203,16 @@ status sink_copy(sink *to, const source *from, extent part, error *err) {
 
 status sink_write(sink *to, const void *data, size_t bytes, error *err) {
     TRY(sink_settle(to, err));
+    to->position += (int64_t)bytes;
+    if (bytes >= BUFFER_BYTES) {
+        TRY(flush_buffer(to, err));
+        return write_through(to, data, bytes, err);
+    }
     for (size_t done = 0, step; done < bytes; done += step) {
         TRY(make_room(&step, to, bytes - done, err));
         memcpy(to->buffer + to->buffered_bytes, (const uint8_t *)data + done, step);
         to->buffered_bytes += step;
     }
-    to->position += (int64_t)bytes;
     return OK;
 }
 

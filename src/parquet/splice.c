@@ -14,12 +14,13 @@
  * fields which dredge does not know survive. A known field of another type is left out: no reader
  * of the standard sees it, and it may hold offsets. */
 
-typedef struct splice_output {
+struct splicer {
     const splice_request *request;
+    outline *outline;
     sink *file;
     buffer groups; /* the RowGroup structs so far */
     int64_t rows, group_count;
-} splice_output;
+};
 
 /* A leaf of the output. */
 typedef struct output_leaf {
@@ -30,7 +31,7 @@ typedef struct output_leaf {
 } output_leaf;
 
 typedef struct group_mover {
-    splice_output *out;
+    splicer *out;
     arena *scratch;
     const splice_input *input;
     const source *from;
@@ -284,7 +285,7 @@ static void report_progress(const splice_request *request, int64_t *reported_byt
 
 /* Copies the row groups that have rows, and describes them in `groups`. Nothing of the source or of
  * `scratch` is needed afterwards. */
-static status splice_groups(splice_output *out, arena *scratch, const splice_input *input,
+static status splice_groups(splicer *out, arena *scratch, const splice_input *input,
                             const source *from, const file_metadata *metadata, error *err) {
     group_mover m = {
         .out = out, .scratch = scratch, .input = input, .from = from, .bytes = {.arena = scratch}};
@@ -313,30 +314,45 @@ static status splice_groups(splice_output *out, arena *scratch, const splice_inp
     return OK;
 }
 
-static status add_input(splice_output *output, outline *common, const splice_input *input,
-                        error *err) {
+status splicer_open(splicer **out, arena *a, const splice_request *request, error *err) {
+    splicer *s = NEW(a, splicer);
+    *s = (splicer){.request = request,
+                   .outline = outline_new(a, request->path, request->row_ids, request->snapshots),
+                   .groups = {.arena = a}};
+    TRY(sink_open(&s->file, a, request->path, !request->temporary, err));
+    *out = s;
+    return sink_write(s->file, PARQUET_MAGIC, MAGIC_BYTES, err);
+}
+
+status splicer_add(splicer *s, const splice_input *input, error *err) {
     SCRATCH(scratch);
     source *from;
     file_metadata metadata;
     TRY(source_open(&from, scratch, input->path, SMALL_FILE_BYTES, err));
-    TRY(outline_add(&metadata, scratch, common, from, err));
+    TRY(outline_add(&metadata, scratch, s->outline, from, err));
     TRY(pages_check(from, &metadata, err));
-    return splice_groups(output, scratch, input, from, &metadata, err);
+    return splice_groups(s, scratch, input, from, &metadata, err);
+}
+
+status splicer_finish(splice_result *out, splicer *s, error *err) {
+    *out = (splice_result){.rows = s->rows, .row_groups = s->group_count};
+    const struct_list groups = {span_of(&s->groups), (size_t)s->group_count};
+    TRY(outline_write_footer(&out->footer_bytes, s->file, s->outline, groups, s->rows, err));
+    out->bytes = sink_position(s->file);
+    return sink_finish(s->file, err);
+}
+
+status splicer_discard(splicer *s, error *err) {
+    return sink_discard(s->file, err);
 }
 
 status parquet_splice(splice_result *out, const splice_request *request, error *err) {
     if (request->input_count == 0)
         return fail(err, FAILED, "cannot write %s: there is nothing to splice", request->path);
     SCRATCH(a);
-    splice_output output = {.request = request, .groups = {.arena = a}};
-    outline *common = outline_new(a, request->path, request->row_ids, request->snapshots);
-    TRY(sink_open(&output.file, a, request->path, !request->temporary, err));
-    TRY(sink_write(output.file, PARQUET_MAGIC, MAGIC_BYTES, err));
+    splicer *s;
+    TRY(splicer_open(&s, a, request, err));
     for (size_t i = 0; i < request->input_count; i++)
-        TRY(add_input(&output, common, &request->inputs[i], err));
-    *out = (splice_result){.rows = output.rows, .row_groups = output.group_count};
-    const struct_list groups = {span_of(&output.groups), (size_t)output.group_count};
-    TRY(outline_write_footer(&out->footer_bytes, output.file, common, groups, output.rows, err));
-    out->bytes = sink_position(output.file);
-    return sink_finish(output.file, err);
+        TRY(splicer_add(s, &request->inputs[i], err));
+    return splicer_finish(out, s, err);
 }

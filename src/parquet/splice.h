@@ -34,4 +34,13 @@ typedef struct splice_result {
  * damaged page header or a wrong page checksum is CORRUPT. */
 status parquet_splice(splice_result *out, const splice_request *request, error *err);
 
+/* The same for inputs that come one by one, and not from the request, which must last as long. An
+ * input is no longer needed once it has been added, and at least one must be. */
+typedef struct splicer splicer;
+
+status splicer_open(splicer **out, arena *a, const splice_request *request, error *err);
+status splicer_add(splicer *s, const splice_input *input, error *err);
+status splicer_finish(splice_result *out, splicer *s, error *err);
+status splicer_discard(splicer *s, error *err); /* leaves the file empty */
+
 #endif

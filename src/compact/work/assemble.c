@@ -7,7 +7,9 @@
 #include "compact/work/stats.h"
 #include "parquet/splice.h"
 
+#include <pthread.h>
 #include <strings.h>
+#include <unistd.h>
 
 /* Consecutive segments that become one file to splice. */
 typedef struct piece {
@@ -192,29 +194,79 @@ static status encode_piece(void *context, size_t index, error *err) {
     return parquet_read_footer(footer, a, e.local, e.key, err);
 }
 
-static status splice_all(new_file *out, arena *a, const assembler *m, const segment_list *segments,
-                         error *err) {
-    splice_input *inputs = NEW_ARRAY(m->work, splice_input, segments->count);
-    const stats_list **stats = NEW_ARRAY(m->work, const stats_list *, segments->count);
-    for (size_t i = 0; i < segments->count; i++) {
-        const input_file *s = segments->items[i].input_file;
-        inputs[i] = (splice_input){s->local, s->first_row_id, s->snapshot};
-        stats[i] = segments->items[i].stats;
+/* Splices pieces in order, each as soon as it and those before it are encoded. So the output is on
+ * its way to the disk while later pieces are encoded, and few of them take scratch space at once. */
+typedef struct last_round {
+    assembler *assembler;
+    splicer *splicer;
+    pthread_mutex_t mutex;
+    bool *encoded;
+    size_t next;      /* to splice */
+    bool is_splicing; /* a thread is at it, or has failed at it */
+} last_round;
+
+static status splice_piece(splicer *to, const piece *p, error *err) {
+    const input_file *s = p->encoded.input_file;
+    TRY(splicer_add(to, &(splice_input){s->local, s->first_row_id, s->snapshot}, err));
+    if (!p->ready)
+        unlink(s->local);
+    return OK;
+}
+
+static status encode_and_splice(void *context, size_t index, error *err) {
+    last_round *r = context;
+    const piece_list *pieces = &r->assembler->pieces;
+    TRY(encode_piece(r->assembler, index, err));
+    pthread_mutex_lock(&r->mutex);
+    r->encoded[index] = true;
+    while (!r->is_splicing && r->next < pieces->count && r->encoded[r->next]) {
+        const piece *p = &pieces->items[r->next++];
+        r->is_splicing = true;
+        pthread_mutex_unlock(&r->mutex);
+        TRY(splice_piece(r->splicer, p, err));
+        pthread_mutex_lock(&r->mutex);
+        r->is_splicing = false;
     }
+    pthread_mutex_unlock(&r->mutex);
+    return OK;
+}
+
+static status write_last_round(new_file *out, arena *a, assembler *m, error *err) {
+    SCRATCH(work);
+    const size_t count = m->pieces.count;
     const splice_request request = {.path = m->request->local,
-                                    .inputs = inputs,
-                                    .input_count = segments->count,
                                     .row_ids = m->row_ids,
                                     .snapshots = m->snapshots,
                                     .copied = m->request->advanced,
                                     .context = m->request->context};
+    last_round r = {.assembler = m,
+                    .mutex = PTHREAD_MUTEX_INITIALIZER,
+                    .encoded = NEW_ARRAY(work, bool, count)};
+    TRY(splicer_open(&r.splicer, work, &request, err));
+    const status result = pool_for(m->work_context->pool, count, encode_and_splice, &r, err);
+    if (result == UNSUPPORTED)
+        TRY(splicer_discard(r.splicer, err));
+    TRY(result);
     splice_result spliced;
-    TRY(parquet_splice(&spliced, &request, err));
+    TRY(splicer_finish(&spliced, r.splicer, err));
     out->data.rows = spliced.rows;
     out->data.bytes = spliced.bytes;
     out->data.footer_bytes = spliced.footer_bytes;
-    out->stats = stats_combine(a, m->task->columns, stats, segments->count);
+    const stats_list **stats = NEW_ARRAY(work, const stats_list *, count);
+    for (size_t i = 0; i < count; i++)
+        stats[i] = m->pieces.items[i].encoded.stats;
+    out->stats = stats_combine(a, m->task->columns, stats, count);
     return OK;
+}
+
+/* Whether DuckDB's pieces can be spliced shows only once they are written. */
+static bool is_last_round(const piece_list *pieces) {
+    for (size_t i = 0; i < pieces->count; i++) {
+        const piece *p = &pieces->items[i];
+        if (!p->ready && (!p->joinable || p->short_of_rows))
+            return false;
+    }
+    return true;
 }
 
 static bool pieces_agree(const piece_list *pieces) {
@@ -246,17 +298,15 @@ static status write_rounds(new_file *out, arena *a, assembler *m, segment_list s
         }
         for (size_t i = 0; i < m->pieces.count; i++)
             arena_adopt(m->work, &m->pieces.items[i].arena);
+        if (is_last_round(&m->pieces))
+            return write_last_round(out, a, m, err);
         TRY(pool_for(m->work_context->pool, m->pieces.count, encode_piece, m, err));
         m->splices &= pieces_agree(&m->pieces);
         segments = (segment_list){0};
-        bool all_ready = true;
         for (size_t i = 0; i < m->pieces.count; i++) {
             LIST_ADD(m->work, &segments, m->pieces.items[i].encoded);
             ready[i] = m->splices && !m->pieces.items[i].short_of_rows;
-            all_ready &= ready[i];
         }
-        if (all_ready)
-            return splice_all(out, a, m, &segments, err);
     }
 }
 
