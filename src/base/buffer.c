@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static void reserve(buffer *b, size_t more) {
+void buffer_reserve(buffer *b, size_t more) {
     if (b->bytes + more < b->capacity)
         return;
     const size_t capacity = MAX(MAX(b->capacity * 2, b->bytes + more + 1), 64);
@@ -13,7 +13,7 @@ static void reserve(buffer *b, size_t more) {
 }
 
 void *buffer_extend(buffer *b, size_t bytes) {
-    reserve(b, bytes);
+    buffer_reserve(b, bytes);
     b->bytes += bytes;
     b->data[b->bytes] = '\0';
     return b->data + b->bytes - bytes;
@@ -41,7 +41,7 @@ void buffer_add_byte(buffer *b, uint8_t byte) {
 
 void buffer_printf(buffer *b, const char *format, ...) {
     for (size_t needed = 32;;) {
-        reserve(b, needed);
+        buffer_reserve(b, needed);
         va_list args;
         va_start(args, format);
         const int written = vsnprintf(b->data + b->bytes, b->capacity - b->bytes, format, args);

@@ -10,6 +10,7 @@ typedef struct buffer {
     size_t bytes, capacity;
 } buffer;
 
+void buffer_reserve(buffer *b, size_t more); /* makes room for that many further bytes */
 void buffer_append(buffer *b, const void *data, size_t bytes);
 /* Adds bytes for the caller to fill, and returns their place. */
 void *buffer_extend(buffer *b, size_t bytes) __attribute__((returns_nonnull));

@@ -10,6 +10,7 @@
 
 enum {
     WHOLE_FILE_BYTES = 1 << 20, /* read in one call */
+    MOST_RESERVED_BYTES = 8 << 20, /* for a column */
     MOST_ROOM_PER_BYTE = 3,     /* growth by doubling alone stays below it */
     ADDED_ROW_BYTES = INTERNAL_COLUMNS * (sizeof(int64_t) + 1),
 };
@@ -186,6 +187,18 @@ static status write_groups(joiner *j, bool all, error *err) {
     return OK;
 }
 
+/* Makes room for a row group of rows like the first ones, so that they are not moved again and again
+ * as the columns grow. */
+static void reserve_columns(joiner *j) {
+    const join_request *request = j->request;
+    int64_t rows = 0;
+    for (size_t i = 0; i < request->input_count && rows < request->group_rows; i++)
+        rows += MIN(request->inputs[i].end - request->inputs[i].first, request->group_rows);
+    const double factor = (double)MAX(rows, 0) / (double)j->rows;
+    for (column_values *c = j->columns; factor > 2 && c < j->columns + j->leaves.count; c++)
+        buffer_reserve(&c->plain, (size_t)MIN((double)c->plain.bytes * factor, MOST_RESERVED_BYTES));
+}
+
 static status add_group(joiner *j, column_mark *starts, const source *from,
                         const file_schema *schema, const row_group *group, error *err) {
     const join_input *input = &j->request->inputs[j->input];
@@ -205,6 +218,8 @@ static status add_group(joiner *j, column_mark *starts, const source *from,
     for (size_t i = 0; kept < (size_t)group->rows && i < j->leaves.count; i++)
         keep_runs(j, &j->columns[i], &j->leaves.items[i], starts[i]);
     j->rows += kept;
+    if (j->rows == kept && j->input == 0)
+        reserve_columns(j);
     return write_groups(j, false, err);
 }
 
