@@ -14,8 +14,8 @@ machine_limits machine_measure(void);
  * as /proc/self/cgroup does, and of their ancestors below `mount`. */
 void machine_apply_cgroups(machine_limits *limits, const char *membership_path, const char *mount);
 
-/* Has the allocator keep some freed memory for reuse. Otherwise each row group of a compaction takes
- * its buffers from the kernel anew, a page fault at a time. */
+/* Has the allocator keep some freed memory for reuse. Otherwise each row group of a compaction
+ * takes its buffers from the kernel anew, a page fault at a time. */
 void machine_keep_freed_memory(void);
 
 /* Equal only for processes that see one another's ids: the id of this boot, `separator`, and that

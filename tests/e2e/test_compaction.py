@@ -130,6 +130,21 @@ def test_the_joiner_writes_what_it_can_and_duckdb_the_rest(lake):
     assert joined == fresh and len(fresh) == 15
 
 
+@pytest.mark.parametrize("last_codec", ["zstd", "brotli"])
+def test_joined_pieces_stay_in_order_even_if_a_late_one_is_declined(lake, last_codec):
+    with lake.open() as db:
+        db.execute("CALL lake.set_option('parquet_row_group_size', 2048)")
+        shapes.append(db, 12, 900)
+        db.execute(f"CALL lake.set_option('parquet_compression', '{last_codec}')")
+        shapes.append(db, 1, 900, start=12)
+        db.execute("CALL lake.set_option('parquet_compression', 'snappy')")
+    with unchanged(lake):
+        lake.run("maintain", *KEEP_HISTORY)
+    (merged,) = lake.files()
+    assert pq.read_metadata(merged).num_row_groups > 2
+    assert pq.read_table(merged)["id"].to_pylist() == list(range(13 * 900))
+
+
 def test_spliced_statistics_equal_those_of_a_fresh_write(lake):
     select = """SELECT (i - 150)::INT AS n, ((i - 150) / 7)::DECIMAL(30, 4) AS d, i % 2 = 0 AS b,
         (150 - i) / 3 AS ratio, CASE WHEN i >= 100 THEN 'é' || i END AS note, {{'x': -i}} AS nested,

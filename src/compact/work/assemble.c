@@ -195,7 +195,8 @@ static status encode_piece(void *context, size_t index, error *err) {
 }
 
 /* Splices pieces in order, each as soon as it and those before it are encoded. So the output is on
- * its way to the disk while later pieces are encoded, and few of them take scratch space at once. */
+ * its way to the disk while later pieces are encoded, and few of them take scratch space at once.
+ */
 typedef struct last_round {
     assembler *assembler;
     splicer *splicer;

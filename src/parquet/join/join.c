@@ -9,9 +9,9 @@
 #include <inttypes.h>
 
 enum {
-    WHOLE_FILE_BYTES = 1 << 20, /* read in one call */
+    WHOLE_FILE_BYTES = 1 << 20,    /* read in one call */
     MOST_RESERVED_BYTES = 8 << 20, /* for a column */
-    MOST_ROOM_PER_BYTE = 3,     /* growth by doubling alone stays below it */
+    MOST_ROOM_PER_BYTE = 3,        /* growth by doubling alone stays below it */
     ADDED_ROW_BYTES = INTERNAL_COLUMNS * (sizeof(int64_t) + 1),
 };
 
@@ -187,8 +187,8 @@ static status write_groups(joiner *j, bool all, error *err) {
     return OK;
 }
 
-/* Makes room for a row group of rows like the first ones, so that they are not moved again and again
- * as the columns grow. */
+/* Makes room for a row group of rows like the first ones, so that they are not moved again and
+ * again as the columns grow. */
 static void reserve_columns(joiner *j) {
     const join_request *request = j->request;
     int64_t rows = 0;
@@ -196,7 +196,8 @@ static void reserve_columns(joiner *j) {
         rows += MIN(request->inputs[i].end - request->inputs[i].first, request->group_rows);
     const double factor = (double)MAX(rows, 0) / (double)j->rows;
     for (column_values *c = j->columns; factor > 2 && c < j->columns + j->leaves.count; c++)
-        buffer_reserve(&c->plain, (size_t)MIN((double)c->plain.bytes * factor, MOST_RESERVED_BYTES));
+        buffer_reserve(&c->plain,
+                       (size_t)MIN((double)c->plain.bytes * factor, MOST_RESERVED_BYTES));
 }
 
 static status add_group(joiner *j, column_mark *starts, const source *from,
