@@ -35,7 +35,7 @@ static const char *row_id_filter(arena *a, const lake *l, const row_version *ver
     int64_list ids = {0};
     for (size_t i = 0; i < count; i++)
         LIST_ADD(a, &ids, versions[i].row_id);
-    return id_filter(a, arena_printf(a, "%srow_id", lake_inlined_prefix(l)), &ids);
+    return id_filter_for(a, l->db, arena_printf(a, "%srow_id", lake_inlined_prefix(l)), &ids);
 }
 
 status lake_read_versions(version_list *stored, arena *a, lake *l, const char *inlined_name,
