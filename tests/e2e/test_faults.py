@@ -20,10 +20,10 @@ def work_for_every_step(lake):
         "COMMIT",
         "INSERT INTO merged FROM range(50, 100)",
         "BEGIN",
-        "INSERT INTO merged VALUES (100)",
         "DELETE FROM merged WHERE k = 7",
         "DELETE FROM rewritten WHERE k >= 20",
         "COMMIT",
+        "INSERT INTO merged VALUES (100)",  # apart from the delete, or it would pass for an update
     )
     lake.tamper(
         "UPDATE meta.ducklake_snapshot SET snapshot_time = now() - INTERVAL 30 DAY"

@@ -75,7 +75,7 @@ def test_an_updated_table_compacts_with_and_without_history(lake):
         lake.run("maintain", *KEEP_HISTORY)
     assert lake.live_files() <= 6
     with unchanged(lake):
-        lake.run("maintain", *KEEP_NOTHING)
+        lake.run("maintain", "--full", *KEEP_NOTHING)
     assert len(lake.files()) == 1
 
 
