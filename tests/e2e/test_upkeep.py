@@ -116,6 +116,48 @@ def test_a_killed_run_and_a_restore_to_an_unlisted_version(lake, new_lake, repo)
     ]
 
 
+@pytest.mark.sampled(2)
+@pytest.mark.parametrize(
+    ("dropped", "source", "to"),
+    [
+        ("second", "duckdb", "postgres"),
+        ("both", "postgres", "sqlite"),
+        ("both", "sqlite", "duckdb"),
+        ("second", "postgres", "postgres"),
+        ("by DuckLake", "sqlite", "sqlite"),
+    ],
+)
+def test_a_restore_to_a_version_whose_inlined_table_is_gone(dropped, source, to, new_lake, repo):
+    lake, target = new_lake(source, "source"), new_lake(to, "target")
+    lake.sql(
+        *("CREATE TABLE t (a INT, b INT, s VARCHAR[])", "INSERT INTO t VALUES (1, 2, NULL)"),
+        *("BEGIN", "ALTER TABLE t DROP a", "ALTER TABLE t ADD c VARCHAR", "COMMIT"),
+        "INSERT INTO t VALUES (3, NULL, 'x')",
+    )
+    snapshot = lake.head()
+    lake.run("maintain")
+    lake.sql("ALTER TABLE t ADD d INT")
+    if dropped == "by DuckLake":
+        lake.sql("CALL ducklake_flush_inlined_data('lake')")
+    else:
+        lake.run("maintain")
+        catalog_sql(
+            lake,
+            f"UPDATE dredge_unlisted SET unlisted_at_us = unlisted_at_us - {MONTH_US}"
+            f" WHERE schema_version >= {2 if dropped == 'second' else 1}",
+        )
+        lake.run("maintain")
+    assert 2 not in inlined(lake)[2]
+    lake.run("backup", "--repo", repo)
+    restore(repo, target, "--snapshot", snapshot)
+    target.sql("INSERT INTO t VALUES (5, ['y'], 'é')", "ALTER TABLE t ADD other DATE")
+    assert target.sql("SELECT b, s, c FROM t ORDER BY b") == [
+        (2, None, None),
+        (3, None, "x"),
+        (5, ["y"], "é"),
+    ]
+
+
 def bloated(lake, megabytes):
     """Adds the statistics of files that are gone, which expiry removes."""
     lake.sql("CREATE TABLE t AS FROM range(100)", "INSERT INTO t VALUES (100)")

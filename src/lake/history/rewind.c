@@ -7,6 +7,7 @@
 #include "lake/catalog/format.h"
 #include "lake/catalog/transaction.h"
 #include "lake/history/snapshots.h"
+#include "lake/inlined/current.h"
 #include "lake/inlined/unlist.h"
 #include "lake/tables/bounds.h"
 
@@ -169,7 +170,16 @@ static status write_rewind(lake *l, arena *a, void *context, error *err) {
     return lake_mark_bounds_inexact(l, NONE, err);
 }
 
+static status write_current_inlined(lake *l, arena *a, void *before, error *err) {
+    (void)a;
+    return lake_add_current_inlined(l, before, err);
+}
+
 status lake_rewind(lake *l, int64_t snapshot, error *err) {
+    SCRATCH(a);
+    inlined_list before;
+    TRY(lake_list_inlined(&before, a, l, err));
     TRY(lake_write(l, write_rewind, &snapshot, err));
-    return lake_load_tables(l, err);
+    TRY(lake_load_tables(l, err));
+    return lake_write(l, write_current_inlined, &before, err);
 }
