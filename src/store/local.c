@@ -28,7 +28,7 @@
 
 enum {
     SYNC_THREADS = 16,   /* syncs that wait together share one journal commit */
-    REMOVE_THREADS = 16, /* an unlink mostly waits for the disk */
+    REMOVE_THREADS = 48, /* an unlink mostly waits for the disk */
     REMOVALS_A_THREAD = 8,
     EARLY_WRITE_BYTES = 256 << 10,
 };

@@ -40,7 +40,7 @@ static const struct {
       .in_place = true,
       .cheap_stat = true,
       .exact_times = true,
-      .removal_batch = 1000}},
+      .removal_batch = 4000}},
     {is_in_bucket, s3_driver_open, {.removal_batch = 8000 /* several requests, which overlap */}},
     {NULL, NULL, {.removal_batch = 8000}},
 };

@@ -78,6 +78,7 @@ def test_all_that_a_run_removes_comes_back(lake, repo, tmp_path, engine):
 def test_what_appears_after_the_backup_is_saved_or_left(served_lake, repo, tmp_path):
     lake = served_lake
     lake.build(shapes.two_files)
+    lake.sql("CREATE TABLE small AS SELECT 1 AS k")  # to flush, so that a backup comes first
     late = {}
 
     def write():
@@ -87,9 +88,9 @@ def test_what_appears_after_the_backup_is_saved_or_left(served_lake, repo, tmp_p
         lake.sql("DROP TABLE brief")
 
     args = ("maintain", lake.address, *KEEP_NOTHING, "--repo", repo)
-    assert run_pausing((*args, "--steps", "expire,cleanup"), write, "store_remove") == 1
+    assert run_pausing((*args, "--steps", "flush,expire,cleanup"), write, "store_remove") == 1
     assert len(backups(repo)) > 1
-    assert len(lake.snapshots()) == 1 and len(lake.files()) == 2
+    assert len(lake.snapshots()) == 1 and len(lake.files()) == 3
     assert (
         current(restore(repo, tmp_path / "new", "--snapshot", late["snapshot"])) == late["content"]
     )
