@@ -39,6 +39,7 @@ typedef enum error_cause {
     CAUSE_NEEDS_HTTPFS, /* DuckDB lacks that extension */
     CAUSE_NEEDS_AZURE,
     CAUSE_NEGATIVE_INTERVAL, /* which Parquet cannot hold */
+    CAUSE_UNKNOWN_COLUMN,    /* in a condition */
 } error_cause;
 
 typedef struct error {
