@@ -17,12 +17,14 @@ const command maintain_command = {
     .name = "maintain",
     .options = {.groups = {MAINTAIN_GROUPS}},
     .summary = "Compact a lake, expire old snapshots and delete unused files",
-    .description = "Runs six steps. Every snapshot that remains reads the same afterwards.\n"
+    .description = "Runs these steps. Every snapshot that remains reads the same afterwards.\n"
                    "\n"
                    "  flush    Move rows and deletes that are inlined in the catalog into files\n"
+                   "  age      Delete old rows, in tables with the rule row_ttl\n"
                    "  expire   Forget old snapshots, and queue the files that only they used\n"
                    "  merge    Combine small files\n"
                    "  rewrite  Write files with many deleted rows anew\n"
+                   "  cluster  Sort and repartition, in tables with the rule cluster\n"
                    "  cleanup  Delete queued files\n"
                    "  orphans  Delete files that the catalog does not know\n"
                    "\n"

@@ -135,7 +135,9 @@ const command policy_command = {
         "  expire_older_than, cleanup_older_than         also by table\n"
         "  target_file_size, rewrite_delete_threshold    also by table\n"
         "  keep_last, keep_daily, keep_weekly, keep_monthly\n"
-        "  orphan_older_than, lock_retention, repo, failsafe\n",
+        "  orphan_older_than, lock_retention, repo, failsafe\n"
+        "\n"
+        "Two more are for tables only: row_ttl='AGE on COLUMN', and cluster=true.\n",
     .closing = "Examples:\n"
                "  dredge policy lake.ducklake --set keep_monthly=12 --set repo=/backups/lake\n"
                "  dredge policy lake.ducklake --table audit --set expire_older_than=365d\n"

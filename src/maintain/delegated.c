@@ -177,6 +177,12 @@ status delegated_prepare(lake *l, error *err) {
 
 static status compact(step_context *step, maintain_step which, error *err) {
     lake *l = step->lake;
+    if (which == STEP_AGE || which == STEP_CLUSTER)
+        return fail(
+            err, UNSUPPORTED,
+            "the rule %s needs the native engine, as DuckLake's own statements for it "
+            "conflict with appends; use --engine native, or leave the step out with --steps",
+            which == STEP_AGE ? "row_ttl" : "cluster");
     TRY(delegated_prepare(l, err));
     int64_t left = 0;
     for (size_t i = 0; i < l->tables.count; i++) {

@@ -57,7 +57,7 @@ static void add_to_result(maintain_result *out, maintain_step which, const step_
     out->written_bytes += t->bytes_out;
     out->deleted_bytes += which == STEP_EXPIRE ? 0 : t->bytes - t->swept_bytes;
     out->changed |= t->files_in || t->files_out || t->rows_flushed || t->deletes_flushed ||
-                    t->snapshots || t->files;
+                    t->rows_aged || t->snapshots || t->files;
 }
 
 /* The log is a convenience, so a run does not fail for want of it. */
@@ -83,6 +83,8 @@ static void log_run(lake *l, const maintain_result *r, maintain_observer *o, sta
 }
 
 static status do_step(step_context *step, maintain_step which, error *err) {
+    if (which == STEP_AGE && step->settings->doubt)
+        return fail(err, UNSUPPORTED, "%s", step->settings->doubt);
     if (!(deleting_steps & 1U << which))
         return step->engine->compact(step, which, err);
     TRY(guard_start_step(step->guard, err));
@@ -167,7 +169,8 @@ status maintain_run(maintain_result *out, lake *l, const maintain_settings *sett
         return OK;
     }
     TRY(step.engine->begin(&step, err));
-    if (settings->steps & (1U << STEP_FLUSH | 1U << STEP_MERGE | 1U << STEP_REWRITE))
+    if (settings->steps &
+        (1U << STEP_FLUSH | 1U << STEP_MERGE | 1U << STEP_REWRITE | 1U << STEP_CLUSTER))
         tell_spared_tables(&step);
     const status result = run_steps(out, step, started_us, err);
     guard_close(&g);

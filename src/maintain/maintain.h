@@ -1,4 +1,4 @@
-/* The six steps, in order, on an open lake. A lake in LAKE_REHEARSE makes it a dry run. */
+/* The steps, in order, on an open lake. A lake in LAKE_REHEARSE makes it a dry run. */
 #ifndef DREDGE_MAINTAIN_MAINTAIN_H
 #define DREDGE_MAINTAIN_MAINTAIN_H
 
@@ -45,10 +45,11 @@ typedef enum skip_reason {
 
 /* What a step did to the lake or to one table. A step leaves the fields of the others at zero. */
 typedef struct step_totals {
-    int64_t files_in, files_out, bytes_in, bytes_out; /* flush, merge, rewrite: data files */
-    int64_t rows_flushed, deletes_flushed;            /* flush */
-    int64_t rows_dropped;                             /* flush, merge, rewrite */
-    int64_t snapshots;                                /* expire */
+    int64_t files_in, files_out, bytes_in, bytes_out;       /* flush, merge, rewrite: data files */
+    int64_t rows_flushed, deletes_flushed;                  /* flush */
+    int64_t rows_dropped;                                   /* flush, merge, rewrite */
+    int64_t rows_aged, bytes_aged, files_ended, files_read; /* age; see compact_totals */
+    int64_t snapshots;                                      /* expire */
     int64_t files,
         bytes; /* expire: queued or released. cleanup: deleted. orphans: deleted or swept */
     int64_t swept_files, swept_bytes; /* orphans: those of them that were renamed and queued */

@@ -88,6 +88,10 @@ static status compact(step_context *step, maintain_step which, error *err) {
         TRY(lake_read_horizons(&by_table, step->arena, step->lake, &step->history, err));
         request.horizons = &by_table;
     }
+    if (which == STEP_AGE)
+        return fail(err, UNSUPPORTED, "this build cannot age rows out");
+    if (which == STEP_CLUSTER)
+        return fail(err, UNSUPPORTED, "this build cannot cluster");
     if (which == STEP_FLUSH)
         return compact_flush(&request, err);
     return which == STEP_MERGE ? compact_merge(&request, err) : compact_rewrite(&request, err);

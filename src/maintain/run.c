@@ -141,8 +141,12 @@ status maintain_lake(maintain_result *out, settings *s, maintain_observer *o, er
     TRY(policy_check(&policy, l, err));
     o->began(o, l->label, s->in_force);
     TRY(store_rules(l, s, &o->base, err));
+    if (!(s->steps & ~s->idle_steps))
+        observer_tell(&o->base, NOTICE_INFO, NULL,
+                      "nothing to do: age needs a table with the rule row_ttl, and cluster one "
+                      "with the rule cluster");
     const maintain_settings chosen = {
-        .steps = s->steps,
+        .steps = s->steps & ~s->idle_steps,
         .policy = policy,
         .doubt = s->doubt,
         .expire_us = s->expire_us,

@@ -60,8 +60,10 @@ static status read_set(editor *e, const char *assignment, const char *tables, er
     key = project_key(a, r.option);
     if (!assignment[key_bytes])
         return fail(err, INVALID, "%s needs a value: --set %s=%s", key, key, r.option->value_name);
-    if (tables && r.option->rule != RULE_OF_TABLES)
+    if (tables && r.option->rule == RULE_OF_LAKE)
         return fail(err, INVALID, "%s is a rule for the whole lake; leave out --table", key);
+    if (!tables && r.option->rule == RULE_OF_ROWS)
+        return fail(err, INVALID, "%s is a rule for tables; name them with --table", key);
     r.typed = text_trim(a, assignment + key_bytes + 1);
     TRY(rule_parse(&r, a, err));
     if (r.option == repo_options)

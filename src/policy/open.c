@@ -61,7 +61,7 @@ static status parse_stored(rule *out, arena *a, const stored_rule *row, error *e
                   .typed = row->value,
                   .by_project = row->by_project};
     if (row->version != STORED_RULE_VERSION || !out->option ||
-        (row->tables && out->option->rule != RULE_OF_TABLES))
+        out->option->rule == (row->tables ? RULE_OF_LAKE : RULE_OF_ROWS))
         return fail(err, UNSUPPORTED, "this dredge does not know the lake's stored rule \"%.100s\"",
                     row->key);
     return rule_parse(out, a, err);
@@ -164,6 +164,17 @@ static status take_stored(settings *s, option_slot *slot, const rule *r, error *
     return OK;
 }
 
+static unsigned idle_steps(const row_rules *rules) {
+    unsigned idle = 1U << STEP_AGE | 1U << STEP_CLUSTER;
+    for (size_t i = 0; i < rules->count; i++) {
+        if (rules->items[i].ttl.column)
+            idle &= ~(1U << STEP_AGE);
+        if (rules->items[i].cluster)
+            idle &= ~(1U << STEP_CLUSTER);
+    }
+    return idle;
+}
+
 static status apply_rules(settings *s, const lake *l, error *err) {
     const rulebook book = policy_rulebook(s, l);
     if (s->lake_name)
@@ -180,6 +191,8 @@ static status apply_rules(settings *s, const lake *l, error *err) {
     }
     TRY(settings_read_catalog(s, l, err));
     s->windows = rules_windows(s->arena, &book, s->expire_us, s->cleanup_us);
+    s->row_rules = rules_for_rows(s->arena, &book);
+    s->idle_steps = idle_steps(&s->row_rules);
     return OK;
 }
 
@@ -266,6 +279,7 @@ table_policy policy_of(const settings *s) {
         .rewrite_threshold =
             is_for_catalog(s, &s->rewrite_threshold) ? s->rewrite_threshold : (double)NONE,
         .windows = s->windows,
+        .row_rules = s->row_rules,
         .full = s->full,
     };
     /* Under --table they are not the lake's. policy_store gives them to each table's own options,
@@ -287,12 +301,17 @@ table_policy policy_of(const settings *s) {
 void policy_describe_table(setting_list *list, const settings *s, const lake *l,
                            const lake_table *table, bool all) {
     const rulebook book = policy_rulebook(s, l);
-    for (const option_spec *option = maintain_options; option->name; option++) {
+    SCRATCH(a);
+    const option_list options = rule_options(a);
+    for (size_t i = 0; i < options.count; i++) {
+        const option_spec *option = options.items[i];
         const option_slot *slot = settings_slot_like(s, option);
-        if (option->rule != RULE_OF_TABLES || !slot || !settings_in_use(s, slot))
+        const bool in_use = slot ? settings_in_use(s, slot)
+                                 : option->rule == RULE_OF_ROWS && (option->steps & s->steps);
+        if (option->rule == RULE_OF_LAKE || !in_use)
             continue;
         const rule r = rule_for_table(&book, option, table);
-        if ((!r.tables && !all) || r.value.number == KEEP_FOREVER)
+        if (!r.option || (!r.tables && !all) || r.value.number == KEEP_FOREVER)
             continue;
         setting one = rule_describe(s->arena, &r);
         one.table = arena_strdup(s->arena, table->name);

@@ -9,7 +9,8 @@
 
 /* Whether a greater value keeps more. A file size or a repository keeps neither more nor less. */
 static bool is_ordered(const option_spec *option) {
-    return option->kind == OPT_WINDOW || option->kind == OPT_DURATION || option->kind == OPT_COUNT;
+    return option->kind == OPT_WINDOW || option->kind == OPT_DURATION ||
+           option->kind == OPT_COUNT || option->kind == OPT_TTL;
 }
 
 static bool keeps_more(const rule *one, const rule *other) {
@@ -19,6 +20,10 @@ static bool keeps_more(const rule *one, const rule *other) {
 static bool same_value(const rule *one, const rule *other) {
     if (one->option->kind == OPT_TEXT)
         return text_equal(one->value.text, other->value.text);
+    if (one->option->kind == OPT_SWITCH)
+        return one->value.on == other->value.on;
+    if (one->option->kind == OPT_TTL && !text_equal(one->value.ttl.column, other->value.ttl.column))
+        return false;
     return one->option->kind == OPT_FRACTION ? one->value.share == other->value.share
                                              : one->value.number == other->value.number;
 }
@@ -32,6 +37,17 @@ static bool is_chosen(const rulebook *book, const lake_table *table) {
     return policy_covers(&(table_policy){.tables = book->tables}, table);
 }
 
+static bool is_pattern(const char *tables) {
+    return strpbrk(tables, "*?[") != NULL;
+}
+
+/* Of two rules of one source. A switch keeps neither more nor less, so a name beats a pattern. */
+static bool is_preferred(const rule *one, const rule *other) {
+    if (one->option->kind == OPT_SWITCH && one->tables)
+        return !is_pattern(one->tables) && is_pattern(other->tables);
+    return keeps_more(one, other);
+}
+
 /* The strongest for a table of this name, or for the lake if `named` is NULL. */
 static rule strongest(const rulebook *book, const option_spec *option, const lake_table *named) {
     rule best = {0};
@@ -41,7 +57,7 @@ static rule strongest(const rulebook *book, const option_spec *option, const lak
             (named && !glob_matches_table(r->tables, named)))
             continue;
         if (!best.option || r->source > best.source ||
-            (r->source == best.source && keeps_more(r, &best)))
+            (r->source == best.source && is_preferred(r, &best)))
             best = *r;
     }
     return best;
@@ -51,12 +67,12 @@ static rule strongest(const rulebook *book, const option_spec *option, const lak
  * happens to match too does not shorten it. */
 static rule own_rule(const rulebook *book, const option_spec *option, const lake_table *named) {
     rule own = strongest(book, option, named);
-    if (!own.option || own.source != FROM_PROJECT || !strpbrk(own.tables, "*?["))
+    if (!own.option || own.source != FROM_PROJECT || !is_pattern(own.tables))
         return own;
     for (size_t i = 0; i < book->rules.count; i++) {
         const rule *r = &book->rules.items[i];
         if (r->option == option && r->source == FROM_POLICY && r->tables && !r->dropped &&
-            keeps_more(r, &own) && glob_matches_table(r->tables, named) &&
+            is_preferred(r, &own) && glob_matches_table(r->tables, named) &&
             !rules_find(&book->rules, r, FROM_PROJECT))
             own = *r;
     }
@@ -80,6 +96,8 @@ static rule of_catalog(const rulebook *book, const option_spec *option, const la
 }
 
 rule rule_for_table(const rulebook *book, const option_spec *option, const lake_table *table) {
+    if (option->rule == RULE_OF_ROWS)
+        return table->dropped ? (rule){0} : own_rule(book, option, table);
     rule of_lake = rule_for_lake(book, option), longest = {0};
     if (book->tables.count && of_lake.source == FROM_FLAG && is_chosen(book, table)) {
         of_lake.tables = table->name;
@@ -122,6 +140,19 @@ table_windows rules_windows(arena *a, const rulebook *book, int64_t expire_us, i
     return windows;
 }
 
+row_rules rules_for_rows(arena *a, const rulebook *book) {
+    const option_spec *ttl = rule_option("row_ttl"), *cluster = rule_option("cluster");
+    row_rules rules = {0};
+    for (size_t i = 0; i < book->lake->tables.count; i++) {
+        const lake_table *table = &book->lake->tables.items[i];
+        const row_rule own = {table->id, rule_for_table(book, ttl, table).value.ttl,
+                              rule_for_table(book, cluster, table).value.on};
+        if ((own.ttl.column || own.cluster) && is_chosen(book, table))
+            LIST_ADD(a, &rules, own);
+    }
+    return rules;
+}
+
 /* What holds beyond this run. */
 static rulebook lasting_rules(arena *a, const rulebook *book) {
     rulebook lasting = {.lake = book->lake};
@@ -138,6 +169,18 @@ const rule *rules_find(const rule_list *rules, const rule *like, setting_source 
     return NULL;
 }
 
+/* A table without a row_ttl keeps all of its rows, but a shorter one may take the rule's place. */
+static bool ages_sooner(const rulebook *without, const rulebook *with, const option_spec *option) {
+    for (size_t i = 0; i < with->lake->tables.count; i++) {
+        const lake_table *table = &with->lake->tables.items[i];
+        const rule was = rule_for_table(with, option, table);
+        const rule instead = rule_for_table(without, option, table);
+        if (instead.option && keeps_more(&was, &instead))
+            return true;
+    }
+    return false;
+}
+
 static bool keeps_more_without(const rulebook *book, const rule *stored) {
     SCRATCH(a);
     const rulebook with = lasting_rules(a, book), without = lasting_rules(a, book);
@@ -146,6 +189,8 @@ static bool keeps_more_without(const rulebook *book, const rule *stored) {
         r->dropped |= r->source == FROM_POLICY && same_subject(r, stored);
     }
     const option_spec *option = stored->option;
+    if (option->rule == RULE_OF_ROWS)
+        return !ages_sooner(&without, &with, option);
     const rule instead = rule_for_lake(&without, option);
     if (!keeps_more(&instead, stored))
         return false;

@@ -13,11 +13,12 @@ typedef struct rulebook {
 
 rule rule_for_lake(const rulebook *book, const option_spec *option);
 /* Its `tables` is NULL if the lake's rule is the one that holds. An option of the catalog that
- * cannot be read has the value KEEP_FOREVER. */
+ * cannot be read has the value KEEP_FOREVER. A rule of rows that the table lacks is all zero. */
 rule rule_for_table(const rulebook *book, const option_spec *option, const lake_table *table);
 /* Of the tables whose windows differ from these, which are the lake's. The id NONE stands for
  * the tables that have left the catalog, whose files may still be queued. */
 table_windows rules_windows(arena *a, const rulebook *book, int64_t expire_us, int64_t cleanup_us);
+row_rules rules_for_rows(arena *a, const rulebook *book); /* of the chosen tables that have one */
 
 /* Sets `dropped` in each stored rule that an entry once named and the entry in use does not, if
  * more is kept without it. */

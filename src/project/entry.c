@@ -36,6 +36,20 @@ static status read_group(settings *s, const option_spec *group, const node *map,
     return OK;
 }
 
+/* Spells the map of a row_ttl as one text, which is how a lake stores it. */
+static status expand_ttl(const char **text, arena *a, const node *map, error *err) {
+    if (map->kind == NODE_TEXT)
+        return node_expand(text, a, map, err);
+    TRY(node_check_keys(map, (const char *const[]){"column", "age", NULL}, "row_ttl", err));
+    const char *column, *age;
+    TRY(node_expand(&column, a, node_get(map, "column"), err));
+    TRY(node_expand(&age, a, node_get(map, "age"), err));
+    if (!column || !*column || !age || !*age)
+        return node_fail(err, map, "row_ttl needs a column and an age: {column: ts, age: 90d}");
+    *text = arena_printf(a, "%s on %s", age, column);
+    return OK;
+}
+
 /* A rule that the command has no use for need not be sound, nor its variables set. */
 static status read_rule(settings *s, rule r, const node *map, error *err) {
     const node *value = node_get(map, project_key(s->arena, r.option));
@@ -43,11 +57,14 @@ static status read_rule(settings *s, rule r, const node *map, error *err) {
         return OK;
     r.source = FROM_PROJECT;
     r.place = node_place(s->arena, value);
-    status result = node_expand(&r.typed, s->arena, value, err);
+    status result = r.option->kind == OPT_TTL ? expand_ttl(&r.typed, s->arena, value, err)
+                                              : node_expand(&r.typed, s->arena, value, err);
     if (result == OK && r.option->kind == OPT_TEXT && *r.typed)
         r.typed = project_path(s->arena, &s->project, r.typed);
     if (result == OK && (result = rule_parse(&r, s->arena, err)) == OK)
         LIST_ADD(s->arena, &s->entry_rules, r);
+    if (r.option->rule == RULE_OF_ROWS) /* whatever reckons with maintenance has this window */
+        return settings_slot(s, &s->expire_us) ? result : OK;
     const option_slot *slot = settings_slot_like(s, r.option);
     return slot && (r.tables || slot->source <= FROM_PROJECT) ? result : OK;
 }

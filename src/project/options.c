@@ -166,6 +166,7 @@ const char *maintain_step_name(maintain_step step) {
     static const char *const names[STEP_COUNT] = {
         [STEP_FLUSH] = "flush",     [STEP_EXPIRE] = "expire",   [STEP_MERGE] = "merge",
         [STEP_REWRITE] = "rewrite", [STEP_CLEANUP] = "cleanup", [STEP_ORPHANS] = "orphans",
+        [STEP_AGE] = "age",         [STEP_CLUSTER] = "cluster",
     };
     return names[step];
 }
@@ -291,7 +292,7 @@ const option_spec maintain_options[] = {
      .fallback = "512MiB",
      .least = 1000,
      .most = INT64_C(1) << 40,
-     .steps = STEP(FLUSH) | STEP(MERGE) | STEP(REWRITE),
+     .steps = STEP(FLUSH) | STEP(MERGE) | STEP(REWRITE) | STEP(CLUSTER),
      .display = SHOW_ALWAYS,
      .help = "Merge files up to this size. Stored in the catalog when given.",
      .assumed_help = "Count mergeable files for this size."},
@@ -334,6 +335,22 @@ const option_spec maintain_options[] = {
     {0},
 };
 
+const option_spec row_options[] = {
+    {.name = "row-ttl",
+     .value_name = "'AGE on COLUMN'",
+     .kind = OPT_TTL,
+     .rule = RULE_OF_ROWS,
+     .steps = STEP(AGE),
+     .display = SHOW_IF_SET},
+    {.name = "cluster",
+     .value_name = "true",
+     .kind = OPT_SWITCH,
+     .rule = RULE_OF_ROWS,
+     .steps = STEP(CLUSTER),
+     .display = SHOW_IF_SET},
+    {0},
+};
+
 /* The options that name a backup repository and its passphrase. */
 
 enum {
@@ -358,7 +375,7 @@ const option_spec repo_options[] = {
 };
 
 option_list rule_options(arena *a) {
-    const option_spec *const groups[] = {maintain_options, repo_options};
+    const option_spec *const groups[] = {maintain_options, row_options, repo_options};
     option_list rows = {0};
     for (size_t i = 0; i < COUNT_OF(groups); i++)
         for (const option_spec *row = groups[i]; row->name; row++)

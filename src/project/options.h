@@ -8,9 +8,11 @@
 /* In the order in which they run. */
 typedef enum maintain_step {
     STEP_FLUSH,
+    STEP_AGE,
     STEP_EXPIRE,
     STEP_MERGE,
     STEP_REWRITE,
+    STEP_CLUSTER,
     STEP_CLEANUP,
     STEP_ORPHANS,
     STEP_COUNT,
@@ -28,6 +30,7 @@ typedef enum option_kind {
     OPT_SIZE,     /* int64_t bytes */
     OPT_COUNT,    /* int64_t */
     OPT_FRACTION, /* double */
+    OPT_TTL,      /* row_ttl; typed as "AGE on COLUMN" */
     OPT_STEPS,    /* unsigned, with bit 1 << step; each use of the flag adds to it */
 } option_kind;
 
@@ -42,6 +45,7 @@ typedef enum rule_scope {
     NOT_A_RULE,
     RULE_OF_LAKE,
     RULE_OF_TABLES, /* for the lake, or for the tables that match a pattern */
+    RULE_OF_ROWS,   /* only for tables, by their present names; it has no flag and no slot */
 } rule_scope;
 
 typedef struct option_spec {
@@ -105,6 +109,7 @@ extern const option_spec repo_options[];      /* --repo, --passphrase-file */
 extern const option_spec machine_options[];   /* --threads, --memory-limit */
 extern const option_spec output_options[];    /* --json, -v, -q and so on; every command has them */
 extern const option_spec maintain_options[];
+extern const option_spec row_options[]; /* row_ttl and cluster, which no command takes */
 
 /* For the `groups` of a set: all that `maintain` takes. */
 #define MAINTAIN_GROUPS                                                                            \

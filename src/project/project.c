@@ -116,9 +116,10 @@ static status check_lake(arena *a, const node_entry *entry, error *err) {
     static const char *const keys[] = {"catalog", "data_path", "metadata_schema", "duckdb",
                                        "repo",    "maintain",  "tables",          NULL};
     text_list table_keys = {0};
-    for (const option_spec *option = maintain_options; option->name; option++)
-        if (option->rule == RULE_OF_TABLES)
-            LIST_ADD(a, &table_keys, project_key(a, option));
+    const option_list rules = rule_options(a);
+    for (size_t i = 0; i < rules.count; i++)
+        if (rules.items[i]->rule != RULE_OF_LAKE)
+            LIST_ADD(a, &table_keys, project_key(a, rules.items[i]));
     LIST_ADD(a, &table_keys, NULL);
     TRY(node_check_keys(entry->value, keys, "a lake", err));
     if (!node_get(entry->value, "catalog"))

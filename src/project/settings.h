@@ -36,7 +36,9 @@ typedef struct rule {
     const char *typed; /* NULL for a default of nothing */
     const char *place; /* as in a slot */
     union {
+        row_ttl ttl; /* first, as the largest; `number` is its age */
         int64_t number;
+        bool on;
         double share;
         const char *text;
     } value;
@@ -76,7 +78,9 @@ typedef struct settings {
     rule_list rules;        /* of every source */
     setting_list in_force;  /* the lake's, and then what each table has of its own */
     table_windows windows;
-    const char *doubt; /* why the lake's rules are not all known, or NULL */
+    row_rules row_rules;
+    unsigned idle_steps; /* those that need a rule which no chosen table has */
+    const char *doubt;   /* why the lake's rules are not all known, or NULL */
     bool delegated;
 
     const char *lake, *metadata_schema, *data_path, *engine, *duckdb;

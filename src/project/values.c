@@ -2,6 +2,7 @@
 #include "project/settings.h"
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -9,6 +10,7 @@
 #include <strings.h>
 
 #define ALL_STEPS ((1U << STEP_COUNT) - 1)
+#define LONGEST_TTL_US (DAY_US * 366 * 1000)
 
 static const char *step_names(arena *a, unsigned steps) {
     buffer names = {.arena = a};
@@ -49,6 +51,22 @@ static status add_steps(unsigned *steps, arena *a, const char *text, error *err)
     return OK;
 }
 
+/* No duration holds the word "on", so any name can follow it. */
+static status parse_ttl(row_ttl *out, arena *a, const char *text, error *err) {
+    const char *on = strstr(text, " on ");
+    out->column = on ? on + strlen(" on ") : "";
+    if (!*out->column)
+        return fail(err, INVALID,
+                    "\"%.200s\" is not an age and a column; write it like \"90d on created_at\"",
+                    text);
+    const char *age = arena_strndup(a, text, (size_t)(on - text));
+    TRY(parse_duration(&out->age_us, age, err));
+    if (out->age_us == 0 || out->age_us > LONGEST_TTL_US)
+        return fail(err, INVALID, "the age \"%.200s\" must be above 0, and 1,000 years at most",
+                    age);
+    return OK;
+}
+
 static status parse_value(void *field, arena *a, option_kind kind, const char *text, error *err) {
     if (!*text_trim(a, text))
         return fail(err, INVALID, "the value is empty; give one, or leave it out");
@@ -75,6 +93,8 @@ static status parse_value(void *field, arena *a, option_kind kind, const char *t
         return parse_count(field, text, err);
     case OPT_FRACTION:
         return parse_fraction(field, text, err);
+    case OPT_TTL:
+        return parse_ttl(field, a, text, err);
     case OPT_STEPS:
         break;
     }
@@ -147,8 +167,12 @@ static void describe_steps(setting *out, arena *a, unsigned steps) {
         if (steps & 1U << step)
             LIST_ADD(a, &names, maintain_step_name(step));
     describe_list(out, a, &names);
-    if (steps == ALL_STEPS)
-        out->text = "all";
+}
+
+static void describe_ttl(setting *out, arena *a, const row_ttl *ttl) {
+    out->text = arena_printf(a, "%s on %s", format_duration(a, ttl->age_us), ttl->column);
+    out->value =
+        json_pack("{soso}", "column", json_text(ttl->column), "age", json_seconds(ttl->age_us));
 }
 
 static void describe_value(setting *out, arena *a, option_kind kind, const void *field) {
@@ -178,6 +202,9 @@ static void describe_value(setting *out, arena *a, option_kind kind, const void 
     case OPT_FRACTION:
         out->text = arena_printf(a, "%g", *(const double *)field);
         out->value = json_real(*(const double *)field);
+        break;
+    case OPT_TTL:
+        describe_ttl(out, a, field);
         break;
     case OPT_STEPS:
         describe_steps(out, a, *(const unsigned *)field);
@@ -213,8 +240,16 @@ setting rule_describe(arena *a, const rule *r) {
 
 setting_list settings_describe(const settings *s) {
     setting_list list = {0};
-    for (option_slot *slot = s->slots; slot < s->slots_end; slot++)
-        if (slot->option->display != SHOW_NEVER && settings_in_use(s, slot))
-            LIST_ADD(s->arena, &list, describe_slot(s->arena, slot));
+    unsigned running = s->steps & ~s->idle_steps;
+    for (const option_slot *slot = s->slots; slot < s->slots_end; slot++) {
+        if (slot->option->display == SHOW_NEVER || !settings_in_use(s, slot))
+            continue;
+        option_slot shown = *slot;
+        if (slot->field == &s->steps && running)
+            shown.field = &running;
+        LIST_ADD(s->arena, &list, describe_slot(s->arena, &shown));
+        if (slot->field == &s->steps && s->steps == ALL_STEPS)
+            list.items[list.count - 1].text = "all";
+    }
     return list;
 }

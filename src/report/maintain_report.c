@@ -192,7 +192,13 @@ static void set(json_t *object, const char *key, int64_t number) {
 
 /* Adds the counts that this step has to `object`, and returns it. */
 static json_t *with_counts(json_t *object, maintain_step step, const step_totals *t) {
-    if (step == STEP_FLUSH || step == STEP_MERGE || step == STEP_REWRITE) {
+    if (step == STEP_AGE) {
+        set(object, "rows", t->rows_aged);
+        set(object, "bytes", t->bytes_aged);
+        set(object, "files_ended", t->files_ended);
+        set(object, "files_read", t->files_read);
+    } else if (step == STEP_FLUSH || step == STEP_MERGE || step == STEP_REWRITE ||
+               step == STEP_CLUSTER) {
         set(object, "files_in", t->files_in);
         set(object, "files_out", t->files_out);
         set(object, "bytes_in", t->bytes_in);
@@ -318,11 +324,21 @@ static void describe_flush(buffer *text, const step_totals *t) {
     }
 }
 
+static void describe_age(buffer *text, const step_totals *t) {
+    arena *a = text->arena;
+    buffer_printf(text, "%s (%s)", format_noun(a, t->rows_aged, "row"),
+                  format_size(a, t->bytes_aged));
+    if (t->files_ended)
+        buffer_printf(text, ", with %s", format_noun(a, t->files_ended, "whole file"));
+}
+
 /* What follows the step's verb; empty if nothing was done. */
 static const char *describe_work(arena *a, maintain_step step, const step_totals *t) {
     buffer text = {.arena = a};
     if (step == STEP_FLUSH)
         describe_flush(&text, t);
+    else if (t->rows_aged)
+        describe_age(&text, t);
     else if (t->files_in || t->files_out)
         buffer_printf(&text, "%s into %s (%s)", files_and_size(a, t->files_in, t->bytes_in),
                       format_count(a, t->files_out), format_size(a, t->bytes_out));
@@ -348,9 +364,14 @@ static void add_remarks(buffer *text, const step_totals *t, bool with_rows) {
 
 static const char *describe_step(arena *a, const step_record *step, bool dry_run) {
     static const char *const verbs[STEP_COUNT][2] = {
-        [STEP_FLUSH] = {"flushed", "would flush"},    [STEP_EXPIRE] = {"expired", "would expire"},
-        [STEP_MERGE] = {"merged", "would merge"},     [STEP_REWRITE] = {"rewrote", "would rewrite"},
-        [STEP_CLEANUP] = {"deleted", "would delete"}, [STEP_ORPHANS] = {"deleted", "would delete"},
+        [STEP_FLUSH] = {"flushed", "would flush"},
+        [STEP_EXPIRE] = {"expired", "would expire"},
+        [STEP_MERGE] = {"merged", "would merge"},
+        [STEP_REWRITE] = {"rewrote", "would rewrite"},
+        [STEP_CLEANUP] = {"deleted", "would delete"},
+        [STEP_ORPHANS] = {"deleted", "would delete"},
+        [STEP_AGE] = {"aged out", "would age out"},
+        [STEP_CLUSTER] = {"reordered", "would reorder"},
     };
     static const char *const sweeping[2] = {"swept", "would sweep"};
     const char *work = describe_work(a, step->step, &step->totals);

@@ -69,6 +69,12 @@ table_choice policy_choose(const table_policy *policy, const lake *l, const lake
         if (choice.rewrite_threshold < 0)
             choice.rewrite_threshold = rule->rewrite_threshold;
     }
+    const row_rules *own = &policy->row_rules;
+    const size_t at = LIST_LOWER_BOUND(own, &table->id, compare_int64);
+    if (at < own->count && own->items[at].table_id == table->id) {
+        choice.cluster = own->items[at].cluster;
+        choice.ttl = own->items[at].ttl;
+    }
     return choice;
 }
 

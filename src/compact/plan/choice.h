@@ -16,6 +16,19 @@ typedef struct table_rule {
 
 typedef LIST(table_rule) table_rules;
 
+typedef struct row_ttl {
+    int64_t age_us;
+    const char *column; /* NULL if rows never age */
+} row_ttl;
+
+typedef struct row_rule {
+    int64_t table_id; /* first, for compare_int64 */
+    row_ttl ttl;
+    bool cluster;
+} row_rule;
+
+typedef LIST(row_rule) row_rules; /* by table id */
+
 typedef struct table_policy {
     text_list tables; /* globs on "table" or "schema.table"; none means all */
     /* Unless NULL, only those of them with these full names are compacted. Nothing else heeds it.
@@ -27,6 +40,7 @@ typedef struct table_policy {
     /* Where those are NONE, the first rule that has a value beats the catalog. None is stored. */
     table_rules rules;
     table_windows windows;
+    row_rules row_rules;
     bool full; /* see plan_rules */
 } table_policy;
 
@@ -35,6 +49,8 @@ typedef struct table_choice {
     bool chosen, full;
     int64_t target_bytes;     /* NONE leaves it to the catalog */
     double rewrite_threshold; /* likewise */
+    bool cluster;
+    row_ttl ttl; /* holds whether or not the table is `chosen` for compaction */
 } table_choice;
 
 bool glob_matches_table(const char *pattern, const lake_table *table);
