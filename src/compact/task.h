@@ -39,6 +39,7 @@ typedef struct task {
 
     bool full;           /* a merge is worth doing whatever the sizes of its inputs */
     bool all_or_nothing; /* an input that cannot take part is an error, and is not just left out */
+    bool undated;        /* the outputs get no snapshot column, as the one input has none */
 
     const column *columns;    /* of the outputs, as far as the inputs can be cast to them exactly */
     revision_list revisions;  /* what readers of later snapshots take them for */

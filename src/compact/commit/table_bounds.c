@@ -11,8 +11,8 @@ typedef LIST(stats_list) part_list;
 
 /* The statistics come from Parquet's writer, which refuses some intervals and rounds 128-bit
  * integers. Such columns are left out. */
-static status measure_page(stats_list *out, arena *a, arena *work, work_context *w, lake *l,
-                           inlined_page *page, error *err) {
+status measure_inlined_page(stats_list *out, arena *a, arena *work, work_context *w, lake *l,
+                            inlined_page *page, error *err) {
     const write_options options = {.encrypted = l->encrypted};
     sql *duckdb;
     TRY(work_engine(&duckdb, work, w, false, err));
@@ -56,7 +56,7 @@ static status measure_inlined(part_list *parts, arena *a, work_context *w, lake 
     while (page.first_row_id != NONE) {
         SCRATCH(work);
         stats_list stats = {0};
-        TRY(measure_page(&stats, a, work, w, l, &page, err));
+        TRY(measure_inlined_page(&stats, a, work, w, l, &page, err));
         LIST_ADD(a, parts, stats);
     }
     return OK;

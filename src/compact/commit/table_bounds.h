@@ -13,5 +13,9 @@ status widen_table_bounds(stats_list *changed, arena *a, const as_of *at,
 /* The same for a copy of the table as of the snapshot, all of whose rows are in `files`. */
 status widen_copy_bounds(stats_list *changed, arena *a, const as_of *at, const file_list *files,
                          error *err);
+/* The statistics that the next page of inlined rows would have in a file, but for the columns that
+ * Parquet cannot hold. `work` holds an engine until it is freed. */
+status measure_inlined_page(stats_list *out, arena *a, arena *work, work_context *w, lake *l,
+                            inlined_page *page, error *err);
 
 #endif

@@ -21,6 +21,12 @@ static data_file unended_copy(arena *a, const data_file *f, int64_t snapshot) {
     return copy;
 }
 
+status as_of_read_deletions(deletion_list *out, arena *a, const as_of *at, const data_file *f,
+                            error *err) {
+    const data_file unended = unended_copy(a, f, at->snapshot);
+    return read_deletions(out, a, at->work_context, &unended, NULL, err);
+}
+
 status as_of_finds_later_deletes(bool *found, const as_of *at, const data_file *f, error *err) {
     bool must_read = false;
     *found = false;
@@ -34,9 +40,8 @@ status as_of_finds_later_deletes(bool *found, const as_of *at, const data_file *
     if (*found || !must_read)
         return OK;
     SCRATCH(a);
-    const data_file unended = unended_copy(a, f, at->snapshot);
     deletion_list deletions;
-    const status result = read_deletions(&deletions, a, at->work_context, &unended, NULL, err);
+    const status result = as_of_read_deletions(&deletions, a, at, f, err);
     for (size_t i = 0; result == OK && i < deletions.count; i++)
         *found |= deletions.items[i].snapshot > at->snapshot;
     return result;
@@ -51,14 +56,19 @@ static status describe(compaction *op, const as_of *at, const data_file *f, cons
     LIST_ADD(&op->arena, &t->inputs, unended_copy(&op->arena, f, at->snapshot));
     TRY(read_write_options(&t->options, l, at->layout->table, err));
     const size_t own_era = layout_era_at(at->layout, f->file.begin);
-    const size_t era = lake_formats[l->format].merges_span_eras
-                           ? layout_era_at(at->layout, at->snapshot)
-                           : own_era;
+    const bool spans = lake_formats[l->format].merges_span_eras;
+    const size_t era = spans || at->picks ? layout_era_at(at->layout, at->snapshot) : own_era;
+    const size_t held_era =
+        at->picks ? layout_era_at(at->layout, MAX(f->file.begin, f->file.partial_max)) : era;
     TRY(task_describe(t, &op->arena, l, at->layout, era, p, err));
-    if (t->kind == TASK_REWIND && era != own_era)
+    if (t->kind == TASK_REWIND && spans && held_era != own_era)
         t->mark = "00000000";   /* with the lake's own, a merge would trust its beginning */
     if (t->kind == TASK_REWIND) /* earlier snapshots still read the columns dropped since */
         TRY(layout_columns_between(&t->columns, at->layout, own_era, era, err));
+    t->picks = at->picks;
+    t->undated = at->undated;
+    if (at->picks)
+        t->options.target_bytes = INT64_MAX;
     t->all_or_nothing = true;
     t->earliest_begin = 0;
     t->later_columns.count = 0;

@@ -11,7 +11,14 @@ typedef struct as_of {
     lake *lake;
     table_layout *layout;
     int64_t snapshot;
+    /* For a TASK_REWIND, or NULL: whether each row stays. They all go to one file. */
+    const bool *picks;
+    bool undated; /* as in a task */
 } as_of;
+
+/* The deletes of `f`, later ones included, but not those that only its end implies. */
+status as_of_read_deletions(deletion_list *out, arena *a, const as_of *at, const data_file *f,
+                            error *err);
 
 /* Whether rows of `f` were deleted after the snapshot. It may have to read the delete files. */
 status as_of_finds_later_deletes(bool *found, const as_of *at, const data_file *f, error *err);

@@ -337,7 +337,7 @@ status assemble(new_file *out, arena *a, work_context *w, const assembly *reques
         .work_context = w,
         .work = work,
         /* With a snapshot column, a later stock merge would show a rewrite's rows in the past. */
-        .snapshots = t->kind != TASK_REWRITE,
+        .snapshots = t->kind != TASK_REWRITE && !t->undated,
         /* Variants are shredded differently in each file, and geometry has bounds of its own. */
         .splices = !t->sort.count && !t->options.encrypted &&
                    !column_contains(t->columns, "variant") &&

@@ -203,8 +203,9 @@ static status validate(transaction *t, error *err) {
     TRY(lake_read_files(&now, t->arena, t->lake, &ids, err));
     for (size_t i = 0; i < t->commit->count; i++) {
         replacement *r = t->commit->items[i];
-        r->outcome =
-            int64_list_has(&live_tables, r->table->id) ? judge_files(r, &now) : REPLACEMENT_MOOT;
+        r->outcome = t->commit->dropped_tables_too || int64_list_has(&live_tables, r->table->id)
+                         ? judge_files(r, &now)
+                         : REPLACEMENT_MOOT;
     }
     return OK;
 }

@@ -42,6 +42,7 @@ typedef struct replacement_commit {
     const char *message;
     /* For a lake that nobody else uses: nothing is validated, and no snapshot is made. */
     bool in_place;
+    bool dropped_tables_too; /* so no outcome is REPLACEMENT_MOOT */
     /* Optional. Validates in the place of the usual checks, once `snapshot` is claimed, makes
      * further changes, and gives the commit's tokens. It must not fail with CONFLICT for good. */
     status (*amend)(const char **tokens, lake *l, arena *a, void *context, int64_t snapshot,

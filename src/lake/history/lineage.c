@@ -212,3 +212,36 @@ status lake_trace_table(lineage *out, arena *a, lake *l, const char *typed, int6
     find_current(out, &all);
     return compare_columns(out, a, l, err);
 }
+
+status lake_find_namesakes(int64_list *ids, const char **full_name, arena *a, lake *l,
+                           const char *typed, error *err) {
+    naming_list all = {0};
+    TRY(read_namings(&all, a, l, err));
+    *ids = (int64_list){0};
+    suggestion s = {.typed = typed};
+    int best = 0;
+    for (size_t i = 0; i < all.count; i++) {
+        best = MAX(best, closeness(&all.items[i], typed));
+        suggestion_offer(&s, all.items[i].name);
+        suggestion_offer(&s, all.items[i].full);
+    }
+    if (!best)
+        return fail(err, NOT_FOUND, "there is no table \"%s\", now or in any snapshot; %s", typed,
+                    s.best ? arena_printf(a, "did you mean %s?", s.best)
+                           : "`dredge status` lists the tables");
+    *full_name = NULL;
+    for (size_t i = 0; i < all.count; i++) {
+        const naming *n = &all.items[i];
+        if (closeness(n, typed) != best)
+            continue;
+        if (*full_name && strcasecmp(*full_name, n->full) != 0)
+            return fail(err, INVALID, "\"%s\" could be %s or %s; give --table with its schema",
+                        typed, *full_name, n->full);
+        *full_name = n->full;
+        if (!int64_list_has(ids, n->table_id)) {
+            LIST_ADD(a, ids, n->table_id);
+            LIST_SORT(ids, compare_int64);
+        }
+    }
+    return OK;
+}

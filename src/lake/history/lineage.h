@@ -23,6 +23,11 @@ typedef struct lineage {
 status lake_trace_table(lineage *out, arena *a, lake *l, const char *typed, int64_t snapshot,
                         error *err);
 
+/* The ascending ids of the tables that have or ever had the name, and its full spelling. INVALID,
+ * with advice, if it is ambiguous; NOT_FOUND if no table ever had it. */
+status lake_find_namesakes(int64_list *ids, const char **full_name, arena *a, lake *l,
+                           const char *typed, error *err);
+
 /* A condition for the versioned rows that a snapshot sees. */
 const char *lake_visible_at(arena *a, int64_t snapshot);
 

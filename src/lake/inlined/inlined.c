@@ -371,9 +371,10 @@ static status turn_page(const char **query, arena *a, lake *l, inlined_page *pag
                           "SELECT i.%srow_id AS row_id, i.%sbegin_snapshot AS begin_snapshot,"
                           " i.%send_snapshot AS end_snapshot%s FROM %s i"
                           " WHERE i.%srow_id BETWEEN %" PRId64 " AND %" PRId64
-                          " AND i.%sbegin_snapshot <= %" PRId64,
+                          " AND i.%sbegin_snapshot BETWEEN %" PRId64 " AND %" PRId64,
                           own, own, own, values.data, name, own, page->first_row_id,
-                          last == NONE ? INT64_MAX : last, own, page->newest_snapshot);
+                          last == NONE ? INT64_MAX : last, own, page->oldest_snapshot,
+                          page->newest_snapshot);
     page->first_row_id = last == NONE ? NONE : last + 1;
     return OK;
 }

@@ -40,6 +40,7 @@ typedef struct inlined_page {
     const inlined_table *table;
     const column *columns;
     int64_t newest_snapshot; /* later rows are left out */
+    int64_t oldest_snapshot; /* and earlier ones, by lake_load_inlined */
     int64_t first_row_id;  /* 0 to start with; moves to the next page, or to NONE after the last */
     bool skips_unreadable; /* leaves such rows out; otherwise they are CORRUPT */
     unreadable_rows unreadable; /* on all pages so far */
