@@ -6,6 +6,7 @@
 #include "compact/plan/select.h"
 #include "compact/plan/staging.h"
 #include "compact/work/copy.h"
+#include "compact/work/partition_key.h"
 #include "lake/files/data_path.h"
 
 #include <inttypes.h>
@@ -80,44 +81,13 @@ static compaction *start_compaction(flusher *f) {
     return op;
 }
 
-static bool is_hashed_as_long(const char *type) {
-    return text_equal(type, "int8") || text_equal(type, "int16") || text_equal(type, "int32") ||
-           text_equal(type, "int64");
-}
-
-/* Whether the column's values fall into the same buckets in each type that it has had since. */
-static bool keeps_its_hash(const flusher *f, int64_t column_id) {
-    const column *c = column_find_nested(f->page.columns, column_id);
-    const revision_list revisions = layout_revisions(f->arena, f->layout, f->era);
-    for (size_t i = 0; c && i < revisions.count; i++) {
-        const column_revision *r = &revisions.items[i];
-        if (r->column_id == column_id && !column_is(c, r->type) &&
-            !(is_hashed_as_long(c->type) && is_hashed_as_long(r->type)))
-            return false;
-    }
-    return true;
-}
-
-static bool shares_buckets(const flusher *f, const partition_spec *own,
-                           const partition_spec *readers) {
-    for (size_t i = 0; i < readers->keys.count; i++) {
-        const partition_key *key = &readers->keys.items[i];
-        if (text_starts_with(key->transform, "bucket(") &&
-            (i >= own->keys.count || own->keys.items[i].column_id != key->column_id ||
-             !text_equal(own->keys.items[i].transform, key->transform) ||
-             !keeps_its_hash(f, key->column_id)))
-            return false;
-    }
-    return true;
-}
-
-/* DuckLake prunes all files by the buckets of the reader's spec and types, whatever they were
- * written under. Inlined rows it never prunes. `first` is the snapshot of the oldest row. */
+/* DuckLake never prunes inlined rows. `first` is the snapshot of the oldest row. */
 static bool filters_would_miss(const flusher *f, const partition_spec *own, int64_t first) {
     first = MAX(first, f->compactor->retained.items[0].first);
     for (size_t i = 0; i < f->layout->specs.count; i++) {
         const partition_spec *spec = &f->layout->specs.items[i];
-        if ((spec->end == NONE || spec->end > first) && !shares_buckets(f, own, spec))
+        if ((spec->end == NONE || spec->end > first) &&
+            !partition_shares_buckets(f->layout, f->era, own, spec))
             return true;
     }
     return false;

@@ -113,10 +113,7 @@ static status close_task(selector *s, error *err) {
 
 static void open_task(selector *s, const scanned_file *file) {
     compaction *op = s->open = compaction_new(s->kind);
-    partition *p = &op->change.partition;
-    p->spec_id = file->partition.spec_id;
-    for (size_t i = 0; i < file->partition.values.count; i++)
-        LIST_ADD(&op->arena, &p->values, arena_strdup(&op->arena, file->partition.values.items[i]));
+    op->change.partition = *partition_copy(&op->arena, &file->partition);
     op->task.full = s->rules.full;
     if (s->kind == TASK_PURGE)
         op->task.least_dropped_rows = plan_purge_rows(&s->rules, &file->data);
@@ -164,13 +161,6 @@ static bool is_candidate(const selector *s, const data_file *f) {
     }
 }
 
-static bool is_complete(const data_file *f) {
-    bool complete = f->file.path && f->file.rows >= 0 && f->file.bytes >= 0 && f->file.begin >= 0;
-    for (size_t i = 0; i < f->delete_files.count; i++)
-        complete &= f->delete_files.items[i].path != NULL;
-    return complete;
-}
-
 /* Counts a file that `dredge check` would call wrong, once for all passes. */
 static void skip_file(selector *s, const data_file *f, const char *fault) {
     if (hash_set_add(&s->compactor->told, hash_pair(0, (uint64_t)f->file.id)) &&
@@ -211,7 +201,7 @@ static status consider(selector *s, const scanned_file *file, error *err) {
         s->state = state;
         result = start_table(s, err);
     }
-    if (result == OK && !is_complete(&file->data)) {
+    if (result == OK && !data_file_is_complete(&file->data)) {
         skip_file(s, &file->data, "has an incomplete entry in the catalog");
         return OK;
     }

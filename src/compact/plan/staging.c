@@ -6,6 +6,7 @@
 #include "compact/plan/plain_value.h"
 #include "compact/work/copy.h"
 #include "compact/work/input_file.h"
+#include "compact/work/partition_key.h"
 #include "lake/catalog/format.h"
 #include "parquet/join/table.h"
 #include "sql/duckdb/extras.h"
@@ -97,54 +98,14 @@ status staging_remove_inexact(int64_t *removed, const staging *s, error *err) {
     return OK;
 }
 
-/* A partition key may be a field of a struct. */
-static const char *find_value(arena *a, const column *parent, const char *above, int64_t id) {
-    for (size_t i = 0; i < parent->child_count && column_is(parent, "struct"); i++) {
-        const char *value = above ? arena_printf(a, "struct_extract_at(%s, %zu)", above, i + 1)
-                                  : arena_printf(a, "c%zu", i);
-        const column *child = &parent->children[i];
-        const char *found = child->id == id ? value : find_value(a, child, value, id);
-        if (found)
-            return found;
-    }
-    return NULL;
-}
-
-static bool is_time_unit(const char *name) {
-    return text_equal(name, "year") || text_equal(name, "month") || text_equal(name, "day") ||
-           text_equal(name, "hour");
-}
-
-static status key_expression(const char **out, const staging *s, const partition_key *key,
-                             error *err) {
-    arena *a = s->arena;
-    const char *value = find_value(a, s->columns, NULL, key->column_id), *how = key->transform;
-    const int64_t buckets = text_starts_with(how, "bucket(") ? strtoll(how + 7, NULL, 10) : 0;
-    if (!value)
-        return fail(err, UNSUPPORTED, "its inlined rows lack a column that it is partitioned by");
-    if (buckets > 0)
-        return sql_duckdb_bucket(out, a, s->duckdb, value, buckets, err);
-    if (text_equal(how, "identity"))
-        *out = value;
-    else if (is_time_unit(how))
-        *out = arena_printf(a, "%s(%s)", how, value);
-    else if (text_starts_with(how, "epoch_") && is_time_unit(how + 6))
-        *out =
-            arena_printf(a, "date_diff('%s', DATE '1970-01-01', date_trunc('%s', %s)::TIMESTAMP)",
-                         how + 6, how + 6, value);
-    else
-        return fail(err, UNSUPPORTED, "it is partitioned by %s, which dredge does not know", how);
-    return OK;
-}
-
 status staging_partition(sql_rows **rows, const staging *s, const partition_spec *spec,
                          const char *condition, error *err) {
     arena *a = s->arena;
     buffer keys = {.arena = a}, names = {.arena = a};
     for (size_t i = 0; i < spec->keys.count; i++) {
         const char *key;
-        TRY(key_expression(&key, s, &spec->keys.items[i], err));
-        buffer_printf(&keys, ", CAST(%s AS VARCHAR) AS k%zu", key, i);
+        TRY(partition_key_sql(&key, a, s->duckdb, s->columns, false, &spec->keys.items[i], err));
+        buffer_printf(&keys, ", %s AS k%zu", key, i);
         buffer_printf(&names, ", k%zu", i);
     }
     const char *part =

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/crypto.h"
+#include "base/text.h"
 #include "compact/work/stats.h"
 #include "parquet/footer.h"
 #include "sql/duckdb/shredding.h"
@@ -37,6 +38,20 @@ const char *new_file_key(arena *a, const write_options *options) {
 
 const char *new_file_path(arena *a, const char *folder, const char *mark, const char *suffix) {
     return arena_printf(a, "%sducklake-%s-d%s%s", folder, crypto_uuid(a), mark, suffix);
+}
+
+enum {
+    SHARED_UUID_BYTES = 28
+};
+
+const char *run_file_path(arena *a, const char *folder, const char *mark, const char *uuid,
+                          uint32_t number) {
+    return arena_printf(a, "%sducklake-%.*s%08" PRIx32 "-d%s.parquet", folder, SHARED_UUID_BYTES,
+                        uuid, number, mark);
+}
+
+const char *run_of_path(arena *a, const char *path) {
+    return arena_printf(a, "%.*s", (int)sizeof "ducklake" + SHARED_UUID_BYTES, path_name(path));
 }
 
 static void add_field_ids(buffer *text, const column *parent) {

@@ -26,5 +26,10 @@ const column *with_own_columns(arena *a, const column *columns, bool row_ids, bo
 const char *new_file_key(arena *a, const write_options *options);
 /* A name like DuckLake's own, with the lake's mark. */
 const char *new_file_path(arena *a, const char *folder, const char *mark, const char *suffix);
+/* The outputs of one sort have names that differ only in the last eight digits of the UUID, which
+ * count them. run_of_path gives what they share. */
+const char *run_file_path(arena *a, const char *folder, const char *mark, const char *uuid,
+                          uint32_t number);
+const char *run_of_path(arena *a, const char *path);
 
 #endif

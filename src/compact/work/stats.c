@@ -257,10 +257,6 @@ stats_list stats_from_written(arena *a, const column *columns, const written_fil
     return stats;
 }
 
-enum {
-    UNORDERED = 2
-};
-
 static bool is_decimal_number(const char *text) {
     text += *text == '-';
     return isdigit((unsigned char)*text) && !text[strspn(text, "0123456789.")];
@@ -297,7 +293,7 @@ static bool is_plain_time(const char *text) {
     return !*rest || text_equal(rest, "+00");
 }
 
-static int compare_bounds(const column *c, const char *x, const char *y) {
+int stats_compare_bounds(const column *c, const char *x, const char *y) {
     if (column_is(c, "boolean"))
         return COMPARE(*x == '1' || *x == 't', *y == '1' || *y == 't');
     if (text_starts_with(c->type, "float"))
@@ -315,7 +311,7 @@ static int compare_bounds(const column *c, const char *x, const char *y) {
 
 /* `direction` is -1 for the lower of the two and 1 for the higher. */
 static const char *outer_bound(const column *c, const char *x, const char *y, int direction) {
-    const int order = x && y ? compare_bounds(c, x, y) : UNORDERED;
+    const int order = x && y ? stats_compare_bounds(c, x, y) : UNORDERED;
     return order == UNORDERED ? NULL : order == direction ? x : y;
 }
 

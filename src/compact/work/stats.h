@@ -19,6 +19,13 @@ stats_list stats_from_written(arena *a, const column *columns, const written_fil
 /* The statistics of the parts taken as one file. */
 stats_list stats_combine(arena *a, const column *columns, const stats_list *const *parts,
                          size_t count);
+
+enum {
+    UNORDERED = 2
+};
+
+/* -1, 0 or 1 for two bounds of a column, or UNORDERED if their text does not tell. */
+int stats_compare_bounds(const column *c, const char *x, const char *y);
 /* Widens the bounds of `sum`, which has both, to cover those of `part`. False if that cannot be
  * told, because `part` lacks a bound or their order is not known. */
 bool stats_widen(column_stats *sum, const column *c, const column_stats *part);

@@ -51,6 +51,21 @@ enum {
     AT_VALUES,
 };
 
+partition *partition_copy(arena *a, const partition *p) {
+    partition *copy = NEW(a, partition);
+    copy->spec_id = p->spec_id;
+    for (size_t i = 0; i < p->values.count; i++)
+        LIST_ADD(a, &copy->values, arena_strdup(a, p->values.items[i]));
+    return copy;
+}
+
+bool data_file_is_complete(const data_file *f) {
+    bool complete = f->file.path && f->file.rows >= 0 && f->file.bytes >= 0 && f->file.begin >= 0;
+    for (size_t i = 0; i < f->delete_files.count; i++)
+        complete &= f->delete_files.items[i].path != NULL;
+    return complete;
+}
+
 int64_t data_file_deleted_rows(const data_file *f) {
     int64_t deleted = (int64_t)f->inlined_deletes.count;
     for (size_t i = 0; i < f->delete_files.count; i++)
@@ -421,6 +436,11 @@ static int compare_file_pointers(const void *left, const void *right) {
 }
 
 status lake_read_stats(data_file **files, size_t count, arena *a, lake *l, error *err) {
+    return lake_read_column_stats(files, count, NULL, a, l, err);
+}
+
+status lake_read_column_stats(data_file **files, size_t count, int64_list *column_ids, arena *a,
+                              lake *l, error *err) {
     if (!count)
         return OK;
     list_sort(files, count, sizeof(data_file *), compare_file_pointers);
@@ -434,10 +454,11 @@ status lake_read_stats(data_file **files, size_t count, arena *a, lake *l, error
                   arena_printf(a,
                                "SELECT data_file_id, column_id, column_size_bytes, value_count,"
                                " null_count, min_value, max_value, contains_nan"
-                               " FROM ducklake_file_column_stats WHERE %s AND %s"
+                               " FROM ducklake_file_column_stats WHERE %s AND %s AND %s"
                                " ORDER BY data_file_id, column_id",
                                id_filter(a, "table_id", &tables),
-                               id_filter(a, "data_file_id", &ids)),
+                               id_filter(a, "data_file_id", &ids),
+                               column_ids ? id_filter(a, "column_id", column_ids) : "1 = 1"),
                   SQL_NO_ARGS, err));
     for (size_t at = 0; rows_next(rows);) {
         while (files[at]->file.id != rows_int(rows, 0))

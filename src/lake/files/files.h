@@ -44,6 +44,10 @@ typedef struct partition {
     text_list values; /* any of which may be NULL */
 } partition;
 
+partition *partition_copy(arena *a, const partition *p);
+
+/* Whether the catalog has all that it takes to read the file. */
+bool data_file_is_complete(const data_file *f);
 /* The rows that are deleted in the newest snapshot. */
 int64_t data_file_deleted_rows(const data_file *f);
 /* Whether it records the snapshot of each row, and a delete file of it may not. DuckLake's change
@@ -90,5 +94,8 @@ status lake_read_table_files(file_list *out, arena *a, lake *l, int64_t table_id
 status lake_read_partition(partition *out, arena *a, lake *l, int64_t file_id, error *err);
 /* Fills in the statistics of the files, in one scan, and sorts the pointers by id. */
 status lake_read_stats(data_file **files, size_t count, arena *a, lake *l, error *err);
+/* The same for some columns only. */
+status lake_read_column_stats(data_file **files, size_t count, int64_list *column_ids, arena *a,
+                              lake *l, error *err);
 
 #endif

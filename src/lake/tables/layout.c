@@ -147,13 +147,14 @@ static status read_sorts(layout_reader *r, error *err) {
     sql_rows *rows;
     TRY(query_tables(&rows, r,
                      "SELECT i.table_id, e.expression, upper(e.sort_direction) = 'DESC',"
-                     " upper(e.null_order) = 'NULLS_FIRST'"
+                     " upper(e.null_order) = 'NULLS_FIRST', i.begin_snapshot"
                      " FROM ducklake_sort_info i JOIN ducklake_sort_expression e"
                      " ON e.sort_id = i.sort_id AND e.table_id = i.table_id"
                      " WHERE i.end_snapshot IS NULL AND e.dialect = 'duckdb' AND",
                      "i.table_id", "e.sort_key_index", err));
     while (rows_next(rows)) {
         table_layout *layout = layout_of(r, rows);
+        layout->sort_begin = rows_int(rows, 4);
         LIST_ADD(layout->arena, &layout->sort,
                  (sort_key){required_text(layout->arena, rows, 1), rows_bool(rows, 2),
                             rows_bool(rows, 3)});
@@ -199,6 +200,24 @@ status lake_read_layouts(table_layout **out, arena *a, lake *l, const lake_table
     TRY(read_layouts(&layouts, a, l, tables, count, err));
     for (size_t i = 0; i < count; i++)
         out[i] = finish_layout(&layouts[i], l, err) == OK ? &layouts[i] : NULL;
+    return OK;
+}
+
+status lake_list_arranged_tables(int64_list *ids, arena *a, lake *l, bool only_bucketed,
+                                 error *err) {
+    *ids = (int64_list){0};
+    sql_rows *rows;
+    TRY(sql_query(&rows, a, l->db,
+                  only_bucketed
+                      ? "SELECT DISTINCT i.table_id FROM ducklake_partition_info i"
+                        " JOIN ducklake_partition_column c"
+                        " ON c.partition_id = i.partition_id AND c.table_id = i.table_id"
+                        " WHERE i.end_snapshot IS NULL AND c.transform LIKE 'bucket%' ORDER BY 1"
+                      : "SELECT table_id FROM ducklake_sort_info WHERE end_snapshot IS NULL"
+                        " UNION SELECT table_id FROM ducklake_partition_info ORDER BY 1",
+                  SQL_NO_ARGS, err));
+    while (rows_next(rows))
+        LIST_ADD(a, ids, rows_int(rows, 0));
     return OK;
 }
 
@@ -301,6 +320,13 @@ const column *layout_newest_column(const table_layout *layout, int64_t column_id
 const partition_spec *layout_find_spec(const table_layout *layout, int64_t id) {
     for (size_t i = 0; i < layout->specs.count; i++)
         if (layout->specs.items[i].id == id)
+            return &layout->specs.items[i];
+    return NULL;
+}
+
+const partition_spec *layout_current_spec(const table_layout *layout) {
+    for (size_t i = layout->specs.count; i-- > 0;)
+        if (layout->specs.items[i].end == NONE)
             return &layout->specs.items[i];
     return NULL;
 }

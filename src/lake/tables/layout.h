@@ -44,8 +44,9 @@ typedef struct table_layout {
     LIST(struct column_row) column_rows;
     LIST(column_era) eras; /* never empty */
     LIST(partition_spec) specs;
-    sort_order sort;   /* in force now */
-    macro_list macros; /* that it calls */
+    sort_order sort;    /* in force now */
+    int64_t sort_begin; /* the snapshot that set it */
+    macro_list macros;  /* that it calls */
     LIST(struct loaded_mapping) mappings;
 } table_layout;
 
@@ -54,6 +55,10 @@ status lake_read_layout(table_layout **out, arena *a, lake *l, const lake_table 
  * lake_read_layout would tell what is wrong with the table. */
 status lake_read_layouts(table_layout **out, arena *a, lake *l, const lake_table *const *tables,
                          size_t count, error *err);
+/* The ascending ids of the tables that are sorted or were ever partitioned; or only of those that
+ * are in buckets now. */
+status lake_list_arranged_tables(int64_list *ids, arena *a, lake *l, bool only_bucketed,
+                                 error *err);
 
 /* The index of the era that holds `snapshot`; the first era for anything earlier. */
 size_t layout_era_at(const table_layout *layout, int64_t snapshot);
@@ -71,6 +76,7 @@ status layout_columns_between(const column **out, table_layout *layout, size_t f
 /* The newest version of a column at any depth, without its children; or NULL. */
 const column *layout_newest_column(const table_layout *layout, int64_t column_id);
 const partition_spec *layout_find_spec(const table_layout *layout, int64_t id); /* or NULL */
+const partition_spec *layout_current_spec(const table_layout *layout);          /* or NULL */
 status layout_mapping(const name_mapping **out, table_layout *layout, lake *l, int64_t id,
                       error *err);
 
