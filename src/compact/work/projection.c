@@ -125,6 +125,13 @@ static parquet_shape shape_of(const column *c) {
                                   : PARQUET_VALUE;
 }
 
+parquet_field projection_field_of(arena *a, const column *c) {
+    parquet_field *children = NEW_ARRAY(a, parquet_field, c->child_count);
+    for (size_t i = 0; i < c->child_count; i++)
+        children[i] = projection_field_of(a, &c->children[i]);
+    return (parquet_field){c->name, c->id, shape_of(c), children, c->child_count, c->type};
+}
+
 static status check_shape(const projector *p, const parquet_field *field, const column *target) {
     if (field->shape == shape_of(target))
         return OK;

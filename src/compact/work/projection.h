@@ -17,6 +17,8 @@ bool columns_match(const column *x, const column *y); /* in ids and types */
 status project_column(const char **out, arena *a, const input_file *s, const column *target,
                       error *err);
 const char *project_default(arena *a, const column *target);
+/* The fields of a file that has exactly these columns. */
+parquet_field projection_field_of(arena *a, const column *c);
 /* Whether a file has just these columns, apart from DuckLake's own, so that none needs a change. */
 bool projection_is_identity(const input_file *s, const column *columns);
 /* Whether the expressions for one file serve for another. */
