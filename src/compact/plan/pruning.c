@@ -60,7 +60,8 @@ static type_history history_of(const pruner *p, const column *c) {
         const column *old = column_find_nested(then, c->id);
         if (!old || column_is(old, c->type))
             continue;
-        if (!has_ordered_bounds(old) || is_float(old) || !promotion_keeps_values(old->type, c->type))
+        if (!has_ordered_bounds(old) || is_float(old) ||
+            !promotion_keeps_values(old->type, c->type))
             return TYPE_CHANGED;
         history = TYPE_WIDENED;
     }
@@ -158,15 +159,16 @@ static status find_operand_kind(const char **kind, arena *a, const pruner *p, co
     for (size_t i = 0; i < test->operands.count; i++)
         buffer_printf(&types, "%stypeof(%s)", i ? ", " : "", test->operands.items[i]);
     sql_rows *rows;
-    TRY(ask(&rows, a, p,
-            arena_printf(
-                a,
-                "SELECT min(kind) FROM (SELECT regexp_replace(unnest([%s]),"
-                " '^(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL[(][0-9,]+[)])$', 'EXACT') AS kind)"
-                " HAVING count(DISTINCT kind) = 1 AND regexp_full_match(min(kind),"
-                " 'EXACT|FLOAT|DOUBLE|DATE|TIMESTAMP[A-Z_ ]*|VARCHAR|UUID|BOOLEAN')",
-                buffer_text(&types)),
-            err));
+    TRY(ask(
+        &rows, a, p,
+        arena_printf(
+            a,
+            "SELECT min(kind) FROM (SELECT regexp_replace(unnest([%s]),"
+            " '^(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL[(][0-9,]+[)])$', 'EXACT') AS kind)"
+            " HAVING count(DISTINCT kind) = 1 AND regexp_full_match(min(kind),"
+            " 'EXACT|FLOAT|DOUBLE|DATE|TIMESTAMP[A-Z_ ]*|VARCHAR|UUID|BOOLEAN')",
+            buffer_text(&types)),
+        err));
     *kind = rows && rows_next(rows) ? arena_strdup(a, rows_text(rows, 0)) : NULL;
     return OK;
 }

@@ -138,9 +138,11 @@ static status check_nodes(expression *e, text_list *functions, arena *a, error *
     for (size_t i = 0; i < nodes.count; i++) {
         const json_t *node = nodes.items[i];
         if (is_class(node, "SUBQUERY"))
-            return fail(err, INVALID, "it has a subquery, but may read only the columns of one row");
-        if (!is_among(member(node, "class"), " BETWEEN CASE CAST COLLATE COLUMN_REF COMPARISON"
-                                             " CONJUNCTION CONSTANT FUNCTION LAMBDA OPERATOR TYPE "))
+            return fail(err, INVALID,
+                        "it has a subquery, but may read only the columns of one row");
+        if (!is_among(member(node, "class"),
+                      " BETWEEN CASE CAST COLLATE COLUMN_REF COMPARISON"
+                      " CONJUNCTION CONSTANT FUNCTION LAMBDA OPERATOR TYPE "))
             return fail(err, INVALID, "it has a window, a star or a parameter; name each column");
     }
     for (size_t i = 0; i < nodes.count; i++) {
@@ -201,18 +203,19 @@ static status check_types(expression *e, arena *a, sql *sandbox, error *err) {
     }
     const char *from = arena_printf(a, "FROM (SELECT %s)", row.bytes ? row.data : "1");
     sql_rows *rows;
-    TRY(refuse(sql_query(&rows, a, sandbox,
-                         arena_printf(a, "SELECT typeof(%s) %s WHERE true OR %s IS NULL", e->sql,
-                                      from, e->sql),
-                         SQL_NO_ARGS, err),
-               "it does not fit the table; check its functions, fields and types, and that it has no "
-               "aggregate",
-               err));
+    TRY(refuse(
+        sql_query(
+            &rows, a, sandbox,
+            arena_printf(a, "SELECT typeof(%s) %s WHERE true OR %s IS NULL", e->sql, from, e->sql),
+            SQL_NO_ARGS, err),
+        "it does not fit the table; check its functions, fields and types, and that it has no "
+        "aggregate",
+        err));
     e->type = rows_next(rows) ? arena_strdup(a, rows_text(rows, 0)) : NULL;
-    return refuse(
-        sql_query(&rows, a, sandbox, arena_printf(a, "SELECT hash(%s) %s", e->sql, from),
-                  SQL_NO_ARGS, err),
-        "it cannot be evaluated; check that each value in it has the type of its column", err);
+    return refuse(sql_query(&rows, a, sandbox, arena_printf(a, "SELECT hash(%s) %s", e->sql, from),
+                            SQL_NO_ARGS, err),
+                  "it cannot be evaluated; check that each value in it has the type of its column",
+                  err);
 }
 
 /* Text that parses both bare and in parentheses closes none that it has not opened. */
@@ -295,9 +298,10 @@ static bool is_constant(const reader *r, const json_t *operand) {
 /* DuckDB does not print every tree faithfully, so the text counts only if it parses to the same. */
 static status add_operand(predicate *out, const reader *r, const json_t *operand) {
     SCRATCH(a);
-    json_t *query = json_pack("{sb s[{s{ss s[O] s{ss} ss}}]}", "error", false, "statements", "node",
-                              "type", "SELECT_NODE", "select_list", operand, "from_table", "type",
-                              "EMPTY", "aggregate_handling", "STANDARD_HANDLING");
+    json_t *query =
+        json_pack("{sb s[{s{ss s[O] s{ss} ss s{s[]}}}]}", "error", false, "statements", "node",
+                  "type", "SELECT_NODE", "select_list", operand, "from_table", "type", "EMPTY",
+                  "aggregate_handling", "STANDARD_HANDLING", "cte_map", "map");
     json_release_with(a, query);
     char *json = json_dumps(query, JSON_COMPACT);
     arena_defer(a, free, json);

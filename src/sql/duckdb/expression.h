@@ -48,8 +48,8 @@ typedef struct predicate {
     predicate_kind kind;
     LIST(struct predicate) parts; /* of AND and OR */
     size_t input;                 /* the column's position */
-    const char *function;         /* of the column: "year", "month", "day", "hour", "date"; or NULL */
-    text_list operands;           /* SQL that needs no row */
+    const char *function; /* of the column: "year", "month", "day", "hour", "date"; or NULL */
+    text_list operands;   /* SQL that needs no row */
 } predicate;
 
 status expression_predicate(predicate *out, arena *a, sql *sandbox, const expression *e,
