@@ -24,7 +24,7 @@ from typing import Literal, NamedTuple
 import services
 import shapes
 import stock
-from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection, connect
 from lake import DREDGE, Lake, rows
 
 READ = "SELECT kind, count(*), sum(amount), max(ts) FROM {} GROUP BY 1"
@@ -53,6 +53,7 @@ class Case:
     window: str = "0s"
     steps: str = ",".join(stock.CALLS)
     table: str = "events"
+    most_pairs: int = 100
     where: Literal["disk", "postgres", "bucket"] = "disk"
 
 
@@ -81,6 +82,7 @@ CASES = {
         window="7d",
         steps="expire",
         table="t0",
+        most_pairs=1,  # the stock call takes over a minute
         where="postgres",
     ),
     "bucket": Case(
@@ -175,19 +177,25 @@ def bucket_lakes(case: Case, home: Path, stack: ExitStack) -> Iterator[Subject]:
     port, client = stack.enter_context(services.minio())
     client.create_bucket(Bucket="speed")
     gateway = services.Gateway(port)
-    for turn in itertools.count():
-        lake = Lake(f"{home}/{turn}.ducklake", f"s3://speed/{turn}/", **gateway.credentials())
-        lake.build(case.shape, case.size)
+    for turn, (local, _) in enumerate(disk_lakes(case, home)):
+        for file in local.files():
+            key = f"{turn}/{file.relative_to(local.data)}"
+            client.put_object(Bucket="speed", Key=key, Body=file.read_bytes())
+        lake = Lake(local.catalog, f"s3://speed/{turn}/", **gateway.credentials())
+        with connect(lake.catalog) as db:
+            db.execute(
+                "UPDATE ducklake_metadata SET value = ? WHERE key = 'data_path'", [lake.data]
+            )
         yield Subject(lake, gateway)
 
 
 def lakes(name: str, case: Case, cache: Path | None, stack: ExitStack) -> Iterator[Subject]:
     """Return an endless supply of the same unmaintained lake."""
-    if cache and case.where == "disk":
+    if cache and case.where != "postgres":
         home = cache.resolve() / f"{name}-{case.size}"
         home.mkdir(parents=True, exist_ok=True)
-        return disk_lakes(case, home)
-    home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    else:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     if case.where == "disk":
         return disk_lakes(case, home)
     return (postgres_lakes if case.where == "postgres" else bucket_lakes)(case, home, stack)
@@ -246,7 +254,7 @@ def compare(
     results: Results = {side: [] for side in runners}
     with ExitStack() as stack:
         fresh = lakes(name, case, cache, stack)
-        for _ in range(pairs):
+        for _ in range(min(pairs, case.most_pairs)):
             for side, runner in runners.items():
                 results[side].append(trial(runner, case, next(fresh)))
     for side, trials in results.items():
@@ -288,7 +296,7 @@ def main() -> int:
     parser.add_argument("--pairs", type=int, default=3, help="runs of each side (default: 3)")
     parser.add_argument("--only", choices=("stock", "dredge"), help="run one side; judge nothing")
     parser.add_argument(
-        "--cache", type=Path, metavar="FOLDER", help="keep the disk cases' lakes here for next time"
+        "--cache", type=Path, metavar="FOLDER", help="keep the lakes of files here for next time"
     )
     args = parser.parse_args()
     if unknown := set(args.cases) - set(CASES):
