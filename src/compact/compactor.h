@@ -9,7 +9,8 @@ typedef struct table_state {
     const lake_table *table;
     bool failed;
     table_choice choice;
-    table_layout *layout; /* cached until the batch ends */
+    table_layout *layout;        /* cached until the batch ends */
+    struct narrowing *narrowing; /* NULL until narrowing_spares needs it */
     compact_totals totals;
 } table_state;
 

@@ -3,6 +3,8 @@
 
 #include "base/stop.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "compact/plan/overlap.h"
 #include "compact/work/work_context.h"
 #include "lake/catalog/invariants.h"
 #include "lake/inlined/inlined.h"
@@ -93,6 +95,9 @@ static const struct {
     {"unknown-type", WARNING, false,
      "The table is backed up, but its values are neither compacted nor checked.",
      "Use a newer dredge, or correct column_type in ducklake_column."},
+    {"hidden-by-buckets", WARNING, false,
+     "DuckDB's = and IN on the bucketed column miss the rows of those files.",
+     "Run `dredge maintain`, which moves the rows into buckets."},
     {"ownerless-rows", WARNING, true, "They take space and slow the catalog.", REPAIR},
     {"dead-inlined-rows", WARNING, false, "They take space and slow reads.",
      "Run `dredge maintain`."},
@@ -167,6 +172,19 @@ static status check_catalog(checker *c, error *err) {
     return lake_visit_violations(c->lake, found_violation, c, err);
 }
 
+static status check_buckets(checker *c, error *err) {
+    SCRATCH(a);
+    overlap_list tables;
+    TRY(overlap_measure(&tables, a, c->lake, err));
+    for (size_t i = 0; i < tables.count; i++)
+        if (tables.items[i].hidden_files)
+            c->found(c, "hidden-by-buckets",
+                     lake_find_table(c->lake, tables.items[i].table_id)->name, NULL,
+                     arena_printf(a, "its partitioning by buckets came after %s of its live files",
+                                  format_count(a, tables.items[i].hidden_files)));
+    return OK;
+}
+
 static int compare_texts(const char *left, const char *right) {
     return strcmp(left ? left : "", right ? right : "");
 }
@@ -192,8 +210,10 @@ status inspect_check(check_result *out, arena *a, lake *l, const check_settings 
                    .arena = memory,
                    .mutex = PTHREAD_MUTEX_INITIALIZER};
     TRY(check_catalog(&c.checker, err));
-    if (!out->catalog_is_corrupt)
+    if (!out->catalog_is_corrupt) {
         TRY(check_inlined(&c.checker, err));
+        TRY(check_buckets(&c.checker, err));
+    }
     if (settings->listing && !out->catalog_is_corrupt)
         TRY(check_objects(&c.checker, err));
     LIST_SORT(&out->findings, compare_findings);

@@ -5,6 +5,7 @@
 #include "backup/repository/open.h"
 #include "backup/stale_catalog.h"
 #include "base/clock.h"
+#include "compact/plan/narrowing.h"
 #include "lake/files/data_path.h"
 
 typedef struct keeper {
@@ -139,6 +140,7 @@ status maintain_lake(maintain_result *out, settings *s, maintain_observer *o, er
     const table_policy policy = policy_of(s);
     TRY(check_failsafe(s, err));
     TRY(policy_check(&policy, l, err));
+    TRY(narrowing_check(&policy, l, err));
     o->began(o, l->label, s->in_force);
     TRY(store_rules(l, s, &o->base, err));
     if (!(s->steps & ~s->idle_steps))

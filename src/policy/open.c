@@ -281,6 +281,7 @@ table_policy policy_of(const settings *s) {
         .windows = s->windows,
         .row_rules = s->row_rules,
         .full = s->full,
+        .where = s->where,
     };
     /* Under --table they are not the lake's. policy_store gives them to each table's own options,
      * which is where DuckLake's calls look. */

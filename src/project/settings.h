@@ -87,6 +87,7 @@ typedef struct settings {
     const char *repo, *passphrase_file;
     unsigned steps;
     text_list tables;
+    const char *where;
     const text_list *compact_only; /* no option sets it; see table_policy */
     int64_t expire_us, cleanup_us, orphan_us, lock_retention_us, target_file_bytes;
     keep_rules keep;

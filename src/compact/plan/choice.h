@@ -41,7 +41,8 @@ typedef struct table_policy {
     table_rules rules;
     table_windows windows;
     row_rules row_rules;
-    bool full; /* see plan_rules */
+    bool full;         /* see plan_rules */
+    const char *where; /* see narrowing.h; or NULL */
 } table_policy;
 
 /* How one table is to be treated. */

@@ -5,6 +5,7 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "compact/exchange/task_line.h"
+#include "compact/plan/narrowing.h"
 #include "compact/plan/plan.h"
 #include "lake/catalog/format.h"
 #include "lake/history/horizons.h"
@@ -201,6 +202,11 @@ static status consider(selector *s, const scanned_file *file, error *err) {
         s->state = state;
         result = start_table(s, err);
     }
+    bool spared = false;
+    if (result == OK)
+        result = narrowing_spares(&spared, c, state, &file->data, err);
+    if (spared)
+        return OK;
     if (result == OK && !data_file_is_complete(&file->data)) {
         skip_file(s, &file->data, "has an incomplete entry in the catalog");
         return OK;
