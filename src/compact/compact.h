@@ -9,6 +9,8 @@ typedef struct compact_totals {
     int64_t tasks;
     int64_t files_in, files_out, bytes_in, bytes_out; /* data files */
     int64_t rows_flushed, deletes_flushed, rows_dropped;
+    int64_t rows_aged, bytes_aged; /* the bytes are those rows' share of their files */
+    int64_t files_ended, files_read; /* by ageing */
 } compact_totals;
 
 /* Takes a line without its newline. An error ends the run. */
@@ -35,6 +37,7 @@ typedef struct compact_request {
 
 /* A table that fails is reported as a problem and left, and the others carry on. */
 status compact_flush(const compact_request *request, error *err);
+status compact_age(const compact_request *request, error *err); /* by each table's row_ttl */
 status compact_merge(const compact_request *request, error *err);
 status compact_rewrite(const compact_request *request, error *err);
 /* Only plans merges and rewrites, each file in one at most, and gives them as lines. */

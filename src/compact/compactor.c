@@ -5,6 +5,7 @@
 #include "base/stop.h"
 #include "base/units.h"
 #include "compact/commit/commit.h"
+#include "compact/work/removal.h"
 #include "lake/history/expiry.h"
 
 /* A batch ends at whichever of these it reaches first. */
@@ -58,6 +59,22 @@ static void tell_file(const compactor *c, const compaction *op, const char *acti
     observer *o = c->request->observer;
     if (o->wants_details && f->path)
         o->file(o, &(file_event){action, op->change.table->name, f->path, f->bytes});
+}
+
+static void account_removal(compactor *c, const compaction *op) {
+    compact_totals *totals = &state_of(c, op)->totals;
+    int64_t rows, bytes;
+    removal_measure(&rows, &bytes, op);
+    totals->tasks++;
+    totals->rows_aged += rows;
+    totals->bytes_aged += bytes;
+    for (size_t i = 0; i < op->change.inputs.count && op->task.kind == TASK_END_FILES; i++) {
+        totals->files_ended++;
+        tell_file(c, op, "ended", &op->change.inputs.items[i].file);
+    }
+    for (size_t i = 0; i < op->change.outputs.count; i++)
+        tell_file(c, op, "written", &op->change.outputs.items[i].deletes);
+    c->committed += op->task.kind == TASK_DELETE; /* the others leave nothing to tidy */
 }
 
 static void account(compactor *c, const compaction *op) {
@@ -162,7 +179,10 @@ static status run_batch(compactor *c, error *err) {
     for (size_t i = 0; i < c->batch.count; i++) {
         compaction *op = c->batch.items[i];
         compaction_tell_left_out(op, op->change.table->name, c->verb, &c->told);
-        if (op->state == COMPACTION_COMMITTED)
+        c->must_replan |= op->incomplete;
+        if (op->state == COMPACTION_COMMITTED && task_removes_rows(&op->task))
+            account_removal(c, op);
+        else if (op->state == COMPACTION_COMMITTED)
             account(c, op);
         else if (result == OK)
             result = finish_compaction(c, op, err);
@@ -207,7 +227,7 @@ static status describe(compactor *c, table_state *state, compaction *op, size_t 
     op->task.retained = c->retained;
     /* A flush is small, and later steps of the dry run need to read what it writes. */
     op->projected = c->lake->mode == LAKE_REHEARSE && op->task.kind != TASK_FLUSH_ROWS &&
-                    op->task.kind != TASK_FLUSH_DELETES;
+                    op->task.kind != TASK_FLUSH_DELETES && !task_removes_rows(&op->task);
     return task_describe(&op->task, &op->arena, c->lake, layout, era, &op->change.partition, err);
 }
 
@@ -222,6 +242,8 @@ status compactor_submit(compactor *c, table_state *state, compaction *op, size_t
     c->batch_items += (int64_t)op->change.versions.count / 64;
     for (size_t i = 0; i < op->task.inputs.count; i++)
         c->batch_items += 1 + data_file_deleted_rows(&op->task.inputs.items[i]) / 64;
+    if (op->task.kind == TASK_DELETE)
+        c->batch_items += op->task.inputs.items[0].file.rows / 64;
     const int64_t threads = c->work_context.threads, compactions = (int64_t)c->batch.count;
     const bool full = compactions >= MOST_JOBS || c->batch_items >= MOST_ITEMS ||
                       (compactions >= threads && c->batch_bytes >= threads * BYTES_PER_THREAD);
@@ -255,7 +277,7 @@ static status plan_and_finish(compactor *c, planner plan, error *err) {
     TRY(compactor_drain(c, err));
     if (c->must_replan)
         observer_tell(c->request->observer, NOTICE_PROBLEM, NULL,
-                      "other writers kept changing the inputs of a %s; the next run tries again",
+                      "other writers kept changing the inputs of the %s step; the next run tries again",
                       c->verb);
     if (c->out_of_time)
         observer_tell(c->request->observer, NOTICE_OUT_OF_TIME, NULL,
@@ -271,7 +293,7 @@ status compactor_run(const compact_request *request, const char *verb, planner p
     const status result = plan_and_finish(&c, plan, err);
     end_batch(&c);
     for (size_t i = 0; i < c.lake->tables.count; i++)
-        if (c.tables[i].totals.tasks)
+        if (c.tables[i].totals.tasks || c.tables[i].totals.files_read)
             request->table_done(request->context, c.tables[i].table, &c.tables[i].totals);
     return result;
 }

@@ -115,7 +115,13 @@ status task_describe(task *t, arena *a, lake *l, table_layout *layout, size_t er
     return OK;
 }
 
+bool task_removes_rows(const task *t) {
+    return t->kind == TASK_DELETE || t->kind == TASK_END_FILES || t->kind == TASK_END_ROWS;
+}
+
 int64_t task_input_bytes(const task *t) {
+    if (task_removes_rows(t))
+        return 0;
     int64_t bytes = 0;
     for (size_t i = 0; i < t->inputs.count && t->kind != TASK_FLUSH_DELETES; i++)
         bytes += t->inputs.items[i].file.bytes;

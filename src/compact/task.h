@@ -13,6 +13,9 @@ typedef enum task_kind {
     TASK_FLUSH_ROWS,    /* its one input is a scratch file of inlined rows */
     TASK_FLUSH_DELETES, /* writes only a delete file, for its one input */
     TASK_REWIND, /* keeps the history of one file up to `as_of`, with its rows in their order */
+    TASK_DELETE, /* deletes those live rows of its one input that meet `condition` */
+    TASK_END_FILES, /* deletes all rows of its inputs, which have no inlined deletes */
+    TASK_END_ROWS, /* deletes inlined rows; it has no input */
 } task_kind;
 
 enum {
@@ -35,6 +38,7 @@ typedef struct task {
     snapshot_set retained;
     const int64_t *as_of;       /* rows and deletes after this snapshot do not count; or NULL */
     const bool *picks;          /* for each row of the one input, whether it counts; or NULL */
+    const struct condition *condition; /* of a TASK_DELETE; NULL for all rows */
     int64_t least_dropped_rows; /* a purge that would drop fewer is not worth doing */
 
     bool full;           /* a merge is worth doing whatever the sizes of its inputs */
@@ -59,6 +63,7 @@ status read_write_options(write_options *out, const lake *l, const lake_table *t
  * from `layout`. */
 status task_describe(task *t, arena *a, lake *l, table_layout *layout, size_t era,
                      const partition *p, error *err);
+bool task_removes_rows(const task *t); /* see compact/work/removal.h */
 int64_t task_input_bytes(const task *t);
 /* Whether an input is large enough to be spliced, so that the work needs its statistics. */
 bool task_may_splice(const task *t, const data_file *f);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "compact/compact.h"
+#include "compact/plan/age.h"
 #include "compact/work/work_context.h"
 #include "lake/history/expiry.h"
 #include "maintain/engine.h"
@@ -29,6 +30,10 @@ static void add_totals(step_totals *sum, const compact_totals *totals) {
     sum->rows_flushed += totals->rows_flushed;
     sum->deletes_flushed += totals->deletes_flushed;
     sum->rows_dropped += totals->rows_dropped;
+    sum->rows_aged += totals->rows_aged;
+    sum->bytes_aged += totals->bytes_aged;
+    sum->files_ended += totals->files_ended;
+    sum->files_read += totals->files_read;
 }
 
 static void table_done(void *context, const lake_table *table, const compact_totals *totals) {
@@ -36,6 +41,7 @@ static void table_done(void *context, const lake_table *table, const compact_tot
     step_totals own = {0};
     add_totals(&own, totals);
     add_totals(&step->totals, totals);
+    if (totals->tasks)
     step->observer->table_done(step->observer, table->name, &own);
 }
 
@@ -61,7 +67,21 @@ static bool is_due(const step_context *step, const compact_forecast *f) {
            (step_is_chosen(step, STEP_REWRITE) && f->files_to_rewrite);
 }
 
+static status has_old_rows(bool *any, const step_context *step, error *err) {
+    const row_rules *rules = &step->settings->policy.row_rules;
+    for (size_t i = 0; i < rules->count && !*any; i++) {
+        const lake_table *table = lake_find_table(step->lake, rules->items[i].table_id);
+        int64_t files = 0;
+        if (table && rules->items[i].ttl.column)
+            TRY(age_count_files(&files, step->lake, table, &rules->items[i].ttl, err));
+        *any = files > 0;
+    }
+    return OK;
+}
+
 static status has_work(bool *any, const step_context *step, error *err) {
+    if (step_is_chosen(step, STEP_AGE))
+        TRY(has_old_rows(any, step, err));
     SCRATCH(a);
     lake *l = step->lake;
     const table_policy *policy = &step->settings->policy;
@@ -89,7 +109,7 @@ static status compact(step_context *step, maintain_step which, error *err) {
         request.horizons = &by_table;
     }
     if (which == STEP_AGE)
-        return fail(err, UNSUPPORTED, "this build cannot age rows out");
+        return compact_age(&request, err);
     if (which == STEP_CLUSTER)
         return fail(err, UNSUPPORTED, "this build cannot cluster");
     if (which == STEP_FLUSH)

@@ -4,6 +4,7 @@
 #include "backup/repository/open.h"
 #include "base/buffer.h"
 #include "base/text.h"
+#include "compact/plan/age.h"
 #include "lake/state/stored_rules.h"
 #include "project/arguments.h"
 
@@ -105,6 +106,19 @@ static status check_tables(const lake *l, const char *pattern, observer *o, erro
     return OK;
 }
 
+/* A pattern may be for tables that are yet to get the column, so only a name is refused. */
+static status check_column(lake *l, const rule *r, observer *o, error *err) {
+    for (size_t i = 0; i < l->tables.count; i++) {
+        const lake_table *table = &l->tables.items[i];
+        if (table->dropped || !glob_matches_table(r->tables, table) || age_check_column(l, table, &r->value.ttl, err) == OK)
+            continue;
+        if (err->code != INVALID || !strpbrk(r->tables, "*?["))
+            return error_code(err);
+        observer_tell(o, NOTICE_INFO, NULL, "%s", err->message);
+    }
+    return OK;
+}
+
 static void tell_if_beaten(const settings *s, const rule *set, observer *o) {
     const rule *named = rules_find(&s->entry_rules, set, FROM_PROJECT);
     if (named)
@@ -131,6 +145,8 @@ status policy_change(lake *l, const settings *s, const policy_request *request, 
         const rule *r = &e.set.items[i];
         if (r->option == repo_options)
             TRY(repository_establish(l, s, r->typed, err));
+        if (r->option->kind == OPT_TTL)
+            TRY(check_column(l, r, o, err));
         tell_if_beaten(s, r, o);
     }
     return l->mode == LAKE_MAINTAIN ? lake_write_rules(l, &e.changes, err) : OK;

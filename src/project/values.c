@@ -238,18 +238,24 @@ setting rule_describe(arena *a, const rule *r) {
     return describe_slot(a, &slot);
 }
 
+static void leave_out_idle_steps(setting *steps, const settings *s) {
+    if (!(s->steps & ~s->idle_steps))
+        return;
+    describe_steps(steps, s->arena, s->steps & ~s->idle_steps);
+    json_release_with(s->arena, steps->value);
+    if (s->steps == ALL_STEPS)
+        steps->text = "all";
+}
+
 setting_list settings_describe(const settings *s) {
     setting_list list = {0};
-    unsigned running = s->steps & ~s->idle_steps;
     for (const option_slot *slot = s->slots; slot < s->slots_end; slot++) {
         if (slot->option->display == SHOW_NEVER || !settings_in_use(s, slot))
             continue;
-        option_slot shown = *slot;
-        if (slot->field == &s->steps && running)
-            shown.field = &running;
-        LIST_ADD(s->arena, &list, describe_slot(s->arena, &shown));
-        if (slot->field == &s->steps && s->steps == ALL_STEPS)
-            list.items[list.count - 1].text = "all";
+        setting one = describe_slot(s->arena, slot);
+        if (slot->field == &s->steps)
+            leave_out_idle_steps(&one, s);
+        LIST_ADD(s->arena, &list, one);
     }
     return list;
 }

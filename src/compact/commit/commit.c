@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "compact/work/removal.h"
 #include "lake/files/queue.h"
 
 enum {
@@ -57,16 +58,26 @@ static void tell_retired(observer *o, const replacement_commit *commit) {
                       outside);
 }
 
+/* The snapshot that the delete files of a group were written for. */
+typedef struct aim {
+    int64_t snapshot; /* 0 if any will do */
+    bool missed;      /* another commit took it, and the compactions are as they were */
+} aim;
+
 static status commit_group(const committer *to, arena *a, compaction **compactions, size_t count,
-                           error *err) {
+                           aim *at, error *err) {
     replacement_commit commit = {
-        .items = NEW_ARRAY(a, replacement *, count), .count = count, .message = to->message};
+        .items = NEW_ARRAY(a, replacement *, count), .count = count, .message = to->message,
+        .kind = task_removes_rows(&compactions[0]->task) ? COMMIT_KIND_AGE : NULL, .required_snapshot = at->snapshot};
     for (size_t i = 0; i < count; i++)
         commit.items[i] = &compactions[i]->change;
     const status result = lake_commit_replacements(to->lake, a, &commit, err);
+    at->missed = commit.snapshot_taken;
+    if (at->missed)
+        return OK;
     if (result == CORRUPT && !commit.in_doubt) { /* the fault may be one table's alone */
         for (size_t i = 0; i < count && count > 1; i++)
-            TRY(commit_group(to, a, &compactions[i], 1, err));
+            TRY(commit_group(to, a, &compactions[i], 1, at, err));
         if (count == 1) {
             compactions[0]->result = result;
             compactions[0]->failure = *err;
@@ -105,6 +116,12 @@ static status reread_inlined(file_list *now, compaction *op, lake *l, error *err
 }
 
 static status catch_up(compaction *op, arena *a, lake *l, error *err) {
+    if (op->task.kind == TASK_END_ROWS) {
+        version_list stored;
+        TRY(lake_read_versions(&stored, a, l, op->change.inlined_name, &op->change.versions, err));
+        removal_catch_up_rows(op, &stored);
+        return OK;
+    }
     file_list now = {0};
     int64_list ids = {0};
     for (size_t i = 0; i < op->change.inputs.count; i++)
@@ -137,17 +154,72 @@ static size_t group_size(const committer *to, compaction *const *compactions, si
     return taken;
 }
 
+static bool is_in_time(const committer *to) {
+    return to->deadline_us == NONE || clock_steady_us() < to->deadline_us;
+}
+
+typedef struct dating {
+    compaction **compactions;
+    int64_t snapshot;
+} dating;
+
+static status date_one(void *context, size_t index, error *err) {
+    (void)err;
+    const dating *d = context;
+    compaction *op = d->compactions[index];
+    if (is_pending(op) && op->task.kind == TASK_DELETE)
+        op->result = removal_date(op, d->snapshot, &op->failure);
+    return OK;
+}
+
+static status publish(compaction_list *pending, const committer *to, arena *a, compaction **compactions, size_t count, error *err) {
+    *pending = pending_compactions(a, compactions, count);
+    TRY(pool_for(to->work_context->pool, pending->count, publish_table, pending, err));
+    *pending = pending_compactions(a, compactions, count);
+    return OK;
+}
+
+/* New deletes hold the id of their snapshot, so they are written again if another commit takes it.
+ * Each round aims further ahead, so that a busy lake cannot starve them. */
+static status commit_dated(const committer *to, arena *a, compaction **compactions, size_t count, error *err) {
+    aim at = {.missed = true};
+    int64_t lead = 0;
+    for (int round = 0; at.missed && round < MOST_ROUNDS; round++) {
+        lake_head head;
+        TRY(lake_read_head(&head, to->lake, err));
+        if (round > 1)
+            lead += head.snapshot + 1 - at.snapshot + lead / 2;
+        at.snapshot = head.snapshot + 1 + lead;
+        TRY(pool_for(to->work_context->pool, count, date_one, &(dating){compactions, at.snapshot}, err));
+        compaction_list pending;
+        TRY(publish(&pending, to, a, compactions, count, err));
+        if (!pending.count)
+            break;
+        TRY(commit_group(to, a, pending.items, pending.count, &at, err));
+        if (!is_in_time(to))
+            break;
+    }
+    return OK;
+}
+
+static bool any_is_dated(compaction *const *compactions, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (compactions[i]->task.kind == TASK_DELETE)
+            return true;
+    return false;
+}
+
 static status commit_round(const committer *to, arena *a, compaction **compactions, size_t count,
                            bool again, error *err) {
     for (size_t i = 0; i < count && again; i++)
         if (is_pending(compactions[i]))
             TRY(catch_up(compactions[i], a, to->lake, err));
-    compaction_list pending = pending_compactions(a, compactions, count);
-    TRY(pool_for(to->work_context->pool, pending.count, publish_table, &pending, err));
-    pending = pending_compactions(a, compactions, count);
+    compaction_list pending;
+    TRY(publish(&pending, to, a, compactions, count, err));
     for (size_t first = 0, end; first < pending.count; first = end) {
         end = first + group_size(to, pending.items + first, pending.count - first);
-        TRY(commit_group(to, a, pending.items + first, end - first, err));
+        compaction **group = pending.items + first;
+        TRY(any_is_dated(group, end - first) ? commit_dated(to, a, group, end - first, err) : commit_group(to, a, group, end - first, &(aim){0}, err));
     }
     return OK;
 }
@@ -160,8 +232,7 @@ status commit_compactions(const committer *to, compaction **compactions, size_t 
     for (size_t i = 0; i < count; i++) {
         for (int round = 1; result == OK && is_pending(compactions[i]); round++) {
             arena_free(a);
-            if (round < MOST_ROUNDS &&
-                (to->deadline_us == NONE || clock_steady_us() < to->deadline_us))
+            if (round < MOST_ROUNDS && is_in_time(to))
                 result = commit_round(to, a, &compactions[i], 1, true, err);
             else
                 compactions[i]->result =

@@ -5,6 +5,7 @@
 #include "compact/work/assemble.h"
 #include "compact/work/copy.h"
 #include "compact/work/delete_file.h"
+#include "compact/work/removal.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@ void compaction_set_kind(compaction *op, task_kind kind) {
         [TASK_MERGE] = REPLACE_FILES,           [TASK_PURGE] = REPLACE_FILES,
         [TASK_REWRITE] = REPLACE_FROM_NOW,      [TASK_FLUSH_ROWS] = REPLACE_INLINED_ROWS,
         [TASK_FLUSH_DELETES] = REPLACE_DELETES, [TASK_REWIND] = REPLACE_FILES,
+[TASK_DELETE] = REPLACE_DELETES, [TASK_END_FILES] = REPLACE_BY_NOTHING, [TASK_END_ROWS] = REPLACE_BY_NOTHING,
     };
     op->task.kind = kind;
     op->change.kind = changes[kind];
@@ -179,17 +181,14 @@ static status place_deletions(deletion_list *out, arena *a, compaction *op, size
     return OK;
 }
 
-static status write_deletes_of(compaction *op, size_t output, arena *work, error *err) {
-    new_file *out = &op->change.outputs.items[output];
-    deletion_list deletions = {0};
-    TRY(place_deletions(&deletions, work, op, output, err));
-    out->deletes = deletions.count ? plan_delete_file(&op->arena, &op->task, &out->data, &deletions)
+status compaction_write_deletes(compaction *op, new_file *out, const deletion_list *deletions, error *err) {
+    out->deletes = deletions->count ? plan_delete_file(&op->arena, &op->task, &out->data, deletions)
                                    : (stored_file){0};
-    if (!deletions.count || op->projected)
+    if (!deletions->count || op->projected)
         return OK;
     store_file file;
     TRY(stage(&file, op, out->deletes.path, err));
-    TRY(write_delete_file(&out->deletes, op->work_context, file.local, out->data.path, &deletions,
+    TRY(write_delete_file(&out->deletes, op->work_context, file.local, out->data.path, deletions,
                           err));
     store_staged(op->work_context->store, &file);
     return OK;
@@ -210,7 +209,9 @@ static status write_deletes(compaction *op, error *err) {
         if (op->state == COMPACTION_WORKED && !has_changed(op, i))
             continue;
         SCRATCH(work);
-        TRY(write_deletes_of(op, i, work, err));
+        deletion_list deletions = {0};
+        TRY(place_deletions(&deletions, work, op, i, err));
+        TRY(compaction_write_deletes(op, &op->change.outputs.items[i], &deletions, err));
     }
     return OK;
 }
@@ -288,6 +289,8 @@ static status keep_data(compaction *op, error *err) {
 }
 
 status compaction_work(compaction *op, error *err) {
+    if (task_removes_rows(&op->task))
+        return removal_work(op, err);
     const int64_t bytes = task_input_bytes(&op->task);
     op->unreported_bytes = bytes;
     status result =
@@ -351,6 +354,8 @@ static status survey_again(compaction *op, error *err) {
 }
 
 status compaction_catch_up(compaction *op, const file_list *now, error *err) {
+    if (task_removes_rows(&op->task))
+        return removal_catch_up_files(op, now, err);
     if (op->adopted && !op->survey.inputs)
         TRY(survey_again(op, err));
     assert(op->survey.inputs || !op->task.inputs.count);

@@ -21,6 +21,7 @@ typedef struct flushed_rows {
     const char *inlined_name;
     version_list versions;
     bool whole_rows;
+    bool only_end; /* they stay, as history */
 } flushed_rows;
 
 typedef struct transaction {
@@ -49,12 +50,13 @@ static status add_snapshot(const transaction *t, const lake_head *counters, erro
 }
 
 static const char *whole_extra_info(const transaction *t) {
+    const char *kind = t->commit->kind;
     buffer ids = {.arena = t->arena};
     for (size_t i = 0; i < t->valid.count; i++)
         if (t->valid.items[i]->task_id)
             buffer_printf(&ids, "%s\"%s\"", ids.bytes ? ", " : ", \"" COMMITTED_TASKS_KEY "\": [",
                           t->valid.items[i]->task_id);
-    return arena_printf(t->arena, "%s%s%s}", t->extra_info, buffer_text(&ids),
+    return arena_printf(t->arena, "%s%s%s%s}", t->extra_info, kind ? arena_printf(t->arena, ", \"kind\": \"%s\"", kind) : "", buffer_text(&ids),
                         ids.bytes ? "]" : "");
 }
 
@@ -115,14 +117,19 @@ static status claim_snapshot(transaction *t, error *err) {
     return OK;
 }
 
-static bool is_flush(const replacement *r) {
-    return r->kind == REPLACE_INLINED_ROWS && r->outcome == REPLACEMENT_COMMITTED;
+static bool takes_inlined(const replacement *r) {
+    return (r->kind == REPLACE_INLINED_ROWS || (r->kind == REPLACE_BY_NOTHING && r->inlined_name)) && r->outcome == REPLACEMENT_COMMITTED;
+}
+
+/* Whether its inputs stay in the snapshots before. */
+static bool ends_inputs(const replacement *r) {
+    return r->kind == REPLACE_FROM_NOW || r->kind == REPLACE_BY_NOTHING;
 }
 
 static version_list flushed_versions(arena *a, replacement *const *items, size_t count) {
     version_list all = {0};
     for (size_t i = 0; i < count; i++)
-        for (size_t k = 0; is_flush(items[i]) && k < items[i]->versions.count; k++)
+        for (size_t k = 0; takes_inlined(items[i]) && k < items[i]->versions.count; k++)
             LIST_ADD(a, &all, items[i]->versions.items[k]);
     LIST_SORT(&all, compare_row_versions);
     return all;
@@ -136,14 +143,14 @@ static status judge_inlined(transaction *t, replacement *const *items, size_t co
     version_list stored, now;
     TRY(lake_read_versions(&stored, work, t->lake, name, &wanted, err));
     for (size_t i = 0; i < count; i++)
-        if (is_flush(items[i]) && !versions_are_stored(&items[i]->versions, &stored))
+        if (takes_inlined(items[i]) && !versions_are_stored(&items[i]->versions, &stored))
             items[i]->outcome = versions_find(&now, work, &items[i]->versions, &stored)
                                     ? REPLACEMENT_OUTDATED
                                     : REPLACEMENT_VOID;
     const version_list valid = flushed_versions(t->arena, items, count);
     const bool whole_rows = valid.count == wanted.count && valid.count == stored.count;
     if (valid.count)
-        LIST_ADD(t->arena, &t->flushed, (flushed_rows){name, valid, whole_rows});
+        LIST_ADD(t->arena, &t->flushed, (flushed_rows){name, valid, whole_rows, ends_inputs(items[0])});
     return OK;
 }
 
@@ -151,7 +158,7 @@ static status judge_flushes(transaction *t, error *err) {
     replacement *const *items = t->commit->items;
     for (size_t first = 0, end; first < t->commit->count; first = end) {
         end = first + 1;
-        if (!is_flush(items[first]))
+        if (!takes_inlined(items[first]))
             continue;
         while (end < t->commit->count &&
                text_equal(items[end]->inlined_name, items[first]->inlined_name))
@@ -265,7 +272,7 @@ static status change_where(transaction *t, const char *change, const char *id_co
 
 static status remove_inlined_deletes(transaction *t, const replacement *r, error *err) {
     int64_list ids = {0};
-    for (size_t i = 0; i < r->inputs.count && r->kind != REPLACE_FROM_NOW; i++)
+    for (size_t i = 0; i < r->inputs.count && !ends_inputs(r); i++)
         if (r->inputs.items[i].inlined_deletes.count)
             LIST_ADD(t->arena, &ids, r->inputs.items[i].file.id);
     const char *name = lake_inlined_deletes_name(t->arena, r->table->id);
@@ -276,7 +283,7 @@ static status remove_inlined_deletes(transaction *t, const replacement *r, error
 static status retire_inputs(transaction *t, error *err) {
     for (size_t i = 0; i < t->flushed.count; i++) {
         const flushed_rows *f = &t->flushed.items[i];
-        TRY(lake_delete_versions(t->lake, t->arena, f->inlined_name, &f->versions, f->whole_rows,
+        TRY(f->only_end ? lake_end_versions(t->lake, t->arena, f->inlined_name, &f->versions, t->snapshot, err) : lake_delete_versions(t->lake, t->arena, f->inlined_name, &f->versions, f->whole_rows,
                                  err));
     }
     int64_list removed = {0}, removed_deletes = {0}, ended = {0}, ended_deletes = {0};
@@ -284,12 +291,12 @@ static status retire_inputs(transaction *t, error *err) {
         const replacement *r = t->valid.items[i];
         TRY(remove_inlined_deletes(t, r, err));
         if (r->kind != REPLACE_DELETES)
-            add_input_ids(r->kind == REPLACE_FROM_NOW ? &ended : &removed, t->arena, r);
+            add_input_ids(ends_inputs(r) ? &ended : &removed, t->arena, r);
         for (size_t k = 0; k < r->inputs.count; k++) {
             const data_file *f = &r->inputs.items[k];
             for (size_t d = 0; d < f->delete_files.count; d++) {
                 const stored_file *deletes = &f->delete_files.items[d];
-                if (r->kind != REPLACE_FROM_NOW)
+                if (!ends_inputs(r))
                     LIST_ADD(t->arena, &removed_deletes, deletes->id);
                 else if (deletes->end == NONE)
                     LIST_ADD(t->arena, &ended_deletes, deletes->id);
@@ -357,7 +364,7 @@ static table_growth growth_of(const replacement *r) {
 static status update_table_bytes(transaction *t, error *err) {
     LIST(table_growth) all = {0};
     for (size_t i = 0; i < t->valid.count; i++)
-        if (t->valid.items[i]->kind != REPLACE_DELETES)
+        if (t->valid.items[i]->kind != REPLACE_DELETES && t->valid.items[i]->kind != REPLACE_BY_NOTHING)
             LIST_ADD(t->arena, &all, growth_of(t->valid.items[i]));
     LIST_SORT(&all, compare_int64);
     buffer cases = {.arena = t->arena};
@@ -413,7 +420,7 @@ static status prepare_retired(transaction *t, arena *a, lake *l, error *err) {
     t->first_prepared = NEW_ARRAY(a, size_t, commit->count + 1);
     for (size_t i = 0; i < commit->count; i++) {
         const replacement *r = commit->items[i];
-        for (size_t k = 0; k < r->inputs.count && r->kind != REPLACE_FROM_NOW; k++) {
+        for (size_t k = 0; k < r->inputs.count && !ends_inputs(r); k++) {
             const data_file *f = &r->inputs.items[k];
             if (r->kind == REPLACE_FILES)
                 LIST_ADD(a, &files, as_retired(&f->file));

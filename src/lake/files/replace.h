@@ -14,6 +14,8 @@ typedef enum replacement_kind {
     REPLACE_INLINED_ROWS,
     /* The one input stays, and the delete file of the one output replaces all of its deletes. */
     REPLACE_DELETES,
+    /* The inputs, or the inlined rows, end at the commit. The table's totals stay. */
+    REPLACE_BY_NOTHING,
 } replacement_kind;
 
 typedef enum replacement_outcome {
@@ -28,7 +30,7 @@ typedef struct replacement {
     const lake_table *table;
     partition partition;
     file_list inputs;
-    const char *inlined_name; /* with `versions`, the input of REPLACE_INLINED_ROWS */
+    const char *inlined_name; /* with `versions`, the input if that is inlined rows */
     version_list versions;
     LIST(new_file) outputs;
     const char
@@ -36,10 +38,14 @@ typedef struct replacement {
     replacement_outcome outcome;
 } replacement;
 
+/* The commit deletes rows, although it has the tokens of a rewrite. */
+#define COMMIT_KIND_AGE "age"
+
 typedef struct replacement_commit {
     replacement **items;
     size_t count;
     const char *message;
+    const char *kind; /* a word to record as "kind" in commit_extra_info, or NULL */
     /* For a lake that nobody else uses: nothing is validated, and no snapshot is made. */
     bool in_place;
     bool dropped_tables_too; /* so no outcome is REPLACEMENT_MOOT */
