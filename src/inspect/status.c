@@ -4,6 +4,7 @@
 #include "base/stop.h"
 #include "base/units.h"
 #include "compact/compact.h"
+#include "compact/plan/age.h"
 #include "inspect/status_work.h"
 #include "lake/inlined/inlined.h"
 #include "lake/state/released.h"
@@ -123,6 +124,25 @@ static const char *flag_reason(arena *a, const compact_forecast *f) {
                         format_count(a, f->delete_files_to_write));
 }
 
+/* Rows age even in a table that is not compacted. */
+static status flag_old_rows(status_work *w, const row_rule *rule, error *err) {
+    const lake_table *table = lake_find_table(w->lake, rule->table_id);
+    if (!table || table->dropped || !rule->ttl.column)
+        return OK;
+    table_status *t = &status_profile(w, table->id)->status;
+    const status counted = age_count_files(&t->files_to_age, w->lake, table, &rule->ttl, err);
+    if (counted == INVALID || counted == CORRUPT) {
+        observer_tell(w->observer, NOTICE_INFO, table->name, "no row ages: %s", err->message);
+        return OK;
+    }
+    TRY(counted);
+    if (t->files_to_age && !t->needs_maintenance) {
+        t->needs_maintenance = true;
+        t->flagged_because = arena_printf(w->result, "rows are past its row_ttl in %s of its files", format_count(w->result, t->files_to_age));
+    }
+    return OK;
+}
+
 /* Maintenance expires before it merges, so the planner is given what expiry would keep. */
 static status ask_planner(status_work *w, error *err) {
     const compact_request request = {
@@ -138,6 +158,9 @@ static status ask_planner(status_work *w, error *err) {
         t->needs_maintenance = !t->passed_over_because;
         t->flagged_because = t->needs_maintenance ? flag_reason(w->result, f) : NULL;
     }
+    const row_rules *rules = &w->settings->policy.row_rules;
+    for (size_t i = 0; i < rules->count; i++)
+        TRY(flag_old_rows(w, &rules->items[i], err));
     return OK;
 }
 

@@ -48,10 +48,11 @@ typedef struct table_status {
     int64_t size_classes[SIZE_CLASSES], median_file_bytes;
     int64_t mergeable_files, files_after_merge; /* by the rules that maintenance uses */
     int64_t files_to_rewrite;                   /* deleted up to the threshold, or worth a purge */
+    int64_t files_to_age; /* see age_count_files */
     /* Files of under 10,000 rows and 1 MiB, in a table with several files. With a local listing,
      * also those of up to 200 sampled files whose row groups average that little. */
     int64_t tiny_row_group_files;
-    /* The planner has work for it. Never for a table that maintenance passes over. */
+    /* The planner has work for it. For a table that is passed over, only ageing counts. */
     bool needs_maintenance;
     const char *flagged_because;     /* or NULL */
     const char *passed_over_because; /* why maintenance would not compact it, or NULL */

@@ -52,6 +52,7 @@ static void put_table(json_t *object, const table_status *t) {
     PUT_FIGURE(object, t, mergeable_files);
     PUT_FIGURE(object, t, files_after_merge);
     PUT_FIGURE(object, t, files_to_rewrite);
+    PUT_FIGURE(object, t, files_to_age);
     PUT_FIGURE(object, t, tiny_row_group_files);
     put_new(object, "needs_maintenance", json_boolean(t->needs_maintenance));
     PUT_TEXT(object, t, flagged_because);

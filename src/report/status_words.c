@@ -123,6 +123,10 @@ const char *status_slowness_words(arena *a, const table_status *t) {
         buffer_separate(&text, "; ");
         buffer_printf(&text, "%s to rewrite", format_noun(a, t->files_to_rewrite, "file"));
     }
+    if (t->files_to_age > 0) {
+        buffer_separate(&text, "; ");
+        buffer_printf(&text, "%s with rows to age out", format_noun(a, t->files_to_age, "file"));
+    }
     if (t->tiny_row_group_files > 0) {
         buffer_separate(&text, "; ");
         buffer_printf(&text, "%s with tiny row groups",
