@@ -9,7 +9,7 @@ typedef struct compact_totals {
     int64_t tasks;
     int64_t files_in, files_out, bytes_in, bytes_out; /* data files */
     int64_t rows_flushed, deletes_flushed, rows_dropped;
-    int64_t rows_aged, bytes_aged; /* the bytes are those rows' share of their files */
+    int64_t rows_aged, bytes_aged;   /* the bytes are those rows' share of their files */
     int64_t files_ended, files_read; /* by ageing */
 } compact_totals;
 

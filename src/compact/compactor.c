@@ -276,9 +276,10 @@ static status plan_and_finish(compactor *c, planner plan, error *err) {
     TRY(plan(c, err));
     TRY(compactor_drain(c, err));
     if (c->must_replan)
-        observer_tell(c->request->observer, NOTICE_PROBLEM, NULL,
-                      "other writers kept changing the inputs of the %s step; the next run tries again",
-                      c->verb);
+        observer_tell(
+            c->request->observer, NOTICE_PROBLEM, NULL,
+            "other writers kept changing the inputs of the %s step; the next run tries again",
+            c->verb);
     if (c->out_of_time)
         observer_tell(c->request->observer, NOTICE_OUT_OF_TIME, NULL,
                       "%s stopped at --max-duration; the next run continues", c->verb);

@@ -12,10 +12,10 @@ typedef enum task_kind {
     TASK_REWRITE,       /* keeps only the live rows, in files that begin at the commit */
     TASK_FLUSH_ROWS,    /* its one input is a scratch file of inlined rows */
     TASK_FLUSH_DELETES, /* writes only a delete file, for its one input */
-    TASK_REWIND, /* keeps the history of one file up to `as_of`, with its rows in their order */
-    TASK_DELETE, /* deletes those live rows of its one input that meet `condition` */
+    TASK_REWIND,    /* keeps the history of one file up to `as_of`, with its rows in their order */
+    TASK_DELETE,    /* deletes those live rows of its one input that meet `condition` */
     TASK_END_FILES, /* deletes all rows of its inputs, which have no inlined deletes */
-    TASK_END_ROWS, /* deletes inlined rows; it has no input */
+    TASK_END_ROWS,  /* deletes inlined rows; it has no input */
 } task_kind;
 
 enum {
@@ -36,10 +36,10 @@ typedef struct task {
     task_kind kind;
     file_list inputs; /* of one partition, oldest first */
     snapshot_set retained;
-    const int64_t *as_of;       /* rows and deletes after this snapshot do not count; or NULL */
-    const bool *picks;          /* for each row of the one input, whether it counts; or NULL */
+    const int64_t *as_of; /* rows and deletes after this snapshot do not count; or NULL */
+    const bool *picks;    /* for each row of the one input, whether it counts; or NULL */
     const struct condition *condition; /* of a TASK_DELETE; NULL for all rows */
-    int64_t least_dropped_rows; /* a purge that would drop fewer is not worth doing */
+    int64_t least_dropped_rows;        /* a purge that would drop fewer is not worth doing */
 
     bool full;           /* a merge is worth doing whatever the sizes of its inputs */
     bool all_or_nothing; /* an input that cannot take part is an error, and is not just left out */

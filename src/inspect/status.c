@@ -138,7 +138,8 @@ static status flag_old_rows(status_work *w, const row_rule *rule, error *err) {
     TRY(counted);
     if (t->files_to_age && !t->needs_maintenance) {
         t->needs_maintenance = true;
-        t->flagged_because = arena_printf(w->result, "rows are past its row_ttl in %s of its files", format_count(w->result, t->files_to_age));
+        t->flagged_because = arena_printf(w->result, "rows are past its row_ttl in %s of its files",
+                                          format_count(w->result, t->files_to_age));
     }
     return OK;
 }

@@ -42,7 +42,7 @@ static void table_done(void *context, const lake_table *table, const compact_tot
     add_totals(&own, totals);
     add_totals(&step->totals, totals);
     if (totals->tasks)
-    step->observer->table_done(step->observer, table->name, &own);
+        step->observer->table_done(step->observer, table->name, &own);
 }
 
 static compact_request request_for(step_context *step) {

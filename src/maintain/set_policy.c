@@ -110,7 +110,8 @@ static status check_tables(const lake *l, const char *pattern, observer *o, erro
 static status check_column(lake *l, const rule *r, observer *o, error *err) {
     for (size_t i = 0; i < l->tables.count; i++) {
         const lake_table *table = &l->tables.items[i];
-        if (table->dropped || !glob_matches_table(r->tables, table) || age_check_column(l, table, &r->value.ttl, err) == OK)
+        if (table->dropped || !glob_matches_table(r->tables, table) ||
+            age_check_column(l, table, &r->value.ttl, err) == OK)
             continue;
         if (err->code != INVALID || !strpbrk(r->tables, "*?["))
             return error_code(err);

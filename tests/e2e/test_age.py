@@ -63,8 +63,8 @@ def ageing(lake, old=f"ts < {LIMIT}"):
         assert {snapshot: content(db, snapshot) for snapshot in past} == past
         assert feed(db, 1, head) == changes
         later = f"table_changes('t', {head + 1}, {snapshot_ids(db)[-1]})"
-        seen = f"SELECT rowid, change_type FROM {later} WHERE snapshot_id > {head} ORDER BY 1"
-        assert rows(db, seen) == going
+        seen = rows(db, f"SELECT rowid, change_type, snapshot_id FROM {later} ORDER BY 1")
+        assert [(row, change) for row, change, snapshot in seen if snapshot > head] == going
     lake.run("check", "--deep")
 
 
@@ -80,7 +80,9 @@ def test_old_rows_go_from_every_kind_of_file_and_from_the_catalog(any_lake):
     assert (foreseen["rows"], foreseen["bytes"]) == (count, done["bytes"]) and done["bytes"] > 0
     assert any_lake.sql("FROM meta.ducklake_table_stats") == totals
     assert any_lake.commits("deleted_from_table") == 2  # the writer's own
-    newest = "SELECT commit_extra_info FROM meta.ducklake_snapshot_changes ORDER BY snapshot_id DESC"
+    newest = (
+        "SELECT commit_extra_info FROM meta.ducklake_snapshot_changes ORDER BY snapshot_id DESC"
+    )
     assert json.loads(any_lake.value(newest))["kind"] == "age"
     head = any_lake.head()
     assert step(any_lake.report("maintain", *AGE), "age")["rows"] == 0
@@ -113,7 +115,7 @@ def test_a_whole_run_and_its_dry_run_agree(lake):
     assert lake.value("SELECT count(*) FROM t") == kept
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(11)
 @pytest.mark.parametrize(
     "kind", ["DATE", "TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS", "TIMESTAMPTZ"]
 )
@@ -131,8 +133,11 @@ def test_each_type_ages_in_utc_whatever_the_zones(any_lake, kind):
         "SET TimeZone = 'America/St_Johns'",
         hours(-11, 12),
         hours(-100, 12),
-        "INSERT INTO t SELECT range, if(range % 2, 'infinity', '-infinity') FROM range(20)",
     )
+    if kind != "TIMESTAMP_S":  # DuckDB cannot write its infinity
+        any_lake.sql(
+            "INSERT INTO t SELECT range, if(range % 2, 'infinity', '-infinity') FROM range(20)"
+        )
     give_rule(any_lake)
     with ageing(any_lake, f"ts::TIMESTAMP < ({LIMIT})::TIMESTAMP"):
         any_lake.run("maintain", *AGE, env={"TZ": "Asia/Tokyo"})
@@ -171,7 +176,7 @@ def test_the_column_is_followed_through_renames_defaults_and_added_files(lake, t
         lake.run("maintain", *AGE)
 
 
-@pytest.mark.sampled(1)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("feature", ["encrypted", "vectors"])
 def test_encrypted_lakes_and_deletion_vectors(tmp_path, feature):
     options = ", ENCRYPTED" if feature == "encrypted" else ""
@@ -209,7 +214,7 @@ def test_writers_that_commit_first_neither_starve_it_nor_lose_their_deletes(serv
     lake.run("check", "--deep")
 
 
-@pytest.mark.sampled(1)
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("k", [2040, 3100, 4003])
 def test_an_open_update_of_an_aged_row_conflicts(served_lake, k):
     every_kind_of_file(served_lake)
@@ -256,7 +261,13 @@ def test_a_missing_or_unfit_column_is_refused_by_name(lake, tmp_path):
     assert '"tz"' in give_rule(lake, "10d on tz", expect=2).stderr
     assert "int32" in give_rule(lake, "10d on k", expect=2).stderr
     assert "--table" in lake.run("policy", "--set", "row_ttl=1d on ts", expect=2).stderr
-    for bad in (ttl("10"), ttl("0d"), {"row_ttl": {"age": "1d"}}, {"row_ttl": "1d"}, {"cluster": 7}):
+    for bad in (
+        ttl("10"),
+        ttl("0d"),
+        {"row_ttl": {"age": "1d"}},
+        {"row_ttl": "1d"},
+        {"cluster": 7},
+    ):
         done = dredge("maintain", "shop", cwd=project(tmp_path, lake, {"t": bad}), expect=2)
         assert "dredge.yaml:1" in done.stderr
     lake.sql("CREATE TABLE u AS SELECT k, ts AS at FROM t")

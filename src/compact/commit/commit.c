@@ -66,9 +66,12 @@ typedef struct aim {
 
 static status commit_group(const committer *to, arena *a, compaction **compactions, size_t count,
                            aim *at, error *err) {
-    replacement_commit commit = {
-        .items = NEW_ARRAY(a, replacement *, count), .count = count, .message = to->message,
-        .kind = task_removes_rows(&compactions[0]->task) ? COMMIT_KIND_AGE : NULL, .required_snapshot = at->snapshot};
+    replacement_commit commit = {.items = NEW_ARRAY(a, replacement *, count),
+                                 .count = count,
+                                 .message = to->message,
+                                 .kind = task_removes_rows(&compactions[0]->task) ? COMMIT_KIND_AGE
+                                                                                  : NULL,
+                                 .required_snapshot = at->snapshot};
     for (size_t i = 0; i < count; i++)
         commit.items[i] = &compactions[i]->change;
     const status result = lake_commit_replacements(to->lake, a, &commit, err);
@@ -172,7 +175,8 @@ static status date_one(void *context, size_t index, error *err) {
     return OK;
 }
 
-static status publish(compaction_list *pending, const committer *to, arena *a, compaction **compactions, size_t count, error *err) {
+static status publish(compaction_list *pending, const committer *to, arena *a,
+                      compaction **compactions, size_t count, error *err) {
     *pending = pending_compactions(a, compactions, count);
     TRY(pool_for(to->work_context->pool, pending->count, publish_table, pending, err));
     *pending = pending_compactions(a, compactions, count);
@@ -181,7 +185,8 @@ static status publish(compaction_list *pending, const committer *to, arena *a, c
 
 /* New deletes hold the id of their snapshot, so they are written again if another commit takes it.
  * Each round aims further ahead, so that a busy lake cannot starve them. */
-static status commit_dated(const committer *to, arena *a, compaction **compactions, size_t count, error *err) {
+static status commit_dated(const committer *to, arena *a, compaction **compactions, size_t count,
+                           error *err) {
     aim at = {.missed = true};
     int64_t lead = 0;
     for (int round = 0; at.missed && round < MOST_ROUNDS; round++) {
@@ -190,7 +195,8 @@ static status commit_dated(const committer *to, arena *a, compaction **compactio
         if (round > 1)
             lead += head.snapshot + 1 - at.snapshot + lead / 2;
         at.snapshot = head.snapshot + 1 + lead;
-        TRY(pool_for(to->work_context->pool, count, date_one, &(dating){compactions, at.snapshot}, err));
+        TRY(pool_for(to->work_context->pool, count, date_one, &(dating){compactions, at.snapshot},
+                     err));
         compaction_list pending;
         TRY(publish(&pending, to, a, compactions, count, err));
         if (!pending.count)
@@ -219,7 +225,9 @@ static status commit_round(const committer *to, arena *a, compaction **compactio
     for (size_t first = 0, end; first < pending.count; first = end) {
         end = first + group_size(to, pending.items + first, pending.count - first);
         compaction **group = pending.items + first;
-        TRY(any_is_dated(group, end - first) ? commit_dated(to, a, group, end - first, err) : commit_group(to, a, group, end - first, &(aim){0}, err));
+        TRY(any_is_dated(group, end - first)
+                ? commit_dated(to, a, group, end - first, err)
+                : commit_group(to, a, group, end - first, &(aim){0}, err));
     }
     return OK;
 }

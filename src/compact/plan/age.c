@@ -78,7 +78,8 @@ static bool predates_column(const age_limit *limit, const file_range *f) {
     error unknown;
     return !limit->column->initial_default && !f->has_stats && !f->is_added &&
            layout_inlined_columns(&then, limit->layout,
-                                  layout_era_at(limit->layout, f->newest_snapshot), &unknown) == OK &&
+                                  layout_era_at(limit->layout, f->newest_snapshot),
+                                  &unknown) == OK &&
            column_find(then, limit->column->id) < 0;
 }
 
@@ -178,8 +179,8 @@ static status age_files(ager *g, arena *a, int64_list *ids, const int64_list *wh
 static status age_all_files(ager *g, error *err) {
     SCRATCH(query);
     sql_rows *rows;
-    TRY(lake_read_ranges(&rows, query, g->compactor->lake, g->state->table->id,
-                         g->limit.column->id, err));
+    TRY(lake_read_ranges(&rows, query, g->compactor->lake, g->state->table->id, g->limit.column->id,
+                         err));
     for (bool more = true; more && goes_on(g);) {
         SCRATCH(a);
         int64_list ids = {0}, wholly_old = {0};

@@ -20,7 +20,8 @@ void compaction_set_kind(compaction *op, task_kind kind) {
         [TASK_MERGE] = REPLACE_FILES,           [TASK_PURGE] = REPLACE_FILES,
         [TASK_REWRITE] = REPLACE_FROM_NOW,      [TASK_FLUSH_ROWS] = REPLACE_INLINED_ROWS,
         [TASK_FLUSH_DELETES] = REPLACE_DELETES, [TASK_REWIND] = REPLACE_FILES,
-[TASK_DELETE] = REPLACE_DELETES, [TASK_END_FILES] = REPLACE_BY_NOTHING, [TASK_END_ROWS] = REPLACE_BY_NOTHING,
+        [TASK_DELETE] = REPLACE_DELETES,        [TASK_END_FILES] = REPLACE_BY_NOTHING,
+        [TASK_END_ROWS] = REPLACE_BY_NOTHING,
     };
     op->task.kind = kind;
     op->change.kind = changes[kind];
@@ -181,9 +182,10 @@ static status place_deletions(deletion_list *out, arena *a, compaction *op, size
     return OK;
 }
 
-status compaction_write_deletes(compaction *op, new_file *out, const deletion_list *deletions, error *err) {
+status compaction_write_deletes(compaction *op, new_file *out, const deletion_list *deletions,
+                                error *err) {
     out->deletes = deletions->count ? plan_delete_file(&op->arena, &op->task, &out->data, deletions)
-                                   : (stored_file){0};
+                                    : (stored_file){0};
     if (!deletions->count || op->projected)
         return OK;
     store_file file;

@@ -21,9 +21,9 @@ typedef struct compaction {
     task task;
     replacement change; /* the planner sets its table, partition and inlined rows */
     work_context *work_context;
-    bool projected; /* for a dry run: outputs are described, and not written */
-    bool imagined;  /* for a dry run: an input may be such an output, and so not exist */
-    bool adopted;   /* another process did the work, so it is surveyed only to catch up */
+    bool projected;  /* for a dry run: outputs are described, and not written */
+    bool imagined;   /* for a dry run: an input may be such an output, and so not exist */
+    bool adopted;    /* another process did the work, so it is surveyed only to catch up */
     bool incomplete; /* catching up took inputs out of it, which must be planned again */
     survey survey;
     int64_list leaving; /* the positions that a TASK_DELETE deletes, ascending */
@@ -42,7 +42,8 @@ void compaction_free(compaction *op); /* accepts NULL */
 /* Writes the outputs and describes them in `change`. They still have to be published. */
 status compaction_work(compaction *op, error *err);
 /* Gives an output a new delete file, or none if there are no deletions. */
-status compaction_write_deletes(compaction *op, new_file *out, const deletion_list *deletions, error *err);
+status compaction_write_deletes(compaction *op, new_file *out, const deletion_list *deletions,
+                                error *err);
 /* Takes on newer deletes: `now` is the inputs by id, as the catalog has them now. The outputs'
  * delete files are written again, and their data files stay. CONFLICT if that is not enough. */
 status compaction_catch_up(compaction *op, const file_list *now, error *err);

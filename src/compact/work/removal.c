@@ -1,5 +1,5 @@
-/* A file keeps one delete file, which tells the snapshot of each delete. So a new one takes over all
- * earlier deletes, and holds the id of a snapshot that is yet to be made. */
+/* A file keeps one delete file, which tells the snapshot of each delete. So a new one takes over
+ * all earlier deletes, and holds the id of a snapshot that is yet to be made. */
 #include "compact/work/removal.h"
 
 #include "compact/plan/condition.h"
@@ -15,7 +15,9 @@ static status find_leaving(compaction *op, const data_file *f, error *err) {
     input_file file;
     identity_list rows;
     TRY(input_file_fetch(&file, a, op->work_context, f, err));
-    TRY(work_check_input(op->work_context, f->file.id, &(store_file){.path = file.path, .local = file.local, .bytes = f->file.bytes}, err));
+    TRY(work_check_input(
+        op->work_context, f->file.id,
+        &(store_file){.path = file.path, .local = file.local, .bytes = f->file.bytes}, err));
     TRY(condition_find_rows(&rows, a, op->task.condition, op->work_context, &file, err));
     for (size_t i = 0; i < rows.count; i++)
         LIST_ADD(&op->arena, &op->leaving, rows.items[i].position);
@@ -65,9 +67,11 @@ status removal_date(compaction *op, int64_t snapshot, error *err) {
     const deletion_list *earlier = &op->survey.inputs->deletions;
     deletion_list all = {0};
     for (size_t i = 0, k = 0; i < earlier->count || k < op->leaving.count;) {
-        const bool is_earlier = k == op->leaving.count ||
+        const bool is_earlier =
+            k == op->leaving.count ||
             (i < earlier->count && earlier->items[i].position < op->leaving.items[k]);
-        const deletion next = is_earlier ? earlier->items[i++] : (deletion){op->leaving.items[k++], snapshot};
+        const deletion next =
+            is_earlier ? earlier->items[i++] : (deletion){op->leaving.items[k++], snapshot};
         LIST_ADD(a, &all, next);
     }
     return compaction_write_deletes(op, &op->change.outputs.items[0], &all, err);
@@ -114,6 +118,7 @@ void removal_measure(int64_t *rows, int64_t *bytes, const compaction *op) {
                                     ? (int64_t)op->leaving.count
                                     : f->file.rows - data_file_deleted_rows(f);
         *rows += leaving;
-        *bytes += (int64_t)((double)f->file.bytes * ((double)leaving / (double)MAX(f->file.rows, 1)));
+        *bytes +=
+            (int64_t)((double)f->file.bytes * ((double)leaving / (double)MAX(f->file.rows, 1)));
     }
 }

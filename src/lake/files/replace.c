@@ -56,8 +56,9 @@ static const char *whole_extra_info(const transaction *t) {
         if (t->valid.items[i]->task_id)
             buffer_printf(&ids, "%s\"%s\"", ids.bytes ? ", " : ", \"" COMMITTED_TASKS_KEY "\": [",
                           t->valid.items[i]->task_id);
-    return arena_printf(t->arena, "%s%s%s%s}", t->extra_info, kind ? arena_printf(t->arena, ", \"kind\": \"%s\"", kind) : "", buffer_text(&ids),
-                        ids.bytes ? "]" : "");
+    return arena_printf(t->arena, "%s%s%s%s}", t->extra_info,
+                        kind ? arena_printf(t->arena, ", \"kind\": \"%s\"", kind) : "",
+                        buffer_text(&ids), ids.bytes ? "]" : "");
 }
 
 static status add_changes(const transaction *t, const char *tokens, const char *message,
@@ -118,7 +119,9 @@ static status claim_snapshot(transaction *t, error *err) {
 }
 
 static bool takes_inlined(const replacement *r) {
-    return (r->kind == REPLACE_INLINED_ROWS || (r->kind == REPLACE_BY_NOTHING && r->inlined_name)) && r->outcome == REPLACEMENT_COMMITTED;
+    return (r->kind == REPLACE_INLINED_ROWS ||
+            (r->kind == REPLACE_BY_NOTHING && r->inlined_name)) &&
+           r->outcome == REPLACEMENT_COMMITTED;
 }
 
 /* Whether its inputs stay in the snapshots before. */
@@ -150,7 +153,8 @@ static status judge_inlined(transaction *t, replacement *const *items, size_t co
     const version_list valid = flushed_versions(t->arena, items, count);
     const bool whole_rows = valid.count == wanted.count && valid.count == stored.count;
     if (valid.count)
-        LIST_ADD(t->arena, &t->flushed, (flushed_rows){name, valid, whole_rows, ends_inputs(items[0])});
+        LIST_ADD(t->arena, &t->flushed,
+                 (flushed_rows){name, valid, whole_rows, ends_inputs(items[0])});
     return OK;
 }
 
@@ -283,8 +287,10 @@ static status remove_inlined_deletes(transaction *t, const replacement *r, error
 static status retire_inputs(transaction *t, error *err) {
     for (size_t i = 0; i < t->flushed.count; i++) {
         const flushed_rows *f = &t->flushed.items[i];
-        TRY(f->only_end ? lake_end_versions(t->lake, t->arena, f->inlined_name, &f->versions, t->snapshot, err) : lake_delete_versions(t->lake, t->arena, f->inlined_name, &f->versions, f->whole_rows,
-                                 err));
+        TRY(f->only_end ? lake_end_versions(t->lake, t->arena, f->inlined_name, &f->versions,
+                                            t->snapshot, err)
+                        : lake_delete_versions(t->lake, t->arena, f->inlined_name, &f->versions,
+                                               f->whole_rows, err));
     }
     int64_list removed = {0}, removed_deletes = {0}, ended = {0}, ended_deletes = {0};
     for (size_t i = 0; i < t->valid.count; i++) {
@@ -364,7 +370,8 @@ static table_growth growth_of(const replacement *r) {
 static status update_table_bytes(transaction *t, error *err) {
     LIST(table_growth) all = {0};
     for (size_t i = 0; i < t->valid.count; i++)
-        if (t->valid.items[i]->kind != REPLACE_DELETES && t->valid.items[i]->kind != REPLACE_BY_NOTHING)
+        if (t->valid.items[i]->kind != REPLACE_DELETES &&
+            t->valid.items[i]->kind != REPLACE_BY_NOTHING)
             LIST_ADD(t->arena, &all, growth_of(t->valid.items[i]));
     LIST_SORT(&all, compare_int64);
     buffer cases = {.arena = t->arena};

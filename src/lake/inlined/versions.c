@@ -79,9 +79,15 @@ bool versions_find(version_list *now, arena *a, const version_list *versions,
     return true;
 }
 
-status lake_end_versions(lake *l, arena *a, const char *inlined_name, const version_list *versions, int64_t snapshot, error *err) {
+status lake_end_versions(lake *l, arena *a, const char *inlined_name, const version_list *versions,
+                         int64_t snapshot, error *err) {
     const char *own = lake_inlined_prefix(l);
-    TRY(sql_exec(l->db, arena_printf(a, "UPDATE %s SET %send_snapshot = ? WHERE %send_snapshot IS NULL AND %s", sql_quote_name(a, inlined_name), own, own, row_id_filter(a, l, versions->items, versions->count)), SQL_ARGS(sql_int(snapshot)), err));
+    TRY(sql_exec(
+        l->db,
+        arena_printf(a, "UPDATE %s SET %send_snapshot = ? WHERE %send_snapshot IS NULL AND %s",
+                     sql_quote_name(a, inlined_name), own, own,
+                     row_id_filter(a, l, versions->items, versions->count)),
+        SQL_ARGS(sql_int(snapshot)), err));
     if (sql_changed_rows(l->db) != (int64_t)versions->count)
         return fail(err, CORRUPT, "%s holds two live versions of a row", inlined_name);
     return OK;

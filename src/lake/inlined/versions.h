@@ -26,7 +26,8 @@ bool versions_are_stored(const version_list *versions, const version_list *store
 bool versions_find(version_list *now, arena *a, const version_list *versions,
                    const version_list *stored);
 /* Ends versions that are live, as a delete in this snapshot does. */
-status lake_end_versions(lake *l, arena *a, const char *inlined_name, const version_list *versions, int64_t snapshot, error *err);
+status lake_end_versions(lake *l, arena *a, const char *inlined_name, const version_list *versions,
+                         int64_t snapshot, error *err);
 /* `whole_rows` promises that their row ids have no other versions, which makes it quicker. */
 status lake_delete_versions(lake *l, arena *a, const char *inlined_name,
                             const version_list *versions, bool whole_rows, error *err);
