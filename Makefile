@@ -16,6 +16,7 @@
 # make bench       compare with DuckLake's own calls; BENCH_ARGS='--pairs 1 stream' narrows it
 # make bench-scale long histories, many tables and frequent runs
 # make bench-flush the flush of many tables and of many partitions
+# make bench-age ageing out half of 5,000 files
 # make bench-backup backups against `cp -r`, and their memory
 # make bench-workers rates of plan, work and commit
 # make bench-jobs  what the runner adds, and the orders pipeline; BENCH_ARGS='pipeline --profile large'
@@ -45,7 +46,7 @@ configure = cmake -S . -B $1 --log-level=WARNING \
 compile = cmake --build $1 --parallel $(JOBS) --target $2
 
 .PHONY: all sanitized test test-all unit e2e faults spark fuzz lint format demo bench bench-scale bench-backup \
-	bench-flush bench-jobs bench-workers clean
+	bench-flush bench-age bench-jobs bench-workers clean
 .PHONY: installable install uninstall package test-install test-threads
 .NOTPARALLEL:
 
@@ -132,6 +133,9 @@ bench: setup-bench all
 
 bench-scale: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/scale.py $(BENCH_ARGS)
+
+bench-age: setup-bench all
+	$(WITH_SUPPORT) $(VENV)/python bench/age.py $(BENCH_ARGS)
 
 bench-flush: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/flush.py $(BENCH_ARGS)

@@ -32,8 +32,8 @@ def age(catalog: str) -> bool:
         if lake.value("SELECT count(*) FROM t") + done["rows"] != FILES * ROWS_A_FILE:
             sys.exit("the report does not match the table")
     held = cost.wall_seconds < MOST_SECONDS and done["files_read"] == 1
-    figures = f"{describe(cost)}; of {files} files, {done['files_ended']} ended, {done['files_read']} read"
-    return verdict(f"age on {catalog}", held, figures)
+    figures = f"{describe(cost)}; {done['files_ended']} files ended, {done['files_read']} read"
+    return verdict(f"{files} files on {catalog}", held, figures)
 
 
 def main() -> int:

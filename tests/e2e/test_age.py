@@ -1,10 +1,12 @@
-"""row_ttl deletes old rows as an ordinary commit. A plain WHERE on the snapshot before is the judge."""
+"""row_ttl deletes old rows as an ordinary commit. A plain WHERE beforehand is the judge."""
 
 import json
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import faults
+import formats
 import pytest
+import quack
 from lake import KEEP_HISTORY, Lake, dredge, one, rows, step
 from oracle import content, feed, snapshot_ids
 
@@ -47,7 +49,7 @@ def every_kind_of_file(lake):
 
 @contextmanager
 def ageing(lake, old=f"ts < {LIMIT}"):
-    """Assert that the block deletes just the old rows of `t`, says so in the feed, and keeps the past."""
+    """Assert that the block deletes just the old rows of `t`, in the feed too, and keeps the past."""
     with lake.open() as db:
         head = snapshot_ids(db)[-1]
         past = {snapshot: content(db, snapshot) for snapshot in snapshot_ids(db)[-4:]}
@@ -191,6 +193,21 @@ def test_encrypted_lakes_and_deletion_vectors(tmp_path, feature):
         assert ("puffin", False) in lake.sql(written)
     else:
         assert set(lake.sql(written)) == {("parquet", True)}
+
+
+@pytest.mark.sampled(3)
+@pytest.mark.parametrize("place", ["bucket", "quack", "1.1"])
+def test_buckets_quack_and_format_1_1(request, tmp_path, place):
+    with ExitStack() as stack:
+        if place == "quack":
+            lake = stack.enter_context(quack.served(tmp_path))
+        elif place == "bucket":
+            lake = request.getfixturevalue("bucket")[0]
+        else:
+            lake = Lake(f"sqlite:{tmp_path}/catalog.sqlite", f"{tmp_path}/data/")
+        every_kind_of_file(lake)
+        with ageing(lake), formats.as_1_1(lake) if place == "1.1" else nullcontext():
+            lake.run("maintain", *AGE)
 
 
 def test_writers_that_commit_first_neither_starve_it_nor_lose_their_deletes(served_lake):
