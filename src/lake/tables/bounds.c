@@ -28,6 +28,12 @@ status lake_read_bounds(stats_list *out, arena *a, lake *l, int64_t table_id, er
     return OK;
 }
 
+status lake_read_record_count(int64_t *count, lake *l, int64_t table_id, error *err) {
+    return sql_query_int(count, l->db,
+                         "SELECT record_count FROM ducklake_table_stats WHERE table_id = ?",
+                         SQL_ARGS(sql_int(table_id)), err);
+}
+
 status lake_write_bounds(lake *l, int64_t table_id, const stats_list *bounds, error *err) {
     for (size_t i = 0; i < bounds->count; i++) {
         const column_stats *s = &bounds->items[i];

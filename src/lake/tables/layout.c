@@ -317,6 +317,19 @@ const column *layout_newest_column(const table_layout *layout, int64_t column_id
     return newest ? &newest->column : NULL;
 }
 
+column_life layout_column_life(arena *a, const table_layout *layout, int64_t column_id) {
+    column_life life = {.begin = INT64_MAX};
+    for (size_t i = 0; i < layout->column_rows.count; i++) {
+        const column_row *row = &layout->column_rows.items[i];
+        if (row->column.id != column_id)
+            continue;
+        life.begin = MIN(life.begin, row->begin);
+        life.end = life.end == NONE || row->end == NONE ? NONE : MAX(life.end, row->end);
+        LIST_ADD(a, &life.types, row->column.type);
+    }
+    return life;
+}
+
 const partition_spec *layout_find_spec(const table_layout *layout, int64_t id) {
     for (size_t i = 0; i < layout->specs.count; i++)
         if (layout->specs.items[i].id == id)

@@ -75,6 +75,13 @@ status layout_columns_between(const column **out, table_layout *layout, size_t f
                               size_t last_era, error *err);
 /* The newest version of a column at any depth, without its children; or NULL. */
 const column *layout_newest_column(const table_layout *layout, int64_t column_id);
+
+typedef struct column_life {
+    int64_t begin, end; /* the second is NONE unless it was dropped */
+    text_list types;    /* of its versions */
+} column_life;
+
+column_life layout_column_life(arena *a, const table_layout *layout, int64_t column_id);
 const partition_spec *layout_find_spec(const table_layout *layout, int64_t id); /* or NULL */
 const partition_spec *layout_current_spec(const table_layout *layout);          /* or NULL */
 status layout_mapping(const name_mapping **out, table_layout *layout, lake *l, int64_t id,
