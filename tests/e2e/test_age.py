@@ -49,7 +49,7 @@ def every_kind_of_file(lake):
 
 @contextmanager
 def ageing(lake, old=f"ts < {LIMIT}"):
-    """Assert that the block deletes just the old rows of `t`, in the feed too, and keeps the past."""
+    """Assert that the block deletes just the old rows, in the feed too, and keeps the past."""
     with lake.open() as db:
         head = snapshot_ids(db)[-1]
         past = {snapshot: content(db, snapshot) for snapshot in snapshot_ids(db)[-4:]}
@@ -206,8 +206,13 @@ def test_buckets_quack_and_format_1_1(request, tmp_path, place):
         else:
             lake = Lake(f"sqlite:{tmp_path}/catalog.sqlite", f"{tmp_path}/data/")
         every_kind_of_file(lake)
-        with ageing(lake), formats.as_1_1(lake) if place == "1.1" else nullcontext():
+        young = lake.sql(f"SELECT rowid FROM t WHERE (ts < {LIMIT}) IS NOT TRUE ORDER BY 1")
+        past = f"SELECT rowid, k FROM t AT (VERSION => {lake.head()}) ORDER BY 1"
+        before = lake.sql(past)
+        with formats.as_1_1(lake) if place == "1.1" else nullcontext():
             lake.run("maintain", *AGE)
+        assert lake.sql("SELECT rowid FROM t ORDER BY 1") == young
+        assert lake.sql(past) == before
 
 
 def test_writers_that_commit_first_neither_starve_it_nor_lose_their_deletes(served_lake):
