@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "compact/compact.h"
 #include "compact/plan/age.h"
+#include "compact/plan/overlap.h"
 #include "inspect/status_work.h"
 #include "lake/inlined/inlined.h"
 #include "lake/state/released.h"
@@ -65,7 +66,9 @@ static status open_profiles(status_work *w, error *err) {
         if (i == 0 || !table->dropped || strcmp(table->name, by_name.items[i - 1]->name) != 0) {
             table_profile p = {.status = {.name = arena_strdup(w->result, table->name),
                                           .dropped = table->dropped,
-                                          .median_file_bytes = NONE},
+                                          .median_file_bytes = NONE,
+                                          .overlapping_files = NONE,
+                                          .overlap_depth = NONE},
                                .short_name = table->short_name};
             if (read_options(&p, w, table, err) != OK)
                 return fail_within(err, "%s", table->name);
@@ -106,6 +109,20 @@ static status count_inlined(status_work *w, error *err) {
             table->status.inlined_deletes += deletes;
             table->status.inlined_rows += one->rows - deletes;
         }
+    }
+    return OK;
+}
+
+static status measure_order(status_work *w, error *err) {
+    overlap_list tables;
+    TRY(overlap_measure(&tables, &w->arena, w->lake, err));
+    for (size_t i = 0; i < tables.count; i++) {
+        const table_overlap *o = &tables.items[i];
+        table_status *t = &status_profile(w, o->table_id)->status;
+        t->overlapping_files = o->sorted ? o->overlapping_files : NONE;
+        t->overlap_depth = o->sorted ? o->depth : NONE;
+        t->misplaced_files = o->misplaced_files;
+        t->hidden_files = o->hidden_files;
     }
     return OK;
 }
@@ -229,6 +246,7 @@ static status gather(status_work *w, error *err) {
     TRY(history_read_commits(w, err));
     TRY(history_find_growth(w, err));
     TRY(files_measure(w, err));
+    TRY(measure_order(w, err));
     TRY(count_inlined(w, err));
     TRY(ask_planner(w, err));
     TRY(lake_read_hold(&w->out->hold, w->result, w->lake, err));

@@ -49,6 +49,8 @@ typedef struct table_status {
     int64_t mergeable_files, files_after_merge; /* by the rules that maintenance uses */
     int64_t files_to_rewrite;                   /* deleted up to the threshold, or worth a purge */
     int64_t files_to_age;                       /* see age_count_files */
+    /* See table_overlap. The first two are NONE unless the table is sorted and has files. */
+    int64_t overlapping_files, overlap_depth, misplaced_files, hidden_files;
     /* Files of under 10,000 rows and 1 MiB, in a table with several files. With a local listing,
      * also those of up to 200 sampled files whose row groups average that little. */
     int64_t tiny_row_group_files;

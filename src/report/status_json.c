@@ -53,6 +53,10 @@ static void put_table(json_t *object, const table_status *t) {
     PUT_FIGURE(object, t, files_after_merge);
     PUT_FIGURE(object, t, files_to_rewrite);
     PUT_FIGURE(object, t, files_to_age);
+    PUT_FIGURE(object, t, overlapping_files);
+    PUT_FIGURE(object, t, overlap_depth);
+    PUT_FIGURE(object, t, misplaced_files);
+    PUT_FIGURE(object, t, hidden_files);
     PUT_FIGURE(object, t, tiny_row_group_files);
     put_new(object, "needs_maintenance", json_boolean(t->needs_maintenance));
     PUT_TEXT(object, t, flagged_because);

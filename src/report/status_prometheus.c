@@ -93,6 +93,9 @@ static const metric table_metrics[] = {
     OF_TABLE(median_file_bytes, "Median size of a live data file."),
     OF_TABLE(mergeable_files, "Files that maintenance would merge."),
     OF_TABLE(files_to_rewrite, "Files that maintenance would rewrite."),
+    OF_TABLE(overlapping_files, "Files of a sorted table that may share keys with another."),
+    OF_TABLE(overlap_depth, "The most files of a partition that may hold one sort key."),
+    OF_TABLE(misplaced_files, "Files that are not under the current partitioning."),
     OF_TABLE(tiny_row_group_files, "Files with tiny row groups."),
     {"table_needs_maintenance", "1 if the table needs maintenance.", write_need, 0},
 };

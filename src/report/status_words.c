@@ -127,6 +127,18 @@ const char *status_slowness_words(arena *a, const table_status *t) {
         buffer_separate(&text, "; ");
         buffer_printf(&text, "%s with rows to age out", format_noun(a, t->files_to_age, "file"));
     }
+    if (t->overlapping_files > 0) {
+        buffer_separate(&text, "; ");
+        buffer_printf(&text, "%s overlap in the sort order, up to %s on one key",
+                      format_noun(a, t->overlapping_files, "file"),
+                      format_count(a, t->overlap_depth));
+    }
+    if (t->misplaced_files > 0) {
+        buffer_separate(&text, "; ");
+        buffer_printf(&text, "%s outside the current partitioning%s",
+                      format_noun(a, t->misplaced_files, "file"),
+                      t->hidden_files ? ", where filters on a bucketed column miss rows" : "");
+    }
     if (t->tiny_row_group_files > 0) {
         buffer_separate(&text, "; ");
         buffer_printf(&text, "%s with tiny row groups",

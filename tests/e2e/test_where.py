@@ -1,5 +1,6 @@
 """Conditions on rows, and what status and check say of a table's order."""
 
+import pytest
 from lake import KEEP_HISTORY
 from oracle import unchanged
 
@@ -39,6 +40,96 @@ def test_full_takes_only_the_files_that_may_match(any_lake):
     assert spared < names and len(names - spared) == 2
 
 
+LONG = "repeat('z', 300)"
+EDGES = (  # a file each
+    "1, 0.1, 'a', '2023-12-31 23:30:00+00'",
+    "9007199254740993, 'nan', '07', '2024-01-01 00:00:00+00'",
+    f"NULL, 2, {LONG} || 'b', 'infinity'",
+    "5, NULL, 'A', NULL",
+)
+
+
+def files_read(lake, where):
+    """Which `n` have their file rewritten."""
+    said = lake.run("maintain", "--full", "--where", where, "--dry-run", "--json").stdout
+    files = lake.sql("SELECT DISTINCT n, parse_filename(filename) FROM t")
+    return "".join(sorted(str(n) for n, name in files if name in said))
+
+
+def with_a_dead_row_each(lake, *statements):
+    lake.sql(
+        "CALL lake.set_option('data_inlining_row_limit', 0)",
+        *statements,
+        "DELETE FROM t WHERE dead",
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "cases"),
+    [
+        (
+            "SELECT 1",
+            {
+                "i = 1 OR i IS NULL": "02",
+                "NOT (i < 5) AND ts IS NOT NULL": "1",
+                "i = 9007199254740992::DOUBLE": "1",
+                "f > 5": "1",
+                "f = 0.1": "01",
+            },
+        ),
+        (
+            "SELECT 1",
+            {
+                f"s = {LONG} || 'b'": "2",
+                "s = 'a' COLLATE nocase": "0123",
+                "s = 7": "0123",
+                "ts >= '2024-01-01'": "12",
+                "year(ts) = 2023": "02",
+            },
+        ),
+        (
+            "ALTER TABLE t ALTER f TYPE DOUBLE; ALTER TABLE t RENAME i TO j;"
+            " ALTER TABLE t ADD i INT DEFAULT 7",
+            {"f = 0.1::FLOAT": "0123", "j BETWEEN 2 AND 6": "3", "i = 7": "0123"},
+        ),
+        (
+            "USE memory; UPDATE meta.ducklake_file_column_stats SET max_value = NULL"
+            " WHERE min_value = '5'; UPDATE meta.ducklake_file_column_stats"
+            " SET min_value = 'z', max_value = 'z' WHERE min_value LIKE 'zz%'",
+            {"i = 6": "3", "s = 'zz'": "2"},
+        ),
+    ],
+    ids=("numbers", "text-and-time", "changed-columns", "poor-statistics"),
+)
+@pytest.mark.sqlite
+@pytest.mark.sampled(2)
+def test_statistics_rule_out_only_what_is_certain(lake, change, cases):
+    with_a_dead_row_each(
+        lake,
+        "CREATE TABLE t (n INT, dead BOOL, i BIGINT, f FLOAT, s VARCHAR, ts TIMESTAMPTZ)",
+        *(
+            f"INSERT INTO t VALUES ({n}, false, {row}), ({n}, true, {row})"
+            for n, row in enumerate(EDGES)
+        ),
+    )
+    lake.sql(change)
+    assert {where: files_read(lake, where) for where in cases} == cases
+
+
+@pytest.mark.sqlite
+def test_partition_values_rule_files_out(lake):
+    with_a_dead_row_each(
+        lake,
+        "CREATE TABLE t (n INT, dead BOOL, k INT, ts TIMESTAMP)",
+        "ALTER TABLE t SET PARTITIONED BY (bucket(16, k), month(ts))",
+        "INSERT INTO t SELECT n, dead, n, make_date(2026, n::INT, 1)"
+        " FROM range(1, 4) r(n), unnest([true, false]) u(dead)",
+    )
+    lake.tamper("DELETE FROM meta.ducklake_file_column_stats")
+    assert files_read(lake, "k = 3") == "3"
+    assert files_read(lake, "month(ts) > 1") == "23"
+
+
 def test_a_bad_condition_changes_nothing(lake):
     days(lake)
     before = lake.state()
@@ -61,3 +152,19 @@ def test_check_warns_of_rows_that_buckets_hide(any_lake):
     (finding,) = any_lake.report("check")["findings"]
     assert (finding["code"], finding["table"]) == ("hidden-by-buckets", "main.t")
     assert "after 1 of" in finding["message"]
+
+
+def test_status_shows_how_far_files_overlap(lake):
+    ranges = ((0, 100), (50, 150), (60, 70), (500, 600))
+    lake.sql(
+        "CREATE TABLE plain AS FROM range(50)",
+        "CREATE TABLE t (k BIGINT)",
+        "ALTER TABLE t SET SORTED BY (k)",
+        *(f"INSERT INTO t FROM range({low}, {high + 1})" for low, high in ranges),
+        "ALTER TABLE plain SET PARTITIONED BY (bucket(2, range))",
+    )
+    fields = ("overlapping_files", "overlap_depth", "misplaced_files", "hidden_files")
+    tables = {t["name"]: [t[f] for f in fields] for t in lake.report("status")["tables"]}
+    assert tables == {"main.t": [3, 3, 0, 0], "main.plain": [None, None, 1, 1]}
+    said = " ".join(lake.run("status").stdout.split())
+    assert "3 files overlap in the sort order, up to 3 on one key" in said

@@ -11,11 +11,11 @@ static const char *whole_text(const sql_rows *rows, int at) {
                                                                                              : NULL;
 }
 
-static status visit_rows(lake *l, const char *query, sql_args args, bounds_visitor visit,
+static status visit_rows(sql *db, const char *query, sql_args args, bounds_visitor visit,
                          void *context, error *err) {
     SCRATCH(a);
     sql_rows *rows;
-    TRY(sql_query(&rows, a, l->db, query, args, err));
+    TRY(sql_query(&rows, a, db, query, args, err));
     while (rows_next(rows)) {
         const file_bounds bounds = {
             .file_id = rows_int(rows, 0),
@@ -32,20 +32,24 @@ static status visit_rows(lake *l, const char *query, sql_args args, bounds_visit
 
 status lake_visit_file_bounds(lake *l, int64_t table_id, int64_t column_id, bounds_visitor visit,
                               void *context, error *err) {
-    return visit_rows(l,
-                      "SELECT f.data_file_id, f.record_count, f.mapping_id, s.min_value,"
-                      " s.max_value, s.null_count, s.contains_nan FROM ducklake_data_file f"
-                      " JOIN ducklake_file_column_stats s ON s.data_file_id = f.data_file_id"
-                      " WHERE f.table_id = ? AND s.table_id = ? AND s.column_id = ?",
-                      SQL_ARGS(sql_int(table_id), sql_int(table_id), sql_int(column_id)), visit,
-                      context, err);
+    static const char query[] =
+        "SELECT f.data_file_id, f.record_count, f.mapping_id, s.min_value, s.max_value,"
+        " s.null_count, s.contains_nan FROM ducklake_data_file f"
+        " JOIN ducklake_file_column_stats s ON s.data_file_id = f.data_file_id"
+        " WHERE f.table_id = ? AND s.table_id = ? AND s.column_id = ? AND f.data_file_id < ?";
+    const sql_value table = sql_int(table_id), id = sql_int(column_id);
+    if (l->db != l->origin) /* a rehearsal has statistics only of the files that it made */
+        TRY(visit_rows(l->origin, query, SQL_ARGS(table, table, id, sql_int(l->first_rehearsed_id)),
+                       visit, context, err));
+    return visit_rows(l->db, query, SQL_ARGS(table, table, id, sql_int(INT64_MAX)), visit, context,
+                      err);
 }
 
 status lake_visit_partition_values(lake *l, int64_t table_id, const partition_spec *spec,
                                    size_t key, bounds_visitor visit, void *context, error *err) {
     const sql_value table = sql_int(table_id), keys = sql_int((int64_t)spec->keys.count);
     return visit_rows(
-        l,
+        l->db,
         "SELECT f.data_file_id, f.record_count, f.mapping_id, p.chosen, p.chosen, NULL, NULL"
         " FROM ducklake_data_file f JOIN (SELECT data_file_id,"
         "  max(CASE WHEN partition_key_index = ? THEN partition_value END) AS chosen"
