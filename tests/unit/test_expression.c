@@ -16,7 +16,7 @@ static sql *open_sandbox(arena *a, const char *release) {
     error err;
     arena_free(a);
     sql_duckdb_choose(release);
-    assert_ok(sql_open_sandbox(&db, a, &err), err);
+    assert_ok(sql_open_sandbox(&db, a, NULL, &err), err);
     return db;
 }
 

@@ -26,7 +26,7 @@ status condition_open(condition **out, arena *a, table_layout *layout, const cha
     }
     SCRATCH(work);
     sql *sandbox;
-    TRY(sql_open_sandbox(&sandbox, work, err));
+    TRY(sql_open_sandbox(&sandbox, work, NULL, err));
     const status checked = expression_check(&c->expression, a, sandbox, text, &c->row, err);
     if (checked != OK)
         return checked == INVALID ? fail_within(err, "%s", flag) : checked;

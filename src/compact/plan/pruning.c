@@ -78,23 +78,23 @@ static status add_bounds(const loader *to, const file_bounds *f, const char *low
     const bool counted = f->rows > 0 && f->stats.nulls != NONE;
     return sql_bulk_add(to->bulk,
                         SQL_ARGS(sql_int(f->file_id), sql_text(low), sql_text(high),
-                                 sql_bool(f->added),
                                  sql_bool(counted && !f->added && f->stats.nulls == 0),
                                  sql_bool(counted && f->stats.nulls == f->rows)),
                         err);
 }
 
-/* Bounds leave out NaN. An added file may have a narrower float, another order of strings, or a
- * value that is still escaped as in its path. */
+/* Bounds leave out NaN. An added file may have narrower floats or finer times than its column.
+ * Other writers have also ordered strings and decimals wrongly, and a path's value may be escaped.
+ */
 static status add_statistics(void *context, const file_bounds *f, error *err) {
     const loader *to = context;
     const column *c = to->column;
     const char *low = f->stats.min, *high = f->stats.max;
     bool sound = low && high;
     if (is_float(c))
-        sound &= !f->added && f->stats.contains_nan == 0;
-    else if (f->added && (column_is(c, "varchar") || column_is(c, "uuid")))
-        sound = sound && text_equal(low, high) && !strchr(low, '%');
+        sound &= f->stats.contains_nan == 0;
+    if (sound && f->added && !type_is_integer(c->type) && !column_is(c, "date"))
+        sound = !is_float(c) && !is_timestamp(c) && text_equal(low, high) && !strchr(low, '%');
     return add_bounds(to, f, sound ? low : NULL, sound ? high : NULL, err);
 }
 
@@ -116,11 +116,10 @@ static status load(const char **table, pruner *p, const column *c, const partiti
     TRY(sql_exec(p->db,
                  arena_printf(a,
                               "CREATE TABLE %s (file BIGINT, least VARCHAR, most VARCHAR,"
-                              " added BOOLEAN, no_nulls BOOLEAN, only_nulls BOOLEAN)",
+                              " no_nulls BOOLEAN, only_nulls BOOLEAN)",
                               *table),
                  SQL_NO_ARGS, err));
-    loader to = {sql_bulk_open(a, p->db, *table, "file, least, most, added, no_nulls, only_nulls"),
-                 c};
+    loader to = {sql_bulk_open(a, p->db, *table, "file, least, most, no_nulls, only_nulls"), c};
     const int64_t id = p->layout->table->id;
     TRY(spec ? lake_visit_partition_values(p->lake, id, spec, key, add_partition_value, &to, err)
              : lake_visit_file_bounds(p->lake, id, c->id, add_statistics, &to, err));
@@ -200,15 +199,12 @@ static const char *range_proof(arena *a, const predicate *test) {
     }
 }
 
-/* The greatest string may have been cut short, and an added file may have finer times. */
+/* The greatest string may have been cut short. */
 static const char *bound_sql(arena *a, const column *c, const char *function, bool high) {
     const char *type = column_sql_type(a, c);
     const char *value = arena_printf(a, "TRY_CAST(%s AS %s)", high ? "most" : "least", type);
     if (high && column_is(c, "varchar"))
         value = "most || repeat(chr(1114111), 4)";
-    if (is_timestamp(c))
-        value = arena_printf(a, "if(added, CAST(%s %c INTERVAL 1 SECOND AS %s), %s)", value,
-                             high ? '+' : '-', type, value);
     if (text_equal(function, "date"))
         return arena_printf(a, "CAST(%s AS DATE)", value);
     if (function) /* with a zone, the years before the first count backwards */
@@ -337,6 +333,6 @@ status prune_files(int64_list *file_ids, arena *a, lake *l, table_layout *layout
                    const column *columns, const predicate *p, error *err) {
     SCRATCH(work);
     pruner state = {.arena = work, .lake = l, .layout = layout, .columns = columns};
-    TRY(sql_open_sandbox(&state.db, work, err));
+    TRY(sql_open_sandbox(&state.db, work, scratch_folder(l->scratch), err));
     return prune(file_ids, a, &state, p, err);
 }

@@ -10,11 +10,14 @@
 #include <strings.h>
 
 enum {
+    SANDBOX_BYTES = 128 << 20,
     MOST_OPERANDS = 1000 /* of a predicate; a longer IN says too little for its cost */
 };
 
-status sql_open_sandbox(sql **out, arena *a, error *err) {
-    TRY(sql_open(out, a, &(sql_config){.dialect = SQL_DUCKDB}, err));
+status sql_open_sandbox(sql **out, arena *a, const char *temp_folder, error *err) {
+    const sql_config config = {
+        .dialect = SQL_DUCKDB, .memory_bytes = SANDBOX_BYTES, .temp_folder = temp_folder};
+    TRY(sql_open(out, a, &config, err));
     TRY(sql_exec(*out, "SET enable_external_access = false", SQL_NO_ARGS, err));
     return sql_exec(*out, "SET lock_configuration = true", SQL_NO_ARGS, err);
 }

@@ -6,8 +6,9 @@
 
 #include "sql/sql.h"
 
-/* A DuckDB in memory that can open no file or extension, and whose settings are locked. */
-status sql_open_sandbox(sql **out, arena *a, error *err);
+/* A small DuckDB in memory that can open no file or extension, and whose settings are locked. It
+ * spills to `temp_folder`, unless that is NULL. */
+status sql_open_sandbox(sql **out, arena *a, const char *temp_folder, error *err);
 
 typedef struct typed_name {
     const char *name, *type; /* DuckDB's type */
