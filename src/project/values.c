@@ -61,6 +61,9 @@ static status parse_ttl(row_ttl *out, arena *a, const char *text, error *err) {
                     text);
     const char *age = arena_strndup(a, text, (size_t)(on - text));
     TRY(parse_duration(&out->age_us, age, err));
+    if (strcasecmp(text_trim(a, age + strspn(age, " .0123456789")), "m") == 0)
+        return fail(err, INVALID,
+                    "the age \"%.200s\" may mean minutes or months; write the unit out", age);
     if (out->age_us == 0 || out->age_us > LONGEST_TTL_US)
         return fail(err, INVALID, "the age \"%.200s\" must be above 0, and 1,000 years at most",
                     age);

@@ -286,6 +286,7 @@ def test_a_missing_or_unfit_column_is_refused_by_name(lake, tmp_path):
     for bad in (
         ttl("10"),
         ttl("0d"),
+        ttl("6M"),
         {"row_ttl": {"age": "1d"}},
         {"row_ttl": "1d"},
         {"cluster": 7},
