@@ -29,6 +29,11 @@ typedef struct backup_result {
 status backup_take(backup_result *out, lake *l, repository *r, const backup_settings *settings,
                    observer *o, error *err);
 
+/* Writes a draft of `old`, from backup_open_draft, as a backup that has its time and its place in
+ * the order, and a new id. It lacks no file that `old` has, or else nothing is written. */
+status backup_replace(const char **id, arena *a, lake *draft, repository *r,
+                      const backup_manifest *old, observer *o, error *err);
+
 /* For a dry run: fails if it is known beforehand that no complete backup could be taken. */
 status backup_foresee(lake *l, repository *r, error *err);
 
@@ -36,6 +41,7 @@ typedef struct prune_settings {
     int64_t keep_last, keep_within_us; /* 0 for no such rule; a backup that either keeps stays */
     bool dry_run;
     bool failsafe_only; /* in place of the rules, all stay that maintenance did not take */
+    text_list replaced; /* the ids of backups that go, whatever the rules say */
 } prune_settings;
 
 typedef struct prune_result {

@@ -2,6 +2,7 @@
 #include "backup/stale_catalog.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "lake/history/snapshots.h"
 #include "lake/state/hold.h"
 
@@ -80,5 +81,21 @@ status stale_catalog_hold(lake *l, repository *r, observer *o, error *err) {
         return fail_within(err, "%s, and no hold can be placed", reason);
     observer_tell(o, NOTICE_HOLD, NULL, "%s",
                   lake_describe_hold(l->arena, &(lake_hold){reason, clock_now_us(), NONE}));
+    return OK;
+}
+
+/* Once the backup's last snapshot has expired, only a restore can have parted the histories. That
+ * gives another data path, or leaves a hold. */
+status backup_precedes_lake(bool *precedes, lake *l, const backup_manifest *backup, error *err) {
+    SCRATCH(a);
+    timeline now;
+    lake_hold hold;
+    TRY(lake_read_timeline(&now, a, l, err));
+    TRY(lake_read_hold(&hold, a, l, err));
+    const int64_t last = last_of(&backup->snapshots);
+    *precedes =
+        last <= last_of(&now.ids) && find_stranger(&now, backup) == NONE &&
+        (snapshot_set_sees(&now.ids, last, last + 1) ||
+         (text_equal(backup->data_path, l->data_path) && hold.released_us < backup->taken_us));
     return OK;
 }

@@ -12,5 +12,7 @@ status stale_catalog_find(const char **reason, arena *a, lake *l, repository *r,
 /* Places that hold, as a problem for the observer. It must precede a backup, which would become the
  * newest. */
 status stale_catalog_hold(lake *l, repository *r, observer *o, error *err);
+/* Whether the lake's history runs through this backup, so that an id means the same in both. */
+status backup_precedes_lake(bool *precedes, lake *l, const backup_manifest *backup, error *err);
 
 #endif

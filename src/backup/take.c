@@ -327,3 +327,95 @@ status backup_take(backup_result *out, lake *l, repository *r, const backup_sett
     }
     return result;
 }
+
+/* Replacing a backup. Only the files that the draft has written are read. */
+
+static status take_written(backup_object *object, taking *t, arena *a, const char *path,
+                           const content_set *held, error *err) {
+    store_object found;
+    TRY(store_stat(&found, t->lake->store, path, err));
+    store_file file = {.path = path, .bytes = found.bytes};
+    TRY(store_fetch(t->lake->store, a, &file, 1, err));
+    content source;
+    TRY(content_read_local(&source, a, file.local, err));
+    object->sha256 = source.sha256;
+    object->bytes = source.bytes;
+    if (content_set_has(held, source.sha256, source.bytes))
+        return OK;
+    const content_copy copy = {&source, repository_object_path(a, t->repository, source.sha256)};
+    return content_write(t->repository->config.store, a, &copy, 1, err);
+}
+
+static status carry_file(taking *t, arena *a, ledger_file *file, const content_set *held,
+                         error *err) {
+    backup_object *object = &file->object;
+    const char *path =
+        arena_printf(a, "%s%s", object->outside ? "" : t->lake->data_path, object->path);
+    if (file->known_sha256) {
+        object->sha256 = file->known_sha256;
+        if (!content_set_has(held, object->sha256, file->known.bytes))
+            return fail(err, CORRUPT, "%s, the backup of %s, is missing or cut",
+                        repository_object_path(a, t->repository, object->sha256), object->path);
+    } else {
+        const status taken = take_written(object, t, a, path, held, err);
+        if (taken == NOT_FOUND) {
+            t->manifest.objects_missing +=
+                text_equal(object->kind, "data") || text_equal(object->kind, "delete");
+            return OK;
+        }
+        TRY(taken);
+        file->known = (file_state){.bytes = object->bytes};
+    }
+    t->manifest.objects++;
+    t->manifest.bytes += file->known.bytes;
+    return ledger_record(t->ledger, object, &file->known, err);
+}
+
+static status carry_files(taking *t, const backup_manifest *old, error *err) {
+    SCRATCH(row);
+    sql_rows *files;
+    content_set held;
+    TRY(ledger_plan(&files, t->arena, t->ledger, t->lake, true, err));
+    TRY(repository_list_objects(&held, t->arena, t->repository, err));
+    t->manifest.objects = t->manifest.bytes = t->manifest.objects_missing = 0;
+    for (ledger_file file; ledger_next(&file, row, files); arena_free(row)) {
+        TRY(stop_check(err));
+        TRY(carry_file(t, row, &file, &held, err));
+    }
+    if (t->manifest.objects_missing > old->objects_missing)
+        return fail(err, CORRUPT, "its replacement would lack files");
+    t->manifest.objects_missing = old->objects_missing;
+    return OK;
+}
+
+static status replace(taking *t, const backup_manifest *old, error *err) {
+    repository *r = t->repository;
+    backup_manifest only = *old;
+    TRY(lease_take(&t->lease, t->arena, r, LEASE_BACKUP, t->manifest.id, err));
+    TRY(await_pruning(t, err));
+    TRY(ledger_open(&t->ledger, t->arena, r, &(manifest_list){&only, 1, 1}, t->observer, err));
+    TRY(lake_drop_stale_zeros(t->lake, err));
+    TRY(carry_files(t, old, err));
+    t->catalog_file = scratch_file(t->lake->scratch, t->arena, ".duckdb");
+    TRY(sql_duckdb_write_copy(t->lake->db, t->catalog_file, err));
+    TRY(write_pieces(t, err));
+    return confirm_lease(t, err);
+}
+
+status backup_replace(const char **id, arena *a, lake *draft, repository *r,
+                      const backup_manifest *old, observer *o, error *err) {
+    SCRATCH(work);
+    taking t = {.arena = work,
+                .lake = draft,
+                .repository = r,
+                .observer = o,
+                .manifest = *old,
+                .pieces.later_marks = old->pieces->later_marks};
+    t.manifest.id = backup_id_beside(a, old->id);
+    t.manifest.pieces = &t.pieces;
+    const status result = replace(&t, old, err);
+    if (result == OK || withdraw(&t))
+        lease_end(r, &t.lease);
+    *id = result == OK ? t.manifest.id : NULL;
+    return result;
+}

@@ -50,6 +50,7 @@ status command_run(const command *cmd, settings *s, console *c, bool refused, er
     X(restore) \
     X(drill) \
     X(rollback) \
+    X(erase) \
     X(init) \
     X(run) \
     X(runs) \

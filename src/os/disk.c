@@ -3,11 +3,13 @@
 #include "base/stop.h"
 #include "base/text.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -151,4 +153,45 @@ int disk_open_shared(arena *a, const text_list *paths) {
 
 status disk_sync_shared(int disk, const char *path, error *err) {
     return syncfs(disk) == 0 ? OK : fail_errno(err, "cannot sync the disk of %s", path);
+}
+
+static void close_folder(void *folder) {
+    closedir(folder);
+}
+
+static status find_empty(bool *empty, text_list *out, arena *a, const char *folder, char sign,
+                         error *err) {
+    SCRATCH(work);
+    *empty = false;
+    DIR *entries = opendir(folder);
+    if (!entries)
+        return errno == ENOENT ? OK : fail_errno(err, "cannot list %s", folder);
+    arena_defer(work, close_folder, entries);
+    *empty = true;
+    for (const struct dirent *entry; (entry = readdir(entries));) {
+        const char *name = entry->d_name;
+        bool inner_empty = text_equal(name, ".") || text_equal(name, "..");
+        struct stat info;
+        if (strchr(name, sign) && fstatat(dirfd(entries), name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+            S_ISDIR(info.st_mode)) {
+            const char *inner = arena_printf(work, "%s%s/", folder, name);
+            TRY(find_empty(&inner_empty, out, a, inner, sign, err));
+            if (inner_empty)
+                LIST_ADD(a, out, arena_strdup(a, inner));
+        }
+        *empty &= inner_empty;
+    }
+    return OK;
+}
+
+status disk_find_empty_folders(text_list *out, arena *a, const char *folder, char sign,
+                               error *err) {
+    bool empty;
+    return find_empty(&empty, out, a, folder, sign, err);
+}
+
+status disk_remove_folder(const char *path, error *err) {
+    if (rmdir(path) == 0 || errno == ENOENT || errno == ENOTEMPTY || errno == EEXIST)
+        return OK;
+    return fail_errno(err, "cannot remove the empty folder %s", path);
 }

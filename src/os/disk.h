@@ -31,6 +31,11 @@ status disk_copy_access(const char *target, const char *source, error *err);
 status disk_overwrite(arena *held, const char *path, const char *draft, error *err);
 void disk_remove_draft(const char *draft); /* with whatever a crash has left of disk_overwrite */
 
+/* Adds the folders below `folder`, which ends in a slash, that have `sign` in their names and hold
+ * nothing but such folders: the inner ones first. Follows no link. */
+status disk_find_empty_folders(text_list *out, arena *a, const char *folder, char sign, error *err);
+status disk_remove_folder(const char *path, error *err); /* unless it is gone, or not empty */
+
 /* Syncs a file, or a folder if the path ends in a slash. */
 status disk_sync(const char *path, error *err);
 status disk_sync_name(const char *path, error *err); /* the folder that holds it */

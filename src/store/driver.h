@@ -33,6 +33,7 @@ struct store_driver {
 /* Each ends with the arena, and has a row in the table of kinds in store.c. */
 store_driver *local_driver_open(arena *a, scratch *space, const storage_settings *settings);
 store_driver *s3_driver_open(arena *a, scratch *space, const storage_settings *settings);
+store_driver *shown_driver_open(arena *a, const store_contents *contents); /* cannot write */
 /* Shows what `real` would hold after the writes and removals, and passes none of them on. */
 store_driver *rehearsal_driver_open(arena *a, store_driver *real, scratch *space);
 

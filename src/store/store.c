@@ -53,8 +53,10 @@ struct store {
 store *store_open(arena *a, const store_config *config) {
     store *s = NEW(a, store);
     for (size_t i = 0; kinds[i].open; i++) {
-        s->drivers[i] = s->real[i] = kinds[i].open(a, config->scratch, &config->storage);
-        if (config->rehearsal)
+        s->drivers[i] = s->real[i] = config->contents
+                                         ? shown_driver_open(a, config->contents)
+                                         : kinds[i].open(a, config->scratch, &config->storage);
+        if (config->rehearsal || config->contents)
             s->drivers[i] = rehearsal_driver_open(a, s->real[i], config->scratch);
     }
     return s;

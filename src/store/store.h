@@ -16,6 +16,8 @@ typedef struct store_config {
     /* For a dry run. What is written goes to scratch space, where `fetch` and `stat` find it, and
      * `remove` reports what it finds but removes nothing. */
     bool rehearsal;
+    /* If set, these are all the objects that there are, and the rest is as in a rehearsal. */
+    const struct store_contents *contents;
 } store_config;
 
 store *store_open(arena *a, const store_config *config); /* ends with the arena */
@@ -66,6 +68,16 @@ typedef struct store_file {
     int64_t bytes;     /* for `fetch`: the size that the catalog records */
     const char *local; /* where its content is on this machine; DuckDB may be given this path */
 } store_file;
+
+/* Objects that lie elsewhere than their paths say, as a backup's do. Each call is given `context`,
+ * and has the contract of store_stat, store_fetch or store_list. An identity is hash_text(path). */
+typedef struct store_contents {
+    void *context;
+    status (*measure)(void *context, int64_t *bytes, const char *path, error *err);
+    status (*fetch)(void *context, arena *a, store_file *file, error *err);
+    status (*list)(void *context, const char *folder, store_visitor visit, void *visitor,
+                   error *err);
+} store_contents;
 
 /* Sets each `local`, valid until `a` is freed. An object of another size is CORRUPT. */
 status store_fetch(store *s, arena *a, store_file *files, size_t count, error *err);

@@ -44,7 +44,8 @@ status repository_remove(repository *r, const char *path, error *err);
 
 /* A new id, which sorts after `newest`; that may be NULL. */
 const char *backup_id_new(arena *a, const char *newest);
-bool backup_id_time(int64_t *time_us, const char *id); /* false if it is no id */
+const char *backup_id_beside(arena *a, const char *id); /* another one of the same time */
+bool backup_id_time(int64_t *time_us, const char *id);  /* false if it is no id */
 
 /* JSON objects whose first line holds the SHA-256 of the other lines. Reading sets an object that
  * ends with the arena, and refuses a newer format. Writing takes the reference. */

@@ -31,6 +31,17 @@ const char *backup_id_new(arena *a, const char *newest) {
                         t + 14, t + 17, time_us % SECOND_US, hex_encode(a, salt, sizeof salt));
 }
 
+const char *backup_id_beside(arena *a, const char *id) {
+    uint8_t salt[2];
+    const char *other;
+    do {
+        crypto_random(salt, sizeof salt);
+        other = arena_printf(a, "%.*s%s", (int)(strlen(id) - 2 * sizeof salt), id,
+                             hex_encode(a, salt, sizeof salt));
+    } while (text_equal(other, id));
+    return other;
+}
+
 bool backup_id_time(int64_t *time_us, const char *id) {
     if (strlen(id) != strlen(ID_SHAPE))
         return false;

@@ -4,8 +4,8 @@
 #include "backup/backup.h"
 #include "backup/repository/layout.h"
 
-static status open_at(repository **out, arena *a, const settings *s, const char *path, bool create,
-                      error *err) {
+status repository_open_at(repository **out, arena *a, const settings *s, const char *path,
+                          bool create, error *err) {
     const bool is_stored = policy_stores_repository(s, path);
     repository_config config = {.path = path, .create = create && !is_stored};
     TRY(settings_passphrase(&config.passphrase, s, err));
@@ -32,14 +32,15 @@ status repository_open_named(repository **out, arena *a, const settings *s, bool
                     "--repo PATH is missing; give the folder or bucket of the backups");
     const setting_source source = settings_slot_like(s, repo_options)->source;
     const rule *resolved = rules_find(&s->rules, &(rule){.option = repo_options}, source);
-    return open_at(out, a, s, resolved && resolved->typed ? resolved->typed : s->repo, create, err);
+    return repository_open_at(out, a, s, resolved && resolved->typed ? resolved->typed : s->repo,
+                              create, err);
 }
 
 status repository_establish(lake *l, const settings *s, const char *path, error *err) {
     SCRATCH(a);
     repository *r;
     manifest_list backups;
-    TRY(open_at(&r, a, s, path, true, err));
+    TRY(repository_open_at(&r, a, s, path, true, err));
     TRY(backup_foresee(l, r, err));
     TRY(repository_backups(&backups, a, r, err));
     return l->mode == LAKE_MAINTAIN ? repository_claim(r, l, &backups, err)

@@ -10,6 +10,9 @@
  */
 status repository_open_named(repository **out, arena *a, const settings *s, bool create,
                              error *err);
+/* The same for the one at this resolved path. */
+status repository_open_at(repository **out, arena *a, const settings *s, const char *path,
+                          bool create, error *err);
 /* Before a lake stores the repository at this resolved path: creates it if need be, and refuses one
  * that could not hold the lake's backups. Unless the lake is in LAKE_MAINTAIN, it only checks. */
 status repository_establish(lake *l, const settings *s, const char *path, error *err);

@@ -62,6 +62,9 @@ static int64_t overdue_us(const backup_manifest *m, const successors *later, int
 
 static const char *reason_to_keep(const backup_manifest *m, const prune_settings *rules,
                                   const successors *later, int64_t now_us) {
+    for (size_t i = 0; i < rules->replaced.count; i++)
+        if (text_equal(rules->replaced.items[i], m->id))
+            return NULL;
     if (rules->failsafe_only ? !m->failsafe : !rules->keep_last && !rules->keep_within_us)
         return "no rule";
     const int64_t age_us = age_of(m, now_us);

@@ -10,6 +10,14 @@
 #include <errno.h>
 #include <string.h>
 
+store *repository_store(const repository *r) {
+    return r->config.store;
+}
+
+bool repository_exists(const repository *r) {
+    return r->lake_mark != NULL;
+}
+
 const char *repository_path(const repository *r) {
     return r->path;
 }

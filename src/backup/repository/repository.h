@@ -19,6 +19,8 @@ typedef struct repository_config {
 
 status repository_open(repository **out, arena *a, const repository_config *config, error *err);
 const char *repository_path(const repository *r); /* resolved, with a final slash */
+store *repository_store(const repository *r);
+bool repository_exists(const repository *r); /* false until its first backup has begun */
 
 typedef struct backup_manifest {
     const char *id; /* later backups sort later */

@@ -56,8 +56,9 @@ static void add_scalar(buffer *yaml, const node *n) {
     json_decref(text);
 }
 
-/* Continues a line that ends in ":" or "-". */
-static void add_node(buffer *yaml, const node *n, int indent, bool after_dash) {
+/* Continues a line that ends in "KEY:", or in "-" if `key` is NULL. */
+static void add_node(buffer *yaml, const node *n, const node *key, int indent) {
+    const bool after_dash = !key, erases = key && text_equal(key->text, "erase");
     if (!n->entries.count) {
         buffer_add(yaml, " ");
         if (n->kind == NODE_TEXT)
@@ -74,7 +75,11 @@ static void add_node(buffer *yaml, const node *n, int indent, bool after_dash) {
         if (entry->key)
             add_scalar(yaml, entry->key);
         buffer_add(yaml, entry->key ? ":" : "-");
-        add_node(yaml, entry->value, indent + 2, !entry->key);
+        const bool is_condition = erases && entry->key && text_equal(entry->key->text, "where");
+        if (is_condition)
+            buffer_add(yaml, " \"***\"");
+        else
+            add_node(yaml, entry->value, entry->key, indent + 2);
     }
 }
 
@@ -86,7 +91,7 @@ static status save_settings(arena *a, const job_run *r, error *err) {
                     r->project->file);
     buffer yaml = {.arena = a};
     buffer_printf(&yaml, "%s:", r->job->name);
-    add_node(&yaml, entry, 2, false);
+    add_node(&yaml, entry, &(node){.text = r->job->name}, 2);
     buffer_add(&yaml, "\n");
     return run_write_file(arena_printf(a, "%s" RUN_SOURCES SETTINGS_COPY, r->record.folder),
                           mask_text(a, r->secrets, buffer_text(&yaml)), err);

@@ -257,7 +257,7 @@ static const struct action {
     {"notebook", ACTION_NOTEBOOK, false}, {"run", ACTION_SHELL, false},
     {"job", ACTION_JOB, false},           {"maintain", ACTION_COMMAND, false},
     {"backup", ACTION_COMMAND, true},     {"backups", ACTION_COMMAND, true},
-    {"drill", ACTION_COMMAND, true},
+    {"drill", ACTION_COMMAND, true},      {"erase", ACTION_COMMAND, false},
 };
 
 static const char *const phase_keys[] = {
@@ -330,6 +330,8 @@ static status read_command(step_spec *step, const spec_reader *r, const job_spec
         return node_fail(err, action->key,
                          "backups prunes the repository; give it keep_last or keep_within, or "
                          "write `backup` to take one");
+    if (text_equal(step->key, "erase"))
+        step->condition = node_get(map, "where");
     return read_when(step, a, map, err);
 }
 
@@ -367,7 +369,7 @@ static status find_action(const node_entry **out, step_spec *step, const node *m
     if (!*out)
         return node_fail(err, map,
                          "this step does nothing; give it one of sql, check, notebook, run, job, "
-                         "maintain, backup, backups and drill");
+                         "maintain, backup, backups, drill and erase");
     if (step->kind == ACTION_CHECK && (*out)->value->kind != NODE_TEXT)
         step->kind = ACTION_COMMAND;
     return OK;

@@ -263,8 +263,12 @@ static status describe_call(verb_call *out, const step_run *step, error *err) {
     const step_spec *spec = step->spec;
     arena *a = step->arena;
     *out = (verb_call){.verb = spec->key, .project_file = r->project->file, .lake = r->job->lake};
-    for (size_t i = 0; i < spec->values.count; i++)
-        LIST_ADD(a, &out->values, spec->values.items[i]);
+    for (size_t i = 0; i < spec->values.count; i++) {
+        option_value value = spec->values.items[i];
+        if (spec->condition && text_equal(value.name, "where"))
+            TRY(node_expand(&value.text, a, spec->condition, err));
+        LIST_ADD(a, &out->values, value);
+    }
     settings *s;
     TRY(job_lake_settings(&s, a, r, r->job, spec, err));
     r->lake.wait_us = s->wait_us;
@@ -303,7 +307,7 @@ static status judge_verb(const step_run *step, const verb_call *call, const verb
 status step_command(const step_run *step, error *err) {
     job_run *r = step->run;
     const bool maintains = text_equal(step->spec->key, "maintain");
-    if (r->request.dry_run && !maintains)
+    if (r->request.dry_run && !maintains && !step->spec->condition)
         return step_skip(step, "dry run");
     if (r->request.dry_run && job_lake_find(r, err) == NOT_FOUND && r->lake.settings->data_path)
         return step_skip(step, "dry run; the lake does not exist yet");

@@ -2,6 +2,10 @@
 #include "lake/catalog/contents.h"
 
 #include "base/clock.h"
+#include "base/text.h"
+#include "lake/catalog/transfer_table.h"
+
+#include <string.h>
 
 status lake_view_copy(lake **out, arena *a, const lake *l, sql *duckdb, const char *data_path,
                       error *err) {
@@ -69,5 +73,26 @@ status lake_read_marks(text_list *marks, arena *a, lake *l, error *err) {
                   SQL_NO_ARGS, err));
     while (rows_next(rows))
         LIST_ADD(a, marks, lake_mark_of(a, rows_text(rows, 0)));
+    return OK;
+}
+
+status lake_drop_stale_zeros(lake *l, error *err) {
+    SCRATCH(a);
+    const char *prefix = transfer_zeros_name(a, "");
+    text_list tables = {0};
+    TRY(sql_list_tables(&tables, a, l->db, err));
+    for (size_t i = 0; i < tables.count; i++) {
+        const char *zeros = tables.items[i];
+        if (!text_starts_with(zeros, prefix))
+            continue;
+        text_list columns = {0};
+        TRY(sql_list_columns(&columns, a, l->db, zeros, err));
+        const char *row_id = sql_quote_name(a, columns.items[0]);
+        TRY(sql_exec(l->db,
+                     arena_printf(a, "DELETE FROM %s WHERE %s NOT IN (SELECT %s FROM %s)",
+                                  sql_quote_name(a, zeros), row_id, row_id,
+                                  sql_quote_name(a, zeros + strlen(prefix))),
+                     SQL_NO_ARGS, err));
+    }
     return OK;
 }

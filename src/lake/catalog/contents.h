@@ -25,4 +25,7 @@ status lake_read_time_span(int64_t *oldest_us, int64_t *newest_us, arena *a, lak
 /* Its mark, and then those that it would come to have if its oldest schemas were expired. */
 status lake_read_marks(text_list *marks, arena *a, lake *l, error *err);
 
+/* For a backup's copy from which inlined rows were erased: drops what it kept beside them. */
+status lake_drop_stale_zeros(lake *l, error *err);
+
 #endif

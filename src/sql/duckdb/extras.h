@@ -25,6 +25,9 @@ const char *sql_duckdb_release_of_storage(const char *version); /* which may be 
 status sql_duckdb_version(const char **out, const char *release, error *err);
 /* As sql_config takes it, or NULL if the catalog is no DuckDB file. */
 status sql_duckdb_storage_version(const char **out, arena *a, sql *db, error *err);
+/* Writes a database file anew at `path`, with its version and its passphrase, and no deleted value.
+ */
+status sql_duckdb_write_copy(sql *db, const char *path, error *err);
 /* Whether `db` is a DuckDB that sees the files of this machine. */
 bool sql_duckdb_is_local(const sql *db);
 /* The DuckDB in this process that stands behind `db`, for statements that touch local files or make

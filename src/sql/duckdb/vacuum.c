@@ -70,16 +70,17 @@ static status is_worthwhile(bool *worthwhile, sql *db, error *err) {
 }
 
 static status attach_draft(arena *a, sql *db, const char *draft, error *err) {
-    const char *version;
+    const char *version, *key = db->config.passphrase;
     int64_t block_bytes, versions;
     TRY(sql_duckdb_storage_version(&version, a, db, err));
     TRY(driver_query_int(&block_bytes, db, "SELECT block_size" OWN_SIZE, SQL_NO_ARGS, err));
     TRY(driver_exec(db,
                     arena_printf(a,
                                  "ATTACH %s AS " DRAFT_NAME " (TYPE duckdb, STORAGE_VERSION %s,"
-                                 " BLOCK_SIZE %" PRId64 ", RECOVERY_MODE no_wal_writes)",
+                                 " BLOCK_SIZE %" PRId64 ", RECOVERY_MODE no_wal_writes%s%s)",
                                  sql_quote_text(a, draft),
-                                 sql_quote_text(a, version ? version : ""), block_bytes),
+                                 sql_quote_text(a, version ? version : ""), block_bytes,
+                                 key ? ", ENCRYPTION_KEY " : "", key ? sql_quote_text(a, key) : ""),
                     err));
     TRY(driver_query_int(&versions, db,
                          "SELECT count(DISTINCT tags['storage_version']) FROM duckdb_databases()"
@@ -91,12 +92,22 @@ static status attach_draft(arena *a, sql *db, const char *draft, error *err) {
 }
 
 /* The first checkpoint leaves no log that could be replayed on the new content. */
-static status rewrite(arena *held, sql *db, const char *draft, error *err) {
+static status write_draft(arena *held, sql *db, const char *draft, error *err) {
     TRY(driver_exec(db, "CHECKPOINT", err));
     TRY(attach_draft(held, db, draft, err));
     TRY(driver_exec(db, "COPY FROM DATABASE " CATALOG_NAME " TO " DRAFT_NAME " (SCHEMA)", err));
     TRY(driver_exec(db, "COPY FROM DATABASE " CATALOG_NAME " TO " DRAFT_NAME " (DATA)", err));
-    TRY(driver_exec(db, "CHECKPOINT " DRAFT_NAME, err));
+    return driver_exec(db, "CHECKPOINT " DRAFT_NAME, err);
+}
+
+status sql_duckdb_write_copy(sql *db, const char *path, error *err) {
+    SCRATCH(a);
+    TRY(write_draft(a, db, path, err));
+    return driver_exec(db, "DETACH " DRAFT_NAME, err);
+}
+
+static status rewrite(arena *held, sql *db, const char *draft, error *err) {
+    TRY(write_draft(held, db, draft, err));
     return disk_overwrite(held, db->config.target, draft, err);
 }
 
