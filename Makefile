@@ -16,6 +16,7 @@
 # make bench       compare with DuckLake's own calls; BENCH_ARGS='--pairs 1 stream' narrows it
 # make bench-scale long histories, many tables and frequent runs
 # make bench-flush the flush of many tables and of many partitions
+# make bench-cluster  a sort across files, against that of DuckDB
 # make bench-age ageing out half of 5,000 files
 # make bench-backup backups against `cp -r`, and their memory
 # make bench-workers rates of plan, work and commit
@@ -46,7 +47,7 @@ configure = cmake -S . -B $1 --log-level=WARNING \
 compile = cmake --build $1 --parallel $(JOBS) --target $2
 
 .PHONY: all sanitized test test-all unit e2e faults spark fuzz lint format demo bench bench-scale bench-backup \
-	bench-flush bench-age bench-jobs bench-workers clean
+	bench-flush bench-cluster bench-age bench-jobs bench-workers clean
 .PHONY: installable install uninstall package test-install test-threads
 .NOTPARALLEL:
 
@@ -139,6 +140,9 @@ bench-age: setup-bench all
 
 bench-flush: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/flush.py $(BENCH_ARGS)
+
+bench-cluster: setup-bench all
+	$(WITH_SUPPORT) $(VENV)/python bench/cluster.py $(BENCH_ARGS)
 
 bench-backup: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/backup.py $(BENCH_ARGS)

@@ -40,6 +40,7 @@ status compact_flush(const compact_request *request, error *err);
 status compact_age(const compact_request *request, error *err); /* by each table's row_ttl */
 status compact_merge(const compact_request *request, error *err);
 status compact_rewrite(const compact_request *request, error *err);
+status compact_cluster(const compact_request *request, error *err); /* by the rule `cluster` */
 /* Only plans merges and rewrites, each file in one at most, and gives them as lines. */
 status compact_export(const compact_request *request, line_sink tasks, error *err);
 
@@ -47,7 +48,8 @@ status compact_export(const compact_request *request, line_sink tasks, error *er
 typedef struct compact_forecast {
     int64_t table_id;
     int64_t mergeable_files, files_after_merge;
-    int64_t files_to_rewrite; /* or to purge */
+    int64_t files_to_rewrite; /* or to purge, or to move out of hiding */
+    int64_t files_to_cluster;
     int64_t delete_files_to_write;
     int64_t rows_to_flush;
 } compact_forecast;

@@ -40,6 +40,13 @@ status compactor_options(write_options *out, const compactor *c, const table_sta
     return OK;
 }
 
+bool compactor_is_projected(const compactor *c, const data_file *f) {
+    store_object found;
+    error ignored;
+    return f->file.id >= c->lake->first_rehearsed_id &&
+           store_stat(&found, c->lake->store, f->file.path, &ignored) == NOT_FOUND;
+}
+
 status compactor_excuse(compactor *c, table_state *state, status result, error *err) {
     if (result == OK || result == INTERRUPTED || result == LOCKED)
         return result;

@@ -52,6 +52,8 @@ table_state *compactor_table(compactor *c, int64_t table_id);
 status compactor_layout(table_layout **out, compactor *c, table_state *state, error *err);
 status compactor_options(write_options *out, const compactor *c, const table_state *state,
                          error *err);
+/* A file that a dry run has only projected cannot be read, and has no dead rows. */
+bool compactor_is_projected(const compactor *c, const data_file *f);
 /* If `result` is a fault of the table, reports it, gives the table up, and returns OK. */
 status compactor_excuse(compactor *c, table_state *state, status result, error *err);
 

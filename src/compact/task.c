@@ -91,21 +91,27 @@ static const char *hive_folders(arena *a, const table_layout *layout, const part
     return buffer_text(&path);
 }
 
+const char *task_folder_of(arena *a, const task *t, const partition *p) {
+    return t->hive_layout
+               ? arena_printf(a, "%s%s", t->table_folder, hive_folders(a, t->hive_layout, p))
+               : t->table_folder;
+}
+
 status task_describe(task *t, arena *a, lake *l, table_layout *layout, size_t era,
                      const partition *p, error *err) {
     const lake_table *table = layout->table;
     TRY(lake_require_anchor(l, table, err));
     t->mark = l->mark;
-    t->table_folder = t->data_folder = table->folder;
-    if (switch_option(!l->encrypted, l, table, "hive_file_pattern"))
-        t->data_folder = arena_printf(a, "%s%s", table->folder, hive_folders(a, layout, p));
+    t->table_folder = table->folder;
+    t->hive_layout = switch_option(!l->encrypted, l, table, "hive_file_pattern") ? layout : NULL;
+    t->data_folder = task_folder_of(a, t, p);
     TRY(layout_columns(&t->columns, layout, era, err));
     t->earliest_begin = layout->eras.items[era].begin;
     t->later_columns = layout_later_columns(a, layout, era);
     t->revisions = layout_revisions(a, layout, era);
     t->sort = layout->sort;
     t->macros = layout->macros;
-    if (t->sort.count)
+    if (t->sort.count || t->arranges)
         TRY(layout_columns(&t->sort_columns, layout, layout->eras.count - 1, err));
     for (size_t i = 0; i < t->inputs.count; i++) {
         data_file *f = &t->inputs.items[i];
@@ -126,6 +132,12 @@ int64_t task_input_bytes(const task *t) {
     for (size_t i = 0; i < t->inputs.count && t->kind != TASK_FLUSH_DELETES; i++)
         bytes += t->inputs.items[i].file.bytes;
     return bytes;
+}
+
+/* Variants are shredded differently in each file, and geometry has bounds of its own. */
+bool task_can_splice(const task *t) {
+    return !t->options.encrypted && !column_contains(t->columns, "variant") &&
+           !column_contains(t->columns, "geometry");
 }
 
 bool task_may_splice(const task *t, const data_file *f) {

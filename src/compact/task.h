@@ -53,6 +53,11 @@ typedef struct task {
     const column *sort_columns; /* whose names the sort order uses */
     macro_list macros;          /* that it calls */
 
+    /* A rewrite whose outputs follow each other in the sort order. It needs all of its inputs. */
+    bool arranges;
+    const partition_spec *new_spec;  /* by which it partitions the rows anew, or NULL */
+    const table_layout *hive_layout; /* names the folders of partitions; NULL if they have none */
+
     write_options options;
     const char *table_folder, *data_folder; /* for delete files and for data files */
     const char *mark;
@@ -64,6 +69,9 @@ status read_write_options(write_options *out, const lake *l, const lake_table *t
 status task_describe(task *t, arena *a, lake *l, table_layout *layout, size_t era,
                      const partition *p, error *err);
 bool task_removes_rows(const task *t); /* see compact/work/removal.h */
+const char *task_folder_of(arena *a, const task *t, const partition *p);
+/* Whether files with its columns and options can be spliced at all. */
+bool task_can_splice(const task *t);
 int64_t task_input_bytes(const task *t);
 /* Whether an input is large enough to be spliced, so that the work needs its statistics. */
 bool task_may_splice(const task *t, const data_file *f);

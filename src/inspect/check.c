@@ -4,7 +4,7 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "compact/plan/overlap.h"
+#include "compact/plan/order/overlap.h"
 #include "compact/work/work_context.h"
 #include "lake/catalog/invariants.h"
 #include "lake/inlined/inlined.h"

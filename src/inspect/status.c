@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "compact/compact.h"
 #include "compact/plan/age.h"
-#include "compact/plan/overlap.h"
+#include "compact/plan/order/overlap.h"
 #include "inspect/status_work.h"
 #include "lake/inlined/inlined.h"
 #include "lake/state/released.h"

@@ -64,6 +64,7 @@ static compact_request request_for(step_context *step) {
 static bool is_due(const step_context *step, const compact_forecast *f) {
     return (step_is_chosen(step, STEP_FLUSH) && (f->rows_to_flush || f->delete_files_to_write)) ||
            (step_is_chosen(step, STEP_MERGE) && f->mergeable_files) ||
+           (step_is_chosen(step, STEP_CLUSTER) && f->files_to_cluster) ||
            (step_is_chosen(step, STEP_REWRITE) && f->files_to_rewrite);
 }
 
@@ -111,7 +112,7 @@ static status compact(step_context *step, maintain_step which, error *err) {
     if (which == STEP_AGE)
         return compact_age(&request, err);
     if (which == STEP_CLUSTER)
-        return fail(err, UNSUPPORTED, "this build cannot cluster");
+        return compact_cluster(&request, err);
     if (which == STEP_FLUSH)
         return compact_flush(&request, err);
     return which == STEP_MERGE ? compact_merge(&request, err) : compact_rewrite(&request, err);

@@ -6,7 +6,7 @@
 #include "compact/plan/select.h"
 #include "compact/plan/staging.h"
 #include "compact/work/copy.h"
-#include "compact/work/partition_key.h"
+#include "compact/work/order/partition_key.h"
 #include "lake/files/data_path.h"
 
 #include <inttypes.h>

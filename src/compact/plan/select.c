@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "compact/exchange/task_line.h"
 #include "compact/plan/narrowing.h"
+#include "compact/plan/order/cluster.h"
 #include "compact/plan/plan.h"
 #include "lake/catalog/format.h"
 #include "lake/history/horizons.h"
@@ -23,6 +24,7 @@ typedef struct selector {
     task_kind kind;
     int64_t largest_average_bytes; /* merges of larger files wait for a later pass */
     bool one_by_one;               /* each file is a task of its own */
+    int64_list claimed;            /* the files that --full leaves to its sort */
     table_state *state;
     plan_rules rules;
     compaction *open; /* the task being filled, or NULL */
@@ -138,23 +140,17 @@ static status joins_open_task(bool *joins, selector *s, const data_file *f, erro
     return OK;
 }
 
-/* A file that a dry run has only projected cannot be read, and has no dead rows. */
-static bool is_projected(const selector *s, const data_file *f) {
-    store_object found;
-    error ignored;
-    return f->file.id >= s->compactor->lake->first_rehearsed_id &&
-           store_stat(&found, s->compactor->lake->store, f->file.path, &ignored) == NOT_FOUND;
-}
-
 static bool is_candidate(const selector *s, const data_file *f) {
     const task_outlet *outlet = s->compactor->request->outlet;
     if (outlet && !outlet->is_free(outlet, s->compactor, s->kind, f))
+        return false;
+    if (int64_list_has(&s->claimed, f->file.id))
         return false;
     switch (s->kind) {
     case TASK_MERGE:
         return plan_may_merge(&s->rules, f);
     case TASK_PURGE:
-        return plan_purge_rows(&s->rules, f) != NONE && !is_projected(s, f);
+        return plan_purge_rows(&s->rules, f) != NONE && !compactor_is_projected(s->compactor, f);
     case TASK_REWRITE:
         return plan_wants_rewrite(&s->rules, f);
     default:
@@ -227,13 +223,17 @@ static status consider(selector *s, const scanned_file *file, error *err) {
         TRY(close_task(s, err));
         open_task(s, file);
     }
-    s->open->imagined |= is_projected(s, &file->data);
+    s->open->imagined |= compactor_is_projected(s->compactor, &file->data);
     LIST_ADD(&s->open->arena, &s->open->task.inputs, data_file_copy(&s->open->arena, &file->data));
     return OK;
 }
 
 static status scan_files(selector *s, arena *a, error *err) {
     compactor *c = s->compactor;
+    const compact_request *request = c->request;
+    if (request->policy->full && !request->outlet && s->kind != TASK_FLUSH_DELETES &&
+        (s->kind != TASK_MERGE || request->merges_and_rewrites))
+        TRY(cluster_list_claimed(&s->claimed, a, c, err));
     file_scan *scan;
     TRY(lake_scan_files(&scan, a, c->lake, s->kind == TASK_MERGE ? SCAN_ALL : SCAN_WITH_DELETES,
                         err));
@@ -300,6 +300,16 @@ static status plan_merge(compactor *c, error *err) {
 static status plan_rewrite(compactor *c, error *err) {
     TRY(select_files(c, TASK_PURGE, err));
     TRY(select_files(c, TASK_REWRITE, err));
+    const bool merges = c->request->merges_and_rewrites;
+    if (c->committed && merges)
+        TRY(plan_merge(c, err));
+    const int64_t committed = c->committed;
+    TRY(cluster_with_rewrite(c, err));
+    return c->committed > committed && merges ? plan_merge(c, err) : OK;
+}
+
+static status plan_cluster(compactor *c, error *err) {
+    TRY(cluster_by_rule(c, err));
     return c->committed && c->request->merges_and_rewrites ? plan_merge(c, err) : OK;
 }
 
@@ -309,6 +319,10 @@ status compact_merge(const compact_request *request, error *err) {
 
 status compact_rewrite(const compact_request *request, error *err) {
     return compactor_run(request, "rewrite", plan_rewrite, err);
+}
+
+status compact_cluster(const compact_request *request, error *err) {
+    return compactor_run(request, "cluster", plan_cluster, err);
 }
 
 /* Plans as maintenance does, and hands the tasks out as lines. Nothing is committed between the
@@ -424,6 +438,7 @@ status compact_foresee(forecast_list *out, arena *a, const compact_request *requ
                   .largest_average_bytes = INT64_MAX,
                   .forecasts = NEW_ARRAY(work, compact_forecast, l->tables.count)};
     TRY(foresee_flush(s.forecasts, &c, err));
+    TRY(cluster_foresee(s.forecasts, &c, err));
     const status result = scan_files(&s, work, err);
     compaction_free(s.open);
     arena_free(&c.batch_arena);
@@ -432,7 +447,7 @@ status compact_foresee(forecast_list *out, arena *a, const compact_request *requ
         compact_forecast *f = &s.forecasts[i];
         f->table_id = l->tables.items[i].id;
         if (f->mergeable_files || f->files_to_rewrite || f->delete_files_to_write ||
-            f->rows_to_flush)
+            f->rows_to_flush || f->files_to_cluster)
             LIST_ADD(a, out, *f);
     }
     return result;

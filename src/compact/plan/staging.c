@@ -6,7 +6,7 @@
 #include "compact/plan/plain_value.h"
 #include "compact/work/copy.h"
 #include "compact/work/input_file.h"
-#include "compact/work/partition_key.h"
+#include "compact/work/order/partition_key.h"
 #include "lake/catalog/format.h"
 #include "parquet/join/table.h"
 #include "sql/duckdb/extras.h"

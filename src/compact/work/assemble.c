@@ -122,7 +122,7 @@ static bool needs_row_ids(const task *t, const segment_list *segments) {
             (i && s->input_file->first_row_id != s[-1].input_file->first_row_id + s[-1].rows))
             return true;
     }
-    return t->sort.count > 0;
+    return t->sort.count > 0 || t->arranges;
 }
 
 /* Whether a piece should end before the next segment. `rows_left` counts that segment too. */
@@ -338,10 +338,7 @@ status assemble(new_file *out, arena *a, work_context *w, const assembly *reques
         .work = work,
         /* With a snapshot column, a later stock merge would show a rewrite's rows in the past. */
         .snapshots = t->kind != TASK_REWRITE && !t->undated,
-        /* Variants are shredded differently in each file, and geometry has bounds of its own. */
-        .splices = !t->sort.count && !t->options.encrypted &&
-                   !column_contains(t->columns, "variant") &&
-                   !column_contains(t->columns, "geometry"),
+        .splices = !t->sort.count && task_can_splice(t),
     };
     TRY(assemble_in(out, a, &m, err));
     stats_drop_foreign_bounds(&out->stats, t->columns, request->task->columns, &t->revisions);

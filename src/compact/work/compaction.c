@@ -5,6 +5,7 @@
 #include "compact/work/assemble.h"
 #include "compact/work/copy.h"
 #include "compact/work/delete_file.h"
+#include "compact/work/order/arrange.h"
 #include "compact/work/removal.h"
 
 #include <assert.h>
@@ -42,7 +43,7 @@ void compaction_free(compaction *op) {
 }
 
 /* Pieces are counted when they are encoded and again when they are spliced, hence the cap. */
-static void report_progress(void *context, int64_t bytes) {
+void compaction_advance(void *context, int64_t bytes) {
     compaction *op = context;
     const int64_t left = atomic_fetch_sub(&op->unreported_bytes, bytes);
     observer *o = op->work_context->observer;
@@ -50,7 +51,7 @@ static void report_progress(void *context, int64_t bytes) {
         o->progress(o, PROGRESS_BYTES, 0, MIN(bytes, left));
 }
 
-static status stage(store_file *file, compaction *op, const char *path, error *err) {
+status compaction_stage(store_file *file, compaction *op, const char *path, error *err) {
     *file = (store_file){.path = path};
     TRY(store_stage(op->work_context->store, &op->arena, file, err));
     LIST_ADD(&op->arena, &op->written, *file);
@@ -69,8 +70,8 @@ static status write_data(compaction *op, output_plan *plan, error *err) {
                     .row_id_start = NONE};
     if (!op->projected) {
         store_file file;
-        TRY(stage(&file, op, out.data.path, err));
-        const assembly request = {t, plan, file.local, report_progress, op};
+        TRY(compaction_stage(&file, op, out.data.path, err));
+        const assembly request = {t, plan, file.local, compaction_advance, op};
         TRY(assemble(&out, &op->arena, op->work_context, &request, err));
         store_staged(op->work_context->store, &file);
     }
@@ -189,7 +190,7 @@ status compaction_write_deletes(compaction *op, new_file *out, const deletion_li
     if (!deletions->count || op->projected)
         return OK;
     store_file file;
-    TRY(stage(&file, op, out->deletes.path, err));
+    TRY(compaction_stage(&file, op, out->deletes.path, err));
     TRY(write_delete_file(&out->deletes, op->work_context, file.local, out->data.path, deletions,
                           err));
     store_staged(op->work_context->store, &file);
@@ -207,7 +208,7 @@ static bool has_changed(const compaction *op, size_t output) {
 }
 
 static status write_deletes(compaction *op, error *err) {
-    for (size_t i = 0; i < op->change.outputs.count; i++) {
+    for (size_t i = 0; i < op->change.outputs.count && !op->task.arranges; i++) {
         if (op->state == COMPACTION_WORKED && !has_changed(op, i))
             continue;
         SCRATCH(work);
@@ -228,6 +229,8 @@ static void list_inputs(compaction *op) {
 static bool is_worth_doing(const task *t, const survey *s) {
     if (t->kind == TASK_MERGE)
         return s->outputs.count < s->used_inputs;
+    if (t->arranges)
+        return s->used_inputs == t->inputs.count;
     return s->used_inputs > 0 && s->dropped_rows >= t->least_dropped_rows;
 }
 
@@ -248,6 +251,8 @@ static status survey_and_write(compaction *op, error *err) {
         survey_estimate(&op->survey, &op->arena, &op->task);
     if (!is_worth_doing(&op->task, &op->survey))
         op->state = COMPACTION_IDLE;
+    else if (op->task.arranges)
+        return arrange_outputs(op, err);
     for (size_t i = 0; i < op->survey.outputs.count && op->state != COMPACTION_IDLE; i++)
         TRY(write_data(op, &op->survey.outputs.items[i], err));
     return OK;
@@ -303,7 +308,7 @@ status compaction_work(compaction *op, error *err) {
     }
     if (result == OK && op->state != COMPACTION_IDLE)
         op->state = COMPACTION_WORKED;
-    report_progress(op, bytes);
+    compaction_advance(op, bytes);
     return result;
 }
 

@@ -47,6 +47,9 @@ status compaction_write_deletes(compaction *op, new_file *out, const deletion_li
 /* Takes on newer deletes: `now` is the inputs by id, as the catalog has them now. The outputs'
  * delete files are written again, and their data files stay. CONFLICT if that is not enough. */
 status compaction_catch_up(compaction *op, const file_list *now, error *err);
+/* For the work: sets where a new file must be written, and reports progress from any thread. */
+status compaction_stage(store_file *file, compaction *op, const char *path, error *err);
+void compaction_advance(void *context, int64_t bytes);
 /* An input that the work left out because it cannot be read, or NULL. */
 const surveyed_input *compaction_first_fault(const compaction *op);
 /* Tells the observer why inputs were left out. `told` has the paths that it has heard of. */

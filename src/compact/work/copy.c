@@ -111,16 +111,20 @@ static const char *copy_statement(arena *a, const copy_request *request, const c
                                   const buffer *unshredded, bool dictionaries) {
     buffer text = {.arena = a};
     buffer_printf(&text,
-                  "COPY (%s) TO %s (FORMAT parquet, RETURN_STATS, USE_TMP_FILE false,"
+                  "COPY (%s) TO %s (FORMAT parquet, %s,"
                   " GEOPARQUET_VERSION 'NONE', ROW_GROUP_SIZE %" PRId64 ", FIELD_IDS ",
-                  query, sql_quote_text(a, request->local), request->group_rows);
+                  query, sql_quote_text(a, request->local),
+                  request->parts ? "RETURN_STATS" : "RETURN_STATS, USE_TMP_FILE false",
+                  request->group_rows);
     add_field_ids(&text, request->columns);
     add_option(&text, "COMPRESSION", request->options->compression);
     add_option(&text, "COMPRESSION_LEVEL", request->options->compression_level);
     add_option(&text, "PARQUET_VERSION", request->options->parquet_version);
     /* DuckDB 1.5 looks a BLOB up in a Bloom filter by its escaped text, and so misses its rows. */
-    if (column_contains(request->columns, "blob"))
+    if (column_contains(request->columns, "blob") || request->parts)
         buffer_add(&text, ", WRITE_BLOOM_FILTER false");
+    if (request->parts)
+        buffer_add(&text, ", PARTITION_BY (" COPY_PART_COLUMN ")");
     if (!dictionaries)
         buffer_add(&text, ", DICTIONARY_SIZE_LIMIT 0");
     if (unshredded->bytes)
@@ -142,7 +146,8 @@ static status write_exactly(sql_rows **written, arena *a, sql *duckdb, const cop
         if (column_is(c, "variant"))
             TRY(shredding_check(&unshredded, duckdb, request->query, c->name, err));
     }
-    add_alias_test(&aliased, request->columns, NULL);
+    if (!request->parts)
+        add_alias_test(&aliased, request->columns, NULL);
     if (aliased.bytes) {
         const char *guarded = arena_printf(
             a, "FROM (%s) WHERE CASE WHEN %s THEN error('unfit for a dictionary') ELSE true END",
@@ -153,9 +158,31 @@ static status write_exactly(sql_rows **written, arena *a, sql *duckdb, const cop
         if (result != FAILED)
             return result;
     }
-    return sql_query(written, a, duckdb,
-                     copy_statement(a, request, request->query, &unshredded, !aliased.bytes),
-                     SQL_NO_ARGS, err);
+    return sql_query(
+        written, a, duckdb,
+        copy_statement(a, request, request->query, &unshredded, !aliased.bytes && !request->parts),
+        SQL_NO_ARGS, err);
+}
+
+status copy_to_parts(text_list *paths, arena *a, sql *duckdb, const copy_request *request,
+                     error *err) {
+    SCRATCH(work);
+    TRY(sql_exec(
+        duckdb,
+        arena_printf(work, "SET partitioned_write_max_open_files = %" PRId64, request->parts + 1),
+        SQL_NO_ARGS, err));
+    TRY(sql_exec(
+        duckdb,
+        arena_printf(work, "SET partitioned_write_flush_threshold = %" PRId64, request->group_rows),
+        SQL_NO_ARGS, err));
+    copy_request quick = *request;
+    quick.group_rows = MIN(MAX(request->group_rows / request->parts, 2048), DEFAULT_GROUP_ROWS);
+    sql_rows *written;
+    TRY(write_exactly(&written, work, duckdb, &quick, err));
+    *paths = (text_list){0};
+    while (rows_next(written))
+        LIST_ADD(a, paths, arena_strdup(a, rows_text(written, 0)));
+    return OK;
 }
 
 status copy_to_parquet(stored_file *file, stats_list *stats, arena *a, sql *duckdb,

@@ -13,12 +13,21 @@ typedef struct copy_request {
     const write_options *options;
     int64_t group_rows;
     const char *local, *key;
+    int64_t parts; /* only for copy_to_parts */
 } copy_request;
 
 /* Sets the file's rows and sizes, and if `stats` is not NULL those of all but DuckLake's columns.
  */
 status copy_to_parquet(stored_file *file, stats_list *stats, arena *a, sql *duckdb,
                        const copy_request *request, error *err);
+
+#define COPY_PART_COLUMN "\"dredge part\""
+
+/* Writes scratch files, quickly and not small, below the folder `local`. The query ends with
+ * COPY_PART_COLUMN, whose value follows the last `=` of each path. `group_rows` is for all parts
+ * together. */
+status copy_to_parts(text_list *paths, arena *a, sql *duckdb, const copy_request *request,
+                     error *err);
 
 /* A table's columns with DuckLake's own after them. */
 const column *with_own_columns(arena *a, const column *columns, bool row_ids, bool snapshots);

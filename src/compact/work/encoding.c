@@ -10,19 +10,23 @@ static int64_t divide_up(int64_t x, int64_t y) {
     return (x + y - 1) / y;
 }
 
-static int64_t encoding_rows(const encoding *e) {
+int64_t encoding_rows(const encoding *e) {
     int64_t rows = 0;
     for (size_t i = 0; i < e->count; i++)
         rows += e->segments[i].rows;
     return rows;
 }
 
-int64_t encoding_group_rows(const encoding *e) {
-    const write_options *options = &e->task->options;
-    const int64_t rows = encoding_rows(e);
+int64_t encoding_bytes(const encoding *e) {
     int64_t bytes = 0;
     for (size_t i = 0; i < e->count; i++)
         bytes += e->segments[i].bytes;
+    return bytes;
+}
+
+int64_t encoding_group_rows(const encoding *e) {
+    const write_options *options = &e->task->options;
+    const int64_t rows = encoding_rows(e), bytes = encoding_bytes(e);
     const int64_t groups =
         MAX(divide_up(rows, options->group_rows), MAX(divide_up(bytes, options->group_bytes), 1));
     return MAX(divide_up(rows, groups), 1);

@@ -4,11 +4,14 @@
 
 #include "base/buffer.h"
 #include "compact/work/copy.h"
+#include "compact/work/order/partition_key.h"
 #include "compact/work/projection.h"
 #include "parquet/splice.h"
 #include "sql/duckdb/extras.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 /* DuckDB spends longer on opening a tiny file than on its rows, so runs of them are first spliced
  * into one scratch file. */
@@ -195,58 +198,198 @@ static status create_macros(sql *db, arena *a, const macro_list *macros, error *
     return OK;
 }
 
-/* The sort expressions use today's columns, which may not be those of the output. */
-static void add_sorted_rows(buffer *query, const task *t, const char *rows) {
-    arena *a = query->arena;
-    buffer_add(query, "(SELECT *");
-    for (size_t i = 0; i < t->sort.count; i++)
-        buffer_printf(query, ", (%s) AS \"dredge key %zu\"", t->sort.items[i].expression, i);
-    buffer_add(query, " FROM (SELECT *");
-    for (size_t i = 0; i < t->sort_columns->child_count; i++) {
-        const column *c = &t->sort_columns->children[i];
-        buffer_printf(query, ", %s AS %s", sort_value(a, t, c), sql_quote_name(a, c->name));
-    }
-    buffer_printf(query, " FROM (%s))) ORDER BY ", rows);
-    for (size_t i = 0; i < t->sort.count; i++)
-        buffer_printf(query, "\"dredge key %zu\" %s NULLS %s, ", i,
-                      t->sort.items[i].descending ? "DESC" : "ASC",
-                      t->sort.items[i].nulls_first ? "FIRST" : "LAST");
-    buffer_add(query, inner_name(a, &row_id_column));
+/* The rows of an encoding, on an engine that is ready to read them. */
+typedef struct source {
+    encoder coder;
+    sql *db;
+    const column *columns;
+    const char *values; /* a select list that gives `columns` */
+    const char *from;
+    sort_order keys; /* of a sorted encoding: its partition, its sort order and its row id */
+} source;
+
+static void add_key(source *s, buffer *select, sort_key key) {
+    const char *name = arena_printf(select->arena, "\"dredge key %zu\"", s->keys.count);
+    buffer_printf(select, ", (%s) AS %s", key.expression, name);
+    key.expression = name;
+    LIST_ADD(select->arena, &s->keys, key);
 }
 
-static status run(stored_file *file, stats_list *stats, arena *a, arena *work, work_context *w,
-                  const encoding *e, error *err) {
+/* The keys use today's columns, which may not be those of the output. */
+static status add_keys(source *s, arena *a, const encoding *e, error *err) {
     const task *t = e->task;
-    encoder coder = {.encoding = e};
-    TRY(plan_readings(&coder, work, w, err));
-    const column *columns = with_own_columns(work, t->columns, e->row_ids, e->snapshots);
-    const char *rows_query;
-    TRY(all_rows(&rows_query, work, &coder, columns, err));
-    buffer query = {.arena = work};
-    for (size_t i = 0; i < columns->child_count; i++)
-        buffer_printf(&query, "%s%s AS %s", i ? ", " : "SELECT ",
-                      inner_name(work, &columns->children[i]),
-                      sql_quote_name(work, columns->children[i].name));
-    buffer_add(&query, " FROM ");
-    if (e->sorted)
-        add_sorted_rows(&query, t, rows_query);
-    else
-        buffer_printf(&query, "(%s)%s", rows_query,
-                      coder.scans > 1 ? " ORDER BY \"dredge file\", \"dredge row\"" : "");
+    buffer query = {.arena = a};
+    buffer_add(&query, "(SELECT *");
+    for (size_t i = 0; e->partitioned_by && i < e->partitioned_by->keys.count; i++) {
+        sort_key key = {0};
+        TRY(partition_key_sql(&key.expression, a, s->db, t->sort_columns, true,
+                              &e->partitioned_by->keys.items[i], err));
+        add_key(s, &query, key);
+    }
+    for (size_t i = 0; i < t->sort.count; i++)
+        add_key(s, &query, t->sort.items[i]);
+    LIST_ADD(a, &s->keys, (sort_key){.expression = inner_name(a, &row_id_column)});
+    buffer_add(&query, " FROM (SELECT *");
+    for (size_t i = 0; i < t->sort_columns->child_count; i++) {
+        const column *c = &t->sort_columns->children[i];
+        buffer_printf(&query, ", %s AS %s", sort_value(a, t, c), sql_quote_name(a, c->name));
+    }
+    buffer_printf(&query, " FROM %s))", s->from);
+    s->from = query.data;
+    return create_macros(s->db, a, &t->macros, err);
+}
 
-    const copy_request request = {.query = query.data,
-                                  .columns = columns,
-                                  .options = &t->options,
+/* The first keys, for ORDER BY or as the arguments of create_sort_key. */
+static const char *list_keys(arena *a, const source *s, size_t count, bool as_arguments) {
+    buffer text = {.arena = a};
+    for (size_t i = 0; i < count; i++) {
+        const sort_key *key = &s->keys.items[i];
+        buffer_separate(&text, ", ");
+        buffer_printf(&text, as_arguments ? "%s, '%s NULLS %s'" : "%s %s NULLS %s", key->expression,
+                      key->descending ? "DESC" : "ASC", key->nulls_first ? "FIRST" : "LAST");
+    }
+    return text.data;
+}
+
+static status open_source(source *s, arena *work, work_context *w, const encoding *e, error *err) {
+    *s = (source){.coder = {.encoding = e},
+                  .columns = with_own_columns(work, e->task->columns, e->row_ids, e->snapshots)};
+    TRY(plan_readings(&s->coder, work, w, err));
+    TRY(all_rows(&s->from, work, &s->coder, s->columns, err));
+    s->from = arena_printf(work, "(%s)", s->from);
+    buffer values = {.arena = work};
+    for (size_t i = 0; i < s->columns->child_count; i++) {
+        const column *c = &s->columns->children[i];
+        buffer_separate(&values, ", ");
+        buffer_printf(&values, "%s AS %s", inner_name(work, c), sql_quote_name(work, c->name));
+    }
+    s->values = values.data;
+    TRY(work_engine(&s->db, work, w, e->key || e->task->options.encrypted, err));
+    if (e->sorted)
+        TRY(add_keys(s, work, e, err));
+    return sql_duckdb_set_filter(s->db, keep_rows, &s->coder, err);
+}
+
+static status run(stored_file *file, stats_list *stats, arena *a, work_context *w,
+                  const encoding *e, error *err) {
+    SCRATCH(work);
+    source s;
+    TRY(open_source(&s, work, w, e, err));
+    const char *order = e->sorted           ? list_keys(work, &s, s.keys.count, false)
+                        : s.coder.scans > 1 ? "\"dredge file\", \"dredge row\""
+                                            : NULL;
+    const copy_request request = {.query =
+                                      arena_printf(work, "SELECT %s FROM %s%s%s", s.values, s.from,
+                                                   order ? " ORDER BY " : "", order ? order : ""),
+                                  .columns = s.columns,
+                                  .options = &e->task->options,
                                   .group_rows = encoding_group_rows(e),
                                   .local = e->local,
                                   .key = e->key};
-    sql *db;
-    TRY(work_engine(&db, work, w, e->key != NULL, err));
-    if (e->sorted)
-        TRY(create_macros(db, work, &t->macros, err));
-    TRY(sql_duckdb_set_filter(db, keep_rows, &coder, err));
-    TRY(copy_to_parquet(file, stats, a, db, &request, err));
+    TRY(copy_to_parquet(file, stats, a, s.db, &request, err));
     return encoding_check_rows(e, file, err);
+}
+
+static status sample(text_list *out, arena *a, work_context *w, const encoding *e, int64_t every,
+                     int most_digits, error *err) {
+    SCRATCH(work);
+    source s;
+    TRY(open_source(&s, work, w, e, err));
+    sql_rows *rows;
+    TRY(sql_query(&rows, work, s.db,
+                  arena_printf(work,
+                               "SELECT left(hex(create_sort_key(%s)), %d) FROM %s"
+                               " WHERE hash(%s) %% %" PRId64 " = 0",
+                               list_keys(work, &s, s.keys.count, true), most_digits, s.from,
+                               inner_name(work, &row_id_column), every),
+                  SQL_NO_ARGS, err));
+    while (rows_next(rows))
+        LIST_ADD(a, out, arena_strdup(a, rows_text(rows, 0)));
+    return OK;
+}
+
+/* A binary search for the range of a key, among those from `first` to `last`. */
+static void add_search(buffer *query, const text_list *limits, size_t first, size_t last) {
+    if (first == last) {
+        buffer_printf(query, "%zu", first);
+        return;
+    }
+    const size_t middle = (first + last) / 2;
+    buffer_printf(query, "CASE WHEN \"dredge key\" < unhex('%s') THEN ", limits->items[middle]);
+    add_search(query, limits, first, middle);
+    buffer_add(query, " ELSE ");
+    add_search(query, limits, middle + 1, last);
+    buffer_add(query, " END");
+}
+
+static status deal(dealt_list *out, arena *a, work_context *w, const encoding *e,
+                   const dealing *how, error *err) {
+    SCRATCH(work);
+    source s;
+    TRY(open_source(&s, work, w, e, err));
+    buffer query = {.arena = work};
+    buffer_printf(&query, "SELECT %s, ", s.values);
+    add_search(&query, &how->limits, 0, how->limits.count);
+    /* The empty text keeps a short key from becoming a number. */
+    buffer_printf(
+        &query,
+        " AS " COPY_PART_COLUMN
+        " FROM (SELECT *, create_sort_key(%s, '', 'ASC NULLS LAST') AS \"dredge key\" FROM %s)",
+        list_keys(work, &s, MAX(s.keys.count - !how->by_row_id, 1), true), s.from);
+    const write_options options = {.compression = how->compresses ? "lz4" : "uncompressed"};
+    const copy_request request = {.query = query.data,
+                                  .columns = s.columns,
+                                  .options = &options,
+                                  .group_rows = how->buffered_rows,
+                                  .local = scratch_file(w->scratch, a, ""),
+                                  .key = new_file_key(a, &e->task->options),
+                                  .parts = (int64_t)how->limits.count + 1};
+    text_list paths;
+    TRY(copy_to_parts(&paths, a, s.db, &request, err));
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *path = paths.items[i];
+        parquet_footer *footer = NEW(a, parquet_footer);
+        TRY(parquet_read_footer(footer, i ? work : a, path, request.key, err));
+        if (i && footer->schema_hash == out->items[0].file.footer->schema_hash) {
+            footer->root = out->items[0].file.footer->root;
+            footer->compression = NULL;
+        } else if (i) {
+            TRY(parquet_read_footer(footer, a, path, request.key, err));
+        }
+        LIST_ADD(a, out,
+                 (dealt_file){strtoul(strrchr(path, '=') + 1, NULL, 10),
+                              {.path = path, .local = path, .key = request.key, .footer = footer}});
+    }
+    return OK;
+}
+
+static status list_partitions(partition_sizes *out, arena *a, work_context *w, const encoding *e,
+                              error *err) {
+    SCRATCH(work);
+    source s;
+    TRY(open_source(&s, work, w, e, err));
+    const size_t keys = e->partitioned_by->keys.count;
+    buffer query = {.arena = work};
+    buffer_add(&query, "SELECT count(*)");
+    for (size_t i = 0; i < keys; i++)
+        buffer_printf(&query, ", %s", s.keys.items[i].expression);
+    buffer_printf(&query, " FROM %s GROUP BY ALL ORDER BY %s", s.from,
+                  list_keys(work, &s, keys, false));
+    sql_rows *rows;
+    TRY(sql_query(&rows, work, s.db, query.data, SQL_NO_ARGS, err));
+    *out = (partition_sizes){0};
+    while (rows_next(rows)) {
+        partition p = {.spec_id = e->partitioned_by->id};
+        for (int i = 1; i <= (int)keys; i++) {
+            const char *value = rows_text(rows, i);
+            if (value && strlen(value) != rows_bytes(rows, i))
+                return fail(err, UNSUPPORTED,
+                            "a partition value holds a NUL, which a catalog cannot");
+            LIST_ADD(a, &p.values, arena_strdup(a, value));
+        }
+        LIST_ADD(a, out, (partition_size){p, rows_int(rows, 0)});
+    }
+    return OK;
 }
 
 static bool fails_with(work_context *w, const encoding *e, const segment *s, error *cause) {
@@ -256,15 +399,15 @@ static bool fails_with(work_context *w, const encoding *e, const segment *s, err
     alone.count = s != NULL;
     alone.sorted = false;
     alone.local = scratch_file(w->scratch, work, ".parquet");
-    const status result = run(&(stored_file){0}, NULL, work, work, w, &alone, cause);
+    const status result = run(&(stored_file){0}, NULL, work, w, &alone, cause);
     return result == FAILED || result == CORRUPT;
 }
 
 /* DuckDB's errors seldom say which file they are about, so each is tried alone. */
-static void blame_files(work_context *w, const encoding *e, error *err) {
+static status blame_files(status result, work_context *w, const encoding *e, error *err) {
     error cause;
-    if (fails_with(w, e, NULL, &cause))
-        return;
+    if ((result != FAILED && result != CORRUPT) || fails_with(w, e, NULL, &cause))
+        return result;
     for (size_t i = e->count; i-- > 0;) {
         const segment *s = &e->segments[i];
         if (!fails_with(w, e, s, &cause))
@@ -273,14 +416,25 @@ static void blame_files(work_context *w, const encoding *e, error *err) {
         if (s->input)
             s->input->faulty = true;
     }
+    return result;
 }
 
 status encode_by_query(stored_file *file, stats_list *stats, arena *a, work_context *w,
                        const encoding *e, error *err) {
-    arena work = {0};
-    const status result = run(file, stats, a, &work, w, e, err);
-    arena_free(&work);
-    if (result == FAILED || result == CORRUPT)
-        blame_files(w, e, err);
-    return result;
+    return blame_files(run(file, stats, a, w, e, err), w, e, err);
+}
+
+status query_sample(text_list *out, arena *a, work_context *w, const encoding *e, int64_t every,
+                    int most_digits, error *err) {
+    return blame_files(sample(out, a, w, e, every, most_digits, err), w, e, err);
+}
+
+status query_deal(dealt_list *out, arena *a, work_context *w, const encoding *e, const dealing *how,
+                  error *err) {
+    return blame_files(deal(out, a, w, e, how, err), w, e, err);
+}
+
+status query_partitions(partition_sizes *out, arena *a, work_context *w, const encoding *e,
+                        error *err) {
+    return blame_files(list_partitions(out, a, w, e, err), w, e, err);
 }

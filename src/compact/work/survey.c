@@ -398,7 +398,7 @@ static void plan_layer(survey *out, arena *a, const task *t, output_plan empty,
 }
 
 static void plan_group(survey *out, arena *a, const task *t, const column *columns, int layers) {
-    const int64_t target = t->options.target_bytes;
+    const int64_t target = t->arranges ? INT64_MAX : t->options.target_bytes;
     for (int layer = 0; layer < layers; layer++) {
         const output_plan empty = {.layer = layer, .columns = columns};
         const size_t before = out->outputs.count;

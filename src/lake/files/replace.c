@@ -343,7 +343,10 @@ static status register_outputs(transaction *t, error *err) {
             if (r->kind == REPLACE_DELETES)
                 f->data.id = r->inputs.items[0].file.id;
             else
-                TRY(register_data_file(files, r->table, &r->partition, f, err));
+                TRY(register_data_file(files, r->table,
+                                       r->output_partitions.count ? &r->output_partitions.items[k]
+                                                                  : &r->partition,
+                                       f, err));
             if (f->deletes.path)
                 TRY(register_delete_file(files, r->table, f, err));
         }

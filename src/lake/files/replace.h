@@ -33,6 +33,7 @@ typedef struct replacement {
     const char *inlined_name; /* with `versions`, the input if that is inlined rows */
     version_list versions;
     LIST(new_file) outputs;
+    LIST(partition) output_partitions; /* one for each, or none if all are in `partition` */
     const char
         *task_id; /* hex digits to record with the commit, or NULL; see lake/state/task_log.h */
     replacement_outcome outcome;

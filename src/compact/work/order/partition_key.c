@@ -1,5 +1,5 @@
 /* DuckLake's partition transforms as SQL. Those of a TIMESTAMPTZ are in UTC, dredge's zone. */
-#include "compact/work/partition_key.h"
+#include "compact/work/order/partition_key.h"
 
 #include "base/text.h"
 #include "sql/duckdb/extras.h"

@@ -1,6 +1,6 @@
 /* The partition that DuckLake's writer gives a row, and the one in which its reader looks. */
-#ifndef DREDGE_COMPACT_WORK_PARTITION_KEY_H
-#define DREDGE_COMPACT_WORK_PARTITION_KEY_H
+#ifndef DREDGE_COMPACT_WORK_ORDER_PARTITION_KEY_H
+#define DREDGE_COMPACT_WORK_ORDER_PARTITION_KEY_H
 
 #include "lake/tables/layout.h"
 #include "sql/sql.h"

@@ -2,8 +2,8 @@
  *
  * Statistics cannot order every key: not an expression, and not text that they cut short. So the
  * outputs of one sort, a *run*, also tell by their names that they do not overlap. */
-#ifndef DREDGE_COMPACT_PLAN_OVERLAP_H
-#define DREDGE_COMPACT_PLAN_OVERLAP_H
+#ifndef DREDGE_COMPACT_PLAN_ORDER_OVERLAP_H
+#define DREDGE_COMPACT_PLAN_ORDER_OVERLAP_H
 
 #include "lake/files/files.h"
 #include "lake/tables/layout.h"

@@ -1,11 +1,11 @@
 /* Turns the statistics of a table's sort keys into ranks, by which files are compared. */
-#include "compact/plan/overlap.h"
+#include "compact/plan/order/overlap.h"
 
 #include "base/hash_set.h"
 #include "base/stop.h"
 #include "base/text.h"
 #include "compact/work/copy.h"
-#include "compact/work/partition_key.h"
+#include "compact/work/order/partition_key.h"
 #include "compact/work/stats.h"
 
 #include <string.h>
