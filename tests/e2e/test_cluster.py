@@ -163,10 +163,30 @@ def test_the_rule_sorts_what_is_worth_it(lake, tmp_path):
     assert_in_order(lake, "k")
     assert_at_rest(lake, "maintain")
     insert(lake, "hash(i) % 100000", 50_000, 100)
+    assert not lake.report("status")["tables"][0]["needs_maintenance"]
     assert step(lake.report("maintain"), "cluster")["files_in"] == 0
     insert(lake, "hash(i) % 100000", 60_000, 9000)
+    assert lake.report("status")["tables"][0]["needs_maintenance"]
     assert step(lake.report("maintain"), "cluster")["files_in"] > 4
     assert_in_order(lake, "k")
+
+
+def test_a_table_beyond_the_ranges_of_one_pass(tmp_path):
+    lake = Lake(f"{tmp_path}/catalog.ducklake", f"{tmp_path}/data/")
+    shuffled(lake, files=2, rows=100_000)
+    lake.sql("ALTER TABLE t SET SORTED BY (k)")
+    before = current(lake)
+    lake.run(*FULL, "--memory-limit", "128MiB")
+    assert lake.live_files() > 64 and current(lake) == before
+    assert_in_order(lake, "k")
+
+
+def test_no_task_starts_after_the_time_limit(lake):
+    shuffled(lake)
+    lake.sql("ALTER TABLE t SET SORTED BY (k)")
+    head = lake.head()
+    assert "out_of_time" in lake.report(*FULL, "--max-duration", "1ms", expect=3)["reasons"]
+    assert lake.head() == head
 
 
 def test_a_damaged_file_is_left_and_the_others_come_to_rest(lake):
