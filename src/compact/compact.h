@@ -48,8 +48,9 @@ status compact_export(const compact_request *request, line_sink tasks, error *er
 typedef struct compact_forecast {
     int64_t table_id;
     int64_t mergeable_files, files_after_merge;
-    int64_t files_to_rewrite; /* or to purge, or to move out of hiding */
-    int64_t files_to_cluster;
+    int64_t files_to_rewrite; /* or to purge */
+    int64_t files_to_arrange; /* by the step rewrite: hidden ones, or all that --full would */
+    int64_t files_to_cluster; /* by the rule */
     int64_t delete_files_to_write;
     int64_t rows_to_flush;
 } compact_forecast;

@@ -134,6 +134,9 @@ static const char *flag_reason(arena *a, const compact_forecast *f) {
     if (f->files_to_rewrite > 0)
         return arena_printf(a, "deleted rows are worth removing from %s of its files",
                             format_count(a, f->files_to_rewrite));
+    if (f->files_to_arrange > 0 || f->files_to_cluster > 0)
+        return arena_printf(a, "%s of its files are due to be sorted or repartitioned",
+                            format_count(a, MAX(f->files_to_arrange, f->files_to_cluster)));
     if (f->rows_to_flush > 0)
         return arena_printf(a, "the catalog holds %s of its rows inlined",
                             format_count(a, f->rows_to_flush));

@@ -65,7 +65,7 @@ static bool is_due(const step_context *step, const compact_forecast *f) {
     return (step_is_chosen(step, STEP_FLUSH) && (f->rows_to_flush || f->delete_files_to_write)) ||
            (step_is_chosen(step, STEP_MERGE) && f->mergeable_files) ||
            (step_is_chosen(step, STEP_CLUSTER) && f->files_to_cluster) ||
-           (step_is_chosen(step, STEP_REWRITE) && f->files_to_rewrite);
+           (step_is_chosen(step, STEP_REWRITE) && (f->files_to_rewrite || f->files_to_arrange));
 }
 
 static status has_old_rows(bool *any, const step_context *step, error *err) {

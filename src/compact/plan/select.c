@@ -447,7 +447,7 @@ status compact_foresee(forecast_list *out, arena *a, const compact_request *requ
         compact_forecast *f = &s.forecasts[i];
         f->table_id = l->tables.items[i].id;
         if (f->mergeable_files || f->files_to_rewrite || f->delete_files_to_write ||
-            f->rows_to_flush || f->files_to_cluster)
+            f->rows_to_flush || f->files_to_arrange || f->files_to_cluster)
             LIST_ADD(a, out, *f);
     }
     return result;

@@ -131,7 +131,7 @@ static status visit(void *context, table_layout *layout, file_span files, error 
         const int64_t count = (int64_t)tasks.items[i].files.count;
         if (k->forecasts)
             *(k->by_rule ? &k->forecasts[at].files_to_cluster
-                         : &k->forecasts[at].files_to_rewrite) += count;
+                         : &k->forecasts[at].files_to_arrange) += count;
         else if (!k->by_rule || k->spent_bytes[at] < run_bytes(rules.target_bytes))
             TRY(submit(k, state, &tasks.items[i], err));
         k->spent_bytes[at] += tasks.items[i].bytes;

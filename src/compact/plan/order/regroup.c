@@ -85,7 +85,8 @@ static bool any_unbounded(file_span files) {
 
 /* Without bounds, only one sort of all the files is known to order them. */
 static void sort_together(grouper *g, file_span files) {
-    const int64_t most_bytes = any_unbounded(files) ? INT64_MAX : MAX(g->rules->task_bytes, g->rules->target_bytes);
+    const int64_t most_bytes =
+        any_unbounded(files) ? INT64_MAX : MAX(g->rules->task_bytes, g->rules->target_bytes);
     list_sort(files.items, files.count, sizeof(placed_file), compare_centres);
     const bool fits = count_fitting(files, most_bytes, 2) == files.count;
     while (files.count) {
