@@ -1,4 +1,4 @@
-"""A pytest plugin: `--sample` runs every test, but not on every catalog or with every parameter.
+"""A pytest plugin: `--sample` runs nearly every test, but not on every catalog or with every parameter.
 
 The choice depends on a test's name and on the source. So a commit always gets the same sample, and
 over some commits every case is run.
@@ -26,6 +26,7 @@ def turn_of(config):
 def pytest_configure(config):
     config.addinivalue_line("markers", "every_catalog: --sample keeps all catalogs of `any_lake`")
     config.addinivalue_line("markers", "sampled(n): --sample keeps one case in n")
+    config.addinivalue_line("markers", "occasional(n): --sample runs the test on one turn in n")
 
 
 def pytest_report_header(config):
@@ -36,6 +37,8 @@ def pytest_report_header(config):
 
 def kept(name, cases, turn):
     turn += zlib.crc32(name.encode())
+    if (marker := cases[0].get_closest_marker("occasional")) and turn % marker.args[0]:
+        return []
     if marker := cases[0].get_closest_marker("sampled"):
         (step,) = marker.args
         return cases[turn % min(step, len(cases)) :: step]

@@ -264,24 +264,16 @@ typedef struct inlined_removal {
 static status remove_versions(lake *l, arena *a, void *context, error *err) {
     inlined_removal *r = context;
     const inlined_find *find = r->find;
-    version_list stored = {0}, shared = {0};
-    if (find->versions.count)
-        TRY(lake_read_versions(&stored, a, l, find->name, &find->versions, err));
-    TRY(lake_delete_versions(l, a, find->name, &stored, true, err));
+    version_list stored;
+    TRY(lake_read_versions(&stored, a, l, find->name, &find->versions, err));
     r->removed = stored.count;
-    if (!find->shared.count)
-        return OK;
-    TRY(lake_read_versions(&stored, a, l, find->name, &find->shared, err));
-    if (!versions_find(&shared, a, &find->shared, &stored))
-        return OK;
-    r->removed += shared.count;
-    return lake_delete_versions(l, a, find->name, &shared, false, err);
+    return lake_delete_versions(l, a, find->name, &stored, true, err);
 }
 
 status erasure_excise(table_erasure *e, error *err) {
     for (size_t i = 0; i < e->inlined.count; i++) {
         inlined_removal r = {.find = &e->inlined.items[i]};
-        if (r.find->versions.count || r.find->shared.count)
+        if (r.find->versions.count)
             TRY(erasure_commit(e, remove_versions, &r, &(int64_t){0}, err));
         erasure_count_inlined(e, r.removed);
     }

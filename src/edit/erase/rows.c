@@ -186,7 +186,7 @@ static status search_all(session *s, observer *o, error *err) {
 static bool has_work(const table_erasure *e) {
     bool any = false;
     for (size_t i = 0; i < e->inlined.count; i++)
-        any |= e->inlined.items[i].versions.count || e->inlined.items[i].shared.count;
+        any |= e->inlined.items[i].versions.count > 0;
     for (size_t i = 0; i < e->files.count; i++)
         any |= e->searched[i].rows.count && !e->searched[i].fault;
     return any;
@@ -196,7 +196,7 @@ static bool has_work(const table_erasure *e) {
 static void account(table_erasure *e, const char *reason) {
     for (size_t i = 0; i < e->inlined.count; i++) {
         const inlined_find *find = &e->inlined.items[i];
-        const size_t versions = find->versions.count + find->shared.count;
+        const size_t versions = find->versions.count;
         if (find->fault || (versions && reason))
             erasure_leave(e, find->name, find->fault ? find->fault : reason);
         if (!reason)

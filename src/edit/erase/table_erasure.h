@@ -26,7 +26,6 @@ typedef struct searched_file {
 typedef struct inlined_find {
     const char *name;
     version_list versions; /* of the wanted ids */
-    version_list shared;   /* that match, and have a shared id */
     const char *fault;
 } inlined_find;
 

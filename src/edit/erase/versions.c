@@ -60,8 +60,8 @@ static status match_page(table_erasure *e, inlined_find *find, inlined_page *pag
     TRY(condition_find_inlined(&matches, work, e->condition, duckdb, page, err));
     for (size_t i = 0; i < matches.count; i++) {
         note_row(e, matches.items[i].row_id);
-        if (matches.items[i].row_id >= FIRST_SHARED_ROW_ID)
-            LIST_ADD(&e->round, &find->shared, matches.items[i]);
+        if (matches.items[i].row_id >= FIRST_SHARED_ROW_ID) /* DuckLake inlines none itself */
+            find->fault = "such a row has an id that others may share; flush it, and run again";
     }
     return sql_exec(duckdb, "DROP TABLE dredge_rows", SQL_NO_ARGS, err);
 }
