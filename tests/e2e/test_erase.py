@@ -158,7 +158,7 @@ def test_kinds_of_lakes(lake, kind, request):
     erase_and_verify(lake, around=(lambda: as_1_1(lake)) if kind == "1.1" else nullcontext)
 
 
-@pytest.mark.occasional(4)
+@pytest.mark.occasional(6)
 def test_an_added_file_outside_is_named_until_it_is_gone(lake, tmp_path):
     added = tmp_path / "outside" / "v=4" / "added.parquet"
     added.parent.mkdir(parents=True)
@@ -177,7 +177,7 @@ def test_an_added_file_outside_is_named_until_it_is_gone(lake, tmp_path):
     erase_and_verify(lake)
 
 
-@pytest.mark.occasional(4)
+@pytest.mark.occasional(6)
 def test_earlier_tables_of_the_name(lake):
     lake.sql(
         *TABLE,
@@ -190,7 +190,7 @@ def test_earlier_tables_of_the_name(lake):
     assert lake.sql("SELECT count(*) FROM t_old UNION ALL FROM other") == [(299,), (7,)]
 
 
-@pytest.mark.occasional(4)
+@pytest.mark.occasional(6)
 def test_rows_that_share_an_id_are_spared(lake):
     lake.sql(*TABLE)
     for first in (1000, 2000):
@@ -203,7 +203,7 @@ def test_rows_that_share_an_id_are_spared(lake):
     assert_history(lake, wanted)
 
 
-@pytest.mark.occasional(4)
+@pytest.mark.occasional(6)
 def test_an_unlisted_table_and_bounds_that_outlive_their_row(lake):
     lake.sql(*TABLE, "INSERT INTO t VALUES (400, 'a', 0)", "DELETE FROM t WHERE k = 7")
     lake.sql("ALTER TABLE t ADD COLUMN more INT", "INSERT INTO t VALUES (401, 'a', 0, 0)")
@@ -214,7 +214,7 @@ def test_an_unlisted_table_and_bounds_that_outlive_their_row(lake):
     erase_and_verify(lake)
 
 
-@pytest.mark.occasional(4)
+@pytest.mark.occasional(6)
 def test_unknown_bounds_become_the_widest(lake):
     kinds = ("INT", "UBIGINT", "DOUBLE", "DECIMAL(9, 2)", "DECIMAL(4, 0)", "VARCHAR", "BOOLEAN")
     values = [f"k::{kind} AS c{i}" for i, kind in enumerate(kinds)]
@@ -235,7 +235,7 @@ def test_unknown_bounds_become_the_widest(lake):
     assert lake.sql("SELECT min(k), max(k), min(c5) FROM t") == [(0, 98, "0")]
 
 
-@pytest.mark.occasional(4)
+@pytest.mark.occasional(6)
 def test_unknown_bounds_of_a_widened_column_spare_its_past(lake):
     lake.sql(*TABLE, "ALTER TABLE t ALTER v TYPE BIGINT", "UPDATE t SET v = 5 WHERE k > 280")
     lake.tamper("DELETE FROM meta.ducklake_file_column_stats WHERE data_file_id > 0")
@@ -243,7 +243,7 @@ def test_unknown_bounds_of_a_widened_column_spare_its_past(lake):
 
 
 @pytest.mark.duckdb
-@pytest.mark.occasional(4)
+@pytest.mark.occasional(6)
 def test_variant_and_geometry_statistics(lake):
     point = "('POINT(' || if(k = 7, 987654, k) || ' 1)')::GEOMETRY"
     select = f"SELECT k, {{'s': if(k = 7, '{GONE}', 's' || k)}}::VARIANT AS x, {point} AS g"
@@ -282,7 +282,7 @@ def test_released_files(lake, deleted):
         assert lake.value(old) == 3
 
 
-@pytest.mark.occasional(4)
+@pytest.mark.occasional(6)
 def test_versions_in_a_file_that_was_away_go_later(lake):
     lake.sql(*TABLE, "UPDATE t SET s = 'other' WHERE k < 40")
     wanted = history(lake, "k <> 7")
@@ -312,7 +312,7 @@ def test_a_kill_at_any_commit_loses_no_version(lake, tmp_path, share):
         assert holders(lake) == [], fault
 
 
-@pytest.mark.occasional(4)
+@pytest.mark.occasional(6)
 def test_an_open_update_does_not_bring_the_row_back(served_lake):
     served_lake.sql(*TABLE, "UPDATE t SET v = 1 WHERE k = 8")
     for key in (7, 8):  # in a file, and inlined
@@ -324,7 +324,7 @@ def test_an_open_update_does_not_bring_the_row_back(served_lake):
     assert served_lake.value("SELECT count(*) FROM t") == 298
 
 
-@pytest.mark.occasional(4)
+@pytest.mark.occasional(6)
 def test_writers_that_commit_first_keep_their_work(served_lake):
     lake = served_lake
     lake.sql(*TABLE)
@@ -345,7 +345,7 @@ def test_writers_that_commit_first_keep_their_work(served_lake):
     lake.run("check", "--deep")
 
 
-@pytest.mark.occasional(4)
+@pytest.mark.occasional(6)
 def test_bounds_cover_appends_at_any_moment(served_lake):
     lake = served_lake
     lake.sql(*TABLE)
@@ -367,6 +367,7 @@ def test_bounds_cover_appends_at_any_moment(served_lake):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.sampled(2)
+@pytest.mark.occasional(3)
 def test_random_histories(seed, tmp_path):
     rng = random.Random(seed)
     catalog = f"{tmp_path}/c.ducklake" if seed % 2 else f"sqlite:{tmp_path}/c.sqlite"

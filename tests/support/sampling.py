@@ -1,4 +1,4 @@
-"""A pytest plugin: `--sample` runs nearly every test, but not on every catalog or with every parameter.
+"""A pytest plugin: `--sample` runs most tests, but not on every catalog or with every parameter.
 
 The choice depends on a test's name and on the source. So a commit always gets the same sample, and
 over some commits every case is run.
