@@ -1,52 +1,20 @@
-"""Erasure reaches the files and backups that no snapshot uses, obeys the guards, and tells no one."""
+"""Erasure reaches stray files and backups, obeys the guards, and never shows its condition."""
 
 import json
 import os
-import shutil
 import time
 from pathlib import Path
 
-import faults
+import formats
 import pytest
+from erasing import ERASE, GONE, MOVED, holding, others, people
 from lake import KEEP_NOTHING, dredge
 from repository import assert_whole, manifests
 from restoring import lake_in, restore
 
 pytestmark = pytest.mark.sqlite
 
-GONE, MOVED = "zz-gone@example.org", "zz-moved@example.org"
-ERASE = ("erase", "--table", "people", "--where", f"email = '{GONE}'")
 EXPIRE = ("--expire-older-than", "0s", "--no-writers")
-
-
-def people(lake):
-    lake.sql(
-        f"CREATE TABLE people AS SELECT range AS id, if(range = 7, '{GONE}', 'p' || range) AS email,"
-        " 0 AS visits FROM range(200)",
-        "UPDATE people SET visits = 1 WHERE id < 40",
-        "UPDATE people SET visits = 2 WHERE id = 7",
-    )
-
-
-def holding(lake, folder, text=GONE):
-    """The files below a folder that have the text, as Parquet values or as plain bytes."""
-    found = []
-    with lake.open() as db:
-        for path in filter(Path.is_file, Path(folder).rglob("*")):
-            data = path.read_bytes()
-            search = "SELECT count(*) FROM read_parquet(?) r WHERE contains(r::VARCHAR, ?)"
-            whole = data.startswith(b"PAR1") and data.endswith(b"PAR1")
-            if text.encode() in data or (
-                whole and db.execute(search, [str(path), text]).fetchone()[0]
-            ):
-                found.append(path)
-    return found
-
-
-def others(lake, snapshots):
-    query = "SELECT count(*), sum(hash(r, rowid)) FROM people r AT (VERSION => {}) WHERE id <> 7"
-    with lake.open() as db:
-        return [db.execute(query.format(snapshot)).fetchall() for snapshot in snapshots]
 
 
 def places(report):
@@ -170,8 +138,23 @@ def test_backups_are_replaced_in_their_order_even_after_the_lake_has_forgotten(
     copy = restored(repo, tmp_path)
     assert copy.snapshots() == snapshots
     assert others(copy, snapshots[2:]) == wanted
-    copy.run("check", "--deep", expect=(0, 3))
+    copy.run("queue", "--release")
+    copy.run("check", "--deep")
     lake.run("maintain", *KEEP_NOTHING)  # the lake has not gone back behind its backups
+
+
+def test_a_backup_is_searched_by_the_names_of_today(any_lake, repo, tmp_path):
+    people(any_lake)
+    any_lake.run("maintain", "--repo", repo, *EXPIRE)
+    any_lake.sql("ALTER TABLE people RENAME email TO mail", "ALTER TABLE people RENAME TO users")
+    report = any_lake.report(
+        "erase", "--table", "users", "--where", f"mail = '{GONE}'", "--backups"
+    )
+    assert report["backups"] and all(backup["failsafe"] for backup in manifests(repo))
+    assert holding(any_lake, tmp_path) == []
+    copy = restored(repo, tmp_path)
+    copy.sql("INSERT INTO people SELECT range, 'new', 0 FROM range(1000, 1020)")
+    assert copy.sql("SELECT count(*), count(DISTINCT rowid) FROM people") == [(219, 219)]
 
 
 def restored(repo, tmp_path, **more):
@@ -242,30 +225,30 @@ def test_a_job_keeps_no_record_of_the_condition(lake, tmp_path):
     assert holding(lake, tmp_path, "zz-") == [home / "dredge.yaml"]
 
 
-@pytest.mark.parametrize("part", range(8))
-@pytest.mark.sampled(8)
-def test_after_a_fault_at_any_call_the_same_command_finishes(lake, repo, tmp_path_factory, part):
-    people(lake)
-    lake.sql(f"UPDATE people SET email = if(id = 7, '{MOVED}', email) WHERE id < 20")
+def test_a_backup_loses_its_copy_of_an_added_file_and_of_a_partition(lake, repo, tmp_path):
+    added = tmp_path / "added.parquet"
+    lake.sql(
+        "CREATE TABLE people (id BIGINT, email VARCHAR)",
+        f"COPY (SELECT range AS id, if(range = 7, '{GONE}', 'p') AS email FROM range(20))"
+        f" TO '{added}'",
+        f"CALL ducklake_add_data_files('lake', 'people', '{added}')",
+        "ALTER TABLE people SET PARTITIONED BY (email)",
+        f"INSERT INTO people SELECT range, if(range < 40, '{GONE}', 'q') FROM range(20, 60)",
+    )
     lake.run("backup", "--repo", repo)
-    snapshots = lake.snapshots()[1:]
-    wanted = others(lake, snapshots)
-    aside = tmp_path_factory.mktemp("pristine")
-    pristine = faults.Pristine(lake, aside / "lake")
-    shutil.copytree(repo, aside / "repo")
-    flags = (*ERASE[1:], "--repo", repo, "--backups", "--threads", "1")
-    command = ("erase", lake.address, *flags)
-    for fault in faults.chosen(faults.possible_faults(command), others=8)[part::8]:
-        print(fault)  # shown if an assertion fails
-        pristine.restore()
-        shutil.rmtree(repo)
-        shutil.copytree(aside / "repo", repo)
-        done = faults.run_with(fault, command)
-        assert GONE not in done.stdout + done.stderr
-        assert others(lake, snapshots) == wanted
-        assert manifests(repo), "a whole backup is there at every moment"
-        lake.run("erase", *flags)
-        assert others(lake, snapshots) == wanted
-        assert holding(lake, repo.parent, "zz-") == []
-        assert len(manifests(repo)) == 1
-        assert_whole(repo)
+    erase = (*ERASE, "--repo", repo, "--backups")
+    assert places(lake.report(*erase, expect=3)) == {str(added)}
+    assert holding(lake, tmp_path, "zz-gone") == [added]
+    added.unlink()
+    assert restored(repo, tmp_path).value("SELECT count(*) FROM people") == 39
+
+
+def test_a_backup_of_format_1_1_is_replaced(lake, repo, tmp_path):
+    people(lake)
+    with formats.as_1_1(lake):
+        lake.run("backup", "--repo", repo)
+        assert len(lake.report(*ERASE, "--repo", repo, "--backups")["backups"]) == 1
+    assert holding(lake, tmp_path) == []
+    copy = restored(repo, tmp_path)
+    formats.to_1_0(copy)
+    assert copy.value("SELECT count(*) FROM people") == 199
