@@ -168,3 +168,34 @@ def test_status_shows_how_far_files_overlap(lake):
     assert tables == {"main.t": [3, 3, 0, 0], "main.plain": [None, None, 1, 1]}
     said = " ".join(lake.run("status").stdout.split())
     assert "3 files overlap in the sort order, up to 3 on one key" in said
+
+
+def test_every_source_of_rows_is_read_as_todays_columns(lake, tmp_path):
+    insert = "INSERT INTO t SELECT range, {{a: range, b: 'b' || range}}, 'x' FROM range({})"
+    added = tmp_path / "r=a%20b" / "added.parquet"
+    added.parent.mkdir()
+    lake.sql(
+        "CREATE TABLE t (file_row_number INT, c0 STRUCT(a INT, b VARCHAR), r VARCHAR)",
+        insert.format(3),  # inlined
+        insert.format(20),
+        "ALTER TABLE t RENAME c0.b TO renamed",
+        "ALTER TABLE t DROP c0.a",
+        "ALTER TABLE t ADD n INT DEFAULT 4",
+        f"COPY (SELECT 1 AS file_row_number) TO '{added}'",
+        f"CALL ducklake_add_data_files('lake', 't', '{added}', allow_missing => true)",
+    )
+    erase = ("erase", "--table", "t", "--dry-run", "--where")
+    cases = {"c0.renamed = 'b2'": 2, "n = 4 AND file_row_number = 1": 3, "r = 'a b'": 1}
+    assert {where: lake.report(*erase, where, expect=(0, 3))["rows"] for where in cases} == cases
+    said = lake.run(*erase, "(r || 'private')::INT = 1", expect=2).stderr
+    assert "TRY_CAST" in said and "private" not in said
+
+
+@pytest.mark.sqlite
+def test_full_sorts_only_the_partitions_that_may_match(lake):
+    days(lake)
+    lake.sql("ALTER TABLE t SET SORTED BY (k)")
+    spared = paths_of(lake, "FROM t WHERE day > '2026-01-01'")
+    lake.run("maintain", "--full", "--where", "day = '2026-01-01'")
+    assert paths_of(lake, "FROM t WHERE day > '2026-01-01'") == spared
+    assert lake.sql("SELECT k FROM t WHERE day = '2026-01-01' LIMIT 3") == [(0,), (0,), (4,)]
