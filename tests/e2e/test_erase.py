@@ -190,6 +190,31 @@ def test_earlier_tables_of_the_name(lake):
     assert lake.sql("SELECT count(*) FROM t_old UNION ALL FROM other") == [(299,), (7,)]
 
 
+FORMER_COLUMNS = {
+    "replaced": (
+        "ALTER TABLE t ADD s2 VARCHAR",
+        "UPDATE t SET s2 = s",
+        "ALTER TABLE t DROP s",
+        "ALTER TABLE t RENAME s2 TO s",
+    ),
+    "renamed": (
+        "ALTER TABLE t RENAME s TO old",
+        "CREATE OR REPLACE TABLE t AS SELECT k, old AS s, v FROM t",
+    ),
+}
+
+
+@pytest.mark.parametrize("change", FORMER_COLUMNS)
+@pytest.mark.sampled(2)
+def test_matches_in_a_former_column_of_the_name_are_named(lake, change):
+    inlined = f"INSERT INTO t VALUES (400, '{GONE}', 0)"
+    lake.sql(*TABLE, inlined, "DELETE FROM t WHERE k IN (7, 400)", *FORMER_COLUMNS[change])
+    assert "matches in 2 of the other rows" in str(erase(lake, expect=3)["remaining"])
+    erase(lake, "k IN (7, 400)")
+    assert erase(lake)["rows"] == 0
+    assert holders(lake) == []
+
+
 @pytest.mark.occasional(6)
 def test_rows_that_share_an_id_are_spared(lake):
     lake.sql(*TABLE)

@@ -37,6 +37,13 @@ status condition_open(condition **out, arena *a, table_layout *layout, const cha
     return expression_predicate(&c->predicate, a, sandbox, &c->expression, err);
 }
 
+bool condition_reads(const condition *c, int64_t column_id) {
+    for (size_t i = 0; i < c->expression.inputs.count; i++)
+        if (c->columns->children[c->expression.inputs.items[i]].id == column_id)
+            return true;
+    return false;
+}
+
 status condition_rule_out(int64_list *file_ids, arena *a, const condition *c, lake *l, error *err) {
     return prune_files(file_ids, a, l, c->layout, c->columns, &c->predicate, err);
 }

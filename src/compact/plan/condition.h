@@ -15,6 +15,8 @@ typedef struct condition condition;
  * names a column that this table lacks. It borrows the layout, and lasts as long as `a`. */
 status condition_open(condition **out, arena *a, table_layout *layout, const char *flag,
                       const char *text, error *err);
+/* Whether it names this top-level column. */
+bool condition_reads(const condition *c, int64_t column_id);
 
 /* The ascending ids of the table's data files, live or ended, whose statistics or partition values
  * prove that no row in them matches. Any doubt leaves a file out of the list. */

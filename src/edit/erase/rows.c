@@ -255,6 +255,9 @@ status erase_find(erase_outcome *out, arena *a, lake *l, const erase_request *re
         list_added_files(s->tables.items[i]);
         account(s->tables.items[i], NULL);
         list_rows(s->tables.items[i]);
+        if (!request->source)
+            TRY(erasure_leave_former_matches(s->tables.items[i],
+                                             s->tables.items[i]->table == named_table(s), err));
     }
     return OK;
 }

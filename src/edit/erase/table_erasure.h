@@ -39,6 +39,7 @@ typedef struct table_erasure {
     work_context *work_context;
     const lake_table *table;
     const condition *condition;
+    int64_t before; /* unless 0, only what was begun before this snapshot is searched */
     erasure_record record;
     int64_list wanted; /* ascending row ids, none of them shared */
     int64_list found;  /* those of which a version was seen, shared ones included */
@@ -58,6 +59,9 @@ status erasure_list_inlined(inlined_list *out, arena *a, const table_erasure *e,
 /* Whether a failure lies with one file or table, so that the others can still be done. */
 bool erasure_can_pass_over(status result);
 void erasure_leave(table_erasure *e, const char *place, const char *reason);
+/* After a search, leaves the other rows that match by a former column of the same name. `is_named`
+ * if --where goes by this table's present names. */
+status erasure_leave_former_matches(table_erasure *e, bool is_named, error *err);
 
 /* Commits the removal of what the last search found. Whatever a writer has replaced meanwhile is
  * left for the next search. */

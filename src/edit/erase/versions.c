@@ -71,6 +71,8 @@ static status match_inlined(table_erasure *e, inlined_find *find, const inlined_
     inlined_page page = {.table = table, .newest_snapshot = INT64_MAX, .skips_unreadable = true};
     int64_t created;
     TRY(lake_inlined_snapshot(&created, e->lake, table, err));
+    if (e->before && created >= e->before)
+        return OK;
     TRY(layout_inlined_columns(&page.columns, e->layout, layout_era_at(e->layout, created), err));
     while (page.first_row_id != NONE)
         TRY(match_page(e, find, &page, err));
@@ -150,6 +152,7 @@ static status match_file(void *context, size_t at, error *err) {
     searched_file *found = &e->searched[at];
     const data_file *f = &e->files.items[at];
     found->gone |= int64_list_has(&s->deleted, found->id);
+    found->gone |= e->before && f->file.begin >= e->before;
     if (found->matched || found->gone || found->fault)
         return OK;
     TRY(stop_check(err));
