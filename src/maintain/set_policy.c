@@ -108,10 +108,11 @@ static status check_tables(const lake *l, const char *pattern, observer *o, erro
 
 /* A pattern may be for tables that are yet to get the column, so only a name is refused. */
 static status check_column(lake *l, const rule *r, observer *o, error *err) {
+    const row_ttl ttl = rule_ttl(r);
     for (size_t i = 0; i < l->tables.count; i++) {
         const lake_table *table = &l->tables.items[i];
         if (table->dropped || !glob_matches_table(r->tables, table) ||
-            age_check_column(l, table, &r->value.ttl, err) == OK)
+            age_check_column(l, table, &ttl, err) == OK)
             continue;
         if (err->code != INVALID || !strpbrk(r->tables, "*?["))
             return error_code(err);

@@ -140,12 +140,17 @@ table_windows rules_windows(arena *a, const rulebook *book, int64_t expire_us, i
     return windows;
 }
 
+row_ttl rule_ttl(const rule *r) {
+    return (row_ttl){r->value.ttl.age_us, r->value.ttl.column, r->tables};
+}
+
 row_rules rules_for_rows(arena *a, const rulebook *book) {
     const option_spec *ttl = rule_option("row_ttl"), *cluster = rule_option("cluster");
     row_rules rules = {0};
     for (size_t i = 0; i < book->lake->tables.count; i++) {
         const lake_table *table = &book->lake->tables.items[i];
-        const row_rule own = {table->id, rule_for_table(book, ttl, table).value.ttl,
+        const rule ages = rule_for_table(book, ttl, table);
+        const row_rule own = {table->id, rule_ttl(&ages),
                               rule_for_table(book, cluster, table).value.on};
         if ((own.ttl.column || own.cluster) && is_chosen(book, table))
             LIST_ADD(a, &rules, own);

@@ -18,6 +18,7 @@ rule rule_for_table(const rulebook *book, const option_spec *option, const lake_
 /* Of the tables whose windows differ from these, which are the lake's. The id NONE stands for
  * the tables that have left the catalog, whose files may still be queued. */
 table_windows rules_windows(arena *a, const rulebook *book, int64_t expire_us, int64_t cleanup_us);
+row_ttl rule_ttl(const rule *r);                          /* its value, with its `tables` */
 row_rules rules_for_rows(arena *a, const rulebook *book); /* of the chosen tables that have one */
 
 /* Sets `dropped` in each stored rule that an entry once named and the entry in use does not, if

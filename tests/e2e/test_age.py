@@ -300,6 +300,22 @@ def test_a_missing_or_unfit_column_is_refused_by_name(lake, tmp_path):
 
 
 @pytest.mark.sqlite
+def test_a_bare_name_spares_its_namesakes_in_other_schemas(lake):
+    counts = "SELECT count(*) FROM t UNION ALL SELECT count(*) FROM archive.t"
+    small(lake)
+    give_rule(lake)
+    lake.sql("CREATE SCHEMA archive", "CREATE TABLE archive.t AS FROM t")
+    done = lake.run("maintain", *AGE, expect=3)
+    assert "fits both main.t and archive.t" in done.stdout + done.stderr
+    assert lake.sql(counts) == [(40,), (80,)]
+    give_rule(lake, "9d on ts", expect=2)
+    lake.run("policy", "--table", "t", "--unset", "row_ttl")
+    give_rule(lake, table="*.t")
+    lake.run("maintain", *AGE)
+    assert lake.sql(counts) == [(40,), (40,)]
+
+
+@pytest.mark.sqlite
 def test_the_rule_is_stored_goes_by_the_present_name_and_leaves_with_its_entry(lake, tmp_path):
     def stored():
         return [(row["table"], row["value"]) for row in lake.report("policy")["stored"]]

@@ -23,9 +23,27 @@ typedef struct age_limit {
     int64_t time_us; /* what is earlier is too old */
 } age_limit;
 
+/* A rule for "events" must not empty a later archive.events. As in SQL, it is main's for sure. */
+static status require_one_meaning(const lake *l, const lake_table *table, const row_ttl *ttl,
+                                  error *err) {
+    if (strcasecmp(ttl->tables, table->short_name) != 0 || text_starts_with(table->name, "main."))
+        return OK;
+    for (size_t i = 0; i < l->tables.count; i++) {
+        const lake_table *other = &l->tables.items[i];
+        if (other->id != table->id && !other->dropped &&
+            strcasecmp(other->short_name, table->short_name) == 0)
+            return fail(err, INVALID,
+                        "the row_ttl of \"%.200s\" fits both %s and %s; put it under a name with "
+                        "a schema, or under '*.%.200s' for all",
+                        ttl->tables, other->name, table->name, ttl->tables);
+    }
+    return OK;
+}
+
 static status find_limit(age_limit *out, arena *a, lake *l, const lake_table *table,
                          const row_ttl *ttl, error *err) {
     *out = (age_limit){.time_us = clock_now_us() - ttl->age_us};
+    TRY(require_one_meaning(l, table, ttl, err));
     const column *all;
     TRY(lake_read_layout(&out->layout, a, l, table, err));
     TRY(layout_inlined_columns(&all, out->layout, out->layout->eras.count - 1, err));

@@ -4,7 +4,8 @@
 
 #include "compact/plan/choice.h"
 
-/* INVALID, with the column's name, unless the table has it and it is a DATE or a TIMESTAMP. */
+/* INVALID, with the column's name, unless the table has it and it is a DATE or a TIMESTAMP; and if
+ * the rule may be meant for a table of another schema. */
 status age_check_column(lake *l, const lake_table *table, const row_ttl *ttl, error *err);
 /* The live files whose statistics prove that they hold a live row which is too old. */
 status age_count_files(int64_t *count, lake *l, const lake_table *table, const row_ttl *ttl,

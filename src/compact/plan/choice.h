@@ -19,6 +19,7 @@ typedef LIST(table_rule) table_rules;
 typedef struct row_ttl {
     int64_t age_us;
     const char *column; /* NULL if rows never age */
+    const char *tables; /* the name or pattern that the rule is under; see rule_ttl */
 } row_ttl;
 
 typedef struct row_rule {
