@@ -309,17 +309,32 @@ static status sample(text_list *out, arena *a, work_context *w, const encoding *
 }
 
 /* A binary search for the range of a key, among those from `first` to `last`. */
-static void add_search(buffer *query, const text_list *limits, size_t first, size_t last) {
+static void add_search(buffer *query, const char **limits, size_t first, size_t last) {
     if (first == last) {
         buffer_printf(query, "%zu", first);
         return;
     }
     const size_t middle = (first + last) / 2;
-    buffer_printf(query, "CASE WHEN \"dredge key\" < unhex('%s') THEN ", limits->items[middle]);
+    buffer_printf(query, "CASE WHEN \"dredge key\" < %s THEN ", limits[middle]);
     add_search(query, limits, first, middle);
     buffer_add(query, " ELSE ");
     add_search(query, limits, middle + 1, last);
     buffer_add(query, " END");
+}
+
+/* DuckDB makes a key of at most eight bytes a number, whose highest bytes are those of the key. */
+static status spell_limits(const char **out, arena *a, const source *s, const char *keyed,
+                           const text_list *limits, error *err) {
+    sql_rows *rows;
+    TRY(sql_query(&rows, a, s->db,
+                  arena_printf(a, "SELECT typeof((SELECT \"dredge key\" FROM %s LIMIT 0))", keyed),
+                  SQL_NO_ARGS, err));
+    const bool is_number = rows_next(rows) && strcmp(rows_text(rows, 0), "BIGINT") == 0;
+    for (size_t i = 0; i < limits->count; i++)
+        out[i] = is_number ? arena_printf(a, "'0x%.16s'::BIGINT",
+                                          arena_printf(a, "%s%016d", limits->items[i], 0))
+                           : arena_printf(a, "unhex('%s')", limits->items[i]);
+    return OK;
 }
 
 static status deal(dealt_list *out, arena *a, work_context *w, const encoding *e,
@@ -327,15 +342,15 @@ static status deal(dealt_list *out, arena *a, work_context *w, const encoding *e
     SCRATCH(work);
     source s;
     TRY(open_source(&s, work, w, e, err));
+    const char *keyed =
+        arena_printf(work, "(SELECT *, create_sort_key(%s) AS \"dredge key\" FROM %s)",
+                     list_keys(work, &s, MAX(s.keys.count - !how->by_row_id, 1), true), s.from);
+    const char **limits = NEW_ARRAY(work, const char *, how->limits.count);
+    TRY(spell_limits(limits, work, &s, keyed, &how->limits, err));
     buffer query = {.arena = work};
     buffer_printf(&query, "SELECT %s, ", s.values);
-    add_search(&query, &how->limits, 0, how->limits.count);
-    /* The empty text keeps a short key from becoming a number. */
-    buffer_printf(
-        &query,
-        " AS " COPY_PART_COLUMN
-        " FROM (SELECT *, create_sort_key(%s, '', 'ASC NULLS LAST') AS \"dredge key\" FROM %s)",
-        list_keys(work, &s, MAX(s.keys.count - !how->by_row_id, 1), true), s.from);
+    add_search(&query, limits, 0, how->limits.count);
+    buffer_printf(&query, " AS " COPY_PART_COLUMN " FROM %s", keyed);
     const write_options options = {.compression = how->compresses ? "lz4" : "uncompressed"};
     const copy_request request = {.query = query.data,
                                   .columns = s.columns,
