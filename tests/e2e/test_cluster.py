@@ -52,6 +52,7 @@ ORDERS = {
         "INT",
         "k DESC NULLS FIRST",
     ),
+    "short and signed": ("(hash(i) % 60000)::INT - 30000", "SMALLINT", "k DESC"),
     "two keys": ("i % 3", "INT", "k, pad DESC"),
     "expression": ("hash(i) % 100000", "INT", "reverse(pad)"),
     "long text": ("repeat('é', 150) || md5(i::TEXT)", "TEXT", "k"),
@@ -60,7 +61,7 @@ ORDERS = {
 }
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(8)
 @pytest.mark.parametrize("case", ORDERS)
 def test_full_sorts_across_files_and_comes_to_rest(lake, case):
     key, kind, order = ORDERS[case]
@@ -80,6 +81,7 @@ def test_full_sorts_across_files_and_comes_to_rest(lake, case):
     lake.run("check", "--deep")
 
 
+@pytest.mark.occasional(4)
 def test_an_encrypted_table_of_changed_columns_is_sorted_and_moved(tmp_path):
     lake = Lake(f"{tmp_path}/catalog.ducklake", f"{tmp_path}/data/", ", ENCRYPTED")
     shuffled(lake)
@@ -109,7 +111,8 @@ def partitions(lake, table):
     )
 
 
-@pytest.mark.sampled(1)
+@pytest.mark.occasional(2)
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("keys", ["year(k), month(k)", "bucket(5, pad), year(k)", "k"])
 def test_rows_move_to_the_partitions_that_ducklake_would_choose(lake, keys):
     shuffled(lake, "TIMESTAMPTZ '2025-01-01' + to_days(nullif(i % 40, 3)::INT * 20)", "TIMESTAMPTZ")
@@ -129,6 +132,7 @@ def test_rows_move_to_the_partitions_that_ducklake_would_choose(lake, keys):
     assert partitions(lake, "t") == [] and current(lake) == before
 
 
+@pytest.mark.occasional(2)
 def test_files_of_the_current_partitioning_keep_their_writers_values(lake):
     lake.sql("CREATE TABLE t (id BIGINT, k TIMESTAMPTZ, pad TEXT)")
     lake.sql("ALTER TABLE t SET PARTITIONED BY (day(k))")
@@ -154,6 +158,7 @@ def test_a_plain_run_moves_only_what_buckets_hide(any_lake):
     assert_at_rest(any_lake, "maintain")
 
 
+@pytest.mark.occasional(2)
 def test_the_rule_sorts_what_is_worth_it(lake, tmp_path):
     shuffled(lake)
     lake.sql("ALTER TABLE t SET SORTED BY (k)")
@@ -171,6 +176,7 @@ def test_the_rule_sorts_what_is_worth_it(lake, tmp_path):
     assert_in_order(lake, "k")
 
 
+@pytest.mark.occasional(2)
 def test_a_table_beyond_the_ranges_of_one_pass(tmp_path):
     lake = Lake(f"{tmp_path}/catalog.ducklake", f"{tmp_path}/data/")
     shuffled(lake, files=2, rows=100_000)
@@ -181,6 +187,7 @@ def test_a_table_beyond_the_ranges_of_one_pass(tmp_path):
     assert_in_order(lake, "k")
 
 
+@pytest.mark.occasional(2)
 def test_no_task_starts_after_the_time_limit(lake):
     shuffled(lake)
     lake.sql("ALTER TABLE t SET SORTED BY (k)")
@@ -199,6 +206,7 @@ def test_a_damaged_file_is_left_and_the_others_come_to_rest(lake):
     assert step(lake.report(*FULL, expect=3), "rewrite")["files_in"] == 0
 
 
+@pytest.mark.occasional(2)
 def test_where_narrows_the_sort(lake):
     shuffled(lake)
     lake.sql("ALTER TABLE t SET SORTED BY (k)")
@@ -206,6 +214,7 @@ def test_where_narrows_the_sort(lake):
     assert_at_rest(lake, *FULL, "--where", "id < 6000")
 
 
+@pytest.mark.occasional(2)
 def test_writers_go_on_during_a_sort(served_lake):
     shuffled(served_lake)
     served_lake.sql("ALTER TABLE t SET SORTED BY (k)")
@@ -222,7 +231,8 @@ def test_writers_go_on_during_a_sort(served_lake):
     assert_in_order(served_lake, "k")
 
 
-@pytest.mark.sampled(1)
+@pytest.mark.occasional(4)
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("part", range(3))
 def test_a_fault_at_any_call_costs_nothing(tmp_path, part):
     lake = Lake(f"sqlite:{tmp_path}/catalog.sqlite", f"{tmp_path}/data/")
