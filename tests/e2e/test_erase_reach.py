@@ -12,7 +12,7 @@ from lake import KEEP_NOTHING, dredge
 from repository import assert_whole, manifests
 from restoring import lake_in, restore
 
-pytestmark = pytest.mark.sqlite
+pytestmark = [pytest.mark.sqlite, pytest.mark.occasional(5)]
 
 EXPIRE = ("--expire-older-than", "0s", "--no-writers")
 
@@ -252,3 +252,61 @@ def test_a_backup_of_format_1_1_is_replaced(lake, repo, tmp_path):
     copy = restored(repo, tmp_path)
     formats.to_1_0(copy)
     assert copy.value("SELECT count(*) FROM people") == 199
+
+
+@pytest.mark.occasional(1)
+def test_a_backup_with_the_value_only_as_a_bound_is_replaced(lake, repo, tmp_path):
+    lake.sql("CREATE TABLE people AS SELECT range AS id, 'p' AS email FROM range(20)")
+    clean = lake.report("backup", "--repo", repo)["id"]
+    lake.sql(
+        f"INSERT INTO people SELECT range, '{GONE}' FROM range(20, 40)",
+        "DELETE FROM people WHERE id >= 20",
+    )
+    lake.run("maintain", *KEEP_NOTHING)
+    stale = lake.report("backup", "--repo", repo)["id"]
+    assert {path.parent.name for path in holding(lake, repo)} == {stale}
+    assert places(lake.report(*ERASE, "--repo", repo, expect=3)) == {stale}
+    lake.run(*ERASE, "--repo", repo, "--backups")
+    assert holding(lake, tmp_path) == [] and (repo / "backups" / clean).exists()
+
+
+@pytest.mark.occasional(1)
+@pytest.mark.sampled(3)
+@pytest.mark.parametrize(
+    "afterwards",
+    [
+        [],
+        ["CREATE TABLE people (id BIGINT, email VARCHAR)"],
+        ["CREATE TABLE fresh (email VARCHAR)", "ALTER TABLE fresh RENAME TO people"],
+    ],
+    ids=["dropped", "created", "renamed"],
+)
+def test_the_files_and_backups_of_an_expired_table_are_reached(lake, repo, tmp_path, afterwards):
+    people(lake)
+    backup = lake.report("backup", "--repo", repo)["id"]
+    orphan(lake, "old", GONE, days_old=30)
+    innocent = orphan(lake, "innocent", "p", days_old=30)
+    lake.sql("DROP TABLE people", *afterwards, "CREATE TABLE later (i INT)")
+    lake.run("maintain", "--steps", "expire", *EXPIRE)
+    before = holding(lake, lake.data)
+    lake.run("erase", "--table", "peple", "--where", f"email = '{GONE}'", "--repo", repo, expect=2)
+    lake.run("erase", "--table", "people", "--where", f"mail = '{GONE}'", expect=2)
+    assert len(before) > 1 and holding(lake, lake.data) == before
+    assert places(lake.report(*ERASE, "--repo", repo, expect=3)) == {backup}
+    lake.run(*ERASE, "--repo", repo, "--backups")
+    assert holding(lake, tmp_path) == [] and innocent.exists()
+
+
+def test_an_expired_table_is_followed_to_its_former_name(lake, repo, tmp_path):
+    people(lake)
+    lake.run("backup", "--repo", repo)
+    lake.sql("ALTER TABLE people RENAME TO users")
+    lake.run("backup", "--repo", repo)
+    stray = orphan(lake, "old", GONE, days_old=30)
+    lake.sql("DROP TABLE users", "CREATE TABLE later (i INT)")
+    lake.run("maintain", "--steps", "expire", *EXPIRE)
+    erase = ("erase", "--table", "users", *ERASE[3:], "--repo", repo, "--backups")
+    assert places(lake.report(*erase, expect=3)) == {str(stray)}
+    assert holding(lake, tmp_path) == [stray]
+    lake.run(*erase, "--force-orphans")
+    assert holding(lake, tmp_path) == []

@@ -73,6 +73,7 @@ static status visit_strays(int64_t *files, arena *a, lake *draft, const erasure 
     const erased_rows rows = join_rows(a, &found->on_record, request.also_rows);
     request.also_table_ids = found->table_ids;
     const stray_search search = {.request = &request,
+                                 .table = e->result->erased.table,
                                  .rows = &rows,
                                  .replaced = &found->replaced,
                                  .in_backup = true,
@@ -83,7 +84,21 @@ static status visit_strays(int64_t *files, arena *a, lake *draft, const erasure 
     return OK;
 }
 
-static status search_draft(bool *holds, lake *draft, const erasure *e, const erase_request *request,
+/* An older backup may have a table that the lake has forgotten under another name. */
+static void learn_tables(erasure *e, const int64_list *ids) {
+    int64_list *known = &e->request.also_table_ids;
+    for (size_t i = 0; i < ids->count; i++) {
+        if (int64_list_has(known, ids->items[i]) || lake_find_table(e->lake, ids->items[i]))
+            continue;
+        int64_list more = {0}; /* a request in use shares the old list */
+        for (size_t k = 0; k <= known->count; k++)
+            LIST_ADD(e->arena, &more, k < known->count ? known->items[k] : ids->items[i]);
+        LIST_SORT(&more, compare_int64);
+        *known = more;
+    }
+}
+
+static status search_draft(bool *holds, lake *draft, erasure *e, const erase_request *request,
                            error *err) {
     SCRATCH(a);
     erase_outcome found;
@@ -91,14 +106,17 @@ static status search_draft(bool *holds, lake *draft, const erasure *e, const era
     if (found.remaining.count > 0)
         return fail(err, FAILED, "%s: %s", found.remaining.items->name,
                     found.remaining.items->reason);
+    if (request->source == e->lake)
+        learn_tables(e, &found.table_ids);
+    *holds = found.versions > 0 || found.has_stale_bounds;
     int64_t strays = 0;
-    if (found.versions == 0)
+    if (!*holds)
         TRY(visit_strays(&strays, a, draft, e, *request, &found, false, err));
-    *holds = found.versions > 0 || strays > 0;
+    *holds |= strays > 0;
     return OK;
 }
 
-static status search_backup(searched_backup *b, const erasure *e, repository *r, error *err) {
+static status search_backup(searched_backup *b, erasure *e, repository *r, error *err) {
     SCRATCH(a);
     lake *draft;
     erase_request request;
@@ -110,7 +128,7 @@ static status search_backup(searched_backup *b, const erasure *e, repository *r,
     return OK;
 }
 
-static status replace_backup(searched_backup *b, const erasure *e, repository *r, error *err) {
+static status replace_backup(searched_backup *b, erasure *e, repository *r, error *err) {
     SCRATCH(a);
     lake *draft;
     erase_request request;
@@ -203,7 +221,7 @@ static status erase_in(erasure *e, repository *r, error *err) {
     manifest_list backups;
     TRY(repository_backups(&backups, e->arena, r, err));
     searched_backup *all = NEW_ARRAY(e->arena, searched_backup, backups.count);
-    for (size_t i = 0; i < backups.count; i++) {
+    for (size_t i = backups.count; i-- > 0;) { /* newest first, for learn_tables */
         TRY(stop_check(err));
         all[i].manifest = &backups.items[i];
         if (search_backup(&all[i], e, r, err) != OK)

@@ -82,15 +82,19 @@ static void add_values(column_cover *c, arena *a, const column_stats *part) {
         c->bounds.max = arena_strdup(a, sum.max);
 }
 
+static const column_stats *find_stats(const stats_list *stats, int64_t column_id) {
+    for (size_t i = 0; i < stats->count; i++)
+        if (stats->items[i].column_id == column_id)
+            return &stats->items[i];
+    return NULL;
+}
+
 /* Rows that were written from snapshot `first` to `last`. Without statistics for a column, they are
  * older than it, newer than it, or unknown. */
 static void add_part(cover *all, const stats_list *stats, int64_t first, int64_t last) {
     for (size_t i = 0; i < all->columns.count; i++) {
         column_cover *c = &all->columns.items[i];
-        const column_stats *part = NULL;
-        for (size_t k = 0; k < stats->count && !part; k++)
-            if (stats->items[k].column_id == c->column->id)
-                part = &stats->items[k];
+        const column_stats *part = find_stats(stats, c->column->id);
         const column_life life = c->life;
         const char *filler = c->column->initial_default;
         if (part)
@@ -227,6 +231,34 @@ static status find_changes(stats_list *changed, arena *a, const cover *all, erro
                 LIST_ADD(a, changed, now);
         }
     }
+    return OK;
+}
+
+/* By value, since another writer may spell the same bound otherwise. */
+static bool exceeds(const column_stats *old, const column_cover *c) {
+    if (c->unknown || !c->bounds.min)
+        return true;
+    column_stats sum = c->bounds, part = c->bounds;
+    part.min = old->min ? old->min : part.min;
+    part.max = old->max ? old->max : part.max;
+    return !stats_widen(&sum, c->column, &part) || !text_equal(sum.min, c->bounds.min) ||
+           !text_equal(sum.max, c->bounds.max);
+}
+
+status erasure_find_stale_bounds(table_erasure *e, error *err) {
+    SCRATCH(a);
+    cover all = {.erasure = e, .arena = a};
+    stats_list old, changed;
+    bool stale;
+    TRY(cover_table(&all, err));
+    TRY(lake_read_bounds(&old, a, e->lake, e->table->id, err));
+    TRY(find_changes(&changed, a, &all, err));
+    TRY(lake_has_traces(&stale, e->lake, e->table->id, &all.gone_files, err));
+    for (size_t k = 0; k < all.columns.count; k++) {
+        const column_cover *c = &all.columns.items[k];
+        stale |= find_stats(&changed, c->column->id) && exceeds(find_stats(&old, c->column->id), c);
+    }
+    e->outcome->has_stale_bounds |= stale;
     return OK;
 }
 

@@ -6,9 +6,11 @@
 #include "backup/stale_catalog.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "edit/erase/expired.h"
 #include "lake/catalog/upkeep.h"
 #include "lake/files/data_path.h"
 #include "lake/files/marker.h"
+#include "lake/history/lineage.h"
 #include "lake/state/erasures.h"
 #include "lake/state/hold.h"
 #include "os/disk.h"
@@ -20,8 +22,6 @@
 enum {
     MOST_TOLD_PLACES = 100
 };
-
-typedef LIST(repository *) repository_set;
 
 void remaining_add(remaining_list *list, arena *a, remaining_place place) {
     list->names.arena = a;
@@ -100,17 +100,41 @@ static status check_guards(repository_set *repositories, erasure *e, error *err)
 
 /* The lake */
 
+/* A name that nothing knows is left for the search of the catalog to refuse. */
+static status admit_expired_table(erasure *e, const repository_set *repositories, error *err) {
+    int64_list ids;
+    const char *table;
+    const status known =
+        lake_find_namesakes(&ids, &table, e->arena, e->lake, e->request.table, err);
+    if (known != NOT_FOUND)
+        return known;
+    TRY(expired_find_table(&table, e->arena, e->lake, repositories, &e->request, err));
+    if (table) {
+        e->request.table = table;
+        LIST_ADD(e->arena, &e->request.also_table_ids, NONE);
+    }
+    return OK;
+}
+
 static stray_search search_of(const erasure *e) {
     const settings *s = e->settings;
     const rulebook book = policy_rulebook(s, e->lake);
     const rule orphans = rule_for_lake(&book, rule_option("orphan_older_than"));
     const rule lock = rule_for_lake(&book, rule_option("lock_retention"));
     return (stray_search){.request = &e->request,
+                          .table = e->result->erased.table,
                           .rows = &e->result->erased.on_record,
                           .replaced = &e->result->erased.replaced,
                           .orphan_us = s->no_writers ? 0 : MAX(orphans.value.number, HOUR_US),
                           .lock_retention_us = lock.typed ? lock.value.number : 0,
                           .force_orphans = s->force_orphans};
+}
+
+static bool has_table_in(const lake *l, const char *folder) {
+    for (size_t i = 0; i < l->tables.count; i++)
+        if (text_equal(l->tables.items[i].folder, folder))
+            return true;
+    return false;
 }
 
 /* The name of a partition's folder is a value. */
@@ -124,6 +148,10 @@ static status remove_empty_partitions(erasure *e, error *err) {
             text_starts_with(table->folder, e->lake->data_path))
             TRY(disk_find_empty_folders(&empty, a, table->folder, '=', err));
     }
+    const char *former =
+        arena_printf(a, "%s%s", e->lake->data_path, expired_folder(a, e->result->erased.table));
+    if (!has_table_in(e->lake, former) && store_traits_of(former)->has_folders)
+        TRY(disk_find_empty_folders(&empty, a, former, '=', err));
     if (empty.count > 0 && !e->settings->no_writers)
         clock_sleep_us(FOLDER_WAIT_US);
     for (size_t i = 0; i < empty.count; i++)
@@ -255,6 +283,7 @@ status erase_lake(erase_result *out, arena *a, settings *s, const erase_options 
         return fail(err, INVALID, "--backups needs a repository; give --repo PATH");
     repository_set repositories = {0};
     TRY(check_guards(&repositories, &e, err));
+    TRY(admit_expired_table(&e, &repositories, err));
     erase_outcome found;
     TRY(s->dry_run || out->barred ? erase_find(&found, a, e.lake, &e.request, o, err)
                                   : erase_rows(&found, a, e.lake, &e.request, o, err));
@@ -264,7 +293,8 @@ status erase_lake(erase_result *out, arena *a, settings *s, const erase_options 
         return OK;
     }
     out->erased = found;
-    e.request.also_table_ids = found.table_ids;
+    for (size_t i = 0; i < found.table_ids.count; i++)
+        LIST_ADD(a, &e.request.also_table_ids, found.table_ids.items[i]);
     name_beyond_reach(&e, &repositories);
     const status result = follow_up(&e, &repositories, err);
     tell_remaining(&e);

@@ -18,9 +18,10 @@ typedef struct erasure {
 /* Copies its texts. A place is listed once, with its first reason. */
 void remaining_add(remaining_list *list, arena *a, remaining_place place);
 
-/* Strays are the tables' queued, swept and orphaned files. */
+/* Strays are the tables' queued, swept and orphaned files, and those of expired tables. */
 typedef struct stray_search {
     const erase_request *request; /* for the condition, and the tables in `also_table_ids` */
+    const char *table;            /* "schema.table", for the files of expired tables */
     const erased_rows *rows;
     const text_list *replaced;
     int64_t orphan_us, lock_retention_us; /* no younger orphan, and no younger file, is deleted */

@@ -255,7 +255,9 @@ status erase_find(erase_outcome *out, arena *a, lake *l, const erase_request *re
         list_added_files(s->tables.items[i]);
         account(s->tables.items[i], NULL);
         list_rows(s->tables.items[i]);
-        if (!request->source)
+        if (request->source)
+            TRY(erasure_find_stale_bounds(s->tables.items[i], err));
+        else
             TRY(erasure_leave_former_matches(s->tables.items[i],
                                              s->tables.items[i]->table == named_table(s), err));
     }

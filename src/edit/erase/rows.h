@@ -52,6 +52,9 @@ typedef struct erase_outcome {
      * the data path or another row names them. */
     text_list replaced;
     LIST(erase_place) remaining;
+    /* Only erase_find sets it, in a backup: statistics keep a value that no stored row accounts
+     * for, and nothing says whose it was. */
+    bool has_stale_bounds;
     int64_t snapshot; /* the last commit, or NONE */
 } erase_outcome;
 

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "base/text.h"
-#include "compact/plan/condition.h"
+#include "edit/erase/expired.h"
 #include "lake/files/inventory.h"
 #include "lake/files/queue.h"
 #include "lake/files/references.h"
@@ -25,6 +25,11 @@ typedef struct searched_table {
     int64_list row_ids;   /* ascending */
 } searched_table;
 
+typedef struct file_schema {
+    uint64_t hash;
+    condition *condition; /* NULL if it does not fit */
+} file_schema;
+
 typedef struct sweeper {
     arena *arena, *kept;
     lake *lake;
@@ -32,6 +37,7 @@ typedef struct sweeper {
     observer *observer;
     work_context work;
     LIST(searched_table) tables;
+    LIST(file_schema) schemas; /* of the files of expired tables */
     inventory *listing;
     locator *locator;
     place_set in_use, replaced;
@@ -81,6 +87,19 @@ static bool is_searched(const sweeper *s, const table_folder *folder) {
     return false;
 }
 
+static expired_owner expired_owner_at(sweeper *s, const char *path) {
+    SCRATCH(a);
+    if (locator_owner(s->locator, path))
+        return EXPIRED_NONE;
+    return expired_owner_of(locator_place(s->locator, a, path).inside, s->search->table);
+}
+
+static bool is_expired_orphan(sweeper *s, const inventory_file *file) {
+    return file->class == FILE_FOREIGN &&
+           (file->author == AUTHOR_DUCKLAKE || file->author == AUTHOR_DREDGE) &&
+           expired_owner_at(s, file->object.path) != EXPIRED_NONE;
+}
+
 static bool has_columns_of(const parquet_field *root, const column *columns) {
     for (size_t i = 0; i < root->child_count; i++) {
         const parquet_field *field = &root->children[i];
@@ -114,15 +133,35 @@ static status holds_rows(bool *holds, arena *a, sweeper *s, const searched_table
     return OK;
 }
 
+/* Sets the condition to NULL if it does not fit the file's own columns. */
+static status open_expired(searched_table *out, sweeper *s, const parquet_footer *footer,
+                           error *err) {
+    size_t at = 0;
+    while (at < s->schemas.count && s->schemas.items[at].hash != footer->schema_hash)
+        at++;
+    if (at == s->schemas.count) {
+        condition *c;
+        const status opened =
+            expired_condition(&c, s->arena, footer, s->search->request->where, err);
+        TRY(opened == INVALID ? OK : opened);
+        LIST_ADD(s->arena, &s->schemas,
+                 (file_schema){footer->schema_hash, opened == OK ? c : NULL});
+    }
+    *out = (searched_table){.id = NONE, .condition = s->schemas.items[at].condition};
+    return OK;
+}
+
 /* `committed` if the catalog may once have given its rows ids, which have gone with that row. */
 static status read_stray(const char **charge, sweeper *s, const store_object *object,
                          bool committed, error *err) {
     SCRATCH(a);
-    const bool had_ids = committed && s->search->rows->ids.count > 0;
+    const expired_owner expired = expired_owner_at(s, object->path);
+    const bool had_ids = committed && expired == EXPIRED_NONE && s->search->rows->ids.count > 0;
     const char *name = swept_file_name(a, object->path);
     name = name ? name : object->path;
     if (text_ends_with(name, "-delete.parquet") || text_ends_with(name, ".puffin")) {
-        *charge = had_ids ? "it may name the partition of such a row" : NULL;
+        *charge = had_ids || expired == EXPIRED_NAMESAKE ? "it may name the partition of such a row"
+                                                         : NULL;
         return OK;
     }
     store_file fetched = {.path = object->path, .bytes = object->bytes};
@@ -138,6 +177,13 @@ static status read_stray(const char **charge, sweeper *s, const store_object *ob
             continue;
         read = true;
         TRY(holds_rows(&holds, a, s, t, &file, err));
+    }
+    if (expired != EXPIRED_NONE) {
+        searched_table t;
+        TRY(open_expired(&t, s, &footer, err));
+        read = t.condition || expired == EXPIRED_UNKNOWN;
+        if (t.condition)
+            TRY(holds_rows(&holds, a, s, &t, &file, err));
     }
     if (holds)
         *charge = "it holds such a row";
@@ -156,7 +202,7 @@ static status judge(const char **charge, sweeper *s, const store_object *object,
     const status read = read_stray(charge, s, object, committed, err);
     if (read == INTERRUPTED)
         return read;
-    if (read != OK && read != NOT_FOUND)
+    if (read != OK && read != NOT_FOUND && expired_owner_at(s, object->path) != EXPIRED_UNKNOWN)
         *charge = s->lake->encrypted ? "it is encrypted, so it cannot be searched without its key"
                                      : "it cannot be searched";
     return OK;
@@ -240,7 +286,8 @@ static status visit_queued(sweeper *s, arena *a, const queue_entry *entry, error
     const bool deletes = s->search->action == STRAYS_DELETE;
     const lake_place place = locator_identify(s->locator, a, entry->path);
     const bool replaced = place_set_has(&s->replaced, &place);
-    if (!replaced && !is_searched(s, locator_owner(s->locator, entry->path)))
+    if (!replaced && !is_searched(s, locator_owner(s->locator, entry->path)) &&
+        expired_owner_at(s, entry->path) == EXPIRED_NONE)
         return OK;
     if (place_set_has(&s->in_use, &place))
         return OK;
@@ -313,10 +360,12 @@ static status find_other_lake(sweeper *s, error *err) {
     TRY(inventory_find_other_lake(&other, s->listing, err));
     int64_t files = 0, orphans = 0;
     for (inventory_file file; inventory_next(&file, s->listing);) {
-        if (file.author != AUTHOR_DUCKLAKE || !is_searched(s, file.folder))
+        if (file.author != AUTHOR_DUCKLAKE ||
+            (!is_searched(s, file.folder) &&
+             expired_owner_at(s, file.object.path) != EXPIRED_NAMESAKE))
             continue;
         files++;
-        orphans += file.class == FILE_ORPHAN;
+        orphans += file.class == FILE_ORPHAN || file.class == FILE_FOREIGN;
     }
     const char *example;
     if (other.marker)
@@ -328,12 +377,20 @@ static status find_other_lake(sweeper *s, error *err) {
     return inventory_rewind(s->listing, err);
 }
 
+static const char *objection_to_orphan(sweeper *s, const char *path) {
+    if (s->other_lake || s->search->in_backup || s->search->force_orphans ||
+        expired_owner_at(s, path) != EXPIRED_UNKNOWN)
+        return s->other_lake;
+    return "no table has its folder, so it may be another's; if not, run again with "
+           "--force-orphans";
+}
+
 /* What dredge wrote is committed only under the maintainer's lock, and after a look at it. */
 static status visit_orphans(sweeper *s, error *err) {
     const int64_t cutoff_us = clock_now_us() - s->search->orphan_us;
     text_list young = {0};
     for (inventory_file file; inventory_next(&file, s->listing);) {
-        if (file.class != FILE_ORPHAN || !is_searched(s, file.folder))
+        if (file.class == FILE_ORPHAN ? !is_searched(s, file.folder) : !is_expired_orphan(s, &file))
             continue;
         const bool is_young = s->search->orphan_us > 0 && file.object.modified_us > cutoff_us &&
                               file.author != AUTHOR_DREDGE;
@@ -342,7 +399,8 @@ static status visit_orphans(sweeper *s, error *err) {
         if (charge && is_young)
             LIST_ADD(s->arena, &young, arena_strdup(s->arena, file.object.path));
         else if (charge)
-            TRY(sentence(s, &file.object, NULL, charge, s->other_lake, err));
+            TRY(sentence(s, &file.object, NULL, charge, objection_to_orphan(s, file.object.path),
+                         err));
     }
     TRY(delete_doomed(s, err));
     return name_young_orphans(s, &young, err);

@@ -77,5 +77,7 @@ status erasure_commit(table_erasure *e, lake_writer write, void *context, int64_
 /* Sets the table's bounds from all that remains. With `finishes`, the same commit ends the
  * erasure that was begun. */
 status erasure_set_bounds(table_erasure *e, bool finishes, error *err);
+/* After a search, notes in the outcome whether that would take a value out of the statistics. */
+status erasure_find_stale_bounds(table_erasure *e, error *err);
 
 #endif
