@@ -15,7 +15,7 @@ LEVELS = (
     ("serve",),
     ("jobs",),
     ("report",),
-    ("maintain", "inspect", "edit"),
+    ("maintain", "inspect", "edit", "share"),
     ("backup",),
     ("policy",),
     ("project",),
