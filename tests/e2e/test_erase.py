@@ -186,7 +186,9 @@ def test_earlier_tables_of_the_name(lake):
         "ALTER TABLE t RENAME TO t_old",
         "CREATE TABLE t AS SELECT *, 1 AS added FROM t_old",
     )
-    assert erase_and_verify(lake, "k = 7 OR added = 2")["rows"] == 3
+    refused = lake.report("erase", "--table", "t", "--where", "added IS NULL", expect=3)
+    assert refused["rows"] == 0 and "lacks a column" in str(refused["remaining"])
+    assert erase_and_verify(lake, "k = 7")["rows"] == 3
     assert lake.sql("SELECT count(*) FROM t_old UNION ALL FROM other") == [(299,), (7,)]
 
 

@@ -81,6 +81,12 @@ static status widen_layout(table_layout **layout, session *s, error *err) {
     return OK;
 }
 
+static void leave_earlier_table(table_erasure *e, const char *reason) {
+    SCRATCH(a);
+    erasure_leave(e, arena_printf(a, "%s (table id %" PRId64 ")", e->table->name, e->table->id),
+                  reason);
+}
+
 /* `e->condition` stays NULL for an earlier table that the condition does not fit. */
 static status open_condition(table_erasure *e, session *s, error *err) {
     lake *source = s->request->source;
@@ -93,16 +99,13 @@ static status open_condition(table_erasure *e, session *s, error *err) {
     condition *c = NULL;
     status result = condition_open(&c, s->work, layout, "--where", s->request->where, err);
     if (result == INVALID && err->cause == CAUSE_UNKNOWN_COLUMN && s->newest_columns) {
-        observer_tell(s->work_context.observer, NOTICE_INFO, e->table->name,
-                      "an earlier table of this name lacks a column of --where, which counts as "
-                      "NULL there");
+        e->lacks_column = true;
         TRY(widen_layout(&layout, s, err));
         result = condition_open(&c, s->work, layout, "--where", s->request->where, err);
     }
     if (result == INVALID)
-        erasure_leave(
-            e, arena_printf(s->work, "%s (table id %" PRId64 ")", e->table->name, e->table->id),
-            arena_printf(s->work, "this earlier table cannot be searched: %s", err->message));
+        leave_earlier_table(
+            e, arena_printf(s->work, "this earlier table cannot be searched: %s", err->message));
     e->condition = result == OK ? c : NULL;
     return result == INVALID ? OK : result;
 }
@@ -147,6 +150,25 @@ static const lake_table *named_table(const session *s) {
     return named;
 }
 
+/* Where a column is lacking, rows may match for that alone, as all do with `email IS NULL`. Such a
+ * table is named and left. */
+static status search_first(bool *stays, table_erasure *e, error *err) {
+    SCRATCH(a);
+    int64_list known = {0};
+    for (size_t i = 0; e->lacks_column && i < e->wanted.count; i++)
+        LIST_ADD(a, &known, e->wanted.items[i]);
+    LIST_SORT(&known, compare_int64);
+    TRY(erasure_search(e, err));
+    *stays = false;
+    for (size_t i = 0; e->lacks_column && i < e->found.count; i++)
+        *stays |= !int64_list_has(&known, e->found.items[i]);
+    if (*stays)
+        leave_earlier_table(e,
+                            "rows match in this earlier table, but it lacks a column of --where; "
+                            "erase them by columns that it has");
+    return OK;
+}
+
 /* Nothing has changed when this fails, whichever table the condition fails on. */
 static status search_all(session *s, observer *o, error *err) {
     *s->outcome = (erase_outcome){.snapshot = NONE};
@@ -178,8 +200,14 @@ static status search_all(session *s, observer *o, error *err) {
         TRY(lake_require_anchor(s->lake, table, err));
         TRY(open_table(s, table, err));
     }
-    for (size_t i = 0; i < s->tables.count; i++)
-        TRY(erasure_search(s->tables.items[i], err));
+    size_t kept = 0;
+    for (size_t i = 0; i < s->tables.count; i++) {
+        bool stays;
+        TRY(search_first(&stays, s->tables.items[i], err));
+        if (!stays)
+            s->tables.items[kept++] = s->tables.items[i];
+    }
+    s->tables.count = kept;
     return OK;
 }
 

@@ -39,7 +39,8 @@ typedef struct table_erasure {
     work_context *work_context;
     const lake_table *table;
     const condition *condition;
-    int64_t before; /* unless 0, only what was begun before this snapshot is searched */
+    bool lacks_column; /* of the condition, which reads it as NULL */
+    int64_t before;    /* unless 0, only what was begun before this snapshot is searched */
     erasure_record record;
     int64_list wanted; /* ascending row ids, none of them shared */
     int64_list found;  /* those of which a version was seen, shared ones included */
