@@ -158,6 +158,48 @@ def test_a_restore_to_a_version_whose_inlined_table_is_gone(dropped, source, to,
     ]
 
 
+@pytest.mark.sampled(5)
+@pytest.mark.parametrize(
+    ("kind", "source", "to"),
+    [
+        ("VARIANT", "duckdb", "duckdb"),
+        ("VARIANT", "duckdb", "postgres"),
+        ("VARIANT", "sqlite", "duckdb"),
+        ("VARIANT", "sqlite", "sqlite"),
+        ("GEOMETRY", "duckdb", "duckdb"),
+    ],
+)
+def test_the_same_for_types_that_not_every_catalog_inlines(kind, source, to, new_lake, repo):
+    lake, target = new_lake(source, "source"), new_lake(to, "target")
+    lake.sql(
+        *("CREATE TABLE t (a INT, b INT)", "INSERT INTO t VALUES (1, 2)"),
+        *("BEGIN", "ALTER TABLE t DROP a", f"ALTER TABLE t ADD v {kind}", "COMMIT"),
+        "INSERT INTO t VALUES (3, NULL)",
+    )
+    snapshot = lake.head()
+    if (kind, source) == ("VARIANT", "duckdb"):  # the others never had that inlined table
+        lake.run("maintain")
+        lake.sql("ALTER TABLE t ADD d INT")
+        lake.run("maintain")
+        catalog_sql(
+            lake,
+            f"UPDATE dredge_unlisted SET unlisted_at_us = unlisted_at_us - {MONTH_US}"
+            " WHERE schema_version >= 2",
+        )
+        lake.run("maintain")
+    assert 2 not in inlined(lake)[2]
+    lake.run("backup", "--repo", repo)
+    restore(repo, target, "--snapshot", snapshot)
+    value = "7" if kind == "VARIANT" else "POINT (1 2)"
+    target.sql(f"INSERT INTO t VALUES (5, '{value}')", "ALTER TABLE t ADD other DATE")
+    assert target.sql("SELECT b, v::VARCHAR FROM t ORDER BY b") == [
+        (2, None),
+        (3, None),
+        (5, value),
+    ]
+    target.run("maintain", "--steps", "flush")
+
+
 def bloated(lake, megabytes):
     """Adds the statistics of files that are gone, which expiry removes."""
     lake.sql("CREATE TABLE t AS FROM range(100)", "INSERT INTO t VALUES (100)")

@@ -57,8 +57,8 @@ static status prepare_catalog(restorer *r, error *err) {
     lake_head head;
     TRY(lake_read_head(&head, r->copy, err));
     r->rewinds = r->result->snapshot != head.snapshot;
-    if (r->rewinds)
-        TRY(rewind_catalog(r->copy, r->result->snapshot, err));
+    /* Even at the head: the target may inline columns that the source could not. */
+    TRY(rewind_catalog(r->copy, r->result->snapshot, err));
     TRY(lake_load_tables(r->copy, err));
     TRY(omit_unmatched_tables(r, err));
     TRY(lake_list_released(&r->released_ids, r->arena, r->copy, RELEASE_CLAIMED, err));

@@ -6,13 +6,13 @@
 #include <inttypes.h>
 #include <strings.h>
 
-/* Whether every kind of catalog can hold its values. */
+/* Whether DuckLake inlines it in any kind of catalog. */
 static bool can_inline(arena *a, const column *c, const char *prefix) {
     static const char *const own_names[] = {"row_id", "begin_snapshot", "end_snapshot"};
     for (size_t i = 0; i < COUNT_OF(own_names); i++)
         if (strcasecmp(c->name, arena_printf(a, "%s%s", prefix, own_names[i])) == 0)
             return false;
-    return column_is_known(c) && !column_contains(c, "geometry") && !column_contains(c, "variant");
+    return column_is_known(c) && !column_contains(c, "geometry");
 }
 
 static status create(lake *l, arena *a, int64_t table_id, int64_t version, const column *columns,
