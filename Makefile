@@ -19,6 +19,7 @@
 # make bench-cluster  a sort across files, against that of DuckDB
 # make bench-age ageing out half of 5,000 files
 # make bench-erase erasing one id from 1,000 files
+# make bench-rollback a rollback from the backups
 # make bench-backup backups against `cp -r`, and their memory
 # make bench-workers rates of plan, work and commit
 # make bench-jobs  what the runner adds, and the orders pipeline; BENCH_ARGS='pipeline --profile large'
@@ -48,7 +49,7 @@ configure = cmake -S . -B $1 --log-level=WARNING \
 compile = cmake --build $1 --parallel $(JOBS) --target $2
 
 .PHONY: all sanitized test test-all unit e2e faults spark fuzz lint format demo bench bench-scale bench-backup \
-	bench-flush bench-cluster bench-age bench-erase bench-jobs bench-workers clean
+	bench-flush bench-cluster bench-age bench-erase bench-rollback bench-jobs bench-workers clean
 .PHONY: installable install uninstall package test-install test-threads
 .NOTPARALLEL:
 
@@ -147,6 +148,9 @@ bench-cluster: setup-bench all
 
 bench-erase: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/erase.py
+
+bench-rollback: setup-bench all
+	$(WITH_SUPPORT) $(VENV)/python bench/rollback.py
 
 bench-backup: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/backup.py $(BENCH_ARGS)

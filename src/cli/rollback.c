@@ -43,7 +43,8 @@ static status read_flags(rollback_settings *out, arena *a, const settings *s, er
     *out = (rollback_settings){.table = text_trim(a, own->table),
                                .snapshot = by_id ? own->snapshot : NONE,
                                .threads = (int)s->threads,
-                               .memory_bytes = s->memory_bytes};
+                               .memory_bytes = s->memory_bytes,
+                               .backups = s};
     if (own->at && parse_time(&out->time_us, own->at, err) != OK)
         return fail_within(err, "--at");
     if (own->at && out->time_us > clock_now_us())
@@ -65,12 +66,15 @@ static void describe(json_t *document, const char *name, const rollback_result *
                             "rows_returned", (json_int_t)r->rows_returned, "rows_removed",
                             json_count(recreated ? NONE : r->rows_removed), "renamed_from",
                             json_text(r->table.renamed_to), "new_snapshot", json_count(r->commit)));
+    json_object_set_new(document, "backup", json_text(r->backup_id));
 }
 
 static const char *why_recreated(const lineage *t) {
     if (t->current_id == NONE)
         return "It had been dropped";
-    return t->current_id == t->source_id ? "Its columns had changed" : "It had been replaced";
+    if (t->current_id != t->source_id)
+        return "It had been replaced";
+    return t->same_columns ? "Its partitioning had changed" : "Its columns had changed";
 }
 
 static void show_line(console *c, const char *text) {
@@ -91,6 +95,8 @@ static void show(console *c, arena *a, const char *name, const rollback_result *
                    arena_printf(a, " %s to snapshot %" PRId64 "%s.", name, t->snapshot,
                                 done ? arena_printf(a, ", as snapshot %" PRId64, r->commit) : ""),
                    "");
+    if (r->backup_id)
+        show_line(c, arena_printf(a, "The snapshot is taken from backup %s.", r->backup_id));
     if (t->renamed_to)
         show_line(c, arena_printf(a, "It had been renamed to %s.", t->renamed_to));
     if (r->method == ROLLBACK_RECREATE)
@@ -123,15 +129,16 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
 
 const command rollback_command = {
     .name = "rollback",
-    .options = {{lake_options, rollback_options, machine_options, attach_options},
+    .options = {{lake_options, rollback_options, repo_options, machine_options, attach_options},
                 sizeof(rollback_flags)},
     .summary = "Return a table to an earlier snapshot, as a new commit",
     .description = "The table gets back its rows, row ids and columns, also if it was dropped,\n"
                    "renamed or replaced since. Every snapshot stays readable, so a rollback can\n"
-                   "itself be rolled back. It needs no backup, but the snapshot must not have\n"
-                   "expired.\n",
+                   "itself be rolled back. A snapshot that has expired, or whose files were\n"
+                   "released, is taken from the backups. Erased rows do not come back.\n",
     .closing = "Examples:\n"
                "  dredge rollback lake.ducklake --table orders --snapshot 1200 --dry-run\n"
-               "  dredge rollback lake.ducklake --table raw.events --at '2026-01-31 12:00'\n",
+               "  dredge rollback lake.ducklake --table raw.events --at '2026-01-31 12:00'\n"
+               "  dredge rollback lake.ducklake --table orders --snapshot 90 --repo /backups\n",
     .answer = answer,
 };

@@ -4,6 +4,7 @@
 
 #include "base/observer.h"
 #include "lake/history/lineage.h"
+#include "project/settings.h"
 
 typedef struct rollback_settings {
     const char *table;
@@ -11,6 +12,7 @@ typedef struct rollback_settings {
     int64_t time_us;
     int threads;
     int64_t memory_bytes;
+    const settings *backups; /* name the repository, if any; it is opened only at need */
 } rollback_settings;
 
 typedef enum rollback_method {
@@ -21,13 +23,14 @@ typedef enum rollback_method {
 
 typedef struct rollback_result {
     lineage table;
+    const char *backup_id; /* that the snapshot came from, or NULL */
     rollback_method method;
     int64_t rows_returned, rows_removed; /* the second leaves out a table that is dropped whole */
     int64_t commit;                      /* the new snapshot, or NONE */
 } rollback_result;
 
 /* On a lake opened with LAKE_READ it only works out the result. */
-status rollback_table(rollback_result *out, arena *a, lake *l, const rollback_settings *settings,
+status rollback_table(rollback_result *out, arena *a, lake *l, const rollback_settings *asked,
                       observer *o, error *err);
 
 #endif

@@ -48,6 +48,7 @@ static const struct {
 struct store {
     store_driver *drivers[COUNT_OF(kinds)];
     store_driver *real[COUNT_OF(kinds)]; /* the same, without any rehearsal */
+    store *front;                        /* of an overlay, or NULL */
 };
 
 store *store_open(arena *a, const store_config *config) {
@@ -60,6 +61,13 @@ store *store_open(arena *a, const store_config *config) {
             s->drivers[i] = rehearsal_driver_open(a, s->real[i], config->scratch);
     }
     return s;
+}
+
+store *store_overlay(arena *a, const store *s, store *front) {
+    store *overlay = NEW(a, store);
+    *overlay = *s;
+    overlay->front = front;
+    return overlay;
 }
 
 static size_t kind_of(const char *path) {
@@ -113,7 +121,23 @@ static size_t files_alike(const store *s, const store_file *files, size_t count)
     return alike;
 }
 
+static status fetch_overlaid(const store *s, arena *a, store_file *file, error *err) {
+    store behind = *s;
+    behind.front = NULL;
+    store_object found;
+    const status seen = store_stat(&found, s->front, file->path, err);
+    if (seen != NOT_FOUND)
+        TRY(seen);
+    const bool in_front = seen == OK && found.bytes == file->bytes;
+    return store_fetch(in_front ? s->front : &behind, a, file, 1, err);
+}
+
 status store_fetch(store *s, arena *a, store_file *files, size_t count, error *err) {
+    if (s->front) {
+        for (size_t i = 0; i < count; i++)
+            TRY(fetch_overlaid(s, a, &files[i], err));
+        return OK;
+    }
     for (size_t at = 0, alike; at < count; at += alike) {
         store_driver *d = driver_of(s, files[at].path);
         alike = files_alike(s, files + at, count - at);

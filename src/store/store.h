@@ -21,6 +21,8 @@ typedef struct store_config {
 } store_config;
 
 store *store_open(arena *a, const store_config *config); /* ends with the arena */
+/* As `s`, but it fetches from `front` each object that is there in the size asked for. */
+store *store_overlay(arena *a, const store *s, store *front);
 
 /* What a kind of storage can do. Callers ask this, and never which kind it is. */
 typedef struct store_traits {

@@ -135,10 +135,8 @@ def test_every_command_knows_a_released_file_from_a_lost_one(shop, tmp_path):
     assert shop.report("backup", *repo)["complete"]
     dredge("drill", *repo)
     dredge("restore", *repo, "--to", shop.address, "--missing-objects")
-    assert (
-        "released"
-        in shop.run("rollback", "--table", "events", "--snapshot", EARLY, expect=1).stderr
-    )
+    back = ("rollback", "--table", "events", "--snapshot", EARLY)
+    assert shop.report(*back, "--dry-run")["backup"]
     assert "main.events" in shop.run("pin", "old", "--snapshot", EARLY, expect=3).stderr
 
     def restore(name, *flags, expect=0):

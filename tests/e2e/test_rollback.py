@@ -127,6 +127,7 @@ def test_only_the_rows_that_differ_change(lake):
         changes = feed(db, 1, bad)
 
     report = roll_back_and_verify(lake, good)
+    del report["settings"], planned["settings"]
     assert report == planned | {"dry_run": False, "new_snapshot": bad + 1}
     assert (report["rows_returned"], report["rows_removed"]) == (34, 41)
     with lake.open() as db:
@@ -257,7 +258,7 @@ def test_choosing_the_snapshot(lake):
     before = lake.state()
     for args, code, message in (
         (("--snapshot", 99), 1, f"its newest is {lake.head()}"),
-        (("--snapshot", good + 2), 1, f"dredge restore --snapshot {good + 2}"),
+        (("--snapshot", good + 2), 1, "give --repo"),
         (("--at", times[good + 2]), 1, "may have expired"),
         (("--at", "2001-01-01"), 1, "no snapshot as old as"),
         (("--at", "2999-01-01"), 2, "in the future"),

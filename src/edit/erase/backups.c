@@ -7,6 +7,7 @@
 #include "backup/stale_catalog.h"
 #include "base/stop.h"
 #include "base/text.h"
+#include "lake/state/erasures.h"
 
 typedef enum finding {
     BACKUP_UNSEARCHED,
@@ -98,6 +99,43 @@ static void learn_tables(erasure *e, const int64_list *ids) {
     }
 }
 
+/* Whether a table that is no longer live missed an erasure of another, such as its successor. */
+static status missed_an_erasure(bool *missed, arena *a, lake *l, int64_t table_id, error *err) {
+    const lake_table *table = lake_find_table(l, table_id);
+    int64_list erased = {0};
+    int64_t own, other;
+    TRY(lake_last_erasure(&own, l, table_id, err));
+    if (!table || table->dropped)
+        TRY(lake_list_erased_tables(&erased, a, l, err));
+    *missed = false;
+    for (size_t i = 0; i < erased.count && !*missed; i++) {
+        TRY(lake_last_erasure(&other, l, erased.items[i], err));
+        *missed = other > own && other != INT64_MAX;
+    }
+    return OK;
+}
+
+/* A backup may hold such rows that the lake had expired. Once they are on the lake's record, a
+ * rollback does not bring them back. */
+static status note_in_lake(lake *l, arena *a, const erase_outcome *found, error *err) {
+    for (size_t i = 0; i < found->table_ids.count; i++) {
+        const int64_t table_id = found->table_ids.items[i];
+        erasure_record record;
+        TRY(lake_read_erasures(&record, a, l, table_id, err));
+        int64_list fresh = {0};
+        for (size_t k = 0; k < found->rows.ids.count; k++) {
+            const table_row row = found->rows.ids.items[k];
+            if (row.table_id == table_id && !int64_list_has(&record.row_ids, row.row_id))
+                LIST_ADD(a, &fresh, row.row_id);
+        }
+        bool missed;
+        TRY(missed_an_erasure(&missed, a, l, table_id, err));
+        if (fresh.count || missed)
+            TRY(lake_note_erased_rows(l, table_id, &fresh, err));
+    }
+    return OK;
+}
+
 static status search_draft(bool *holds, lake *draft, erasure *e, const erase_request *request,
                            error *err) {
     SCRATCH(a);
@@ -108,6 +146,8 @@ static status search_draft(bool *holds, lake *draft, erasure *e, const erase_req
                     found.remaining.items->reason);
     if (request->source == e->lake)
         learn_tables(e, &found.table_ids);
+    if (request->source == e->lake && !e->settings->dry_run && !e->result->barred)
+        TRY(note_in_lake(e->lake, a, &found, err));
     *holds = found.versions > 0 || found.has_stale_bounds;
     int64_t strays = 0;
     if (!*holds)

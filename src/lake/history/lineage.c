@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "lake/catalog/format.h"
+#include "lake/history/snapshots.h"
 
 #include <inttypes.h>
 #include <strings.h>
@@ -47,6 +48,25 @@ static status read_namings(naming_list *out, arena *a, lake *l, error *err) {
                           arena_strdup(a, rows_text(rows, 5)),
                           arena_printf(a, "%s.%s", rows_text(rows, 6), rows_text(rows, 5)),
                           text_equal(rows_text(rows, 6), "main")});
+    return OK;
+}
+
+/* The names up to the snapshot are the backup's, and those of today the lake's. */
+static status join_namings(naming_list *out, arena *a, lake *l, lake *backup, int64_t snapshot,
+                           error *err) {
+    lake_head last;
+    TRY(lake_read_head(&last, backup, err));
+    TRY(read_namings(out, a, backup, err));
+    for (size_t i = 0; i < out->count; i++)
+        if (out->items[i].end == NONE)
+            out->items[i].end = last.snapshot + 1;
+    naming_list own = {0};
+    TRY(read_namings(&own, a, l, err));
+    for (size_t i = 0; i < own.count; i++) {
+        own.items[i].begin = MAX(own.items[i].begin, snapshot + 1);
+        if (own.items[i].end == NONE)
+            LIST_ADD(a, out, own.items[i]);
+    }
     return OK;
 }
 
@@ -127,26 +147,32 @@ static void find_current(lineage *out, const naming_list *all) {
     }
 }
 
+static const char *parent_schema_sql(const lake *l) {
+    return lake_formats[l->format].nested_schemas ? "coalesce(parent_schema_id, -1)" : "-1";
+}
+
 /* A schema that was dropped and made again counts as the same, if its folder is. */
 static status find_schema(lineage *out, arena *a, lake *l, error *err) {
-    sql_rows *rows;
-    const bool nests = lake_formats[l->format].nested_schemas;
-    TRY(sql_query(&rows, a, l->db,
+    lake *past = out->backup ? out->backup : l;
+    sql_rows *was, *is;
+    TRY(sql_query(&was, a, past->db,
                   arena_printf(a,
-                               "SELECT s.schema_id, s.path, was.path, %s FROM ducklake_schema was"
-                               " LEFT JOIN ducklake_schema s ON s.end_snapshot IS NULL"
-                               " AND lower(s.schema_name) = lower(was.schema_name)%s"
-                               " WHERE was.schema_id = ?",
-                               nests ? "was.parent_schema_id" : "CAST(NULL AS BIGINT)",
-                               nests ? " AND coalesce(s.parent_schema_id, -1)"
-                                       " = coalesce(was.parent_schema_id, -1)"
-                                     : ""),
+                               "SELECT schema_name, path, %s FROM ducklake_schema"
+                               " WHERE schema_id = ?",
+                               parent_schema_sql(past)),
                   SQL_ARGS(sql_int(out->source_schema_id)), err));
-    if (!rows_next(rows))
+    if (!rows_next(was))
         return fail(err, CORRUPT, "the catalog lacks schema %s; run `dredge check`", out->schema);
-    out->schema_id = rows_int(rows, 0);
-    if (out->schema_id == NONE ? rows_int(rows, 3) != NONE
-                               : !text_equal(rows_text(rows, 1), rows_text(rows, 2)))
+    const int64_t parent = rows_int(was, 2);
+    TRY(sql_query(&is, a, l->db,
+                  arena_printf(a,
+                               "SELECT schema_id, path FROM ducklake_schema"
+                               " WHERE end_snapshot IS NULL AND lower(schema_name) = lower(?)"
+                               " AND %s = %" PRId64,
+                               parent_schema_sql(l), parent),
+                  SQL_ARGS(sql_text(rows_text(was, 0))), err));
+    out->schema_id = rows_next(is) ? rows_int(is, 0) : NONE;
+    if (out->schema_id == NONE ? parent >= 0 : !text_equal(rows_text(is, 1), rows_text(was, 1)))
         return fail(err, UNSUPPORTED,
                     "schema %s was dropped, and cannot be brought back as it was; get the table "
                     "with `dredge restore --snapshot %" PRId64 "`",
@@ -170,7 +196,8 @@ static status read_columns(sql_rows **rows, arena *a, lake *l, int64_t table_id,
     return sql_query(rows, a, l->db,
                      arena_printf(a,
                                   "SELECT column_id, column_name, column_type, parent_column,"
-                                  " initial_default, default_value, nulls_allowed"
+                                  " initial_default, default_value,"
+                                  " CASE WHEN nulls_allowed THEN 1 ELSE 0 END"
                                   " FROM ducklake_column WHERE table_id = ? AND %s"
                                   " ORDER BY column_order, column_id",
                                   lake_visible_at(a, snapshot)),
@@ -179,7 +206,7 @@ static status read_columns(sql_rows **rows, arena *a, lake *l, int64_t table_id,
 
 static status compare_columns(lineage *t, arena *a, lake *l, error *err) {
     sql_rows *then, *now;
-    TRY(read_columns(&then, a, l, t->source_id, t->snapshot, err));
+    TRY(read_columns(&then, a, t->backup ? t->backup : l, t->source_id, t->snapshot, err));
     TRY(read_columns(&now, a, l, t->current_id, present, err));
     t->same_columns = rows_count(then) == rows_count(now);
     while (t->same_columns && rows_next(then) && rows_next(now))
@@ -190,8 +217,13 @@ static status compare_columns(lineage *t, arena *a, lake *l, error *err) {
 
 status lake_trace_table(lineage *out, arena *a, lake *l, const char *typed, int64_t snapshot,
                         error *err) {
+    return lake_trace_backed_up_table(out, a, l, NULL, typed, snapshot, err);
+}
+
+status lake_trace_backed_up_table(lineage *out, arena *a, lake *l, lake *backup, const char *typed,
+                                  int64_t snapshot, error *err) {
     naming_list all = {0};
-    TRY(read_namings(&all, a, l, err));
+    TRY(backup ? join_namings(&all, a, l, backup, snapshot, err) : read_namings(&all, a, l, err));
     const naming *named;
     TRY(match(&named, &all, typed, snapshot, err));
     if (!named)
@@ -202,6 +234,7 @@ status lake_trace_table(lineage *out, arena *a, lake *l, const char *typed, int6
                     " or a later one, or drop the table",
                     named->full, snapshot, named->begin);
     *out = (lineage){.snapshot = snapshot,
+                     .backup = backup,
                      .source_id = named->table_id,
                      .schema = named->schema,
                      .name = named->name,
@@ -211,6 +244,17 @@ status lake_trace_table(lineage *out, arena *a, lake *l, const char *typed, int6
     TRY(refuse_a_view(out, l, err));
     find_current(out, &all);
     return compare_columns(out, a, l, err);
+}
+
+status lake_table_follows_data_path(bool *follows, lake *l, int64_t table_id, error *err) {
+    int64_t absolute;
+    TRY(sql_query_int(&absolute, l->db,
+                      "SELECT count(*) FROM ducklake_table t JOIN ducklake_schema s"
+                      " ON s.schema_id = t.schema_id WHERE t.table_id = ?"
+                      " AND NOT (t.path_is_relative AND s.path_is_relative)",
+                      SQL_ARGS(sql_int(table_id)), err));
+    *follows = absolute == 0;
+    return OK;
 }
 
 status lake_find_namesakes(int64_list *ids, const char **full_name, arena *a, lake *l,

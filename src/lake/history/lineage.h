@@ -6,6 +6,7 @@
 
 typedef struct lineage {
     int64_t snapshot;
+    lake *backup;      /* the draft that describes the snapshot, or NULL if the lake itself does */
     int64_t source_id; /* the table at the snapshot */
     /* The table that has the name now; failing that, the source if it was renamed; or NONE. */
     int64_t current_id;
@@ -22,6 +23,12 @@ typedef struct lineage {
  * snapshot. UNSUPPORTED if that table cannot have the name again. */
 status lake_trace_table(lineage *out, arena *a, lake *l, const char *typed, int64_t snapshot,
                         error *err);
+
+/* The same for a snapshot of `backup`, a draft from the lake's own history. */
+status lake_trace_backed_up_table(lineage *out, arena *a, lake *l, lake *backup, const char *typed,
+                                  int64_t snapshot, error *err);
+/* Whether the folder of a table is recorded relative to the data path. */
+status lake_table_follows_data_path(bool *follows, lake *l, int64_t table_id, error *err);
 
 /* The ascending ids of the tables that have or ever had the name, and its full spelling. INVALID,
  * with advice, if it is ambiguous; NOT_FOUND if no table ever had it. */

@@ -59,6 +59,42 @@ static const ordering sorting = {"ducklake_sort_info", "sort_id", "ducklake_sort
 #define RUN(r, err, ...)                                                                           \
     sql_exec((r)->lake->db, arena_printf((r)->arena, __VA_ARGS__), SQL_NO_ARGS, err)
 
+/* The catalog that describes the snapshot. */
+static lake *past_of(const redefinition *r) {
+    return r->table->backup ? r->table->backup : r->lake;
+}
+
+static sql_value typed_value(const sql_rows *rows, int at, const char *type) {
+    if (!rows_text(rows, at))
+        return sql_null();
+    if (text_equal(type, "BOOLEAN"))
+        return sql_bool(rows_bool(rows, at));
+    return strstr(type, "INT") ? sql_int(rows_int(rows, at)) : sql_text(rows_text(rows, at));
+}
+
+/* Inserts what `query` selects in `from`, which is the lake or a backup's DuckDB database. */
+static status insert_selected(const redefinition *r, const lake *from, const char *table,
+                              const char *columns, const char *query, error *err) {
+    if (from == r->lake)
+        return RUN(r, err, "INSERT INTO %s (%s) %s", table, columns, query);
+    sql_rows *rows;
+    TRY(sql_query(&rows, r->arena, from->db,
+                  arena_printf(r->arena, "SELECT *, typeof(COLUMNS(*)) FROM (%s)", query),
+                  SQL_NO_ARGS, err));
+    const int count = rows_columns(rows) / 2;
+    sql_value *values = NEW_ARRAY(r->arena, sql_value, (size_t)count);
+    sql_bulk *bulk = sql_bulk_open(r->arena, r->lake->db, table, columns);
+    while (rows_next(rows)) {
+        for (int i = 0; i < count; i++)
+            values[i] = typed_value(rows, i, rows_text(rows, count + i));
+        TRY(sql_bulk_add(bulk, (sql_args){values, (size_t)count}, err));
+    }
+    return sql_bulk_finish(bulk, err);
+}
+
+#define COPY(r, err, table, columns, ...)                                                          \
+    insert_selected(r, past_of(r), table, columns, arena_printf((r)->arena, __VA_ARGS__), err)
+
 static status new_catalog_id(int64_t *id, const redefinition *r, error *err) {
     lake_head head;
     TRY(lake_read_head(&head, r->lake, err));
@@ -81,19 +117,23 @@ static status start_schema_version(const redefinition *r, int64_t table_id, erro
                table_id, r->commit);
 }
 
-/* `uuid` is an expression over the source's row. */
+/* `uuid` is an expression over the source's row, as `from` has it at `snapshot`. */
 static status add_table_row(const redefinition *r, int64_t table_id, const char *uuid,
-                            int64_t schema_id, error *err) {
+                            int64_t schema_id, const lake *from, int64_t snapshot, error *err) {
     arena *a = r->arena;
     const lineage *t = r->table;
     buffer_printf(r->tokens, "created_table:%s.%s,", sql_quote_name(a, t->schema),
                   sql_quote_name(a, t->name));
-    TRY(RUN(r, err,
-            "INSERT INTO ducklake_table (table_id, table_uuid, begin_snapshot, schema_id,"
-            " table_name, path, path_is_relative) SELECT %" PRId64 ", %s, %" PRId64 ", %" PRId64
-            ", %s, path, path_is_relative FROM ducklake_table WHERE table_id = %" PRId64 " AND %s",
-            table_id, uuid, r->commit, schema_id, sql_quote_text(a, t->name), t->source_id,
-            lake_visible_at(a, t->snapshot)));
+    TRY(insert_selected(
+        r, from, "ducklake_table",
+        "table_id, table_uuid, begin_snapshot, schema_id, table_name, path, path_is_relative",
+        arena_printf(a,
+                     "SELECT %" PRId64 ", %s, %" PRId64 ", %" PRId64
+                     ", %s, path, path_is_relative FROM ducklake_table WHERE table_id = %" PRId64
+                     " AND %s",
+                     table_id, uuid, r->commit, schema_id, sql_quote_text(a, t->name), t->source_id,
+                     lake_visible_at(a, snapshot)),
+        err));
     return start_schema_version(r, table_id, err);
 }
 
@@ -109,7 +149,7 @@ static status lake_rename_table(redefinition *r, error *err) {
     const lineage *t = r->table;
     buffer_printf(r->tokens, "altered_table:%" PRId64 ",", t->current_id);
     TRY(end_rows(r, "ducklake_table", "table_id", err));
-    return add_table_row(r, t->current_id, "table_uuid", t->schema_id, err);
+    return add_table_row(r, t->current_id, "table_uuid", t->schema_id, r->lake, r->commit - 1, err);
 }
 
 static status drop_current(const redefinition *r, error *err) {
@@ -126,17 +166,17 @@ static const char *new_uuid(const redefinition *r) {
 static status recreate_schema(int64_t *id, const redefinition *r, error *err) {
     buffer_printf(r->tokens, "created_schema:%s,", sql_quote_name(r->arena, r->table->schema));
     TRY(new_catalog_id(id, r, err));
-    return RUN(r, err,
-               "INSERT INTO ducklake_schema (schema_id, schema_uuid, begin_snapshot, schema_name,"
-               " path, path_is_relative) SELECT %" PRId64 ", %s, %" PRId64 ", schema_name, path,"
-               " path_is_relative FROM ducklake_schema WHERE schema_id = %" PRId64,
-               *id, new_uuid(r), r->commit, r->table->source_schema_id);
+    return COPY(r, err, "ducklake_schema",
+                "schema_id, schema_uuid, begin_snapshot, schema_name, path, path_is_relative",
+                "SELECT %" PRId64 ", %s, %" PRId64 ", schema_name, path,"
+                " path_is_relative FROM ducklake_schema WHERE schema_id = %" PRId64,
+                *id, new_uuid(r), r->commit, r->table->source_schema_id);
 }
 
 static status copy_ordering(int64_t *source_id, int64_t *id, const redefinition *r,
                             const ordering *o, error *err) {
     *id = NONE;
-    TRY(sql_query_int(source_id, r->lake->db,
+    TRY(sql_query_int(source_id, past_of(r)->db,
                       arena_printf(r->arena, "SELECT %s FROM %s WHERE table_id = ? AND %s", o->id,
                                    o->table, lake_visible_at(r->arena, r->table->snapshot)),
                       SQL_ARGS(sql_int(r->table->source_id)), err));
@@ -147,45 +187,43 @@ static status copy_ordering(int64_t *source_id, int64_t *id, const redefinition 
             "INSERT INTO %s (%s, table_id, begin_snapshot)"
             " VALUES (%" PRId64 ", %" PRId64 ", %" PRId64 ")",
             o->table, o->id, *id, r->table_id, r->commit));
-    return RUN(r, err,
-               "INSERT INTO %s (%s, table_id, %s) SELECT %" PRId64 ", %" PRId64 ", %s FROM %s"
-               " WHERE %s = %" PRId64 " AND table_id = %" PRId64,
-               o->keys, o->id, o->key_columns, *id, r->table_id, o->key_columns, o->keys, o->id,
-               *source_id, r->table->source_id);
+    return COPY(r, err, o->keys, arena_printf(r->arena, "%s, table_id, %s", o->id, o->key_columns),
+                "SELECT %" PRId64 ", %" PRId64 ", %s FROM %s"
+                " WHERE %s = %" PRId64 " AND table_id = %" PRId64,
+                *id, r->table_id, o->key_columns, o->keys, o->id, *source_id, r->table->source_id);
 }
 
 static status copy_definition(redefinition *r, error *err) {
     const lineage *t = r->table;
     for (size_t i = 0; parts[i].copied; i++)
-        TRY(RUN(r, err,
-                "INSERT INTO %s (%s, begin_snapshot, %s) SELECT %" PRId64 ", %" PRId64
-                ", %s FROM %s WHERE %s = %" PRId64 " AND %s",
-                parts[i].table, parts[i].key, parts[i].copied, r->table_id, r->commit,
-                parts[i].copied, parts[i].table, parts[i].key, t->source_id,
-                lake_visible_at(r->arena, t->snapshot)));
+        TRY(COPY(r, err, parts[i].table,
+                 arena_printf(r->arena, "%s, begin_snapshot, %s", parts[i].key, parts[i].copied),
+                 "SELECT %" PRId64 ", %" PRId64 ", %s FROM %s WHERE %s = %" PRId64 " AND %s",
+                 r->table_id, r->commit, parts[i].copied, parts[i].table, parts[i].key,
+                 t->source_id, lake_visible_at(r->arena, t->snapshot)));
     int64_t source_sort_id, sort_id;
     TRY(copy_ordering(&r->source_spec_id, &r->spec_id, r, &partitioning, err));
     TRY(copy_ordering(&source_sort_id, &sort_id, r, &sorting, err));
-    return RUN(r, err,
-               "INSERT INTO ducklake_metadata (key, value, scope, scope_id) SELECT key, value,"
-               " scope, %" PRId64 " FROM ducklake_metadata"
-               " WHERE scope = 'table' AND scope_id = %" PRId64,
-               r->table_id, t->source_id);
+    return COPY(r, err, "ducklake_metadata", "key, value, scope, scope_id",
+                "SELECT key, value, scope, %" PRId64 " FROM ducklake_metadata"
+                " WHERE scope = 'table' AND scope_id = %" PRId64,
+                r->table_id, t->source_id);
 }
 
 static status copy_statistics(const redefinition *r, error *err) {
-    TRY(RUN(r, err,
-            "INSERT INTO ducklake_table_stats (table_id, record_count, next_row_id,"
-            " file_size_bytes) SELECT %" PRId64 ", 0, next_row_id, 0 FROM ducklake_table_stats"
-            " WHERE table_id = %" PRId64,
-            r->table_id, r->table->source_id));
-    return RUN(r, err,
-               "INSERT INTO ducklake_table_column_stats (table_id, column_id, contains_null,"
-               " contains_nan, min_value, max_value, extra_stats) SELECT %" PRId64 ", column_id,"
-               " contains_null, contains_nan, min_value, max_value, extra_stats"
-               " FROM ducklake_table_column_stats WHERE table_id = %" PRId64 " AND column_id IN"
-               " (SELECT column_id FROM ducklake_column WHERE table_id = %" PRId64 ")",
-               r->table_id, r->table->source_id, r->table_id);
+    const lineage *t = r->table;
+    TRY(COPY(r, err, "ducklake_table_stats", "table_id, record_count, next_row_id, file_size_bytes",
+             "SELECT %" PRId64 ", 0, next_row_id, 0 FROM ducklake_table_stats"
+             " WHERE table_id = %" PRId64,
+             r->table_id, t->source_id));
+    return COPY(
+        r, err, "ducklake_table_column_stats",
+        "table_id, column_id, contains_null, contains_nan, min_value, max_value, extra_stats",
+        "SELECT %" PRId64 ", column_id,"
+        " contains_null, contains_nan, min_value, max_value, extra_stats"
+        " FROM ducklake_table_column_stats WHERE table_id = %" PRId64 " AND column_id IN"
+        " (SELECT column_id FROM ducklake_column WHERE table_id = %" PRId64 " AND %s)",
+        r->table_id, t->source_id, t->source_id, lake_visible_at(r->arena, t->snapshot));
 }
 
 /* Drops the current table, if there is one, and creates one without rows that is defined as the
@@ -197,7 +235,7 @@ static status lake_recreate_table(redefinition *r, error *err) {
     if (schema_id == NONE)
         TRY(recreate_schema(&schema_id, r, err));
     TRY(new_catalog_id(&r->table_id, r, err));
-    TRY(add_table_row(r, r->table_id, new_uuid(r), schema_id, err));
+    TRY(add_table_row(r, r->table_id, new_uuid(r), schema_id, past_of(r), r->table->snapshot, err));
     TRY(copy_definition(r, err));
     return copy_statistics(r, err);
 }
@@ -328,7 +366,8 @@ static status amend(const char **tokens, lake *l, arena *a, void *context, int64
     rollback_commit *c = m->commit;
     TRY(check_changes(c, a, l, err));
     TRY(check_names(c, l, err));
-    TRY(lake_require_snapshot(l, c->lineage->snapshot, err));
+    if (!c->lineage->backup)
+        TRY(lake_require_snapshot(l, c->lineage->snapshot, err));
     buffer made = {.arena = a};
     redefinition r = {
         .lake = l, .arena = a, .table = c->lineage, .commit = snapshot, .tokens = &made};

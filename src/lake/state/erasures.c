@@ -2,6 +2,7 @@
 #include "lake/state/erasures.h"
 
 #include "lake/catalog/transaction.h"
+#include "lake/history/snapshots.h"
 #include "lake/state/own_tables.h"
 
 static const own_table ERASED = {
@@ -61,8 +62,18 @@ status lake_last_erasure(int64_t *snapshot, lake *l, int64_t table_id, error *er
     return OK;
 }
 
+status lake_list_erased_tables(int64_list *ids, arena *a, lake *l, error *err) {
+    *ids = (int64_list){0};
+    sql_rows *rows;
+    TRY(query_own(&rows, a, l, &ERASED, "SELECT DISTINCT table_id FROM dredge_erased ORDER BY 1",
+                  SQL_NO_ARGS, err));
+    while (rows && rows_next(rows))
+        LIST_ADD(a, ids, rows_int(rows, 0));
+    return OK;
+}
+
 typedef struct entries {
-    int64_t table_id;
+    int64_t table_id, snapshot;
     const int64_list *row_ids;
     const text_list *paths;
 } entries;
@@ -70,21 +81,30 @@ typedef struct entries {
 static status write_runs(lake *l, arena *a, void *context, error *err) {
     const entries *e = context;
     const int64_t *id = e->row_ids->items;
-    const sql_value table = sql_int(e->table_id);
-    sql_bulk *bulk = sql_bulk_open(a, l->db, ERASED.name, "table_id, first_row_id, last_row_id");
+    const sql_value table = sql_int(e->table_id), ended = sql_optional(e->snapshot);
+    sql_bulk *bulk =
+        sql_bulk_open(a, l->db, ERASED.name, "table_id, first_row_id, last_row_id, snapshot_id");
     if (!e->row_ids->count)
-        TRY(sql_bulk_add(bulk, SQL_ARGS(table, sql_null(), sql_null()), err));
+        TRY(sql_bulk_add(bulk, SQL_ARGS(table, sql_null(), sql_null(), ended), err));
     for (size_t first = 0, end; first < e->row_ids->count; first = end) {
         for (end = first + 1; end < e->row_ids->count && id[end] == id[end - 1] + 1;)
             end++;
-        TRY(sql_bulk_add(bulk, SQL_ARGS(table, sql_int(id[first]), sql_int(id[end - 1])), err));
+        TRY(sql_bulk_add(bulk, SQL_ARGS(table, sql_int(id[first]), sql_int(id[end - 1]), ended),
+                         err));
     }
     return sql_bulk_finish(bulk, err);
 }
 
 status lake_begin_erasure(lake *l, int64_t table_id, const int64_list *row_ids, error *err) {
     TRY(lake_create_own_table(l, &ERASED, err));
-    return lake_write(l, write_runs, &(entries){.table_id = table_id, .row_ids = row_ids}, err);
+    return lake_write(l, write_runs, &(entries){table_id, NONE, row_ids, NULL}, err);
+}
+
+status lake_note_erased_rows(lake *l, int64_t table_id, const int64_list *row_ids, error *err) {
+    lake_head head;
+    TRY(lake_read_head(&head, l, err));
+    TRY(lake_create_own_table(l, &ERASED, err));
+    return lake_write(l, write_runs, &(entries){table_id, head.snapshot, row_ids, NULL}, err);
 }
 
 status lake_finish_erasure(lake *l, int64_t table_id, int64_t snapshot, error *err) {
