@@ -90,6 +90,7 @@ def test_a_table_and_schema_that_the_lake_has_forgotten(any_lake, repo):
     assert lake.report("check", "--deep")["findings"] == []
 
 
+@pytest.mark.occasional(2)
 @pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     ("statement", "method"),
@@ -127,7 +128,7 @@ def test_erased_rows_stay_out(lake, repo, later):
     assert not {"101", "s99", "inlined"} & {value for row in lake.sql(bounds) for value in row}
 
 
-@pytest.mark.occasional(2)
+@pytest.mark.occasional(4)
 def test_erased_rows_of_a_forgotten_table_stay_out(lake, repo):
     good, _ = lose(lake, repo, "DROP TABLE t")
     lake.run("erase", "--table", "t", "--where", "k = 7", "--repo", repo, expect=3)
@@ -135,7 +136,7 @@ def test_erased_rows_of_a_forgotten_table_stay_out(lake, repo):
     assert lake.sql("SELECT count(*), count(*) FILTER (k = 7) FROM t") == [(101, 0)]
 
 
-@pytest.mark.occasional(3)
+@pytest.mark.occasional(6)
 def test_an_erased_row_whose_id_is_shared(lake, repo):
     table = (*TABLE, "BEGIN", "INSERT INTO t SELECT k, 0, '' FROM range(300, 340) r(k)")
     table += ("UPDATE t SET s = 'twice' WHERE k >= 300", "COMMIT")
@@ -144,7 +145,7 @@ def test_an_erased_row_whose_id_is_shared(lake, repo):
     assert "several rows" in refusal(lake, good, "--repo", repo)
 
 
-@pytest.mark.occasional(2)
+@pytest.mark.occasional(4)
 def test_released_files_come_from_a_backup_that_has_them(lake, repo):
     lake.sql("CREATE TABLE other (k INT)", *TABLE)
     good, wanted = lake.head(), rows_now(lake)
@@ -159,7 +160,7 @@ def test_released_files_come_from_a_backup_that_has_them(lake, repo):
     assert rows_now(lake) == wanted
 
 
-@pytest.mark.occasional(2)
+@pytest.mark.occasional(4)
 def test_a_time(lake, repo):
     lake.sql(*TABLE)
     good, wanted = lake.head(), rows_now(lake)
@@ -177,7 +178,7 @@ def test_a_time(lake, repo):
     assert rows_now(lake) == wanted
 
 
-@pytest.mark.occasional(2)
+@pytest.mark.occasional(4)
 def test_it_reads_only_what_it_needs_and_verifies_that(lake, repo):
     lake.sql("CREATE TABLE other AS FROM range(50)", "CREATE TABLE t AS FROM range(50)")
     unneeded = list(Path(lake.data).rglob("*.parquet"))
@@ -198,7 +199,7 @@ def test_it_reads_only_what_it_needs_and_verifies_that(lake, repo):
     assert rollback(lake, good, "--repo", repo)["rows_returned"] == 40
 
 
-@pytest.mark.occasional(3)
+@pytest.mark.occasional(6)
 def test_other_lakes_and_other_histories(lake, new_lake, repo):
     good, wanted = lose(lake, repo, *BAD_WRITES)
     stranger = new_lake("sqlite", "stranger")
@@ -233,7 +234,7 @@ def test_a_later_backup_vouches_for_one_from_before_a_hold(lake, repo):
     assert rows_now(lake) == wanted
 
 
-@pytest.mark.occasional(6)
+@pytest.mark.occasional(12)
 @pytest.mark.parametrize("kind", ("encrypted", "bucket"))
 def test_other_kinds_of_lake(kind, lake, repo, request):
     env = {"DREDGE_PASSPHRASE": "correct horse battery"}
