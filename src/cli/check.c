@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/units.h"
+#include "cli/mend_hint.h"
 #include "inspect/repair.h"
 #include "report/console.h"
 
@@ -228,12 +229,13 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
     if (flags->repair)
         TRY(run_repair(&found, &run, err));
     show_result(&run, &found);
+    mend_hint_show(document, c, s, run.lake, &found);
     return OK;
 }
 
 const command check_command = {
     .name = "check",
-    .options = {{lake_options, check_options, machine_options, attach_options},
+    .options = {{lake_options, check_options, repo_options, machine_options, attach_options},
                 sizeof(check_flags)},
     .summary = "Find damage in the catalog and the files, and repair what is safe",
     .description =

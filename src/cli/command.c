@@ -49,6 +49,7 @@ status command_run(const command *cmd, settings *s, console *c, bool refused, er
     X(backups) \
     X(restore) \
     X(drill) \
+    X(log) \
     X(rollback) \
     X(erase) \
     X(init) \

@@ -260,6 +260,34 @@ static status parse_catalog(sql_config *config, const char **label, arena *a, co
     return OK;
 }
 
+const char *sql_address_without_secrets(const char **variable, arena *a, const char *address) {
+    const char *rest = text_trim(a, address), *label;
+    strip(&rest, "ducklake:");
+    sql_config config = {0};
+    error ignored;
+    const bool parsed = parse_catalog(&config, &label, a, rest, &ignored) == OK;
+    *variable = config.remote == REMOTE_MOTHERDUCK && strchr(rest, '?') ? "MOTHERDUCK_TOKEN" : NULL;
+    if (!parsed || *variable)
+        return label;
+    if (config.dialect != SQL_POSTGRES)
+        return address;
+    PQconninfoOption *options = PQconninfoParse(config.target, NULL);
+    if (!options)
+        return label;
+    buffer rebuilt = {.arena = a};
+    for (const PQconninfoOption *o = options; o->keyword; o++) {
+        if (o->val && o->dispchar[0] == '*')
+            *variable = *variable || text_equal(o->keyword, "password") ? "PGPASSWORD"
+                                                                        : "a service file";
+        else if (o->val && *o->val && !strpbrk(o->val, " \t\r\n\f\v'\\"))
+            buffer_printf(&rebuilt, "%s=%s ", o->keyword, o->val);
+        else if (o->val)
+            add_keyword(&rebuilt, o->keyword, o->val);
+    }
+    PQconninfoFree(options);
+    return *variable ? arena_printf(a, "postgres:%s", text_trim(a, buffer_text(&rebuilt))) : address;
+}
+
 /* The secret that DuckLake would look for, or NULL if it would take the address for a path. */
 static const char *secret_name(const char *address) {
     if (!strip(&address, "ducklake:"))

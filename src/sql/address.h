@@ -13,6 +13,9 @@
  * gives the schema if `config` has none. */
 status sql_parse_address(sql_config *config, const char **label, arena *a, const char *address,
                          error *err);
+/* An address that opens the same catalog, and holds no secret. If it had one, `variable` is the one
+ * that can give it instead; otherwise NULL. */
+const char *sql_address_without_secrets(const char **variable, arena *a, const char *address);
 /* Whether it is "ducklake:NAME" or "ducklake:", and such a secret is stored. */
 bool sql_address_is_secret(const char *address);
 
