@@ -23,6 +23,7 @@ from speed import MOST_SNAPSHOTS, Cost, measure
 MOST_MEGABYTES = 300
 MOST_IDLE_SECONDS = 1
 MOST_INSPECT_SECONDS = 5
+MOST_LOG_SECONDS = 1
 SETTLED_ROWS = 100_000
 ROUND_ROWS = 200
 KEYS = 1_000_000
@@ -204,6 +205,31 @@ def inspect(command: str, home: Path) -> bool:
     return verdict(command, held, describe(cost))
 
 
+LOGS = ((), ("--table", "t7"), ("--since", "1h"), ("--before", "1000"))
+
+
+def log_on(kind: str, lake: Lake) -> bool:
+    """The slowest of the usual questions, and the memory of listing everything."""
+    lake.build(shapes.history)
+    command = [DREDGE, "log", lake.address, "--json"]
+    cost = max(measure([*command, *flags], lake.env)[0] for flags in LOGS)
+    whole, output = measure([*command, "--limit", "250000"], lake.env)
+    held = cost.wall_seconds < MOST_LOG_SECONDS and whole.peak_megabytes <= MOST_MEGABYTES
+    listed = output.count('"changes"')
+    return verdict(f"log on {kind}", held, f"{describe(cost)}; all {listed}: {describe(whole)}")
+
+
+def log(home: Path) -> bool:
+    with services.postgres(durable=True) as create:
+        catalogs = {
+            "DuckDB": f"{home}/catalog.ducklake",
+            "SQLite": f"sqlite:{home}/catalog.sqlite",
+            "PostgreSQL": create(),
+        }
+        held = [log_on(kind, Lake(name, f"{home}/{kind}/")) for kind, name in catalogs.items()]
+    return all(held)
+
+
 CASES: dict[str, Callable[[Path], bool]] = {
     "history-10x": history_10x,
     "idle": idle,
@@ -212,6 +238,7 @@ CASES: dict[str, Callable[[Path], bool]] = {
     "million-keys": million_keys,
     "status": lambda home: inspect("status", home),
     "check": lambda home: inspect("check", home),
+    "log": log,
 }
 
 

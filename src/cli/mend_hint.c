@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "lake/files/inventory.h"
+#include "lake/files/files.h"
 #include "lake/files/locator.h"
 #include "sql/address.h"
 
@@ -60,26 +60,45 @@ static const char *restore_command(const char **withheld, arena *a, const settin
     return command.data;
 }
 
+typedef struct lost_files {
+    arena *arena;
+    const check_result *found;
+    locator *places;
+    backup_lookup lookup;
+} lost_files;
+
+static void want_if_lost(lost_files *lost, const char *path, bool suspect) {
+    if (!path || !(suspect || hash_set_has(&lost->found->missing_paths, hash_text(path)) ||
+                   hash_set_has(&lost->found->damaged_paths, hash_text(path))))
+        return;
+    SCRATCH(a);
+    const lake_place place = locator_place(lost->places, a, path);
+    if (place.inside)
+        backup_lookup_want(&lost->lookup, lost->arena, place.inside);
+}
+
 static status count_held(int64_t *held, arena *a, repository *r, lake *l, const check_result *found,
                          observer *o, error *err) {
-    locator *places;
-    TRY(locator_open(&places, a, l, err));
-    sql_rows *rows;
-    TRY(lake_read_recorded_files(&rows, a, l, err));
-    backup_lookup lookup = {0};
-    SCRATCH(row);
-    for (source_file file; lake_next_recorded_file(&file, row, l, rows); arena_free(row)) {
-        const uint64_t hash = hash_text(file.path);
-        if (!hash_set_has(&found->missing_paths, hash) && !hash_set_has(&found->damaged_paths, hash))
-            continue;
-        const lake_place place = locator_place(places, row, file.path);
-        if (place.inside)
-            backup_lookup_want(&lookup, a, place.inside);
+    lost_files lost = {.arena = a, .found = found};
+    TRY(locator_open(&lost.places, a, l, err));
+    file_scan *scan;
+    TRY(lake_scan_files(&scan, a, l, SCAN_HISTORY_TOO, err));
+    for (;;) {
+        const scanned_file *next;
+        TRY(file_scan_next(&next, scan, err));
+        if (!next)
+            break;
+        const data_file *f = &next->data;
+        want_if_lost(&lost, f->file.path, false);
+        const bool bad_deletes =
+            f->file.path && hash_set_has(&found->paths_with_bad_deletes, hash_text(f->file.path));
+        for (size_t i = 0; i < f->delete_files.count; i++)
+            want_if_lost(&lost, f->delete_files.items[i].path, bad_deletes);
     }
-    TRY(backup_lookup_run(&lookup, a, r, l, o, err));
+    TRY(backup_lookup_run(&lost.lookup, a, r, l, o, err));
     *held = 0;
-    for (size_t i = 0; i < lookup.count; i++)
-        *held += lookup.items[i].backup_id != NULL;
+    for (size_t i = 0; i < lost.lookup.count; i++)
+        *held += lost.lookup.items[i].backup_id != NULL;
     return OK;
 }
 
@@ -87,7 +106,7 @@ void mend_hint_show(json_t *document, console *c, const settings *s, lake *l,
                     const check_result *found) {
     json_object_set_new(document, "restore_command", json_null());
     json_object_set_new(document, "files_in_backups", json_null());
-    const int64_t lost = (int64_t)(found->missing_paths.count + found->damaged_paths.count);
+    const int64_t lost = (int64_t)(found->missing_paths.count + found->damaged_paths.count + found->paths_with_bad_deletes.count);
     if (!lost)
         return;
     if (!s->repo) {
@@ -106,7 +125,7 @@ void mend_hint_show(json_t *document, console *c, const settings *s, lake *l,
     }
     json_set_integer(document, "files_in_backups", held);
     const char *share = arena_printf(a, "The backups hold %s of %s.", held ? format_count(a, held) : "none",
-                                     format_noun(a, lost, "missing or damaged file"));
+                                     format_noun(a, MAX(lost, held), "missing or damaged file"));
     if (!held) {
         console_result(c, STYLE_PLAIN, share, "", "");
         return;

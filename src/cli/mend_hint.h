@@ -3,9 +3,8 @@
 #define DREDGE_CLI_MEND_HINT_H
 
 #include "inspect/check.h"
-#include "report/console.h"
-
 #include "project/settings.h"
+#include "report/console.h"
 
 /* Shows it if a backup holds any of them, and sets `restore_command` and `files_in_backups`. A
  * repository that cannot be read is a notice. */

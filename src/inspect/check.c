@@ -145,6 +145,8 @@ static void collect(checker *self, const char *code, const char *table, const ch
     if (path && (text_equal(code, "wrong-size") || text_equal(code, "bad-footer") ||
                  text_equal(code, "bad-pages")))
         hash_set_add(&result->damaged_paths, hash_text(path));
+    if (path && text_equal(code, "bad-deletes"))
+        hash_set_add(&result->paths_with_bad_deletes, hash_text(path));
     if (c->counts[at]++ >= MOST_OF_A_CODE)
         result->omitted++;
     else
@@ -205,7 +207,7 @@ status inspect_check(check_result *out, arena *a, lake *l, const check_settings 
     /* An arena of their own, as other threads add findings while the lake's arena is in use. */
     arena *memory = NEW(a, arena);
     arena_adopt(a, memory);
-    *out = (check_result){.missing_paths = {.arena = memory}, .damaged_paths = {.arena = memory}};
+    *out = (check_result){.missing_paths = {.arena = memory}, .damaged_paths = {.arena = memory}, .paths_with_bad_deletes = {.arena = memory}};
     collector c = {.checker = {l, settings, o, out, collect},
                    .arena = memory,
                    .mutex = PTHREAD_MUTEX_INITIALIZER};

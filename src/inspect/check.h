@@ -21,6 +21,7 @@ typedef struct check_result {
     bool catalog_is_corrupt; /* as a database, so nothing else was checked */
     hash_set missing_paths;  /* hash_text of the path of every missing-file */
     hash_set damaged_paths;  /* likewise, of the files that may not be readable */
+    hash_set paths_with_bad_deletes; /* likewise, of data files */
 } check_result;
 
 typedef struct check_settings {

@@ -6,6 +6,7 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "compact/work/as_of.h"
+#include "lake/history/tokens.h"
 #include "lake/history/snapshots.h"
 
 #include <inttypes.h>
@@ -15,7 +16,7 @@ enum {
     MOST_ATTEMPTS = 100
 };
 static const int64_t most_bytes_per_commit = INT64_C(4) << 30;
-static const char message[] = "dredge: erase";
+static const char message[] = COMMIT_MESSAGE_ERASE;
 
 typedef struct excision {
     replacement change; /* of one input, by at most one output */

@@ -1,4 +1,5 @@
 /* A repair is a list of edits, so the same conditions choose the rows to show, save and change. */
+#include "lake/history/tokens.h"
 #include "lake/catalog/repairs.h"
 
 #include "base/buffer.h"
@@ -228,7 +229,7 @@ static status commit_snapshot(const repair_plan *p, arena *a, error *err) {
                  err));
     return sql_exec(db,
                     "INSERT INTO ducklake_snapshot_changes (snapshot_id, changes_made, author,"
-                    " commit_message) VALUES (?, ?, 'dredge', 'Repair the catalog')",
+                    " commit_message) VALUES (?, ?, 'dredge', '" COMMIT_MESSAGE_REPAIR "')",
                     SQL_ARGS(id, sql_text(tokens_for(a, &p->tables_cut))), err);
 }
 

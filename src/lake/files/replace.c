@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/crypto.h"
 #include "base/text.h"
+#include "lake/history/tokens.h"
 #include "lake/catalog/id_filter.h"
 #include "lake/catalog/transaction.h"
 #include "lake/files/queue.h"
@@ -81,7 +82,7 @@ static status reach_required_snapshot(transaction *t, const lake_head *counters,
     while (t->snapshot < commit->required_snapshot) {
         TRY(add_changes(
             t, arena_printf(t->arena, "inline_flush:%" PRId64, commit->items[0]->table->id),
-            "dredge: no change", err));
+            COMMIT_MESSAGE_FILLER, err));
         t->snapshot++;
         TRY(add_snapshot(t, counters, err));
     }
