@@ -99,7 +99,8 @@ static void show(console *c, arena *a, const commit_list *commits) {
         console_result(c, STYLE_PLAIN, "No retained snapshot matches.", "", "");
     else if (commits->more)
         console_result(c, STYLE_PLAIN, "",
-                       arena_printf(a, "There are more: raise --limit, or give --before %" PRId64 ".",
+                       arena_printf(a,
+                                    "There are more: raise --limit, or give --before %" PRId64 ".",
                                     commits->items[commits->count - 1].id),
                        "");
 }
@@ -119,8 +120,9 @@ const command log_command = {
     .name = "log",
     .options = {{lake_options, log_options, machine_options, attach_options}, sizeof(log_flags)},
     .summary = "List who changed what, and when",
-    .description = "Lists the retained snapshots, newest first, with the rows that each inserted,\n"
-                   "deleted and updated. Tables have the names that they had then. Changes nothing.\n",
+    .description =
+        "Lists the retained snapshots, newest first, with the rows that each inserted,\n"
+        "deleted and updated. Tables have the names that they had then. Changes nothing.\n",
     .closing = "Examples:\n"
                "  dredge log lake.ducklake --since 2h\n"
                "  dredge log lake.ducklake --table orders --limit 10\n",

@@ -106,11 +106,13 @@ void mend_hint_show(json_t *document, console *c, const settings *s, lake *l,
                     const check_result *found) {
     json_object_set_new(document, "restore_command", json_null());
     json_object_set_new(document, "files_in_backups", json_null());
-    const int64_t lost = (int64_t)(found->missing_paths.count + found->damaged_paths.count + found->paths_with_bad_deletes.count);
+    const int64_t lost = (int64_t)(found->missing_paths.count + found->damaged_paths.count +
+                                   found->paths_with_bad_deletes.count);
     if (!lost)
         return;
     if (!s->repo) {
-        console_result(c, STYLE_PLAIN, "If the lake has backups, check again with --repo PATH.", "", "");
+        console_result(c, STYLE_PLAIN, "If the lake has backups, check again with --repo PATH.", "",
+                       "");
         return;
     }
     SCRATCH(a);
@@ -124,17 +126,19 @@ void mend_hint_show(json_t *document, console *c, const settings *s, lake *l,
         return;
     }
     json_set_integer(document, "files_in_backups", held);
-    const char *share = arena_printf(a, "The backups hold %s of %s.", held ? format_count(a, held) : "none",
-                                     format_noun(a, MAX(lost, held), "missing or damaged file"));
+    const char *share =
+        arena_printf(a, "The backups hold %s of %s.", held ? format_count(a, held) : "none",
+                     format_noun(a, MAX(lost, held), "missing or damaged file"));
     if (!held) {
         console_result(c, STYLE_PLAIN, share, "", "");
         return;
     }
     const char *withheld, *command = restore_command(&withheld, a, s, r);
     json_object_set_new(document, "restore_command", json_text(command));
-    console_result(c, STYLE_PLAIN, share,
-                   withheld ? arena_printf(a, " With the address's secret in %s, mend the lake by:", withheld)
-                            : " Mend the lake by:",
-                   "");
+    console_result(
+        c, STYLE_PLAIN, share,
+        withheld ? arena_printf(a, " With the address's secret in %s, mend the lake by:", withheld)
+                 : " Mend the lake by:",
+        "");
     console_result(c, STYLE_STRONG, arena_printf(a, "  %s", command), "", "");
 }

@@ -218,7 +218,8 @@ static status count_rest_by_query(const row_walk *w, arena *a, const input_file 
     TRY(work_engine(&db, a, w->counter->work_context, false, err));
     sql_rows *rows;
     TRY(sql_query(&rows, a, db,
-                  arena_printf(a, "SELECT file_row_number, %s, %s FROM %s WHERE file_row_number >= ?",
+                  arena_printf(a,
+                               "SELECT file_row_number, %s, %s FROM %s WHERE file_row_number >= ?",
                                input_files_field_sql(a, &in, 1, FIELD_ROW_ID),
                                input_files_field_sql(a, &in, 1, FIELD_SNAPSHOT_ID),
                                input_files_from_sql(a, &in, 1)),
@@ -278,9 +279,9 @@ static status read_files(counter *c, error *err) {
         if (result == INTERRUPTED)
             return result;
         if (result != OK)
-            doubt = arena_printf(c->result, "a file is %s: %s",
-                                 result == NOT_FOUND ? "released or lost" : "unreadable",
-                                 err->message);
+            doubt =
+                arena_printf(c->result, "a file is %s: %s",
+                             result == NOT_FOUND ? "released or lost" : "unreadable", err->message);
         if (result == FAILED) /* the store is out of reach, and each try would be a long wait */
             c->no_files = doubt;
         if (doubt)
@@ -294,7 +295,8 @@ static status count_recorded_files(counter *c, int64_list *tables, snapshot_run 
     TRY(lake_list_changed_files(&ids, c->arena, c->lake, tables, span, err));
     for (size_t first = 0; first < ids.count; first += BATCH_FILES) {
         SCRATCH(a);
-        int64_list some = {.items = ids.items + first, .count = MIN(BATCH_FILES, ids.count - first)};
+        int64_list some = {.items = ids.items + first,
+                           .count = MIN(BATCH_FILES, ids.count - first)};
         file_list files;
         TRY(lake_read_files(&files, a, c->lake, &some, err));
         for (size_t i = 0; i < files.count; i++) {
@@ -326,7 +328,8 @@ static status count_inlined(counter *c, const int64_list *tables, snapshot_run s
                                       err));
         while (rows_next(rows))
             count_versions(c, t->table_id,
-                           (row_version){rows_int(rows, 0), rows_int(rows, 1), rows_int(rows, 2)}, 1);
+                           (row_version){rows_int(rows, 0), rows_int(rows, 1), rows_int(rows, 2)},
+                           1);
     }
     return OK;
 }
@@ -456,7 +459,13 @@ status log_read(commit_list *out, arena *a, lake *l, const log_request *request,
     const char *no_files = request->catalog_only ? "only the files can tell" : NULL;
     for (size_t next = 0; next < out->count;) {
         SCRATCH(batch);
-        counter c = {.result = a, .arena = batch, .lake = l, .work_context = &w, .no_files = no_files, .last_begun.table_id = NONE, .last_ended.table_id = NONE};
+        counter c = {.result = a,
+                     .arena = batch,
+                     .lake = l,
+                     .work_context = &w,
+                     .no_files = no_files,
+                     .last_begun.table_id = NONE,
+                     .last_ended.table_id = NONE};
         while (next < out->count && c.tallies.count < BATCH_CHANGES)
             add_tallies(&c, &out->items[next++]);
         if (c.tallies.count)

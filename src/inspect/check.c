@@ -207,7 +207,9 @@ status inspect_check(check_result *out, arena *a, lake *l, const check_settings 
     /* An arena of their own, as other threads add findings while the lake's arena is in use. */
     arena *memory = NEW(a, arena);
     arena_adopt(a, memory);
-    *out = (check_result){.missing_paths = {.arena = memory}, .damaged_paths = {.arena = memory}, .paths_with_bad_deletes = {.arena = memory}};
+    *out = (check_result){.missing_paths = {.arena = memory},
+                          .damaged_paths = {.arena = memory},
+                          .paths_with_bad_deletes = {.arena = memory}};
     collector c = {.checker = {l, settings, o, out, collect},
                    .arena = memory,
                    .mutex = PTHREAD_MUTEX_INITIALIZER};

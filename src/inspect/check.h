@@ -18,9 +18,9 @@ typedef struct check_result {
     LIST(finding) findings; /* the first hundred of each code */
     int64_t errors, warnings, omitted;
     int64_t files_seen, files_read, bytes_read;
-    bool catalog_is_corrupt; /* as a database, so nothing else was checked */
-    hash_set missing_paths;  /* hash_text of the path of every missing-file */
-    hash_set damaged_paths;  /* likewise, of the files that may not be readable */
+    bool catalog_is_corrupt;         /* as a database, so nothing else was checked */
+    hash_set missing_paths;          /* hash_text of the path of every missing-file */
+    hash_set damaged_paths;          /* likewise, of the files that may not be readable */
     hash_set paths_with_bad_deletes; /* likewise, of data files */
 } check_result;
 

@@ -81,8 +81,9 @@ static void show_change(console *c, arena *a, const lake_change *change) {
         buffer_printf(&text, "%s ", object_names[change->object]);
     if (change->renamed_from)
         buffer_printf(&text, "%s to ", change->renamed_from);
-    buffer_add(&text, change->name ? change->name
-                                   : arena_printf(a, "%" PRId64 ", whose name has expired", change->id));
+    buffer_add(&text, change->name
+                          ? change->name
+                          : arena_printf(a, "%" PRId64 ", whose name has expired", change->id));
     buffer_add(&text, counts_text(a, change));
     const text_style style = only_moves_rows(change) ? STYLE_FAINT
                              : change->deleted || change->updated || change->kind == CHANGE_DROP
@@ -104,7 +105,8 @@ void log_commit_show(console *c, const lake_commit *commit) {
     const bool verbose = console_config_of(c)->verbose;
     console_result(c, is_maintenance(commit) ? STYLE_FAINT : STYLE_STRONG,
                    arena_printf(a, "%" PRId64, commit->id), text.data,
-                   verbose && commit->extra_info ? arena_printf(a, "  %s", commit->extra_info) : "");
+                   verbose && commit->extra_info ? arena_printf(a, "  %s", commit->extra_info)
+                                                 : "");
     for (size_t i = 0; i < commit->change_count; i++)
         show_change(c, a, &commit->changes[i]);
     if (commit->unreadable)

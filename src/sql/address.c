@@ -277,15 +277,16 @@ const char *sql_address_without_secrets(const char **variable, arena *a, const c
     buffer rebuilt = {.arena = a};
     for (const PQconninfoOption *o = options; o->keyword; o++) {
         if (o->val && o->dispchar[0] == '*')
-            *variable = *variable || text_equal(o->keyword, "password") ? "PGPASSWORD"
-                                                                        : "a service file";
+            *variable =
+                *variable || text_equal(o->keyword, "password") ? "PGPASSWORD" : "a service file";
         else if (o->val && *o->val && !strpbrk(o->val, " \t\r\n\f\v'\\"))
             buffer_printf(&rebuilt, "%s=%s ", o->keyword, o->val);
         else if (o->val)
             add_keyword(&rebuilt, o->keyword, o->val);
     }
     PQconninfoFree(options);
-    return *variable ? arena_printf(a, "postgres:%s", text_trim(a, buffer_text(&rebuilt))) : address;
+    return *variable ? arena_printf(a, "postgres:%s", text_trim(a, buffer_text(&rebuilt)))
+                     : address;
 }
 
 /* The secret that DuckLake would look for, or NULL if it would take the address for a path. */

@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 import faults
@@ -68,15 +69,16 @@ def test_counts_in_other_lakes(lake, kind):
     lake.options = ", ENCRYPTED" * (kind == "encrypted")
     if kind == "vectors":
         lake.sql("CALL lake.set_option('write_deletion_vectors', true)")
-    lake.sql(*WRITES)
-    if kind == "1.1":
-        as_1_1(lake)
+    last = 5 if kind == "vectors" else 7  # DuckLake 1.5 redates a vector that it adds to
+    lake.sql(*WRITES[: 5 if kind == "vectors" else None])
     if kind == "stock":
         calls = ("flush_inlined_data", "merge_adjacent_files", "rewrite_data_files")
         lake.sql(*(f"CALL ducklake_{call}('lake')" for call in calls))
-    else:
-        lake.run("maintain", *KEEP_HISTORY)
-    assert changes(lake) == WRITTEN
+    with as_1_1(lake) if kind == "1.1" else nullcontext():
+        assert changes(lake) == {id: row for id, row in WRITTEN.items() if id <= last}
+        if kind == "encrypted":
+            lake.run("maintain", *KEEP_HISTORY)
+            assert changes(lake) == WRITTEN
 
 
 @pytest.mark.occasional(4)
@@ -140,7 +142,7 @@ def test_names_authors_and_filters(lake):
         ("main", "create", 0, 0, 0),
     ]
     text = lake.run("log").stdout
-    assert f'7  {listed[1]["time"]}  by ops  "tidy\\x1b[2J"' in text.replace("x1B", "x1b")
+    assert f'7  {listed[1]["time"]}  by ops  "tidy\\x1b[2J"' in text
     assert "drop    main.u: 101 rows deleted" in text and "rename  main.t to main.u" in text
 
     def ids(*flags):

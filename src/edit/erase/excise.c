@@ -6,8 +6,8 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "compact/work/as_of.h"
-#include "lake/history/tokens.h"
 #include "lake/history/snapshots.h"
+#include "lake/history/tokens.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 /* A repair is a list of edits, so the same conditions choose the rows to show, save and change. */
-#include "lake/history/tokens.h"
 #include "lake/catalog/repairs.h"
+#include "lake/history/tokens.h"
 
 #include "base/buffer.h"
 #include "base/clock.h"

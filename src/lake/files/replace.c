@@ -7,11 +7,11 @@
 #include "base/clock.h"
 #include "base/crypto.h"
 #include "base/text.h"
-#include "lake/history/tokens.h"
 #include "lake/catalog/id_filter.h"
 #include "lake/catalog/transaction.h"
 #include "lake/files/queue.h"
 #include "lake/history/snapshots.h"
+#include "lake/history/tokens.h"
 #include "lake/state/task_log.h"
 
 #include <inttypes.h>

@@ -129,9 +129,9 @@ static void add_token(commit_reader *r, const lake_commit *commit, const change_
                            .name = kind == CHANGE_CREATE ? token_name(r->arena, token)
                                                          : name_at(r, token->id, commit->id),
                            .adds = kind == CHANGE_INSERT,
-                           .removes = token->object == OBJECT_TABLE &&
-                                      (kind == CHANGE_DELETE || kind == CHANGE_DROP ||
-                                       kind == CHANGE_AGE),
+                           .removes =
+                               token->object == OBJECT_TABLE &&
+                               (kind == CHANGE_DELETE || kind == CHANGE_DROP || kind == CHANGE_AGE),
                            .flushes = kind == CHANGE_FLUSH});
 }
 
@@ -284,9 +284,10 @@ status lake_list_changed_files(int64_list *ids, arena *a, lake *l, int64_list *t
     SCRATCH(work);
     int64_list found = {0}, with_deletes = {0};
     const char *tables = id_filter(work, "table_id", table_ids), *within = between(work, span);
-    const char *overlaps = arena_printf(
-        work, "(begin_snapshot %s OR (begin_snapshot <= %" PRId64 " AND partial_max >= %" PRId64 "))",
-        within, span.last, span.first);
+    const char *overlaps = arena_printf(work,
+                                        "(begin_snapshot %s OR (begin_snapshot <= %" PRId64
+                                        " AND partial_max >= %" PRId64 "))",
+                                        within, span.last, span.first);
     TRY(add_ids(&found, work, l,
                 arena_printf(work,
                              "SELECT data_file_id FROM ducklake_data_file"
@@ -297,10 +298,11 @@ status lake_list_changed_files(int64_list *ids, arena *a, lake *l, int64_list *t
     TRY(lake_list_inlined_deletes(&with_deletes, work, l, err));
     for (size_t i = 0; i < with_deletes.count; i++)
         if (int64_list_has(table_ids, with_deletes.items[i]))
-            TRY(add_ids(&found, work, l,
-                        arena_printf(work, "SELECT DISTINCT file_id FROM %s WHERE begin_snapshot %s",
-                                     lake_inlined_deletes_name(work, with_deletes.items[i]), within),
-                        err));
+            TRY(add_ids(
+                &found, work, l,
+                arena_printf(work, "SELECT DISTINCT file_id FROM %s WHERE begin_snapshot %s",
+                             lake_inlined_deletes_name(work, with_deletes.items[i]), within),
+                err));
     LIST_SORT(&found, compare_int64);
     *ids = (int64_list){0};
     for (size_t i = 0; i < found.count; i++)
@@ -317,7 +319,8 @@ status lake_read_changed_inlined(sql_rows **out, arena *a, lake *l, const char *
                      arena_printf(a,
                                   "SELECT %srow_id, %sbegin_snapshot, %s FROM %s"
                                   " WHERE %sbegin_snapshot %s OR %s %s",
-                                  p, p, end, sql_quote_name(a, inlined_name), p, within, end, within),
+                                  p, p, end, sql_quote_name(a, inlined_name), p, within, end,
+                                  within),
                      SQL_NO_ARGS, err);
 }
 
@@ -326,7 +329,8 @@ status lake_list_losses(loss_list *out, arena *a, lake *l, error *err) {
     sql_rows *rows;
     TRY(sql_query(&rows, a, l->db,
                   "SELECT snapshot_id, changes_made FROM ducklake_snapshot_changes WHERE author ="
-                  " 'dredge' AND commit_message = '" COMMIT_MESSAGE_REPAIR "' AND changes_made <> ''",
+                  " 'dredge' AND commit_message = '" COMMIT_MESSAGE_REPAIR
+                  "' AND changes_made <> ''",
                   SQL_NO_ARGS, err));
     while (rows_next(rows)) {
         const char *at = rows_text(rows, 1);

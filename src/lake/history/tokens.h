@@ -5,7 +5,8 @@
 
 #include "sql/sql.h"
 
-/* The messages of those commits of dredge's whose tokens say compaction, and mean something else. */
+/* The messages of those commits of dredge's whose tokens say compaction, and mean something else.
+ */
 #define COMMIT_MESSAGE_ERASE "dredge: erase"
 #define COMMIT_MESSAGE_REPAIR "Repair the catalog"
 #define COMMIT_MESSAGE_FILLER "dredge: no change"
