@@ -215,7 +215,7 @@ def log_on(kind: str, lake: Lake) -> bool:
     cost = max(measure([*command, *flags], lake.env)[0] for flags in LOGS)
     whole, output = measure([*command, "--limit", "250000"], lake.env)
     held = cost.wall_seconds < MOST_LOG_SECONDS and whole.peak_megabytes <= MOST_MEGABYTES
-    listed = output.count('"changes"')
+    listed = output.count(b'"changes"')
     return verdict(f"log on {kind}", held, f"{describe(cost)}; all {listed}: {describe(whole)}")
 
 

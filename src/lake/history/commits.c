@@ -168,21 +168,23 @@ static void read_changes(lake_commit *commit, commit_reader *r, const char *toke
     commit->unreadable = !tokens || *at;
     LIST_SORT(&r->changes, compare_changes);
     lake_change *items = r->changes.items;
+    size_t kept = 0;
     for (size_t i = 0; i < r->changes.count; i++)
-        if (!commit->change_count || !absorb(&items[commit->change_count - 1], &items[i]))
-            items[commit->change_count++] = items[i];
-    commit->changes = items;
+        if (!kept || !absorb(&items[kept - 1], &items[i]))
+            items[kept++] = items[i];
+    r->changes.count = kept;
 }
 
 /* Takes the commit over from the row and the reader. */
-static void keep(commit_list *out, arena *a, lake_commit commit) {
+static void keep(commit_list *out, const commit_reader *r, lake_commit commit) {
+    arena *a = r->arena;
     commit.author = arena_strdup(a, commit.author);
     commit.message = arena_strdup(a, commit.message);
     commit.extra_info = arena_strdup(a, commit.extra_info);
-    const lake_change *borrowed = commit.changes;
+    commit.change_count = r->changes.count;
     commit.changes = NEW_ARRAY(a, lake_change, commit.change_count);
     for (size_t i = 0; i < commit.change_count; i++)
-        commit.changes[i] = borrowed[i];
+        commit.changes[i] = r->changes.items[i];
     LIST_ADD(a, out, commit);
 }
 
@@ -197,11 +199,11 @@ static void take_row(commit_list *out, commit_reader *r, const sql_rows *rows) {
     else if (r->filter->since_us != NONE && commit.time_us < r->filter->since_us)
         return;
     read_changes(&commit, r, rows_text(rows, 2));
-    if (r->filter->tables && !commit.change_count)
+    if (r->filter->tables && !r->changes.count)
         return;
     out->more = (int64_t)out->count == r->filter->limit;
     if (!out->more)
-        keep(out, r->arena, commit);
+        keep(out, r, commit);
 }
 
 /* True at least for the commits that touch the chosen tables. */
