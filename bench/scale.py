@@ -208,9 +208,23 @@ def inspect(command: str, home: Path) -> bool:
 LOGS = ((), ("--table", "t7"), ("--since", "1h"), ("--before", "1000"))
 
 
+def add_appends(lake: Lake, n: int = 200_000, tables: int = 100) -> None:
+    """Commits of one file each, which are only rows in the catalog."""
+    lake.build(many_tables, tables)
+    for insert in (
+        f"ducklake_snapshot SELECT 2 + i, now() - to_seconds({n} - i), 1, {tables + 1}, {n + tables}",
+        f"""ducklake_snapshot_changes (snapshot_id, changes_made)
+            SELECT 2 + i, 'inserted_into_table:' || (1 + i % {tables})""",
+        f"""ducklake_data_file SELECT {tables} + i, 1 + i % {tables}, 2 + i, NULL, NULL,
+            'ducklake-' || uuid() || '.parquet', true, 'parquet', 100, 1000, 100, 100 * (i + 1),
+            NULL, NULL, NULL, NULL""",
+    ):
+        lake.tamper(f"INSERT INTO meta.{insert} FROM range({n}) r(i)")
+
+
 def log_on(kind: str, lake: Lake) -> bool:
     """The slowest of the usual questions, and the memory of listing everything."""
-    lake.build(shapes.history)
+    add_appends(lake)
     command = [DREDGE, "log", lake.address, "--json"]
     cost = max(measure([*command, *flags], lake.env)[0] for flags in LOGS)
     whole, output = measure([*command, "--limit", "250000"], lake.env)
