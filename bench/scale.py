@@ -212,7 +212,8 @@ def add_appends(lake: Lake, n: int = 200_000, tables: int = 100) -> None:
     """Commits of one file each, which are only rows in the catalog."""
     lake.build(many_tables, tables)
     for insert in (
-        f"ducklake_snapshot SELECT 2 + i, now() - to_seconds({n} - i), 1, {tables + 1}, {n + tables}",
+        f"""ducklake_snapshot SELECT 2 + i, now() - to_seconds({n} - i), 1, {tables + 1},
+            {n + tables}""",
         f"""ducklake_snapshot_changes (snapshot_id, changes_made)
             SELECT 2 + i, 'inserted_into_table:' || (1 + i % {tables})""",
         f"""ducklake_data_file SELECT {tables} + i, 1 + i % {tables}, 2 + i, NULL, NULL,
