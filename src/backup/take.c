@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "lake/catalog/contents.h"
-#include "lake/catalog/format.h"
 #include "lake/catalog/transfer.h"
 #include "lake/state/released.h"
 #include "sql/duckdb/extras.h"
@@ -120,25 +119,13 @@ static status begin(taking *t, error *err) {
     return ledger_open(&t->ledger, t->arena, r, &earlier, t->observer, err);
 }
 
-/* The types of format 1.1 that DuckDB 1.5 lacks must not go into a file that it would open. */
-static status find_storage_version(taking *t, error *err) {
-    const char **version = &t->manifest.storage_version;
-    TRY(sql_duckdb_storage_version(version, t->arena, t->lake->origin, err));
-    if (*version || !lake_formats[t->lake->format].needs_newer_duckdb || !sql_duckdb_is_newer())
-        return OK;
-    bool needed;
-    TRY(lake_has_newer_types(&needed, t->lake, err));
-    *version = needed ? "v" SQL_DUCKDB_NEWER ".0" : NULL;
-    return OK;
-}
-
 static status copy_catalog(lake **view, taking *t, arena *a, error *err) {
     const repository_config *config = &t->repository->config;
     backup_manifest *m = &t->manifest;
     if (t->catalog_file)
         unlink(t->catalog_file);
     t->catalog_file = scratch_file(config->scratch, t->arena, ".duckdb");
-    TRY(find_storage_version(t, err));
+    TRY(lake_storage_version(&m->storage_version, t->arena, t->lake, err));
     /* Older storage than the default cannot be encrypted, and newer may be needed for a type. */
     const bool newer =
         text_equal(sql_duckdb_release_of_storage(m->storage_version), SQL_DUCKDB_NEWER);

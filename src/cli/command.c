@@ -48,6 +48,7 @@ status command_run(const command *cmd, settings *s, console *c, bool refused, er
     X(backup) \
     X(backups) \
     X(restore) \
+    X(copy) \
     X(drill) \
     X(log) \
     X(rollback) \

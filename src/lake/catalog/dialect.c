@@ -51,6 +51,7 @@ const dialect_traits dialects[] = {
             .most_name_bytes = 63,
             .positions_are_pages = true,
             .signs_intervals = true,
+            .new_tables_look_empty = true,
             .has_grants = true,
             .needs_indexes = true,
         },

@@ -24,6 +24,7 @@ typedef struct dialect_traits {
     bool signs_intervals; /* with a plus after a negative part, which DuckDB does not parse */
     bool prefers_not_in;  /* to NOT EXISTS, which it would run for each row */
     bool prefers_unnest;  /* to a long IN list of numbers */
+    bool new_tables_look_empty; /* to a transaction that began before they were made */
     bool has_grants;
     bool needs_indexes; /* on the statistics of a large lake */
 } dialect_traits;

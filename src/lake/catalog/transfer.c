@@ -2,13 +2,17 @@
  * A column that cannot take its type is kept as it is stored, so no value stops a backup. */
 #include "base/crypto.h"
 #include "base/file.h"
+#include "base/hash_set.h"
 #include "base/text.h"
 #include "lake/catalog/dialect.h"
+#include "lake/catalog/format.h"
 #include "lake/catalog/transfer_table.h"
 #include "lake/inlined/unlist.h"
+#include "lake/state/own_tables.h"
 #include "lake/tables/layout.h"
 #include "os/disk.h"
 #include "sql/address.h"
+#include "sql/duckdb/extras.h"
 #include "sql/traits.h"
 
 #include <dirent.h>
@@ -179,6 +183,17 @@ status lake_export_catalog(sql *duckdb, lake *l, error *err) {
     return result;
 }
 
+/* The types of format 1.1 that DuckDB 1.5 lacks must not go into a file that it would open. */
+status lake_storage_version(const char **version, arena *a, lake *l, error *err) {
+    TRY(sql_duckdb_storage_version(version, a, l->origin, err));
+    if (*version || !lake_formats[l->format].needs_newer_duckdb || !sql_duckdb_is_newer())
+        return OK;
+    bool needed;
+    TRY(lake_has_newer_types(&needed, l, err));
+    *version = needed ? "v" SQL_DUCKDB_NEWER ".0" : NULL;
+    return OK;
+}
+
 /* Creates a catalog from its copy in DuckDB. It appears whole or not at all, and replaces nothing.
  */
 
@@ -273,14 +288,20 @@ status lake_check_new(const char **label, arena *a, const lake_config *address, 
     return result;
 }
 
+/* Changes the copy, so it is done once for each table. */
+static status prepare_table(moved_table *table, arena *a, sql *duckdb, const char *name,
+                            bool has_notes, sql_dialect to, error *err) {
+    TRY(transfer_describe(table, a, duckdb, name, err));
+    if (has_notes)
+        TRY(transfer_read_notes(table, a, duckdb, err));
+    TRY(transfer_restore_zeros(table, a, duckdb, err));
+    return transfer_convert_variants(table, a, duckdb, to, err);
+}
+
 static status import_table(sql *db, arena *a, sql *duckdb, const char *name, bool has_notes,
                            error *err) {
     moved_table table;
-    TRY(transfer_describe(&table, a, duckdb, name, err));
-    if (has_notes)
-        TRY(transfer_read_notes(&table, a, duckdb, err));
-    TRY(transfer_restore_zeros(&table, a, duckdb, err));
-    TRY(transfer_convert_variants(&table, a, duckdb, sql_dialect_of(db), err));
+    TRY(prepare_table(&table, a, duckdb, name, has_notes, sql_dialect_of(db), err));
     return transfer_copy_table(db, a, duckdb, &table, true, err);
 }
 
@@ -387,4 +408,74 @@ status lake_import_catalog(const lake_config *address, sql *duckdb, const char *
     TRY(check_destination(&to, a, address, err));
     to.config.storage_version = storage_version;
     return (sql_is_file(&to.config) ? import_to_file : import_to_server)(a, to.config, duckdb, err);
+}
+
+/* Replaces a catalog by a copy of another. */
+
+typedef struct replacement {
+    sql *duckdb;
+    LIST(moved_table) tables;
+    hash_set names;
+    lake_writer check;
+    void *context;
+} replacement;
+
+/* It is this connection's own lease, and no part of either lake. */
+static bool is_lease(const char *table) {
+    return text_equal(table, "dredge_lock");
+}
+
+static status replace_table(lake *l, sql *duckdb, const moved_table *table, bool exists,
+                            error *err) {
+    SCRATCH(a);
+    bool refills = false;
+    if (exists && dialect_of(l->db)->new_tables_look_empty)
+        TRY(transfer_fits(&refills, a, l->db, table, err));
+    if (refills)
+        return transfer_refill_table(l->db, a, duckdb, table, err);
+    if (exists)
+        TRY(drop_table(l->db, a, table->name, err));
+    TRY(transfer_copy_table(l->db, a, duckdb, table, true, err));
+    return lake_share_table(l, a, table->name, err);
+}
+
+static status replace_tables(lake *l, arena *a, void *context, error *err) {
+    const replacement *r = context;
+    TRY(r->check(l, a, r->context, err));
+    text_list names;
+    TRY(transfer_list_tables(&names, a, l->db, err));
+    hash_set present = {.arena = a};
+    for (size_t i = 0; i < names.count; i++)
+        hash_set_add(&present, hash_text(names.items[i]));
+    for (size_t i = 0; i < r->tables.count; i++) {
+        const moved_table *table = &r->tables.items[i];
+        const bool exists = hash_set_has(&present, hash_text(table->name));
+        if (replace_table(l, r->duckdb, table, exists, err) != OK)
+            return fail_within(err, "cannot replace the table %s", table->name);
+    }
+    for (size_t i = 0; i < names.count; i++)
+        if (!is_lease(names.items[i]) && !hash_set_has(&r->names, hash_text(names.items[i])))
+            TRY(lake_drop_table(l, a, names.items[i], err));
+    return OK;
+}
+
+status lake_replace_catalog(lake *l, sql *duckdb, lake_writer check, void *context, error *err) {
+    SCRATCH(a);
+    replacement r = {.duckdb = duckdb, .names.arena = a, .check = check, .context = context};
+    text_list names;
+    bool has_notes;
+    TRY(transfer_list_tables(&names, a, duckdb, err));
+    TRY(transfer_has_notes(&has_notes, a, duckdb, err));
+    for (size_t i = 0; i < names.count; i++) {
+        if (is_lease(names.items[i]))
+            continue;
+        moved_table table;
+        TRY(prepare_table(&table, a, duckdb, names.items[i], has_notes, sql_dialect_of(l->db),
+                          err));
+        LIST_ADD(a, &r.tables, table);
+        hash_set_add(&r.names, hash_text(table.name));
+    }
+    TRY(lake_write(l, replace_tables, &r, err));
+    TRY(lake_read_format(&l->format, l, err));
+    return lake_load_tables(l, err);
 }

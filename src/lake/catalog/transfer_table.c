@@ -264,10 +264,9 @@ static status refuse_rows(arena *a, sql *from, const moved_table *table, const m
                 c->name, c->type);
 }
 
-status transfer_copy_table(sql *to, arena *a, sql *from, const moved_table *table, bool is_catalog,
-                           error *err) {
+static status fill_table(sql *to, arena *a, sql *from, const moved_table *table, bool is_catalog,
+                         error *err) {
     TRY(stop_check(err));
-    TRY(sql_exec(to, create_table_sql(a, sql_dialect_of(to), table, is_catalog), SQL_NO_ARGS, err));
     bool variants = false;
     for (size_t i = 0; i < table->columns.count; i++) {
         const moved_column *c = &table->columns.items[i];
@@ -277,6 +276,44 @@ status transfer_copy_table(sql *to, arena *a, sql *from, const moved_table *tabl
         variants |= transfer_has_variant(c->stored_type);
     }
     return (variants ? copy_variants : copy_rows)(to, a, from, table, err);
+}
+
+status transfer_copy_table(sql *to, arena *a, sql *from, const moved_table *table, bool is_catalog,
+                           error *err) {
+    TRY(sql_exec(to, create_table_sql(a, sql_dialect_of(to), table, is_catalog), SQL_NO_ARGS, err));
+    return fill_table(to, a, from, table, is_catalog, err);
+}
+
+/* Whether a database calls a type `reported` that was declared as `declared`. */
+static bool is_same_type(const char *reported, const char *declared) {
+    static const spelling aliases[] = {{"character varying", "VARCHAR"},
+                                       {"timestamp with time zone", "TIMESTAMPTZ"},
+                                       {"time with time zone", "TIMETZ"},
+                                       {"time without time zone", "TIME"},
+                                       {NULL, ""}};
+    if (text_starts_with(reported, "numeric(") && text_starts_with(declared, "DECIMAL("))
+        return text_equal(strchr(reported, '('), strchr(declared, '('));
+    return strcasecmp(reported, declared) == 0 ||
+           strcasecmp(look_up(aliases, reported), declared) == 0;
+}
+
+status transfer_fits(bool *fits, arena *a, sql *db, const moved_table *table, error *err) {
+    moved_table found;
+    TRY(transfer_describe(&found, a, db, table->name, err));
+    *fits = found.columns.count == table->columns.count;
+    for (size_t i = 0; *fits && i < found.columns.count; i++) {
+        const moved_column *has = &found.columns.items[i], *wanted = &table->columns.items[i];
+        *fits = text_equal(has->name, wanted->name) &&
+                is_same_type(has->home_type ? has->home_type : has->stored_type,
+                             transfer_type_in(sql_dialect_of(db), table->name, wanted));
+    }
+    return OK;
+}
+
+status transfer_refill_table(sql *to, arena *a, sql *from, const moved_table *table, error *err) {
+    TRY(sql_exec(to, arena_printf(a, "DELETE FROM %s", sql_quote_name(a, table->name)), SQL_NO_ARGS,
+                 err));
+    return fill_table(to, a, from, table, true, err);
 }
 
 /* The columns that the copy of a catalog does not hold in their own types: the notes on them, and

@@ -43,6 +43,10 @@ const char *transfer_type_in(sql_dialect dialect, const char *table, const moved
  * catalog, as against a copy, gets primary keys. */
 status transfer_copy_table(sql *to, arena *a, sql *from, const moved_table *table, bool is_catalog,
                            error *err);
+/* Whether the table of that name in `db` has the columns that transfer_copy_table would give it. */
+status transfer_fits(bool *fits, arena *a, sql *db, const moved_table *table, error *err);
+/* Replaces the rows of such a table, in a catalog. */
+status transfer_refill_table(sql *to, arena *a, sql *from, const moved_table *table, error *err);
 
 /* Whether a table of inlined rows has these columns. */
 bool lake_inlined_columns_match(const moved_table *table, const column *root);

@@ -92,7 +92,11 @@ status lake_create_table(lake *l, arena *a, const char *name, const char *column
     const char *table = sql_quote_name(a, name);
     TRY(sql_exec(l->db, arena_printf(a, "CREATE TABLE IF NOT EXISTS %s (%s)", table, columns),
                  SQL_NO_ARGS, err));
-    return dialect_of(l->db)->has_grants ? copy_grants(l, a, table, err) : OK;
+    return lake_share_table(l, a, name, err);
+}
+
+status lake_share_table(lake *l, arena *a, const char *name, error *err) {
+    return dialect_of(l->db)->has_grants ? copy_grants(l, a, sql_quote_name(a, name), err) : OK;
 }
 
 status lake_drop_table(lake *l, arena *a, const char *name, error *err) {

@@ -22,6 +22,8 @@ status lake_raise_own_format(lake *l, error *err);
 /* Creates a table if it is missing. Each role may do to it what it may do to the catalog's
  * snapshots, so that a pin or a hold placed by one role is seen by the others. */
 status lake_create_table(lake *l, arena *a, const char *name, const char *columns, error *err);
+/* Gives those rights on a table that was created in another way. */
+status lake_share_table(lake *l, arena *a, const char *name, error *err);
 /* Drops a table if it exists. One that only its owner may drop is emptied instead. */
 status lake_drop_table(lake *l, arena *a, const char *name, error *err);
 
