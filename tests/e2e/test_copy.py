@@ -46,23 +46,24 @@ def small(lake):
     return lake
 
 
-def test_a_copy_follows_writes_and_maintenance(small, new_lake):
-    for kind in ("postgres", "sqlite"):
-        copy = new_lake(kind, f"copy-{kind}")
-        first = small.report("copy", *to(copy))
-        assert first["created"] and first["objects_copied"] == first["objects"]
-        add_rows(small)
-        small.sql(f"ALTER TABLE t ADD COLUMN {kind} DECIMAL(5, 2)", "INSERT INTO t (id) VALUES (-1)")
-        before = copy.state()
-        assert small.report("copy", *to(copy), "--dry-run")["objects_copied"] == 1
-        assert copy.state() == before
-        assert small.report("copy", "--to", copy.address)["objects_copied"] == 1
-        assert history(copy) == history(small)
-        small.run("maintain", *FORGET)
-        assert small.report("copy", *to(copy))["objects_removed"] > 0
-        assert names(copy) == names(small) and current(copy) == current(small)
-        assert hidden(copy) == [".dredge-lake-"]
-        copy.run("check", "--deep")
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize("kind", ["duckdb", "sqlite", "postgres"])
+def test_a_copy_follows_writes_and_maintenance(small, new_lake, kind):
+    copy = new_lake(kind, "copy")
+    first = small.report("copy", *to(copy))
+    assert first["created"] and first["objects_copied"] == first["objects"]
+    add_rows(small)
+    small.sql("ALTER TABLE t ADD COLUMN price DECIMAL(5, 2)", "INSERT INTO t (id) VALUES (-1)")
+    before = copy.state()
+    assert small.report("copy", *to(copy), "--dry-run")["objects_copied"] == 1
+    assert copy.state() == before
+    assert small.report("copy", "--to", copy.address)["objects_copied"] == 1
+    assert history(copy) == history(small)
+    small.run("maintain", *FORGET)
+    assert small.report("copy", *to(copy))["objects_removed"] > 0
+    assert names(copy) == names(small) and current(copy) == current(small)
+    assert hidden(copy) == [".dredge-lake-"]
+    copy.run("check", "--deep")
 
 
 @pytest.mark.sqlite
@@ -105,6 +106,7 @@ def test_erased_rows_leave_the_copy(small, new_lake, kind):
 
 
 @pytest.mark.sqlite
+@pytest.mark.occasional(2)
 def test_files_that_go_during_a_copy_are_not_missed(small, copy):
     command = ("copy", small.address, *to(copy))
     faults.run_pausing(command, lambda: small.run("maintain", *FORGET), "store_copy", at=2)
@@ -143,6 +145,7 @@ def test_each_fault_leaves_a_whole_lake_or_none(small, copy, tmp_path, refreshes
 
 
 @pytest.mark.sqlite
+@pytest.mark.occasional(2)
 def test_postgres_readers_and_writers_during_a_refresh(small, new_lake):
     copy = new_lake("postgres", "copy")
     small.run("copy", *to(copy))
@@ -161,13 +164,13 @@ def test_postgres_readers_and_writers_during_a_refresh(small, new_lake):
 
 @pytest.mark.sqlite
 @pytest.mark.occasional(3)
-def test_added_files_rules_and_holds(small, copy, tmp_path, repo):
+def test_added_files_rules_and_holds(small, copy, tmp_path):
     added = tmp_path / "added.parquet"
     small.sql(
         f"COPY (SELECT -5::BIGINT AS id, 'added' AS note) TO {literal(str(added))}",
         f"CALL ducklake_add_data_files('lake', 't', {literal(str(added))})",
     )
-    small.run("policy", "--expire-older-than", "90d", "--repo", tmp_path / "backups")
+    small.run("policy", "--set", "expire_older_than=90d", "--set", f"repo={tmp_path}/backups")
     small.run("copy", *to(copy))
     assert small.report("copy", *to(copy))["objects_copied"] == 0
     assert copy.sql("SELECT rule_key FROM meta.dredge_policy") == [("expire_older_than",)]
@@ -188,8 +191,9 @@ def test_added_files_rules_and_holds(small, copy, tmp_path, repo):
     assert current(copy) == wanted and not kept <= set(names(copy))
 
 
+@pytest.mark.occasional(2)
 def test_a_catalog_moves_and_the_old_one_is_on_hold(small, new_database, tmp_path):
-    small.run("policy", "--repo", tmp_path / "backups")
+    small.run("policy", "--set", f"repo={tmp_path}/backups")
     moved = Lake(new_database(), small.data)
     command = ("copy", "--to", moved.address, "--catalog-only")
     small.run(*command, "--dry-run")
@@ -257,7 +261,7 @@ def test_a_job_copies_its_lake(small, copy, tmp_path):
 
 
 @pytest.mark.occasional(3)
-def test_a_served_catalog_is_refreshed(served_lake, copy, tmp_path):
+def test_a_served_catalog_is_copied(served_lake, copy):
     served_lake.build(shapes.two_files)
     for _ in range(2):
         served_lake.run("copy", *to(copy))

@@ -258,6 +258,7 @@ static const struct action {
     {"job", ACTION_JOB, false},           {"maintain", ACTION_COMMAND, false},
     {"backup", ACTION_COMMAND, true},     {"backups", ACTION_COMMAND, true},
     {"drill", ACTION_COMMAND, true},      {"erase", ACTION_COMMAND, false},
+    {"copy", ACTION_COMMAND, false},
 };
 
 static const char *const phase_keys[] = {

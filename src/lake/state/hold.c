@@ -66,6 +66,20 @@ status lake_release_hold(lake *l, error *err) {
     return lake_write(l, write_release, NULL, err);
 }
 
+static status write_withdrawal(lake *l, arena *a, void *context, error *err) {
+    (void)context;
+    lake_hold hold;
+    TRY(lake_read_hold(&hold, a, l, err));
+    if (!hold.reason)
+        return OK;
+    return sql_exec(l->db, "DELETE FROM dredge_hold WHERE released_at_us IS NULL", SQL_NO_ARGS,
+                    err);
+}
+
+status lake_withdraw_hold(lake *l, error *err) {
+    return lake_write(l, write_withdrawal, NULL, err);
+}
+
 const char *lake_describe_hold(arena *a, const lake_hold *hold) {
     return arena_printf(a,
                         "Deletions are on hold since %s%s%s. Review them with `dredge queue LAKE "

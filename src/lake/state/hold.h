@@ -13,6 +13,8 @@ typedef struct lake_hold {
 status lake_read_hold(lake_hold *out, arena *a, lake *l, error *err); /* creates nothing */
 status lake_place_hold(lake *l, const char *reason, error *err); /* an earlier one stays as it is */
 status lake_release_hold(lake *l, error *err);
+/* Ends a hold as if it had never been placed. A release would say that someone has looked. */
+status lake_withdraw_hold(lake *l, error *err);
 /* Sentences that say why a hold is in force, and how it ends. */
 const char *lake_describe_hold(arena *a, const lake_hold *hold);
 

@@ -154,36 +154,30 @@ static status require_all_files(const copier *c, error *err) {
                 c->source_label, c->result->label);
 }
 
-static status move_held_catalog(copier *c, lake *source, error *err) {
-    sql *db;
-    TRY(export_source(&db, c, source, err));
-    TRY(open_draft(c, db, c->source_path, err));
-    TRY(c->target ? require_all_files(c, err) : lake_confirm_data_path(source, err));
-    if (c->to->dry_run)
-        return OK;
-    lake_hold hold;
-    TRY(lake_read_hold(&hold, c->arena, c->draft, err));
-    if (hold.reason && text_starts_with(hold.reason, MOVED))
-        TRY(lake_release_hold(c->draft, err));
-    TRY(target_commit(c, err));
-    return target_write_marker(c, err);
+static status hand_over(copier *c, lake *source, error *err) {
+    lake_hold before;
+    TRY(lake_read_hold(&before, c->arena, source, err));
+    if (before.reason && text_starts_with(before.reason, MOVED))
+        TRY(lake_withdraw_hold(c->draft, err));
+    TRY(lake_place_hold(source, arena_printf(c->arena, MOVED "%.900s", c->result->label), err));
+    const status result = target_commit(c, err);
+    const bool refused = (result == INVALID || result == UNSUPPORTED) && !c->committed;
+    error ignored; /* the hold then stays, which loses nothing */
+    if (refused && !before.reason)
+        (void)lake_withdraw_hold(source, &ignored);
+    return result == OK ? target_write_marker(c, err) : result;
 }
 
 static status move_catalog(copier *c, error *err) {
     lake *source;
+    sql *db;
     TRY(open_source(&source, c->arena, c, c->to->dry_run ? LAKE_READ : LAKE_MAINTAIN, err));
     TRY(target_open(c, err));
     TRY(require_ownership(c, source, err));
-    lake_hold before;
-    TRY(lake_read_hold(&before, c->arena, source, err));
-    const bool holds = !c->to->dry_run && !before.reason;
-    if (holds)
-        TRY(lake_place_hold(source, arena_printf(c->arena, MOVED "%.900s", c->result->label), err));
-    const status result = move_held_catalog(c, source, err);
-    error ignored; /* the hold then stays, which loses nothing */
-    if (holds && (result == INVALID || result == UNSUPPORTED) && !c->committed)
-        (void)lake_release_hold(source, &ignored);
-    return result;
+    TRY(export_source(&db, c, source, err));
+    TRY(open_draft(c, db, c->source_path, err));
+    TRY(c->target ? require_all_files(c, err) : lake_confirm_data_path(source, err));
+    return c->to->dry_run ? OK : hand_over(c, source, err);
 }
 
 /* Only a report depends on it, so a source that is busy is no failure. */

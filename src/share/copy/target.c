@@ -135,7 +135,7 @@ static status finish_draft(const copier *c, error *err) {
     TRY(lake_write_origin(draft, &origin, err));
     if (!c->own_hold)
         return OK;
-    TRY(lake_release_hold(draft, err)); /* the source's, if any, would hide it */
+    TRY(lake_withdraw_hold(draft, err)); /* the source's, if any, would hide it */
     return lake_place_hold(draft, c->own_hold, err);
 }
 
