@@ -21,6 +21,7 @@
 # make bench-erase erasing one id from 1,000 files
 # make bench-rollback a rollback from the backups
 # make bench-backup backups against `cp -r`, and their memory
+# make bench-copy  copies of a lake, likewise
 # make bench-workers rates of plan, work and commit
 # make bench-jobs  what the runner adds, and the orders pipeline; BENCH_ARGS='pipeline --profile large'
 #
@@ -50,7 +51,7 @@ compile = cmake --build $1 --parallel $(JOBS) --target $2
 
 .PHONY: all sanitized test test-all unit e2e faults spark fuzz lint format demo bench bench-scale bench-backup \
 	bench-flush bench-cluster bench-age bench-erase bench-rollback bench-jobs bench-workers clean
-.PHONY: installable install uninstall package test-install test-threads
+.PHONY: bench-copy installable install uninstall package test-install test-threads
 .NOTPARALLEL:
 
 all: setup-build
@@ -151,6 +152,9 @@ bench-erase: setup-bench all
 
 bench-rollback: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/rollback.py
+
+bench-copy: setup-bench all
+	$(WITH_SUPPORT) $(VENV)/python bench/copying.py $(BENCH_ARGS)
 
 bench-backup: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/backup.py $(BENCH_ARGS)

@@ -91,10 +91,10 @@ static void show(console *c, arena *a, const copy_result *r, bool catalog_only, 
         show_line(c, arena_printf(a, "The files stay in %s. The old catalog %s on hold.",
                                   r->data_path, dry_run ? "would be put" : "is"));
     else
-        show_line(c, arena_printf(a, "Files in %s: %s new (%s), %s removed, %s needed in all.",
-                                  r->data_path, format_count(a, r->objects_copied),
-                                  format_size(a, r->bytes_copied),
-                                  format_count(a, r->objects_removed), format_count(a, r->objects)));
+        show_line(c, arena_printf(
+                         a, "Files in %s: %s new (%s), %s removed, %s needed in all.", r->data_path,
+                         format_count(a, r->objects_copied), format_size(a, r->bytes_copied),
+                         format_count(a, r->objects_removed), format_count(a, r->objects)));
     if (has_moved_on(r))
         show_line(c, arena_printf(a,
                                   "The source has moved on to snapshot %" PRId64

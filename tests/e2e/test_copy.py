@@ -6,6 +6,7 @@ from pathlib import Path
 
 import faults
 import pytest
+import quack
 import shapes
 from lake import KEEP_HISTORY, Lake, dredge, literal, rows
 from oracle import current
@@ -93,14 +94,20 @@ def test_what_would_lose_work_is_refused(small, copy, tmp_path):
 @pytest.mark.parametrize("kind", ["duckdb", "sqlite"])
 def test_erased_rows_leave_the_copy(small, new_lake, kind):
     copy = new_lake(kind, "copy")
-    small.sql("INSERT INTO t VALUES (7, 'inlined secret')")
+    small.sql(
+        "INSERT INTO t VALUES (7, 'inlined secret')",
+        "ALTER TABLE t SET PARTITIONED BY (id)",
+        "INSERT INTO t SELECT 7, 'filed' FROM range(20)",
+    )
     small.run("copy", *to(copy))
     assert b"inlined secret" in copy.file.read_bytes()
+    assert Path(copy.data, "main/t/id=7").exists()
     stranger = Path(copy.data, "main/t/ducklake-of-an-open-transaction.parquet")
     stranger.touch()
     small.run("erase", "--table", "t", "--where", "id = 7", "--no-writers")
     small.run("copy", *to(copy))
     stranger.unlink()
+    assert not Path(copy.data, "main/t/id=7").exists()
     assert b"inlined secret" not in copy.file.read_bytes()
     assert names(copy) == names(small) and history(copy) == history(small)
 
@@ -177,7 +184,7 @@ def test_added_files_rules_and_holds(small, copy, tmp_path):
     copy.run("pin", "mine")
     assert "pin of its own" in small.run("copy", *to(copy), expect=2).stderr
     copy.run("unpin", "mine")
-    copy.run("queue", "--hold", "audit")
+    copy.run("queue", "--hold")
     small.run("policy", "--unset", "expire_older_than")
     small.run("maintain", *FORGET)
     kept = set(names(copy))
@@ -260,10 +267,14 @@ def test_a_job_copies_its_lake(small, copy, tmp_path):
         assert history(copy) == history(small)
 
 
-@pytest.mark.occasional(3)
-def test_a_served_catalog_is_copied(served_lake, copy):
-    served_lake.build(shapes.two_files)
-    for _ in range(2):
-        served_lake.run("copy", *to(copy))
-        assert history(copy) == history(served_lake)
-        served_lake.run("maintain", *FORGET)
+@pytest.mark.sqlite
+@pytest.mark.occasional(4)
+def test_a_copy_on_quack_is_refreshed(small, tmp_path):
+    (tmp_path / "quack").mkdir()
+    with quack.served(tmp_path / "quack") as copy:
+        for _ in range(2):
+            small.run("copy", *to(copy), env=copy.env)
+            assert sorted(copy.sql("FROM t")) == sorted(small.sql("FROM t"))
+            assert names(copy) == names(small)
+            add_rows(small)
+            small.run("maintain", *FORGET)

@@ -21,9 +21,9 @@ typedef struct dialect_traits {
     size_t most_name_bytes; /* of a column; 0 for no limit */
     bool duckdb_types;      /* it stores each of DuckDB's types as it is */
     bool positions_are_pages;
-    bool signs_intervals; /* with a plus after a negative part, which DuckDB does not parse */
-    bool prefers_not_in;  /* to NOT EXISTS, which it would run for each row */
-    bool prefers_unnest;  /* to a long IN list of numbers */
+    bool signs_intervals;       /* with a plus after a negative part, which DuckDB does not parse */
+    bool prefers_not_in;        /* to NOT EXISTS, which it would run for each row */
+    bool prefers_unnest;        /* to a long IN list of numbers */
     bool new_tables_look_empty; /* to a transaction that began before they were made */
     bool has_grants;
     bool needs_indexes; /* on the statistics of a large lake */

@@ -1,6 +1,7 @@
 /* Compares the files that a catalog needs with those that lie in another data path, and points the
  * catalog there. The lists are tables beside it, so their length does not count against memory.
- * For lake_open_copy only. Paths are relative to the new data path, unless they are the source's. */
+ * For lake_open_copy only. Paths are relative to the new data path, unless they are the source's.
+ */
 #ifndef DREDGE_LAKE_FILES_MIRROR_H
 #define DREDGE_LAKE_FILES_MIRROR_H
 

@@ -28,8 +28,8 @@ static status open_source(lake **out, arena *session, copier *c, lake_mode mode,
     lake *source = *out;
     c->source_label = arena_strdup(c->arena, source->label);
     if (source->managed)
-        return fail(err, UNSUPPORTED, "MotherDuck manages the files of %s, so they are out of reach",
-                    source->label);
+        return fail(err, UNSUPPORTED,
+                    "MotherDuck manages the files of %s, so they are out of reach", source->label);
     TRY(lake_require_anchor(source, NULL, err));
     TRY(store_resolve(&c->source_path, c->arena, source->store, source->data_path, err));
     c->source_path = arena_strdup(c->arena, c->source_path);

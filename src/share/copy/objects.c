@@ -68,7 +68,7 @@ static status copy_range(store *s, object *items, size_t count, bool trusts_list
         if (!item->lost)
             LIST_ADD(a, &pairs, item->pair);
     }
-    TRY(transfer(s, pairs.items, pairs.count, err));
+    TRY(pairs.count ? transfer(s, pairs.items, pairs.count, err) : OK);
     for (object *item = items; item < items + count; item++)
         item->copied = !item->lost;
     return OK;

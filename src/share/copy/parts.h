@@ -24,10 +24,10 @@ typedef struct copier {
     lake *draft; /* the source's catalog in scratch space, on its way to being the target's */
 
     arena *target_session;
-    lake *target;          /* NULL until it exists */
-    lake_origin earlier;   /* as the last copy left it */
-    int64_t first_new_id;  /* of the files that the target has not heard of */
-    const char *own_hold;  /* the reason of one that was placed on the target itself, or NULL */
+    lake *target;         /* NULL until it exists */
+    lake_origin earlier;  /* as the last copy left it */
+    int64_t first_new_id; /* of the files that the target has not heard of */
+    const char *own_hold; /* the reason of one that was placed on the target itself, or NULL */
 
     bool committed;
 

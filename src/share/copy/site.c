@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "lake/catalog/contents.h"
 #include "lake/state/stored_rules.h"
+#include "os/disk.h"
 #include "sql/address.h"
 
 #include <inttypes.h>
@@ -30,8 +31,8 @@ static const char *resolved(const copier *c, const char *path) {
 
 static status refuse_overlap(const copier *c, const char *what, const char *folder, error *err) {
     const char *path = c->draft->data_path;
-    folder = resolved(c, arena_printf(c->arena, "%s%s", folder,
-                                      text_ends_with(folder, "/") ? "" : "/"));
+    folder =
+        resolved(c, arena_printf(c->arena, "%s%s", folder, text_ends_with(folder, "/") ? "" : "/"));
     if (!text_starts_with(path, folder) && !text_starts_with(folder, path))
         return OK;
     return fail(err, INVALID,
@@ -231,6 +232,19 @@ status site_write_journal(copier *c, error *err) {
     return content_write(c->draft->store, a, &(content_copy){&journal, c->journal}, 1, err);
 }
 
+/* A partition's folder is named by a value, which may have been erased. */
+static status remove_partition_folders(const copier *c, arena *a, const char *path, error *err) {
+    const size_t root_bytes = strlen(c->draft->data_path);
+    char *folder = arena_strdup(a, path);
+    for (char *slash; (slash = strrchr(folder + root_bytes, '/'));) {
+        *slash = '\0';
+        if (!strchr(path_name(folder), '='))
+            break;
+        TRY(disk_remove_folder(folder, err));
+    }
+    return OK;
+}
+
 static status remove_all(copier *c, arena *a, store_removal *items, size_t count, error *err) {
     if (c->to->dry_run)
         return OK;
@@ -240,6 +254,8 @@ static status remove_all(copier *c, arena *a, store_removal *items, size_t count
             return fail(err, items[i].outcome,
                         "the copy is up to date, but %s; the same command tries again",
                         items[i].message);
+    for (size_t i = 0; i < count && store_traits_of(items->path)->has_folders; i++)
+        TRY(remove_partition_folders(c, a, items[i].path, err));
     return OK;
 }
 
@@ -255,8 +271,8 @@ static status remove_batch(bool *more, copier *c, error *err) {
     TRY(batch.count ? remove_all(c, a, batch.items, batch.count, err) : OK);
     c->result->objects_removed += (int64_t)batch.count;
     for (size_t i = 0; c->observer->wants_details && i < batch.count; i++)
-        c->observer->file(c->observer, &(file_event){"deleted", NULL, batch.items[i].path,
-                                                     batch.items[i].bytes});
+        c->observer->file(
+            c->observer, &(file_event){"deleted", NULL, batch.items[i].path, batch.items[i].bytes});
     return stop_check(err);
 }
 

@@ -28,7 +28,8 @@ status target_open(copier *c, error *err) {
     const lake_mode mode = c->to->dry_run ? LAKE_READ : LAKE_MAINTAIN;
     const status opened = policy_open_lake(&c->target, c->target_session, c->to, mode, err);
     if (opened == NOT_FOUND)
-        return fail(err, INVALID, "%s; or give a new catalog", arena_strdup(c->arena, err->message));
+        return fail(err, INVALID, "%s; or give a new catalog",
+                    arena_strdup(c->arena, err->message));
     TRY(opened);
     c->result->label = arena_strdup(c->kept, c->target->label);
     TRY(lake_read_origin(&c->earlier, c->arena, c->target, err));
