@@ -18,6 +18,7 @@
 # make bench-flush the flush of many tables and of many partitions
 # make bench-cluster  a sort across files, against that of DuckDB
 # make bench-age ageing out half of 5,000 files
+# make bench-publish a refresh of a share against its rebuild
 # make bench-erase erasing one id from 1,000 files
 # make bench-rollback a rollback from the backups
 # make bench-backup backups against `cp -r`, and their memory
@@ -50,7 +51,8 @@ configure = cmake -S . -B $1 --log-level=WARNING \
 compile = cmake --build $1 --parallel $(JOBS) --target $2
 
 .PHONY: all sanitized test test-all unit e2e faults spark fuzz lint format demo bench bench-scale bench-backup \
-	bench-flush bench-cluster bench-age bench-erase bench-rollback bench-jobs bench-workers clean
+	bench-flush bench-cluster bench-age bench-erase bench-rollback bench-jobs bench-workers \
+	bench-publish clean
 .PHONY: bench-copy installable install uninstall package test-install test-threads
 .NOTPARALLEL:
 
@@ -146,6 +148,9 @@ bench-flush: setup-bench all
 
 bench-cluster: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/cluster.py $(BENCH_ARGS)
+
+bench-publish: setup-bench all
+	$(WITH_SUPPORT) $(VENV)/python bench/publish.py
 
 bench-erase: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/erase.py

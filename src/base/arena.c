@@ -163,3 +163,12 @@ bool int64_list_has(const int64_list *sorted, int64_t value) {
     const size_t at = LIST_LOWER_BOUND(sorted, &value, compare_int64);
     return at < sorted->count && sorted->items[at] == value;
 }
+
+int compare_text(const void *left, const void *right) {
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+bool text_list_has(const text_list *sorted, const char *text) {
+    const size_t at = LIST_LOWER_BOUND(sorted, (const void *)&text, compare_text);
+    return at < sorted->count && strcmp(sorted->items[at], text) == 0;
+}

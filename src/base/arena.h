@@ -82,5 +82,7 @@ typedef LIST(int64_t) int64_list;
 typedef LIST(const char *) text_list;
 
 bool int64_list_has(const int64_list *sorted, int64_t value);
+int compare_text(const void *left, const void *right); /* orders the items of a text_list */
+bool text_list_has(const text_list *sorted, const char *text);
 
 #endif

@@ -53,6 +53,7 @@ status command_run(const command *cmd, settings *s, console *c, bool refused, er
     X(log) \
     X(rollback) \
     X(erase) \
+    X(publish) \
     X(init) \
     X(run) \
     X(runs) \

@@ -21,7 +21,8 @@ status job_lake_settings(settings **out, arena *a, const job_run *r, const job_s
     static const option_set naming = {.groups = {lake_options, attach_options}};
     *out = NEW(a, settings);
     return settings_make(*out, a, step ? r->request.options_of(step->key) : &naming, r->project,
-                         job->lake, step ? &step->values : NULL, err);
+                         step && step->without_lake ? NULL : job->lake, step ? &step->values : NULL,
+                         err);
 }
 
 /* Steps run in the project's folder, which is the working folder by now. */

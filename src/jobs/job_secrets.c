@@ -40,6 +40,13 @@ void job_secrets_collect(mask *secrets, const project *p) {
     }
     for (size_t i = 0; p->lakes && i < p->lakes->entries.count; i++)
         collect_password(secrets, node_get(p->lakes->entries.items[i].value, "catalog"));
+    for (size_t i = 0; p->shares && i < p->shares->entries.count; i++) {
+        const char *key;
+        error unset; /* that is reported where the share is used */
+        if (node_expand(&key, secrets->arena, node_get(p->shares->entries.items[i].value, "key"),
+                        &unset) == OK)
+            mask_add(secrets, key);
+    }
 }
 
 static status add_secret(text_list *out, arena *a, job_run *r, const char *prefix, error *err) {

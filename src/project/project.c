@@ -1,8 +1,9 @@
-/* Reads `storage`, and checks the shape of `lakes`. */
+/* Reads `storage`, and checks the shape of `lakes` and `shares`. */
 #include "project/project.h"
 
 #include "base/file.h"
 #include "base/text.h"
+#include "project/share.h"
 #include "sql/address.h"
 
 #include <string.h>
@@ -134,7 +135,7 @@ static status check_lake(arena *a, const node_entry *entry, error *err) {
 }
 
 status project_read(project *out, arena *a, const char *file, error *err) {
-    static const char *const keys[] = {"storage", "lakes", "jobs", "id", NULL};
+    static const char *const keys[] = {"storage", "lakes", "shares", "jobs", "id", NULL};
     enum {
         MOST_RULES = 1000
     };
@@ -159,5 +160,6 @@ status project_read(project *out, arena *a, const char *file, error *err) {
     TRY(node_expect(out->lakes, NODE_MAP, "lakes", err));
     for (size_t i = 0; out->lakes && i < out->lakes->entries.count; i++)
         TRY(check_lake(a, &out->lakes->entries.items[i], err));
-    return OK;
+    out->shares = node_get(root, "shares");
+    return shares_check(out, err);
 }

@@ -14,7 +14,7 @@ typedef struct project {
     const char *folder; /* with a final slash, or "" */
     const char *id;     /* what tells it from other projects, or NULL */
     storage_rules storage;
-    const node *lakes, *jobs; /* or NULL. `jobs` is not checked */
+    const node *lakes, *shares, *jobs; /* or NULL. `jobs` is not checked */
 } project;
 
 /* `file` is NULL for the one in the working folder, which need not exist. */

@@ -202,6 +202,16 @@ char *sql_quote_name(arena *a, const char *name) {
     return quote(a, name, '"');
 }
 
+const char *sql_unquote_name(arena *a, const char *name) {
+    if (*name != '"')
+        return name;
+    char *plain = arena_strdup(a, name), *end = plain;
+    for (const char *at = name + 1; *at && at[1]; at += *at == '"' ? 2 : 1)
+        *end++ = *at;
+    *end = '\0';
+    return strcmp(sql_quote_name(a, plain), name) == 0 ? plain : name;
+}
+
 char *sql_quote_text(arena *a, const char *text) {
     return quote(a, text, '\'');
 }

@@ -91,6 +91,8 @@ sql_value sql_blob(const void *data, size_t bytes);
 /* For the places where a statement takes no bound value. */
 char *sql_quote_name(arena *a, const char *name);
 char *sql_quote_text(arena *a, const char *text);
+/* Undoes sql_quote_name. Any other text stays as it is. */
+const char *sql_unquote_name(arena *a, const char *name);
 
 /* Outside a transaction, a statement waits for a lock. Inside one, a lock, a duplicate key or a
  * serialisation failure is CONFLICT: roll back and try again. After any failure, the transaction

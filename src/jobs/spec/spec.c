@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "jobs/spec/parts.h"
+#include "project/share.h"
 
 #include <string.h>
 #include <strings.h>
@@ -258,7 +259,7 @@ static const struct action {
     {"job", ACTION_JOB, false},           {"maintain", ACTION_COMMAND, false},
     {"backup", ACTION_COMMAND, true},     {"backups", ACTION_COMMAND, true},
     {"drill", ACTION_COMMAND, true},      {"erase", ACTION_COMMAND, false},
-    {"copy", ACTION_COMMAND, false},
+    {"copy", ACTION_COMMAND, false},      {"publish", ACTION_COMMAND, false},
 };
 
 static const char *const phase_keys[] = {
@@ -306,22 +307,43 @@ static status read_when(step_spec *step, arena *a, const node *map, error *err) 
     return OK;
 }
 
+/* `publish: NAME` stands for `publish: {share: NAME}`. The share has its own lakes. */
+static status read_share(step_spec *step, const spec_reader *r, const node_entry *action,
+                         error *err) {
+    const node *name =
+        action->value->kind == NODE_MAP ? node_get(action->value, "share") : action->value;
+    if (!name || name->kind != NODE_TEXT)
+        return node_fail(err, action->key, "name one of `shares`, as in `publish: partner`");
+    const node *share;
+    if (share_find(&share, r->project, name->text, err) != OK)
+        return fail_within(err, "%s", step->place);
+    step->target = name->text;
+    step->without_lake = true;
+    LIST_ADD(r->arena, &step->values, (option_value){"share", name->text, step->place});
+    return OK;
+}
+
 static status read_command(step_spec *step, const spec_reader *r, const job_spec *job,
                            const node_entry *action, error *err) {
     arena *a = r->arena;
-    const node *map = action->value;
     const bool maintains = text_equal(step->key, "maintain");
+    const bool publishes = text_equal(step->key, "publish");
+    const node *map = publishes && action->value->kind != NODE_MAP ? NULL : action->value;
     const option_list rows = step_options(a, r->options_of(step->key));
     text_list keys = {0};
     for (size_t i = 0; i < rows.count; i++)
         LIST_ADD(a, &keys, project_key(a, rows.items[i]));
     if (maintains)
         LIST_ADD(a, &keys, "when");
+    if (publishes)
+        LIST_ADD(a, &keys, "share");
     LIST_ADD(a, &keys, NULL);
     TRY(node_check_keys(map, keys.items, step->key, err));
     for (size_t i = 0; i < rows.count; i++)
         if (node_get(map, keys.items[i]))
             TRY(add_values(step, a, rows.items[i], node_get(map, keys.items[i]), err));
+    if (publishes)
+        return read_share(step, r, action, err);
     if (!job->lake)
         return node_fail(err, action->key, "%s works on a lake; give the job `lake: NAME`%s",
                          step->key,
@@ -370,7 +392,7 @@ static status find_action(const node_entry **out, step_spec *step, const node *m
     if (!*out)
         return node_fail(err, map,
                          "this step does nothing; give it one of sql, check, notebook, run, job, "
-                         "maintain, backup, backups, drill and erase");
+                         "maintain, backup, backups, drill, erase, copy and publish");
     if (step->kind == ACTION_CHECK && (*out)->value->kind != NODE_TEXT)
         step->kind = ACTION_COMMAND;
     return OK;

@@ -29,7 +29,7 @@ typedef enum action_kind {
     ACTION_NOTEBOOK,
     ACTION_SHELL,   /* `run` */
     ACTION_JOB,     /* a child run */
-    ACTION_COMMAND, /* maintain, backup, backups, drill, erase, or `check` with a map */
+    ACTION_COMMAND, /* maintain, backup, backups, drill, erase, publish, or `check` with a map */
 } action_kind;
 
 typedef enum job_phase {
@@ -41,12 +41,13 @@ typedef enum job_phase {
 typedef struct step_spec {
     job_phase phase;
     action_kind kind;
-    const char *key;       /* as in the file: "sql", "run", "maintain" */
-    const char *name;      /* its `name`, or else made from the key and the target */
-    const char *place;     /* "dredge.yaml:12" */
-    const char *target;    /* a file relative to the project, a command line or a job; else NULL */
+    const char *key;    /* as in the file: "sql", "run", "maintain" */
+    const char *name;   /* its `name`, or else made from the key and the target */
+    const char *place;  /* "dredge.yaml:12" */
+    const char *target; /* a file relative to the project, a command line, job or share; or NULL */
     option_values values;  /* of a command */
     bool needs_repo;       /* of a command */
+    bool without_lake;     /* a command that does not take the job's */
     const node *condition; /* of erase: its `where`, which no record may show */
     bool when_needed;      /* of maintain */
     param_list params;     /* that a child run is given */

@@ -262,7 +262,9 @@ static status describe_call(verb_call *out, const step_run *step, error *err) {
     job_run *r = step->run;
     const step_spec *spec = step->spec;
     arena *a = step->arena;
-    *out = (verb_call){.verb = spec->key, .project_file = r->project->file, .lake = r->job->lake};
+    *out = (verb_call){.verb = spec->key,
+                       .project_file = r->project->file,
+                       .lake = spec->without_lake ? NULL : r->job->lake};
     for (size_t i = 0; i < spec->values.count; i++) {
         option_value value = spec->values.items[i];
         if (spec->condition && text_equal(value.name, "where"))

@@ -48,3 +48,11 @@ status lake_write(lake *l, lake_writer write, void *context, error *err) {
     return fail_within(err, "other writers kept %s busy through %d tries; run dredge again",
                        l->label, MOST_ATTEMPTS);
 }
+
+status lake_read_steadily(lake *l, lake_writer read, void *context, error *err) {
+    TRY(sql_begin(l->db, SQL_READ, err));
+    SCRATCH(a);
+    const status result = read(l, a, context, err);
+    sql_rollback(l->db);
+    return result;
+}

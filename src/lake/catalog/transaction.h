@@ -11,5 +11,7 @@ typedef status (*lake_writer)(lake *l, arena *a, void *context, error *err);
 /* Runs `write` in a transaction that first checks the format version, and retries on CONFLICT.
  * After IN_DOUBT the connection is usable again, but the caller must look up what happened. */
 status lake_write(lake *l, lake_writer write, void *context, error *err);
+/* Runs `read` once, in a transaction whose statements all see one state. */
+status lake_read_steadily(lake *l, lake_writer read, void *context, error *err);
 
 #endif

@@ -2,9 +2,11 @@
 #include "lake/tables/columns.h"
 
 #include "base/buffer.h"
+#include "base/text.h"
 #include "sql/duckdb/extras.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <strings.h>
 
 static const struct {
@@ -139,4 +141,66 @@ const char *column_sql_type(arena *a, const column *c) {
         buffer_printf(&fields, "%s%s %s", i ? ", " : "", sql_quote_name(a, c->children[i].name),
                       column_sql_type(a, &c->children[i]));
     return arena_printf(a, "STRUCT(%s)", fields.data);
+}
+
+/* The length of `text` up to the first `stop` outside quotes and parentheses, or to its end. */
+static size_t span_to(const char *text, char stop) {
+    size_t at = 0;
+    int depth = 0;
+    for (bool quoted = false; text[at] && (quoted || depth || text[at] != stop); at++) {
+        quoted ^= text[at] == '"';
+        depth += quoted ? 0 : (text[at] == '(') - (text[at] == ')');
+    }
+    return at;
+}
+
+static bool parts_from_sql_type(column *out, arena *a, const char *parts) {
+    LIST(column) children = {0};
+    while (*parts) {
+        const char *part = arena_strndup(a, parts, span_to(parts, ','));
+        parts += strlen(part);
+        parts += strspn(parts, ", ");
+        column child = {.name = children.count ? "value" : "key"};
+        if (column_is(out, "struct")) {
+            const size_t bytes = span_to(part, ' ');
+            if (!part[bytes]) /* a field without a name */
+                return false;
+            child.name = sql_unquote_name(a, arena_strndup(a, part, bytes));
+            part += bytes + 1;
+        }
+        if (!column_from_sql_type(&child, a, part))
+            return false;
+        LIST_ADD(a, &children, child);
+    }
+    out->children = children.items;
+    out->child_count = children.count;
+    return children.count > 0;
+}
+
+bool column_from_sql_type(column *out, arena *a, const char *type) {
+    const size_t bytes = strlen(type);
+    if (text_ends_with(type, "[]")) {
+        out->type = "list";
+        out->child_count = 1;
+        out->children = NEW(a, column);
+        out->children->name = "element";
+        return column_from_sql_type(out->children, a, arena_strndup(a, type, bytes - 2));
+    }
+    if (text_ends_with(type, ")")) {
+        const size_t open = strcspn(type, "(") + 1;
+        const char *parts = arena_strndup(a, type + open, bytes - open - 1);
+        out->type = text_starts_with(type, "DECIMAL(")  ? arena_printf(a, "decimal(%s)", parts)
+                    : text_starts_with(type, "STRUCT(") ? "struct"
+                    : text_starts_with(type, "MAP(")    ? "map"
+                                                        : NULL;
+        return out->type && (!is_nested(out) || parts_from_sql_type(out, a, parts));
+    }
+    if (text_ends_with(type, " WITH TIME ZONE"))
+        type = arena_printf(a, "%.*sTZ", (int)strcspn(type, " "), type);
+    for (size_t i = 0; i < COUNT_OF(value_types); i++) {
+        out->type = value_types[i].ducklake;
+        if (text_equal(type, value_types[i].duckdb))
+            return !column_is(out, "null");
+    }
+    return false;
 }

@@ -33,6 +33,9 @@ bool column_needs_newer_duckdb(const column *c); /* to pass through Parquet, at 
 status column_check(const column *c, bool for_parquet, error *err);
 /* DuckDB's name for the type of a checked and known column. */
 const char *column_sql_type(arena *a, const column *c);
+/* The reverse, from what DuckDB's typeof gives. It sets no id. False if DuckLake has no such type.
+ */
+bool column_from_sql_type(column *out, arena *a, const char *type);
 
 /* How the columns of a file without field ids belong to a table. The root has only children. */
 typedef struct name_mapping {
