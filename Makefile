@@ -21,6 +21,7 @@
 # make bench-publish a refresh of a share against its rebuild
 # make bench-erase erasing one id from 1,000 files
 # make bench-rollback a rollback from the backups
+# make bench-revert reverting updates in 10,000,000 rows
 # make bench-backup backups against `cp -r`, and their memory
 # make bench-copy  copies of a lake, likewise
 # make bench-workers rates of plan, work and commit
@@ -52,7 +53,7 @@ compile = cmake --build $1 --parallel $(JOBS) --target $2
 
 .PHONY: all sanitized test test-all unit e2e faults spark fuzz lint format demo bench bench-scale bench-backup \
 	bench-flush bench-cluster bench-age bench-erase bench-rollback bench-jobs bench-workers \
-	bench-publish clean
+	bench-revert bench-publish clean
 .PHONY: bench-copy installable install uninstall package test-install test-threads
 .NOTPARALLEL:
 
@@ -160,6 +161,9 @@ bench-rollback: setup-bench all
 
 bench-copy: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/copying.py $(BENCH_ARGS)
+
+bench-revert: setup-bench all
+	$(WITH_SUPPORT) $(VENV)/python bench/revert.py
 
 bench-backup: setup-bench all
 	$(WITH_SUPPORT) $(VENV)/python bench/backup.py $(BENCH_ARGS)

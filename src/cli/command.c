@@ -51,6 +51,7 @@ status command_run(const command *cmd, settings *s, console *c, bool refused, er
     X(copy) \
     X(drill) \
     X(log) \
+    X(revert) \
     X(rollback) \
     X(erase) \
     X(publish) \

@@ -7,7 +7,6 @@
 #include "backup/repository/open.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "compact/commit/table_bounds.h"
 #include "edit/rollback_backup.h"
 #include "edit/undo.h"
 #include "lake/files/data_path.h"
@@ -19,10 +18,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum {
-    MOST_ROUNDS = 20
-};
-
 typedef struct session {
     arena *arena;
     /* The source at the snapshot, and the lake at its head. The first may read from a backup. */
@@ -31,6 +26,7 @@ typedef struct session {
     const column *columns; /* at the snapshot */
     difference difference;
     rollback_commit commit;
+    replacement_commit replacements;
 } session;
 
 /* As in DuckLake's AT (TIMESTAMP => ...), the latest time decides, and not the highest id. */
@@ -170,64 +166,9 @@ static status choose_folder(session *s, bool recreate, error *err) {
     return OK;
 }
 
-/* The inlined rows of a backup are not in the lake's catalog, and are copied to files. */
-static void list_inlined(session *s) {
-    for (size_t i = 0; i < s->difference.parts.count; i++) {
-        const differing_part *part = &s->difference.parts.items[i];
-        if (s->table->backup && part->returning)
-            continue;
-        inlined_rollback rows = {.name = part->inlined_name};
-        for (size_t k = 0; k < part->versions.count; k++) {
-            const row_fate fate = fate_of(part, (int64_t)k);
-            version_list *list = fate == ROW_RETURNS ? &rows.returning : &rows.leaving;
-            if (fate != ROW_UNAFFECTED)
-                LIST_ADD(s->arena, list, part->versions.items[k]);
-        }
-        if (rows.returning.count || rows.leaving.count)
-            LIST_ADD(s->arena, &s->commit.inlined, rows);
-    }
-}
-
 /* The table that stays, as the lake has it. */
 static const as_of *in_lake(const session *s) {
     return s->table->backup ? &s->now : &s->then;
-}
-
-static status find_bounds(session *s, const undo *u, error *err) {
-    file_list copies = {0};
-    for (size_t i = 0; i < u->copies.count; i++)
-        for (size_t k = 0; k < u->copies.items[i].outputs.count; k++)
-            LIST_ADD(s->arena, &copies,
-                     (data_file){.stats = u->copies.items[i].outputs.items[k].stats});
-    if (s->commit.recreate)
-        return widen_copy_bounds(&s->commit.bounds, s->arena, &s->then, &copies, err);
-    if (!s->commit.inserts)
-        return OK;
-    inlined_list inlined;
-    TRY(lake_list_inlined(&inlined, s->arena, s->now.lake, err));
-    return widen_table_bounds(&s->commit.bounds, s->arena, in_lake(s), &inlined, &copies, err);
-}
-
-/* Delete files hold the id of the snapshot that they are for, so they are written again if another
- * commit takes it. Each round aims further ahead, so that a busy lake cannot starve the rollback.
- */
-static status commit(session *s, undo *u, error *err) {
-    lake *l = s->now.lake;
-    replacement_commit *replacements = &s->commit.replacements;
-    int64_t aim = NONE, lead = 0;
-    for (int round = 0; round < MOST_ROUNDS; round++) {
-        lake_head head;
-        TRY(lake_read_head(&head, l, err));
-        if (round > 1)
-            lead += head.snapshot + 1 - aim + lead / 2;
-        aim = head.snapshot + 1 + lead;
-        TRY(undo_write_deletes(u, aim, err));
-        *replacements = undo_commit(u);
-        const status result = lake_commit_rollback(l, s->arena, &s->commit, err);
-        if (!replacements->snapshot_taken)
-            return result;
-    }
-    return fail(err, FAILED, "other writers kept overtaking it; run the command again");
 }
 
 static status apply(session *s, bool recreate, error *err) {
@@ -238,17 +179,19 @@ static status apply(session *s, bool recreate, error *err) {
     c->deletes = s->difference.leaving > 0;
     if (recreate)
         TRY(lake_confirm_data_path(s->now.lake, err));
-    else
-        list_inlined(s);
     undo u = {.arena = s->arena, .at = &s->then, .difference = &s->difference, .table = &c->table};
+    if (!recreate) /* the inlined rows of a backup are not in the catalog, and return in files */
+        undo_list_inlined(&u, c, !s->table->backup);
+    s->replacements.message = arena_printf(s->arena, "dredge rollback: %s to snapshot %" PRId64,
+                                           s->table->full_name, s->table->snapshot);
     status result = undo_write_copies(&u, recreate || s->table->backup, err);
     if (!recreate)
         u.at = in_lake(s);
     if (result == OK)
-        result = find_bounds(s, &u, err);
+        result = undo_find_bounds(&u, c, err);
     if (result == OK)
-        result = commit(s, &u, err);
-    if (result != OK && c->replacements.in_doubt)
+        result = undo_commit(s->now.lake, &u, &c, 1, &s->replacements, err);
+    if (result != OK && s->replacements.in_doubt)
         return fail_within(err, "the commit may have been made; the same command will tell");
     if (result != OK)
         undo_discard(&u);
@@ -268,7 +211,7 @@ static status run(rollback_result *out, session *s, error *err) {
     if (s->now.lake->mode == LAKE_READ)
         return OK;
     TRY(apply(s, out->method == ROLLBACK_RECREATE, err));
-    out->commit = s->commit.replacements.snapshot;
+    out->commit = s->replacements.snapshot;
     return OK;
 }
 

@@ -2,11 +2,13 @@
 #include "edit/undo.h"
 
 #include "base/stop.h"
+#include "compact/commit/table_bounds.h"
 #include "compact/work/compaction.h"
 #include "compact/work/delete_file.h"
 
 enum {
-    JOBS_PER_THREAD = 4
+    JOBS_PER_THREAD = 4,
+    MOST_ROUNDS = 20,
 };
 
 /* What it takes to work on one part, off the catalog's thread. */
@@ -142,9 +144,9 @@ static void discard(const undo *u, const replacement_list *list) {
         as_of_discard(u->at, &list->items[i]);
 }
 
-/* Only a file without deletes is ended. The change feed would show the inlined deletes of any other
- * a second time. */
-status undo_write_deletes(undo *u, int64_t snapshot, error *err) {
+/* Dates the deletes at `snapshot`, in place of those of an earlier call. Only a file without
+ * deletes is ended. The change feed would show the inlined deletes of any other a second time. */
+static status write_deletes(undo *u, int64_t snapshot, error *err) {
     discard(u, &u->deletes);
     u->deletes.count = 0;
     u->snapshot = snapshot;
@@ -163,16 +165,79 @@ status undo_write_deletes(undo *u, int64_t snapshot, error *err) {
     return finish(&b, result, err);
 }
 
-replacement_commit undo_commit(undo *u) {
-    LIST(replacement *) all = {0};
+void undo_list_inlined(const undo *u, rollback_commit *c, bool returning_too) {
+    for (size_t i = 0; i < u->difference->parts.count; i++) {
+        const differing_part *part = &u->difference->parts.items[i];
+        inlined_rollback rows = {.name = part->inlined_name};
+        for (size_t k = 0; k < part->versions.count; k++) {
+            const row_fate fate = fate_of(part, (int64_t)k);
+            if (fate == ROW_LEAVES)
+                LIST_ADD(u->arena, &rows.leaving, part->versions.items[k]);
+            else if (fate == ROW_RETURNS && returning_too)
+                LIST_ADD(u->arena, &rows.returning, part->versions.items[k]);
+        }
+        if (rows.returning.count || rows.leaving.count)
+            LIST_ADD(u->arena, &c->inlined, rows);
+    }
+}
+
+status undo_find_bounds(const undo *u, rollback_commit *c, error *err) {
+    file_list copies = {0};
     for (size_t i = 0; i < u->copies.count; i++)
-        LIST_ADD(u->arena, &all, &u->copies.items[i]);
-    for (size_t i = 0; i < u->deletes.count; i++)
-        LIST_ADD(u->arena, &all, &u->deletes.items[i]);
-    LIST_ADD(u->arena, &all, &u->ended);
-    return (replacement_commit){.items = all.items,
-                                .count = all.count,
-                                .required_snapshot = u->deletes.count ? u->snapshot : 0};
+        for (size_t k = 0; k < u->copies.items[i].outputs.count; k++)
+            LIST_ADD(u->arena, &copies,
+                     (data_file){.stats = u->copies.items[i].outputs.items[k].stats});
+    if (c->recreate)
+        return widen_copy_bounds(&c->bounds, u->arena, u->at, &copies, err);
+    if (!c->inserts)
+        return OK;
+    inlined_list inlined;
+    TRY(lake_list_inlined(&inlined, u->arena, u->at->lake, err));
+    return widen_table_bounds(&c->bounds, u->arena, u->at, &inlined, &copies, err);
+}
+
+/* Gives `all` the replacements of every table, and each commit its own. */
+static void gather(undo *undos, rollback_commit *const *commits, size_t count,
+                   replacement_commit *all) {
+    size_t total = 0;
+    for (size_t t = 0; t < count; t++)
+        total += undos[t].copies.count + undos[t].deletes.count + 1;
+    *all = (replacement_commit){.items = NEW_ARRAY(undos->arena, replacement *, total),
+                                .message = all->message};
+    for (size_t t = 0; t < count; t++) {
+        undo *u = &undos[t];
+        const size_t first = all->count;
+        for (size_t i = 0; i < u->copies.count; i++)
+            all->items[all->count++] = &u->copies.items[i];
+        for (size_t i = 0; i < u->deletes.count; i++)
+            all->items[all->count++] = &u->deletes.items[i];
+        all->items[all->count++] = &u->ended;
+        commits[t]->items = all->items + first;
+        commits[t]->count = all->count - first;
+        if (u->deletes.count)
+            all->required_snapshot = u->snapshot;
+    }
+}
+
+/* Delete files hold the id of the snapshot that they are for, so they are written again if another
+ * commit takes it. Each round aims further ahead, so that a busy lake cannot starve the commit. */
+status undo_commit(lake *l, undo *undos, rollback_commit *const *commits, size_t count,
+                   replacement_commit *all, error *err) {
+    int64_t aim = NONE, lead = 0;
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        lake_head head;
+        TRY(lake_read_head(&head, l, err));
+        if (round > 1)
+            lead += head.snapshot + 1 - aim + lead / 2;
+        aim = head.snapshot + 1 + lead;
+        for (size_t t = 0; t < count; t++)
+            TRY(write_deletes(&undos[t], aim, err));
+        gather(undos, commits, count, all);
+        const status result = lake_commit_rollbacks(l, undos->arena, commits, count, all, err);
+        if (!all->snapshot_taken)
+            return result;
+    }
+    return fail(err, FAILED, "other writers kept overtaking it; run the command again");
 }
 
 void undo_discard(const undo *u) {

@@ -4,6 +4,7 @@
 #define DREDGE_EDIT_UNDO_H
 
 #include "compact/plan/difference.h"
+#include "lake/history/rollback.h"
 
 typedef LIST(replacement) replacement_list;
 
@@ -20,9 +21,14 @@ typedef struct undo {
 
 /* The copies have the columns of the snapshot, and keep their row ids and partitions. */
 status undo_write_copies(undo *u, bool inlined_too, error *err);
-/* Dates the deletes at `snapshot`. Those of an earlier call are removed. */
-status undo_write_deletes(undo *u, int64_t snapshot, error *err);
-replacement_commit undo_commit(undo *u);
+/* Has the commit change inlined rows within the catalog. */
+void undo_list_inlined(const undo *u, rollback_commit *c, bool returning_too);
+/* Has it widen the table's bounds, once the copies are written. */
+status undo_find_bounds(const undo *u, rollback_commit *c, error *err);
+/* Writes the deletes, and commits the undos of one or more tables together. `all` brings the
+ * message, and takes the outcome. */
+status undo_commit(lake *l, undo *undos, rollback_commit *const *commits, size_t count,
+                   replacement_commit *all, error *err);
 /* Removes all that was written, which must be known not to be committed. */
 void undo_discard(const undo *u);
 

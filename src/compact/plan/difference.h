@@ -40,6 +40,21 @@ status difference_add_table(difference *d, const as_of *at, compared_states stat
 status difference_cancel_equal_rows(difference *d, work_context *w, const column *columns,
                                     error *err);
 
+/* What has become of the rows that one commit changed. A row is its id and its values, so neither
+ * moving it nor writing it again as it was is a change. */
+typedef struct commit_rows {
+    bool any;
+    int64_t changed_again; /* those that are no longer as the commit left them */
+    bool undone;           /* all are as they were before it */
+    int64_t with_nulls;    /* of those that return: with a NULL in a required column */
+} commit_rows;
+
+/* Fills an empty difference with what undoes the commit after the snapshot, and no later one. It is
+ * of use only if no row was changed again. Values are compared in the newest columns, of which
+ * those with the ascending ids `required` take no NULL. */
+status difference_of_next_commit(difference *d, commit_rows *found, const as_of *at,
+                                 const int64_list *required, error *err);
+
 row_fate fate_of(const differing_part *part, int64_t position);
 
 #endif

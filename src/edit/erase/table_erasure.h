@@ -8,11 +8,6 @@
 #include "lake/catalog/transaction.h"
 #include "lake/state/erasures.h"
 
-/* DuckLake numbers the rows that a transaction inserts and then updates from here up, and starts
- * again in each transaction. Such an id may be several people's, so only the versions that match
- * the condition go. */
-#define FIRST_SHARED_ROW_ID INT64_C(1000000000000000000)
-
 /* What is known of a data file. It never changes, so it is searched once for each thing. */
 typedef struct searched_file {
     int64_t id; /* first, for compare_int64 */
@@ -42,7 +37,7 @@ typedef struct table_erasure {
     bool lacks_column; /* of the condition, which reads it as NULL */
     int64_t before;    /* unless 0, only what was begun before this snapshot is searched */
     erasure_record record;
-    int64_list wanted; /* ascending row ids, none of them shared */
+    int64_list wanted; /* ascending row ids; of a shared one, only matching versions go */
     int64_list found;  /* those of which a version was seen, shared ones included */
 
     /* The last search. */

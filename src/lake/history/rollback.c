@@ -17,12 +17,18 @@
  * a new schema version, and add their tokens, each with a comma after it. Renames, drops and
  * creates tables as DuckLake does, by copying the rows that described them. */
 
+typedef struct new_schema {
+    int64_t source_id, id;
+} new_schema;
+
 typedef struct redefinition {
     lake *lake;
     arena *arena;
     const lineage *table;
     int64_t commit;
     buffer *tokens;
+    bool has_schema_version;
+    LIST(new_schema) new_schemas;
     /* Set by lake_recreate_table. The source's partitioning, if any, has a new id in the copy. */
     int64_t table_id, source_spec_id, spec_id;
 } redefinition;
@@ -105,11 +111,13 @@ static status new_catalog_id(int64_t *id, const redefinition *r, error *err) {
                r->commit);
 }
 
-static status start_schema_version(const redefinition *r, int64_t table_id, error *err) {
-    TRY(RUN(r, err,
-            "UPDATE ducklake_snapshot SET schema_version = schema_version + 1"
-            " WHERE snapshot_id = %" PRId64,
-            r->commit));
+static status start_schema_version(redefinition *r, int64_t table_id, error *err) {
+    if (!r->has_schema_version)
+        TRY(RUN(r, err,
+                "UPDATE ducklake_snapshot SET schema_version = schema_version + 1"
+                " WHERE snapshot_id = %" PRId64,
+                r->commit));
+    r->has_schema_version = true;
     return RUN(r, err,
                "INSERT INTO ducklake_schema_versions (begin_snapshot, schema_version, table_id)"
                " SELECT snapshot_id, schema_version, %" PRId64
@@ -118,8 +126,8 @@ static status start_schema_version(const redefinition *r, int64_t table_id, erro
 }
 
 /* `uuid` is an expression over the source's row, as `from` has it at `snapshot`. */
-static status add_table_row(const redefinition *r, int64_t table_id, const char *uuid,
-                            int64_t schema_id, const lake *from, int64_t snapshot, error *err) {
+static status add_table_row(redefinition *r, int64_t table_id, const char *uuid, int64_t schema_id,
+                            const lake *from, int64_t snapshot, error *err) {
     arena *a = r->arena;
     const lineage *t = r->table;
     buffer_printf(r->tokens, "created_table:%s.%s,", sql_quote_name(a, t->schema),
@@ -163,9 +171,15 @@ static const char *new_uuid(const redefinition *r) {
     return sql_quote_text(r->arena, crypto_uuid(r->arena));
 }
 
-static status recreate_schema(int64_t *id, const redefinition *r, error *err) {
+static status recreate_schema(int64_t *id, redefinition *r, error *err) {
+    for (size_t i = 0; i < r->new_schemas.count; i++) {
+        *id = r->new_schemas.items[i].id;
+        if (r->new_schemas.items[i].source_id == r->table->source_schema_id)
+            return OK;
+    }
     buffer_printf(r->tokens, "created_schema:%s,", sql_quote_name(r->arena, r->table->schema));
     TRY(new_catalog_id(id, r, err));
+    LIST_ADD(r->arena, &r->new_schemas, (new_schema){r->table->source_schema_id, *id});
     return COPY(r, err, "ducklake_schema",
                 "schema_id, schema_uuid, begin_snapshot, schema_name, path, path_is_relative",
                 "SELECT %" PRId64 ", %s, %" PRId64 ", schema_name, path,"
@@ -250,17 +264,30 @@ typedef struct amendment {
     int64_t *spec_ids;
 } amendment;
 
-static status overtaken(const lineage *t, int64_t snapshot, error *err) {
+typedef LIST(amendment) amendment_list;
+
+static status overtaken(rollback_commit *c, int64_t snapshot, error *err) {
+    c->overtaken = true;
     return fail(err, FAILED,
                 "another writer changed %s in snapshot %" PRId64
                 ", so nothing was rolled back; to undo that change too, run the command again",
-                t->full_name, snapshot);
+                c->lineage->full_name, snapshot);
 }
 
 /* Every token about a table's rows or columns ends in its id. */
-static status check_changes(const rollback_commit *c, arena *a, lake *l, error *err) {
-    const lineage *t = c->lineage;
-    const char *token = arena_printf(a, ":%" PRId64 ",", t->current_id);
+static bool touches(const rollback_commit *c, arena *a, const char *changes) {
+    const char *ending = arena_printf(a, ":%" PRId64 ",", c->lineage->current_id);
+    for (const char *at = changes; (at = strstr(at, ending)); at++) {
+        const char *before = arena_strndup(a, changes, (size_t)(at - changes));
+        const bool appends = text_ends_with(before, "inserted_into_table") ||
+                             text_ends_with(before, "inlined_insert");
+        if (!appends || !c->beside_appends || c->bounds.count)
+            return true;
+    }
+    return false;
+}
+
+static status check_changes(rollback_commit *c, arena *a, lake *l, error *err) {
     sql_rows *rows;
     TRY(sql_query(&rows, a, l->db,
                   "SELECT snapshot_id, changes_made || ',' FROM ducklake_snapshot_changes"
@@ -272,14 +299,14 @@ static status check_changes(const rollback_commit *c, arena *a, lake *l, error *
                         "snapshot %" PRId64 " was made and expired meanwhile, and may have changed"
                         " the table; run the command again",
                         id);
-        if (rows_text(rows, 1) && strstr(rows_text(rows, 1), token))
-            return overtaken(t, id, err);
+        if (rows_text(rows, 1) && touches(c, a, rows_text(rows, 1)))
+            return overtaken(c, id, err);
     }
     return OK;
 }
 
 /* Renames and creations have tokens without an id. */
-static status check_names(const rollback_commit *c, lake *l, error *err) {
+static status check_names(rollback_commit *c, lake *l, error *err) {
     const lineage *t = c->lineage;
     const sql_value schema = sql_int(t->schema_id), name = sql_text(t->name);
     int64_t newest;
@@ -293,7 +320,13 @@ static status check_names(const rollback_commit *c, lake *l, error *err) {
         " UNION ALL SELECT begin_snapshot, end_snapshot FROM ducklake_schema"
         " WHERE lower(schema_name) = lower(?)) named",
         SQL_ARGS(sql_int(t->current_id), schema, name, schema, name, sql_text(t->schema)), err));
-    return newest > c->base ? overtaken(t, newest, err) : OK;
+    return newest > c->base ? overtaken(c, newest, err) : OK;
+}
+
+status lake_check_rollback(lake *l, arena *a, rollback_commit *commit, error *err) {
+    TRY(check_changes(commit, a, l, err));
+    TRY(check_names(commit, l, err));
+    return commit->lineage->backup ? OK : lake_require_snapshot(l, commit->lineage->snapshot, err);
 }
 
 /* Runs a statement that ends in WHERE for the versions, which it must all find. */
@@ -340,8 +373,8 @@ static status change_inlined(lake *l, arena *a, const inlined_rollback *inlined,
 static status recreate(const amendment *m, redefinition *r, error *err) {
     TRY(lake_recreate_table(r, err));
     m->commit->table.id = r->table_id;
-    for (size_t i = 0; i < m->commit->replacements.count; i++) {
-        partition *p = &m->commit->replacements.items[i]->partition;
+    for (size_t i = 0; i < m->commit->count; i++) {
+        partition *p = &m->commit->items[i]->partition;
         p->spec_id = m->spec_ids[i] == r->source_spec_id ? r->spec_id : NONE;
         if (p->spec_id == NONE)
             p->values.count = 0;
@@ -360,39 +393,44 @@ static void add_row_tokens(buffer *tokens, const rollback_commit *c) {
         buffer_printf(tokens, "rewrite_delete:%" PRId64 ",inline_flush:%" PRId64 ",", id, id);
 }
 
+static status amend_table(const amendment *m, redefinition *r, error *err) {
+    const rollback_commit *c = m->commit;
+    r->table = c->lineage;
+    if (c->recreate)
+        TRY(recreate(m, r, err));
+    else if (c->lineage->renamed_to)
+        TRY(lake_rename_table(r, err));
+    for (size_t i = 0; i < c->inlined.count; i++)
+        TRY(change_inlined(r->lake, r->arena, &c->inlined.items[i], r->commit, err));
+    TRY(lake_write_bounds(r->lake, c->table.id, &c->bounds, err));
+    add_row_tokens(r->tokens, c);
+    return lake_mark_bounds_inexact(r->lake, c->table.id, err);
+}
+
 static status amend(const char **tokens, lake *l, arena *a, void *context, int64_t snapshot,
                     error *err) {
-    const amendment *m = context;
-    rollback_commit *c = m->commit;
-    TRY(check_changes(c, a, l, err));
-    TRY(check_names(c, l, err));
-    if (!c->lineage->backup)
-        TRY(lake_require_snapshot(l, c->lineage->snapshot, err));
+    const amendment_list *all = context;
+    for (size_t i = 0; i < all->count; i++)
+        TRY(lake_check_rollback(l, a, all->items[i].commit, err));
     buffer made = {.arena = a};
-    redefinition r = {
-        .lake = l, .arena = a, .table = c->lineage, .commit = snapshot, .tokens = &made};
-    if (c->recreate)
-        TRY(recreate(m, &r, err));
-    else if (c->lineage->renamed_to)
-        TRY(lake_rename_table(&r, err));
-    for (size_t i = 0; i < c->inlined.count; i++)
-        TRY(change_inlined(l, a, &c->inlined.items[i], snapshot, err));
-    TRY(lake_write_bounds(l, c->table.id, &c->bounds, err));
-    TRY(lake_mark_bounds_inexact(l, c->table.id, err));
-    add_row_tokens(&made, c);
+    redefinition r = {.lake = l, .arena = a, .commit = snapshot, .tokens = &made};
+    for (size_t i = 0; i < all->count; i++)
+        TRY(amend_table(&all->items[i], &r, err));
     *tokens = arena_strndup(a, made.data, made.bytes - 1);
     return OK;
 }
 
-status lake_commit_rollback(lake *l, arena *a, rollback_commit *commit, error *err) {
-    replacement_commit *replacements = &commit->replacements;
-    amendment *m = NEW(a, amendment);
-    *m = (amendment){commit, NEW_ARRAY(a, int64_t, replacements->count)};
-    for (size_t i = 0; i < replacements->count; i++)
-        m->spec_ids[i] = replacements->items[i]->partition.spec_id;
-    replacements->amend = amend;
-    replacements->context = m;
-    replacements->message = arena_printf(a, "dredge rollback: %s to snapshot %" PRId64,
-                                         commit->lineage->full_name, commit->lineage->snapshot);
-    return lake_commit_replacements(l, a, replacements, err);
+status lake_commit_rollbacks(lake *l, arena *a, rollback_commit *const *tables, size_t count,
+                             replacement_commit *all, error *err) {
+    amendment_list *amendments = NEW(a, amendment_list);
+    for (size_t t = 0; t < count; t++) {
+        const rollback_commit *own = tables[t];
+        const amendment m = {tables[t], NEW_ARRAY(a, int64_t, own->count)};
+        for (size_t i = 0; i < own->count; i++)
+            m.spec_ids[i] = own->items[i]->partition.spec_id;
+        LIST_ADD(a, amendments, m);
+    }
+    all->amend = amend;
+    all->context = amendments;
+    return lake_commit_replacements(l, a, all, err);
 }

@@ -20,11 +20,17 @@ typedef struct rollback_commit {
     LIST(inlined_rollback) inlined;
     stats_list bounds; /* those that change */
     bool inserts, deletes;
-    replacement_commit replacements; /* at least one, if need be without files */
+    bool beside_appends; /* they do not count as touching the table, unless its bounds change */
+    bool overtaken;      /* set with the failure that another writer caused */
+    replacement **items; /* at least one, if need be without files */
+    size_t count;
 } rollback_commit;
 
-/* Fails, with nothing changed, if another writer has touched the table or its name since `base`,
- * or the snapshot has expired. */
-status lake_commit_rollback(lake *l, arena *a, rollback_commit *commit, error *err);
+/* Fails, with nothing changed, if another writer has touched a table or its name since `base`, or
+ * the snapshot has expired. `all` has a message, and the items of every table. */
+status lake_commit_rollbacks(lake *l, arena *a, rollback_commit *const *tables, size_t count,
+                             replacement_commit *all, error *err);
+/* Only the checks of that commit. */
+status lake_check_rollback(lake *l, arena *a, rollback_commit *commit, error *err);
 
 #endif

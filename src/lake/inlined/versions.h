@@ -6,6 +6,10 @@
 #include "lake/lake.h"
 #include "parquet/vector.h"
 
+/* DuckLake numbers the rows that a transaction inserts and then updates from here up, and starts
+ * again in each transaction. So several rows may have such an id. */
+#define FIRST_SHARED_ROW_ID INT64_C(1000000000000000000)
+
 typedef struct row_version {
     int64_t row_id, begin, end;
 } row_version;

@@ -406,3 +406,18 @@ status layout_mapping(const name_mapping **out, table_layout *layout, lake *l, i
     *out = root;
     return OK;
 }
+
+status lake_list_newly_required(int64_list *ids, arena *a, lake *l, int64_t table_id,
+                                int64_t snapshot, error *err) {
+    *ids = (int64_list){0};
+    sql_rows *rows;
+    TRY(sql_query(
+        &rows, a, l->db,
+        "SELECT column_id FROM ducklake_column WHERE table_id = ? AND nulls_allowed = ?"
+        " AND (end_snapshot IS NULL OR end_snapshot > ?) GROUP BY column_id"
+        " HAVING min(begin_snapshot) > ? AND count(end_snapshot) < count(*) ORDER BY 1",
+        SQL_ARGS(sql_int(table_id), sql_bool(false), sql_int(snapshot), sql_int(snapshot)), err));
+    while (rows_next(rows))
+        LIST_ADD(a, ids, rows_int(rows, 0));
+    return OK;
+}

@@ -59,6 +59,9 @@ status lake_read_layouts(table_layout **out, arena *a, lake *l, const lake_table
  * are in buckets now. */
 status lake_list_arranged_tables(int64_list *ids, arena *a, lake *l, bool only_bucketed,
                                  error *err);
+/* The ascending ids of a table's columns that are NOT NULL now, and were not at the snapshot. */
+status lake_list_newly_required(int64_list *ids, arena *a, lake *l, int64_t table_id,
+                                int64_t snapshot, error *err);
 
 /* The index of the era that holds `snapshot`; the first era for anything earlier. */
 size_t layout_era_at(const table_layout *layout, int64_t snapshot);
