@@ -67,7 +67,7 @@ static status open_target(publisher *p, error *err) {
     const char *identity = arena_printf(p->arena, "%s %s", p->source->mark, p->share.name);
     p->owner = crypto_sha256_hex(p->arena, identity, strlen(identity));
     TRY(published_open(&p->target, &p->last, p->arena, &p->of_target, &p->of_source, p->source,
-                    p->owner, err));
+                       p->owner, err));
     lake_head head;
     TRY(lake_read_head(&head, p->target, err));
     p->target_head = head.snapshot;

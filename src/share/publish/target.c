@@ -77,8 +77,8 @@ static status check_contents(publication *last, arena *a, lake *l, const char *o
     return OK;
 }
 
-status published_open(lake **out, publication *last, arena *a, settings *s, const settings *of_source,
-                   lake *source, const char *owner, error *err) {
+status published_open(lake **out, publication *last, arena *a, settings *s,
+                      const settings *of_source, lake *source, const char *owner, error *err) {
     const bool one_file = source->catalog_file != NULL; /* which a reader gets whole */
     if (sql_same_catalog(s->lake, one_file ? NULL : s->metadata_schema, of_source->lake,
                          one_file ? NULL : of_source->metadata_schema))

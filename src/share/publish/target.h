@@ -7,8 +7,8 @@
 
 /* Opens the lake of `s` under the maintainer's lock, and creates it at need. INVALID, with nothing
  * written, if it overlaps the source or holds anything that `owner` has not published. */
-status published_open(lake **out, publication *last, arena *a, settings *s, const settings *of_source,
-                   lake *source, const char *owner, error *err);
+status published_open(lake **out, publication *last, arena *a, settings *s,
+                      const settings *of_source, lake *source, const char *owner, error *err);
 
 /* Sets the summary from the table's new files, and those that a snapshot from `oldest` on sees. */
 status published_summarize(published_table *table, arena *a, lake *l, int64_t oldest, error *err);
