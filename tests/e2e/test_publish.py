@@ -422,6 +422,7 @@ def test_a_writer_that_comes_between_is_seen_whole(share):
     share.assert_germans()
 
 
+@pytest.mark.occasional(2)
 @pytest.mark.sampled(12)
 @pytest.mark.parametrize("part", range(12))
 def test_after_any_fault_the_next_refresh_is_right(share, part):
