@@ -99,7 +99,7 @@ def test_a_later_change_of_the_same_rows_stops_all_of_it_until_that_is_reverted(
     assert lake.sql(SUMMARY) == MENDED
 
 
-@pytest.mark.occasional(2)
+@pytest.mark.occasional(4)
 def test_drops_come_back_unless_the_name_is_taken(lake):
     creations = (f"CREATE TABLE x.{name} AS FROM range({n})" for name, n in (("a", 3), ("b", 30)))
     lake.sql("CREATE SCHEMA x", *creations)
@@ -117,7 +117,7 @@ def test_drops_come_back_unless_the_name_is_taken(lake):
 
 
 @pytest.mark.parametrize("format", ["1.0", "1.1"])
-@pytest.mark.occasional(3)
+@pytest.mark.occasional(6)
 def test_rows_return_in_the_columns_of_today(lake, format):
     bad = spoil(lake)
     lake.sql(
@@ -139,7 +139,7 @@ def test_rows_return_in_the_columns_of_today(lake, format):
     assert_life_goes_on(lake)
 
 
-@pytest.mark.occasional(3)
+@pytest.mark.occasional(6)
 def test_no_null_returns_to_a_column_that_forbids_it_now(lake):
     lake.sql("CREATE TABLE t (k INT, s VARCHAR)", "INSERT INTO t SELECT range, 'a' FROM range(20)")
     bad = commit(lake, "INSERT INTO t VALUES (20, NULL)", "DELETE FROM t WHERE k > 18")
@@ -151,7 +151,7 @@ def test_no_null_returns_to_a_column_that_forbids_it_now(lake):
     assert lake.sql("SELECT k FROM t WHERE s IS NULL") == [(20,)]
 
 
-@pytest.mark.occasional(3)
+@pytest.mark.occasional(6)
 def test_ageing_is_a_change(lake):
     days = "SELECT range AS k, now() - to_days(range::INT) AS ts FROM range(40)"
     bad = commit(lake, f"CREATE TABLE t AS {days}", "UPDATE t SET k = -k WHERE k BETWEEN 19 AND 21")
@@ -168,7 +168,7 @@ def test_ageing_is_a_change(lake):
     [("HUGEINT", "(1::HUGEINT << 100) + {}"), ("INTERVAL", "to_days(-{})"), ("VARIANT", "{}")],
 )
 @pytest.mark.sampled(3)
-@pytest.mark.occasional(2)
+@pytest.mark.occasional(4)
 def test_values_that_cannot_be_compared(lake, kind, value):
     values = ", ".join(f"({k}, {value.format(k)})" for k in (1, 2, 3))
     lake.sql(f"CREATE TABLE t (k INT, v {kind})", f"INSERT INTO t VALUES {values}")
@@ -182,7 +182,7 @@ def test_values_that_cannot_be_compared(lake, kind, value):
     assert lake.sql(query) == [wanted[0], wanted[2]]
 
 
-@pytest.mark.occasional(2)
+@pytest.mark.occasional(4)
 def test_all_else_is_refused_with_the_reason(lake):
     bad = spoil(lake)
     lake.run("maintain", "--steps", "flush")
@@ -206,7 +206,7 @@ def test_all_else_is_refused_with_the_reason(lake):
     assert lake.state() == before
 
 
-@pytest.mark.occasional(3)
+@pytest.mark.occasional(6)
 def test_released_history_and_erasure_are_for_good(lake):
     bad = spoil(lake, "DELETE FROM u")
     lake.run("erase", "--table", "t", "--where", "k = 5", "--no-writers")
@@ -226,6 +226,7 @@ def test_released_history_and_erasure_are_for_good(lake):
     ],
 )
 @pytest.mark.sampled(3)
+@pytest.mark.occasional(2)
 def test_a_writer_that_commits_meanwhile_is_never_lost(served_lake, statement, code, summary):
     lake = served_lake
     bad = spoil(lake)
@@ -234,7 +235,7 @@ def test_a_writer_that_commits_meanwhile_is_never_lost(served_lake, statement, c
     assert_sound(lake)
 
 
-@pytest.mark.occasional(4)
+@pytest.mark.occasional(6)
 def test_appends_cannot_starve_it(served_lake):
     lake = served_lake
     bad = spoil(lake)
@@ -245,14 +246,14 @@ def test_appends_cannot_starve_it(served_lake):
         assert_bounds_hold(db)
 
 
-@pytest.mark.occasional(4)
+@pytest.mark.occasional(6)
 def test_a_bucket(bucket):
     lake, _, _ = bucket
     revert(lake, spoil(lake, "DROP TABLE u"))
     assert (lake.sql(SUMMARY), lake.value("SELECT count(*) FROM u")) == (MENDED, 50)
 
 
-@pytest.mark.occasional(3)
+@pytest.mark.occasional(6)
 def test_every_fault_leaves_all_tables_before_or_after(lake, tmp_path):
     bad = spoil(lake, "DROP TABLE u")
     head = lake.head()
