@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
+#include "edit/log.h"
 #include "edit/undo.h"
 #include "lake/files/data_path.h"
 #include "lake/history/commits.h"
@@ -164,6 +165,26 @@ static status plan_return(const attempt *r, target *t, error *err) {
     return OK;
 }
 
+/* Only a revert or a rollback brings a deleted row back, and an expired commit may have been one.
+ */
+static status may_have_returned(bool *out, const attempt *r, int64_t table_id, error *err) {
+    SCRATCH(a);
+    commit_list later;
+    const commit_filter filter = {.since_us = NONE,
+                                  .before = r->head + 1,
+                                  .limit = MIN(r->head - r->snapshot, MOST_LOG_COMMITS)};
+    TRY(lake_read_commits(&later, a, r->lake, &filter, err));
+    *out = !later.count || later.items[later.count - 1].id != r->snapshot + 1;
+    for (size_t i = 0; i < later.count; i++) {
+        const lake_commit *commit = &later.items[i];
+        *out |= commit->unreadable;
+        for (size_t k = 0; k < commit->change_count && commit->by_dredge; k++)
+            *out |= can_undo(&commit->changes[k]) && commit->changes[k].adds &&
+                    commit->changes[k].id == table_id;
+    }
+    return OK;
+}
+
 static status plan_rows(const attempt *r, target *t, error *err) {
     const lake_table *table = t->at.layout->table;
     if (table->dropped)
@@ -177,6 +198,11 @@ static status plan_rows(const attempt *r, target *t, error *err) {
     int64_list required;
     TRY(lake_list_newly_required(&required, r->arena, r->lake, table->id, before.snapshot, err));
     TRY(difference_of_next_commit(&t->difference, &t->rows, &before, &required, err));
+    bool returned = false;
+    if (t->rows.maybe_back)
+        TRY(may_have_returned(&returned, r, table->id, err));
+    if (returned)
+        t->rows.changed_again += t->rows.maybe_back;
     if (t->rows.with_nulls)
         return fail(err, CONFLICT,
                     "%" PRId64

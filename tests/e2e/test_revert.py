@@ -139,6 +139,21 @@ def test_rows_return_in_the_columns_of_today(lake, format):
     assert_life_goes_on(lake)
 
 
+def test_a_row_with_a_shared_id_does_not_return_twice(lake):
+    twice = (
+        "BEGIN; INSERT INTO t SELECT range, 0 FROM range({});"
+        " UPDATE t SET v = 1 WHERE v = 0; COMMIT"
+    )
+    lake.sql("CREATE TABLE t (k INT, v INT)", twice.format("0, 30"))
+    assert lake.sql("SELECT min(rowid) FROM t")[0][0] >= 10**18
+    bad = commit(lake, "DELETE FROM t WHERE k < 20")
+    lake.sql(twice.format("30, 60"))
+    assert revert(lake, bad)["rows_returned"] == 20
+    lake.sql("UPDATE t SET v = 2 WHERE k < 20")
+    assert revert(lake, bad, expect=1)["conflicting_rows"] == 20
+    assert lake.sql("SELECT count(*), count(DISTINCT k) FROM t") == [(60, 60)]
+
+
 @pytest.mark.occasional(6)
 def test_no_null_returns_to_a_column_that_forbids_it_now(lake):
     lake.sql("CREATE TABLE t (k INT, s VARCHAR)", "INSERT INTO t SELECT range, 'a' FROM range(20)")

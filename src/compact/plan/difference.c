@@ -435,6 +435,12 @@ static status compare_gains(commit_rows *found, sql *db, error *err) {
     TRY(sql_query_int(&differing, db, "SELECT count(*) FROM dredge_changed WHERE since <> 0",
                       SQL_NO_ARGS, err));
     found->undone = !differing;
+    TRY(sql_query_int(
+        &found->maybe_back, db,
+        "SELECT count(*) FROM (SELECT id FROM dredge_changed WHERE id >= ? GROUP BY id"
+        " HAVING sum(made) < 0 AND bool_or(made = 0 AND since > 0)"
+        " AND bool_and(made = 0 OR made = since))",
+        SQL_ARGS(sql_int(FIRST_SHARED_ROW_ID)), err));
     return sql_query_int(&found->changed_again, db,
                          "SELECT count(DISTINCT id) FROM dredge_changed"
                          " WHERE made <> since AND (made <> 0 OR id < ?)",

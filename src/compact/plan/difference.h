@@ -45,6 +45,7 @@ status difference_cancel_equal_rows(difference *d, work_context *w, const column
 typedef struct commit_rows {
     bool any;
     int64_t changed_again; /* those that are no longer as the commit left them */
+    int64_t maybe_back;    /* deleted ones whose shared id has other values now */
     bool undone;           /* all are as they were before it */
     int64_t with_nulls;    /* of those that return: with a NULL in a required column */
 } commit_rows;
