@@ -1,13 +1,15 @@
 /* Counts the rows of each commit from the versions of rows, wherever maintenance has moved them.
  *
  * A version begins at one snapshot and may end at another. A row id of which one version ends and
- * another begins at the same commit was updated. Every version that a retained snapshot sees is
- * still stored, so what a commit added is known, and what it removed while the one before is kept.
+ * another begins at the same commit was updated, unless their values are equal. Every version that
+ * a retained snapshot sees is still stored, so what a commit added is known, and what it removed
+ * while the one before is kept.
  */
 #include "edit/log.h"
 
 #include "base/stop.h"
 #include "base/units.h"
+#include "compact/plan/difference.h"
 #include "compact/work/delete_file.h"
 #include "compact/work/input_file.h"
 #include "lake/history/lineage.h"
@@ -20,6 +22,8 @@
 enum {
     BATCH_CHANGES = 20000,
     BATCH_FILES = 4000,
+    MOST_COMPARED_ROWS = 100000,
+    LEAST_COMPARED_ROWS = 500, /* what opening the files of an update is worth */
 };
 
 /* Row ids, 64 to a word, since those of one commit lie close together. */
@@ -73,6 +77,7 @@ typedef struct tally {
     int64_t table_id, snapshot;
     lake_change *change;
     int64_t begun, ended;
+    bool compared;               /* whether the values of its updated rows are to be read */
     id_set begun_ids, ended_ids; /* only if it both adds and removes */
     const char *doubt;           /* why some versions were not seen, or NULL */
 } tally;
@@ -83,6 +88,7 @@ typedef struct counter {
     work_context *work_context;
     const char *no_files; /* why no file is read, or NULL */
     LIST(tally) tallies;  /* by table and snapshot */
+    int64_t allowance;    /* how many more updated rows may be compared */
     file_list unread;     /* those of which the catalog does not say enough */
     struct found_tally {
         int64_t table_id, snapshot;
@@ -407,11 +413,80 @@ static void conclude(tally *t, arena *a, const snapshot_set *retained) {
     change->deleted = t->ended - change->updated;
     if (change->kind == CHANGE_DELETE && change->flushes && !change->deleted && !change->note)
         change->kind = CHANGE_FLUSH; /* DuckLake's own, which wrote older deletes to a file */
+}
+
+static void name_kind(lake_change *change) {
     const int sorts = (change->inserted > 0) + (change->deleted > 0) + (change->updated > 0);
     if (change->kind == CHANGE_WRITE && sorts == 1)
         change->kind = change->updated    ? CHANGE_UPDATE
                        : change->inserted ? CHANGE_INSERT
                                           : CHANGE_DELETE;
+}
+
+static const char *const not_compared = "with any updates to equal values";
+
+static int compare_newest_first(const void *left, const void *right) {
+    const tally *const *x = left, *const *y = right;
+    return COMPARE((*y)->snapshot, (*x)->snapshot);
+}
+
+/* Reading values is what costs, so the newest updates share an allowance. */
+static void choose_compared(counter *c) {
+    LIST(tally *) updates = {0};
+    for (size_t i = 0; i < c->tallies.count; i++)
+        if (c->tallies.items[i].change->updated > 0)
+            LIST_ADD(c->arena, &updates, &c->tallies.items[i]);
+    LIST_SORT(&updates, compare_newest_first);
+    for (size_t i = 0; i < updates.count; i++) {
+        tally *t = updates.items[i];
+        const int64_t cost = MAX(t->change->updated, LEAST_COMPARED_ROWS);
+        t->compared = !c->no_files && cost <= c->allowance;
+        if (t->compared)
+            c->allowance -= cost;
+        else if (!t->change->note)
+            t->change->note = not_compared;
+    }
+}
+
+/* For the tallies from `first` on that share its table and its columns. */
+static status discount_era(counter *c, tally *first, error *err) {
+    SCRATCH(a);
+    as_of at = {.work_context = c->work_context, .lake = c->lake, .snapshot = first->snapshot};
+    const lake_table *table = lake_find_table(c->lake, first->table_id);
+    if (!table)
+        return fail(err, NOT_FOUND, "the table has just expired");
+    TRY(lake_read_layout(&at.layout, a, c->lake, table, err));
+    const size_t era = layout_era_at(at.layout, at.snapshot);
+    const tally *end = tally_from(c, first->table_id, INT64_MAX);
+    int64_list commits = {0};
+    for (const tally *t = first; t < end && layout_era_at(at.layout, t->snapshot) == era; t++)
+        if (t->compared)
+            LIST_ADD(a, &commits, t->snapshot);
+    int64_t *equal = NEW_ARRAY(a, int64_t, commits.count);
+    TRY(difference_count_equal_updates(equal, &at, &commits, err));
+    for (size_t i = 0; i < commits.count; i++) {
+        tally *t = tally_from(c, first->table_id, commits.items[i]);
+        t->change->updated -= MIN(equal[i], t->change->updated);
+        t->compared = false;
+    }
+    return OK;
+}
+
+static status discount_equal_updates(counter *c, error *err) {
+    choose_compared(c);
+    int64_t failed_table = NONE;
+    for (size_t i = 0; i < c->tallies.count; i++) {
+        tally *t = &c->tallies.items[i];
+        if (t->compared && t->table_id != failed_table) {
+            const status result = discount_era(c, t, err);
+            if (result == INTERRUPTED)
+                return result;
+            failed_table = result == OK ? NONE : t->table_id;
+        }
+        if (t->compared && !t->change->note)
+            t->change->note = not_compared;
+    }
+    return OK;
 }
 
 static status count_batch(counter *c, error *err) {
@@ -424,6 +499,9 @@ static status count_batch(counter *c, error *err) {
     TRY(read_files(c, err));
     for (size_t i = 0; i < c->tallies.count; i++)
         conclude(&c->tallies.items[i], c->result, &retained);
+    TRY(discount_equal_updates(c, err));
+    for (size_t i = 0; i < c->tallies.count; i++)
+        name_kind(c->tallies.items[i].change);
     return OK;
 }
 
@@ -457,6 +535,7 @@ status log_read(commit_list *out, arena *a, lake *l, const log_request *request,
                       .memory_bytes = request->memory_bytes};
     work_context_open(&w, work);
     const char *no_files = request->catalog_only ? "only the files can tell" : NULL;
+    int64_t allowance = request->limit == 1 ? INT64_MAX : MOST_COMPARED_ROWS;
     for (size_t next = 0; next < out->count;) {
         SCRATCH(batch);
         counter c = {.result = a,
@@ -464,6 +543,7 @@ status log_read(commit_list *out, arena *a, lake *l, const log_request *request,
                      .lake = l,
                      .work_context = &w,
                      .no_files = no_files,
+                     .allowance = allowance,
                      .last_begun.table_id = NONE,
                      .last_ended.table_id = NONE};
         while (next < out->count && c.tallies.count < BATCH_CHANGES)
@@ -471,6 +551,7 @@ status log_read(commit_list *out, arena *a, lake *l, const log_request *request,
         if (c.tallies.count)
             TRY(count_batch(&c, err));
         no_files = c.no_files;
+        allowance = c.allowance;
     }
     return OK;
 }

@@ -115,6 +115,27 @@ def test_counts_agree_with_time_travel(lake, seed):
         assert found.get(snapshot, ("", 0, 0, 0))[1:] == wanted, snapshot
 
 
+@pytest.mark.sampled(2)
+@pytest.mark.parametrize("options", ["", ", ENCRYPTED"])
+def test_an_update_to_equal_values_is_no_change(lake, options):
+    lake.options = options
+    lake.sql(
+        TABLE,
+        "UPDATE t SET v = 0 WHERE k < 50",
+        "UPDATE t SET v = k % 2 WHERE k < 60",
+        "UPDATE t SET v = 1 WHERE k < 5",
+        "UPDATE t SET v = 1 WHERE k < 3",
+        "ALTER TABLE t ADD COLUMN w INT DEFAULT 7",
+        "UPDATE t SET w = 7 + (k < 10)::INT",
+        "ALTER TABLE t DROP COLUMN v",
+    )
+    for _ in range(2):
+        found = changes(lake)
+        assert [found[s][1:] for s in (2, 3, 4, 5, 7)] == [(0, 0, n) for n in (0, 30, 3, 0, 10)]
+        lake.run("maintain", *KEEP_HISTORY)
+    assert "main.t: no rows" in lake.run("log", "--before", 3, "--limit", 1).stdout
+
+
 def test_names_authors_and_filters(lake):
     lake.sql(
         TABLE,

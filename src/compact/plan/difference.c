@@ -8,6 +8,7 @@
 #include "compact/work/delete_file.h"
 #include "compact/work/input_file.h"
 #include "compact/work/projection.h"
+#include "lake/history/commits.h"
 #include "sql/duckdb/extras.h"
 
 #include <assert.h>
@@ -18,6 +19,8 @@ typedef struct finder {
     difference *difference;
     const as_of *at;
     int64_t then, now; /* NONE for a state that does not count */
+    /* If set, versions that one of these ends return, and others that one begins leave. */
+    const int64_list *commits;
 } finder;
 
 static const int64_t present = INT64_MAX;
@@ -32,7 +35,16 @@ row_fate fate_of(const differing_part *part, int64_t position) {
     return part->returning ? ROW_RETURNS : ROW_LEAVES;
 }
 
+static bool has_commit(const finder *f, int64_t first, int64_t last) {
+    const size_t i = LIST_LOWER_BOUND(f->commits, &first, compare_int64);
+    return i < f->commits->count && f->commits->items[i] <= MAX(first, last);
+}
+
 static row_fate fate_between(const finder *f, int64_t begin, int64_t end) {
+    if (f->commits)
+        return has_commit(f, end, end)       ? ROW_RETURNS
+               : has_commit(f, begin, begin) ? ROW_LEAVES
+                                             : ROW_UNAFFECTED;
     const bool then = sees(f->then, begin, end), now = sees(f->now, begin, end);
     return then == now ? ROW_UNAFFECTED : then ? ROW_RETURNS : ROW_LEAVES;
 }
@@ -197,10 +209,13 @@ static status add_page(const finder *f, arena *work, inlined_page *page, error *
     TRY(lake_load_inlined(&s.duckdb, l, page, err));
     if (l->encrypted)
         TRY(load_cipher(s.duckdb, err));
-    TRY(sql_exec(s.duckdb,
-                 "DELETE FROM dredge_rows WHERE (begin_snapshot <= ? AND"
-                 " coalesce(end_snapshot > ?, true)) ="
-                 " (begin_snapshot <= ? AND coalesce(end_snapshot > ?, true))",
+    const char *unwanted =
+        f->commits ? "DELETE FROM dredge_rows WHERE begin_snapshot <= ? AND"
+                     " coalesce(end_snapshot <= ? OR end_snapshot > ?, true) OR begin_snapshot > ?"
+                   : "DELETE FROM dredge_rows WHERE (begin_snapshot <= ? AND"
+                     " coalesce(end_snapshot > ?, true)) ="
+                     " (begin_snapshot <= ? AND coalesce(end_snapshot > ?, true))";
+    TRY(sql_exec(s.duckdb, unwanted,
                  SQL_ARGS(sql_int(f->then), sql_int(f->then), sql_int(f->now), sql_int(f->now)),
                  err));
     TRY(add_partitions(f, &s, page->table->name, err));
@@ -223,9 +238,8 @@ static status add_inlined(const finder *f, const inlined_table *table, error *er
     return OK;
 }
 
-static status add_table(const finder *f, error *err) {
+static status add_all_inlined(const finder *f, error *err) {
     const as_of *at = f->at;
-    TRY(add_files(f, err));
     inlined_list inlined;
     TRY(lake_list_inlined(&inlined, f->difference->arena, at->lake, err));
     for (size_t i = 0; i < inlined.count; i++) {
@@ -237,9 +251,14 @@ static status add_table(const finder *f, error *err) {
     return OK;
 }
 
+static status add_table(const finder *f, error *err) {
+    TRY(add_files(f, err));
+    return add_all_inlined(f, err);
+}
+
 status difference_add_table(difference *d, const as_of *at, compared_states states, error *err) {
     return add_table(&(finder){d, at, states == ONLY_NOW ? NONE : at->snapshot,
-                               states == ONLY_THEN ? NONE : present},
+                               states == ONLY_THEN ? NONE : present, NULL},
                      err);
 }
 
@@ -266,6 +285,7 @@ typedef struct digester {
     int64_list required;   /* the columns whose NULLs are noted */
     bool inlined_by_place; /* as if none had been staged */
     const id_range *ids;   /* of the rows that count; NULL for all */
+    bool dated; /* notes when rows began; those that leave count only if in dredge_commits */
 } digester;
 
 /* A row whose values cannot be compared gets the digest of its place, and so equals only itself. */
@@ -311,14 +331,17 @@ static status digest_file(const digester *g, differing_part *part, size_t index,
     const char *wanted = !g->ids ? ""
                                  : arena_printf(work, " AND %s BETWEEN %" PRId64 " AND %" PRId64,
                                                 id, g->ids->first, g->ids->last);
+    const char *began = g->dated ? input_files_field_sql(work, &s, 1, FIELD_SNAPSHOT_ID) : "NULL";
     for (int fate = ROW_RETURNS; fate <= ROW_LEAVES; fate++) {
         if (!(fate == ROW_RETURNS ? part->returning : part->leaving))
             continue;
-        const char *statement =
-            arena_printf(work,
-                         "INSERT INTO dredge_digests SELECT %zu, file_row_number, %d, %s, %s"
-                         " FROM %s WHERE dredge_keep(%d, file_row_number)%s",
-                         index, fate, id, digest, input_files_from_sql(work, &s, 1), fate, wanted);
+        if (g->dated && fate == ROW_LEAVES)
+            wanted = arena_printf(work, "%s AND %s IN (FROM dredge_commits)", wanted, began);
+        const char *statement = arena_printf(
+            work,
+            "INSERT INTO dredge_digests SELECT %zu, file_row_number, %d, %s, %s, %s"
+            " FROM %s WHERE dredge_keep(%d, file_row_number)%s",
+            index, fate, id, digest, began, input_files_from_sql(work, &s, 1), fate, wanted);
         if (sql_exec(g->db, statement, SQL_NO_ARGS, err) != OK)
             return fail_within(err, "cannot read %s", s->path);
     }
@@ -345,7 +368,7 @@ static status digest_places(const digester *g, const differing_part *part, size_
 static status digest_all(const digester *g, difference *d, error *err) {
     TRY(sql_exec(g->db,
                  "CREATE OR REPLACE TABLE dredge_digests (part INTEGER, pos BIGINT, fate TINYINT,"
-                 " id BIGINT, digest UHUGEINT, has_null BOOLEAN)",
+                 " id BIGINT, digest UHUGEINT, has_null BOOLEAN, began BIGINT)",
                  SQL_NO_ARGS, err));
     for (size_t i = 0; i < d->parts.count; i++) {
         differing_part *part = &d->parts.items[i];
@@ -506,8 +529,8 @@ status difference_of_next_commit(difference *d, commit_rows *found, const as_of 
     static const int64_t usual_bytes = INT64_C(96) << 20;
     SCRATCH(a);
     difference made = {.arena = a}, since = {.arena = d->arena};
-    TRY(add_table(&(finder){&made, at, at->snapshot, at->snapshot + 1}, err));
-    TRY(add_table(&(finder){&since, at, at->snapshot, present}, err));
+    TRY(add_table(&(finder){&made, at, at->snapshot, at->snapshot + 1, NULL}, err));
+    TRY(add_table(&(finder){&since, at, at->snapshot, present, NULL}, err));
     digester g = {.work_context = at->work_context,
                   .required = *required,
                   .inlined_by_place = has_unstaged_rows(&made) || has_unstaged_rows(&since)};
@@ -517,4 +540,98 @@ status difference_of_next_commit(difference *d, commit_rows *found, const as_of 
     if (result != FAILED || most_bytes <= usual_bytes)
         return result;
     return compare(d, found, g, most_bytes, &made, &since, err);
+}
+
+/* Many commits at once. An update changed nothing if the version that it ended has the id and the
+ * digest of one that it began. */
+
+static status add_changed_file(const finder *f, sql_bulk *ends, data_file *data, error *err) {
+    SCRATCH(a);
+    const stored_file *file = &data->file;
+    const bool begins = has_commit(f, file->begin, file->partial_max);
+    bool any = begins || has_commit(f, file->end, file->end) || data->inlined_deletes.count;
+    for (size_t i = 0; i < data->delete_files.count; i++) {
+        const stored_file *deletes = &data->delete_files.items[i];
+        any |= has_commit(f, deletes->begin, deletes->partial_max);
+    }
+    if (!any)
+        return OK;
+    if (!data_file_is_complete(data))
+        return fail(err, CORRUPT, "the catalog's entry for file %" PRId64 " is incomplete",
+                    file->id);
+    if (data->mapping_id != NONE)
+        TRY(layout_mapping(&data->mapping, f->at->layout, f->at->lake, data->mapping_id, err));
+    deletion_list deletions;
+    TRY(read_deletions(&deletions, a, f->at->work_context, data, NULL, err));
+    uint8_t *fates = NEW_ARRAY(a, uint8_t, (size_t)file->rows);
+    for (int64_t i = 0; i < file->rows; i++) {
+        const deletion *d = deletion_of(&deletions, i);
+        fates[i] = begins ? ROW_LEAVES : ROW_UNAFFECTED;
+        if (!d || !has_commit(f, d->snapshot, d->snapshot))
+            continue;
+        fates[i] = ROW_RETURNS;
+        const int64_t part = (int64_t)f->difference->parts.count;
+        TRY(sql_bulk_add(ends, SQL_ARGS(sql_int(part), sql_int(i), sql_int(d->snapshot)), err));
+    }
+    add_part(f->difference, (differing_part){.data = *data}, fates);
+    return OK;
+}
+
+static status add_changed_rows(const finder *f, sql *db, error *err) {
+    difference *d = f->difference;
+    int64_list table = {0}, ids;
+    LIST_ADD(d->arena, &table, f->at->layout->table->id);
+    TRY(lake_list_changed_files(&ids, d->arena, f->at->lake, &table,
+                                (snapshot_run){f->then + 1, f->now}, err));
+    file_list files = {0};
+    if (ids.count)
+        TRY(lake_read_files(&files, d->arena, f->at->lake, &ids, err));
+    TRY(add_all_inlined(f, err));
+    sql_bulk *ends = sql_bulk_open(d->arena, db, "dredge_ends", "part, pos, ended");
+    for (size_t i = 0; i < d->parts.count; i++) {
+        const version_list *versions = &d->parts.items[i].versions;
+        for (size_t k = 0; k < versions->count; k++)
+            TRY(sql_bulk_add(
+                ends,
+                SQL_ARGS(sql_int((int64_t)i), sql_int((int64_t)k), sql_int(versions->items[k].end)),
+                err));
+    }
+    for (size_t i = 0; i < files.count; i++) {
+        TRY(stop_check(err));
+        TRY(add_changed_file(f, ends, &files.items[i], err));
+    }
+    return sql_bulk_finish(ends, err);
+}
+
+status difference_count_equal_updates(int64_t *counts, const as_of *at, const int64_list *commits,
+                                      error *err) {
+    SCRATCH(a);
+    digester g = {.work_context = at->work_context, .dated = true};
+    TRY(layout_columns(&g.columns, at->layout, layout_era_at(at->layout, at->snapshot), err));
+    TRY(work_engine(&g.db, a, at->work_context, false, err));
+    TRY(sql_exec(g.db, "CREATE OR REPLACE TABLE dredge_commits (snapshot BIGINT)", SQL_NO_ARGS,
+                 err));
+    TRY(sql_exec(g.db,
+                 "CREATE OR REPLACE TABLE dredge_ends (part INTEGER, pos BIGINT, ended BIGINT)",
+                 SQL_NO_ARGS, err));
+    sql_bulk *bulk = sql_bulk_open(a, g.db, "dredge_commits", "snapshot");
+    for (size_t i = 0; i < commits->count; i++)
+        TRY(sql_bulk_add(bulk, SQL_ARGS(sql_int(commits->items[i])), err));
+    TRY(sql_bulk_finish(bulk, err));
+    difference d = {.arena = a};
+    const finder f = {&d, at, commits->items[0] - 1, commits->items[commits->count - 1], commits};
+    TRY(add_changed_rows(&f, g.db, err));
+    TRY(digest_all(&g, &d, err));
+    sql_rows *rows;
+    TRY(sql_query(&rows, a, g.db,
+                  "WITH v AS (FROM dredge_digests LEFT JOIN dredge_ends USING (part, pos)"
+                  " WHERE began IS DISTINCT FROM ended)"
+                  " SELECT count(id) FROM dredge_commits LEFT JOIN"
+                  " (SELECT began AS snapshot, id, digest FROM v INTERSECT ALL"
+                  "  SELECT ended, id, digest FROM v) USING (snapshot)"
+                  " GROUP BY snapshot ORDER BY snapshot",
+                  SQL_NO_ARGS, err));
+    for (size_t i = 0; rows_next(rows); i++)
+        counts[i] = rows_int(rows, 0);
+    return OK;
 }

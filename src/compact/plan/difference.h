@@ -56,6 +56,11 @@ typedef struct commit_rows {
 status difference_of_next_commit(difference *d, commit_rows *found, const as_of *at,
                                  const int64_list *required, error *err);
 
+/* Counts, for each of the ascending `commits`, the rows that it wrote again with the values that
+ * they had, in the columns of the snapshot. Each file is read once, whatever their number. */
+status difference_count_equal_updates(int64_t *counts, const as_of *at, const int64_list *commits,
+                                      error *err);
+
 row_fate fate_of(const differing_part *part, int64_t position);
 
 #endif
