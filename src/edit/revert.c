@@ -155,6 +155,7 @@ static status plan_return(const attempt *r, target *t, error *err) {
         return fail(err, UNSUPPORTED, "%s was the name of another table too", t->change->name);
     if (t->lineage.current_id != NONE)
         return refuse_taken_name(r, t, err);
+    TRY(undo_refuse_erased_copy(r->lake, &t->lineage, err));
     TRY(difference_add_table(&t->difference, &t->at, ONLY_THEN, err));
     for (size_t i = 0; i < t->difference.parts.count; i++)
         if (!t->difference.parts.items[i].data.file.path)

@@ -205,6 +205,8 @@ static status run(rollback_result *out, session *s, error *err) {
     if (s->table->backup) {
         TRY(rollback_refuse_shared_ids(&s->difference, &s->then, s->now.lake, err));
         TRY(choose_folder(s, out->method == ROLLBACK_RECREATE, err));
+    } else {
+        TRY(undo_refuse_erased_copy(s->now.lake, s->table, err));
     }
     out->rows_returned = s->difference.returning;
     out->rows_removed = s->difference.leaving;

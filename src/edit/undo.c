@@ -2,9 +2,13 @@
 #include "edit/undo.h"
 
 #include "base/stop.h"
+#include "base/text.h"
 #include "compact/commit/table_bounds.h"
 #include "compact/work/compaction.h"
 #include "compact/work/delete_file.h"
+#include "lake/state/erasures.h"
+
+#include <inttypes.h>
 
 enum {
     JOBS_PER_THREAD = 4,
@@ -118,6 +122,32 @@ static status finish(batch *b, status so_far, error *err) {
         return run_batch(b, err);
     end_batch(b);
     return so_far;
+}
+
+status undo_refuse_erased_copy(lake *l, const lineage *t, error *err) {
+    const lake_table *source = lake_find_table(l, t->source_id);
+    if (!source || !source->dropped)
+        return OK;
+    SCRATCH(a);
+    int64_list namesakes;
+    const char *name;
+    int64_t own, other;
+    TRY(lake_find_namesakes(&namesakes, &name, a, l, t->full_name, err));
+    TRY(lake_last_erasure(&own, l, source->id, err));
+    for (size_t i = 0; i < namesakes.count; i++) {
+        const lake_table *later = lake_find_table(l, namesakes.items[i]);
+        if (!later || later->id <= source->id || text_equal(later->name, t->full_name))
+            continue;
+        TRY(lake_last_erasure(&other, l, later->id, err));
+        if (other > own)
+            return fail(
+                err, CONFLICT,
+                "rows were erased from %s, which may be a copy of %s, and the dropped table "
+                "may still hold them; run that `dredge erase` again with --table %s, and if "
+                "it finds none, use `dredge restore --snapshot %" PRId64 "`",
+                later->name, t->full_name, t->full_name, t->snapshot);
+    }
+    return OK;
 }
 
 static bool is_copied(const differing_part *part, bool inlined_too) {

@@ -19,6 +19,9 @@ typedef struct undo {
     int64_t snapshot;
 } undo;
 
+/* For a dropped table that is to return from the lake's own history. A later table of its name may
+ * be its copy, and an erasure under that one's new name did not reach the original. */
+status undo_refuse_erased_copy(lake *l, const lineage *t, error *err);
 /* The copies have the columns of the snapshot, and keep their row ids and partitions. */
 status undo_write_copies(undo *u, bool inlined_too, error *err);
 /* Has the commit change inlined rows within the catalog. */

@@ -139,6 +139,19 @@ def test_rows_return_in_the_columns_of_today(lake, format):
     assert_life_goes_on(lake)
 
 
+def test_rows_erased_from_a_renamed_copy_do_not_return_with_the_original(lake):
+    bad = commit(lake, "CREATE TABLE t AS SELECT range AS k FROM range(30)", "DROP TABLE t")
+    revert(lake, bad)
+    lake.sql("ALTER TABLE t RENAME TO u")
+    lake.run("erase", "--table", "u", "--where", "k = 5", "--no-writers")
+    assert "erased from main.u" in refusal(lake, bad)
+    refused = lake.run("rollback", "--table", "t", "--snapshot", bad - 1, expect=1)
+    assert "erased from main.u" in refused.stderr
+    lake.run("erase", "--table", "main.t", "--where", "k = 5", "--no-writers")
+    revert(lake, bad)
+    assert lake.sql("SELECT count(*), count(*) FILTER (k = 5) FROM t") == [(29, 0)]
+
+
 def test_a_row_with_a_shared_id_does_not_return_twice(lake):
     twice = (
         "BEGIN; INSERT INTO t SELECT range, 0 FROM range({});"
