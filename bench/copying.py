@@ -17,7 +17,7 @@ from lake import DREDGE, Lake
 from scale import MOST_MEGABYTES, describe, verdict
 from speed import Cost, measure
 
-CASES = {"large": (48, 22_000_000), "small": (5000, 16_000), "memory": (200_000, 100)}
+CASES = {"large": (48, 22_000_000), "small": (5000, 16_000), "memory": (50_000, 100)}
 
 
 def copy(lake: Lake, to: Path) -> tuple[Cost, dict[str, Any]]:

@@ -108,7 +108,8 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
     const bool catalog_only = ((const copy_flags *)s->own)->catalog_only;
     settings *source = NEW(s->arena, settings);
     TRY(settings_of_source(source, s, err));
-    json_t *files = s->json ? json_array() : NULL;
+    /* Only on request, as a list of all files would count against memory. */
+    json_t *files = s->json && s->verbose ? json_array() : NULL;
     if (files)
         json_object_set_new(document, "files", files);
     copy_result result;
