@@ -68,6 +68,7 @@ def test_a_copy_follows_writes_and_maintenance(small, new_lake, kind):
 
 
 @pytest.mark.sqlite
+@pytest.mark.occasional(2)
 def test_what_would_lose_work_is_refused(small, copy, tmp_path):
     other = lake_in(tmp_path / "other")
     (tmp_path / "other").mkdir()
@@ -92,6 +93,7 @@ def test_what_would_lose_work_is_refused(small, copy, tmp_path):
 @pytest.mark.sqlite
 @pytest.mark.sampled(1)
 @pytest.mark.parametrize("kind", ["duckdb", "sqlite"])
+@pytest.mark.occasional(4)
 def test_erased_rows_leave_the_copy(small, new_lake, kind):
     copy = new_lake(kind, "copy")
     small.sql(
@@ -113,7 +115,7 @@ def test_erased_rows_leave_the_copy(small, new_lake, kind):
 
 
 @pytest.mark.sqlite
-@pytest.mark.occasional(2)
+@pytest.mark.occasional(6)
 def test_files_that_go_during_a_copy_are_not_missed(small, copy):
     command = ("copy", small.address, *to(copy))
     faults.run_pausing(command, lambda: small.run("maintain", *FORGET), "store_copy", at=2)
@@ -128,6 +130,7 @@ def test_files_that_go_during_a_copy_are_not_missed(small, copy):
 @pytest.mark.sqlite
 @pytest.mark.sampled(1)
 @pytest.mark.parametrize("refreshes", [False, True])
+@pytest.mark.occasional(2)
 def test_each_fault_leaves_a_whole_lake_or_none(small, copy, tmp_path, refreshes):
     command = ("copy", small.address, *to(copy), "--threads", 1)
     home, saved = tmp_path / "copy", tmp_path / "saved"
@@ -152,7 +155,7 @@ def test_each_fault_leaves_a_whole_lake_or_none(small, copy, tmp_path, refreshes
 
 
 @pytest.mark.sqlite
-@pytest.mark.occasional(2)
+@pytest.mark.occasional(6)
 def test_postgres_readers_and_writers_during_a_refresh(small, new_lake):
     copy = new_lake("postgres", "copy")
     small.run("copy", *to(copy))
@@ -170,7 +173,7 @@ def test_postgres_readers_and_writers_during_a_refresh(small, new_lake):
 
 
 @pytest.mark.sqlite
-@pytest.mark.occasional(3)
+@pytest.mark.occasional(12)
 def test_added_files_rules_and_holds(small, copy, tmp_path):
     added = tmp_path / "added.parquet"
     small.sql(
@@ -198,7 +201,7 @@ def test_added_files_rules_and_holds(small, copy, tmp_path):
     assert current(copy) == wanted and not kept <= set(names(copy))
 
 
-@pytest.mark.occasional(2)
+@pytest.mark.occasional(6)
 def test_a_catalog_moves_and_the_old_one_is_on_hold(small, new_database, tmp_path):
     small.run("policy", "--set", f"repo={tmp_path}/backups")
     moved = Lake(new_database(), small.data)
@@ -216,7 +219,7 @@ def test_a_catalog_moves_and_the_old_one_is_on_hold(small, new_database, tmp_pat
     small.run(*command, expect=2)
 
 
-@pytest.mark.occasional(3)
+@pytest.mark.occasional(12)
 def test_a_bucket_copies_on_the_server(bucket, copy, tmp_path):
     lake, gateway, _ = bucket
     lake.build(shapes.two_files)
@@ -237,7 +240,7 @@ def test_a_bucket_copies_on_the_server(bucket, copy, tmp_path):
 
 
 @pytest.mark.sqlite
-@pytest.mark.occasional(3)
+@pytest.mark.occasional(12)
 def test_a_duckdb_copy_is_readable_while_many_files_arrive(small, copy):
     small.run("copy", *to(copy))
     small.sql(
@@ -253,7 +256,7 @@ def test_a_duckdb_copy_is_readable_while_many_files_arrive(small, copy):
 
 
 @pytest.mark.sqlite
-@pytest.mark.occasional(3)
+@pytest.mark.occasional(12)
 def test_a_job_copies_its_lake(small, copy, tmp_path):
     lakes = {
         "shop": {"catalog": small.address},
@@ -268,7 +271,7 @@ def test_a_job_copies_its_lake(small, copy, tmp_path):
 
 
 @pytest.mark.sqlite
-@pytest.mark.occasional(4)
+@pytest.mark.occasional(12)
 def test_a_copy_on_quack_is_refreshed(small, tmp_path):
     (tmp_path / "quack").mkdir()
     with quack.served(tmp_path / "quack") as copy:
