@@ -47,7 +47,7 @@ def small(lake):
     return lake
 
 
-@pytest.mark.sampled(1)
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("kind", ["duckdb", "sqlite", "postgres"])
 def test_a_copy_follows_writes_and_maintenance(small, new_lake, kind):
     copy = new_lake(kind, "copy")
@@ -91,7 +91,7 @@ def test_what_would_lose_work_is_refused(small, copy, tmp_path):
 
 
 @pytest.mark.sqlite
-@pytest.mark.sampled(1)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("kind", ["duckdb", "sqlite"])
 @pytest.mark.occasional(4)
 def test_erased_rows_leave_the_copy(small, new_lake, kind):
@@ -128,7 +128,7 @@ def test_files_that_go_during_a_copy_are_not_missed(small, copy):
 
 
 @pytest.mark.sqlite
-@pytest.mark.sampled(1)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("refreshes", [False, True])
 @pytest.mark.occasional(2)
 def test_each_fault_leaves_a_whole_lake_or_none(small, copy, tmp_path, refreshes):
