@@ -75,12 +75,12 @@ def test_a_hold_is_shown_and_lets_compaction_go_on(lake):
 def test_a_hold_stops_a_step_before_its_next_batch(served_lake, name):
     served_lake.build(shapes.two_files)
     folder = served_lake.files()[0].parent
-    for i in range(1005):
+    for i in range(4005):
         (folder / f"ducklake-old-{i}.parquet").touch()
     if name == "cleanup":
         served_lake.tamper(
             f"INSERT INTO {QUEUE} SELECT 100 + i, 'main/t/ducklake-old-' || i || '.parquet', true,"
-            " '2020-01-01' FROM range(1005) r(i)"
+            " '2020-01-01' FROM range(4005) r(i)"
         )
     args = ("maintain", served_lake.address, *KEEP_NOTHING, "--steps", name, "--force-orphans")
     run_pausing(args, lambda: served_lake.run("queue", "--hold"), "store_remove", expect=(3,))
