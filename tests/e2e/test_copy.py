@@ -281,3 +281,21 @@ def test_a_copy_on_quack_is_refreshed(small, tmp_path):
             assert names(copy) == names(small)
             add_rows(small)
             small.run("maintain", *FORGET)
+
+
+@pytest.mark.sqlite
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize("moves", [False, True])
+def test_a_copy_inlines_rows_under_the_current_columns(lake, new_lake, moves):
+    """SQLite inlines no VARIANT, so the newest inlined table there has the old columns."""
+    lake.sql(
+        "CREATE TABLE t (a INT, b INT)",
+        "INSERT INTO t VALUES (1, 2)",
+        "BEGIN; ALTER TABLE t DROP COLUMN a; ALTER TABLE t ADD COLUMN v VARIANT; COMMIT",
+    )
+    copy = new_lake("duckdb", "copy")
+    copy.data = lake.data if moves else copy.data
+    for _ in range(2):
+        lake.run("copy", *to(copy), *["--catalog-only"] * moves)
+    copy.sql("INSERT INTO t VALUES (3, 4::VARIANT)")
+    assert copy.sql("SELECT b, v::INT FROM t ORDER BY b") == [(2, None), (3, 4)]

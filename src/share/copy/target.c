@@ -7,6 +7,7 @@
 #include "lake/catalog/contents.h"
 #include "lake/catalog/transfer.h"
 #include "lake/files/marker.h"
+#include "lake/history/rewind.h"
 #include "lake/state/erasures.h"
 #include "lake/state/hold.h"
 #include "lake/state/stored_rules.h"
@@ -124,6 +125,8 @@ static status choose_repository(const copier *c, error *err) {
 
 static status finish_draft(const copier *c, error *err) {
     lake *draft = c->draft;
+    /* It cuts nothing off, but the target may inline columns that the source could not. */
+    TRY(lake_rewind(draft, c->result->snapshot, err));
     TRY(choose_repository(c, err));
     lake_totals totals;
     TRY(lake_count(&totals, draft, err));
