@@ -449,3 +449,14 @@ def test_after_any_fault_the_next_refresh_is_right(share, part):
         assert not share.publish()["rebuilt"], fault
         share.assert_germans()
         assert gone not in share.exposed() and len(share.target.files()) == 1, fault
+
+
+def test_values_that_parquet_would_round_are_refused(share):
+    exact = ["to_seconds(id) AS took", "[id::HUGEINT] AS big", "{t: TIMETZ '10:00:00+00'} AS s"]
+    share.define({"people": {"columns": exact}})
+    share.publish()
+    for rounded in ("to_microseconds(id)", "[9223372036854775807::HUGEINT + id]"):
+        share.define({"people": {"columns": ["id", f"{rounded} AS x"]}})
+        assert "every value of x exactly" in share.refusal()
+    query = "SELECT sum(epoch(took)), sum(big[1]) FROM people"
+    assert share.target.sql(query) == [(19900, 19900)]

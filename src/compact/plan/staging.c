@@ -55,24 +55,18 @@ static status write_rows(stored_file *file, const staging *s, const char *source
     return copy_to_parquet(file, NULL, a, s->duckdb, &request, err);
 }
 
-/* Parquet holds 128-bit integers as doubles, intervals to the millisecond, and times in UTC. */
-static bool may_change_in_parquet(const column *c) {
-    return column_contains(c, "int128") || column_contains(c, "uint128") ||
-           column_contains(c, "interval") || column_contains(c, "timetz") ||
-           column_contains(c, "variant");
-}
-
 status staging_remove_inexact(int64_t *removed, const staging *s, error *err) {
     *removed = 0;
     arena *a = s->arena;
     const column *columns = s->columns;
     buffer differs = {.arena = a};
     for (size_t i = 0; i < columns->child_count; i++) {
-        if (!may_change_in_parquet(&columns->children[i]))
+        const column *c = &columns->children[i];
+        if (!parquet_may_round(c) && !column_contains(c, "variant"))
             continue;
         buffer_separate(&differs, " OR ");
         buffer_printf(&differs, "r.c%zu::VARCHAR IS DISTINCT FROM TRY_CAST(p.c%zu AS %s)::VARCHAR",
-                      i, i, column_sql_type(a, &columns->children[i]));
+                      i, i, column_sql_type(a, c));
     }
     if (!differs.bytes)
         return OK;

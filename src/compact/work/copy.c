@@ -15,6 +15,11 @@ const column row_id_column = {
 const column snapshot_column = {
     .id = FIELD_SNAPSHOT_ID, .name = "_ducklake_internal_snapshot_id", .type = "int64"};
 
+bool parquet_may_round(const column *c) {
+    return column_contains(c, "int128") || column_contains(c, "uint128") ||
+           column_contains(c, "interval") || column_contains(c, "timetz");
+}
+
 const column *with_own_columns(arena *a, const column *columns, bool row_ids, bool snapshots) {
     column *all = NEW(a, column);
     *all = *columns;

@@ -29,6 +29,8 @@ status copy_to_parquet(stored_file *file, stats_list *stats, arena *a, sql *duck
 status copy_to_parts(text_list *paths, arena *a, sql *duckdb, const copy_request *request,
                      error *err);
 
+/* Parquet holds 128-bit integers as doubles, intervals to the millisecond, and times in UTC. */
+bool parquet_may_round(const column *c);
 /* A table's columns with DuckLake's own after them. */
 const column *with_own_columns(arena *a, const column *columns, bool row_ids, bool snapshots);
 /* A key for a new file, or NULL if the lake is not encrypted. */

@@ -71,6 +71,35 @@ static status open_writer(writer *w, arena *a, table_refresh *r, error *err) {
 
 /* Writing files. */
 
+/* An expression can give values that no file of the source could hold. */
+static status require_exact(const writer *w, const copy_request *written, const char *from,
+                            error *err) {
+    SCRATCH(a);
+    for (size_t i = 0; i < w->columns->child_count; i++) {
+        const column *c = &w->columns->children[i];
+        if (!parquet_may_round(c))
+            continue;
+        parquet_footer footer;
+        TRY(parquet_read_footer(&footer, a, written->local, written->key, err));
+        const input_file *in =
+            &(input_file){.local = written->local, .key = written->key, .footer = &footer};
+        int64_t changed;
+        TRY(sql_query_int(&changed, w->db,
+                          arena_printf(a,
+                                       "SELECT count(*) FROM (SELECT v%zu::VARCHAR %s EXCEPT ALL"
+                                       " SELECT TRY_CAST(p.c%zu AS %s)::VARCHAR FROM %s)",
+                                       i, from, i, column_sql_type(a, c),
+                                       input_files_from_sql(a, &in, 1)),
+                          SQL_NO_ARGS, err));
+        if (changed)
+            return fail(err, INVALID,
+                        "%s: Parquet cannot hold every value of %s exactly; cast it to another "
+                        "type, such as VARCHAR",
+                        w->refresh->selection->place, c->name);
+    }
+    return OK;
+}
+
 static status write_file(writer *w, int64_t first, int64_t end, error *err) {
     table_refresh *r = w->refresh;
     lake *target = r->target;
@@ -99,6 +128,7 @@ static status write_file(writer *w, int64_t first, int64_t end, error *err) {
                                   .local = file.local,
                                   .key = made.data.key};
     TRY(copy_to_parquet(&made.data, &made.stats, a, w->db, &request, err));
+    TRY(require_exact(w, &request, from, err));
     file.bytes = made.data.bytes;
     TRY(store_publish(target->store, &file, 1, err));
     LIST_ADD(r->arena, &r->table->files, new_file_copy(r->arena, &made));
