@@ -69,7 +69,7 @@ install: installable
 	@echo 'Installed $(DESTDIR)$(INSTALL_PREFIX)/bin/dredge'
 
 uninstall:
-	cd '$(DESTDIR)$(INSTALL_PREFIX)/' && rm -rf bin/dredge lib/dredge share/doc/dredge \
+	cd '$(DESTDIR)$(INSTALL_PREFIX)/' && rm -rf bin/dredge lib/dredge share/dredge share/doc/dredge \
 		share/man/man1/dredge.1 share/bash-completion/completions/dredge \
 		share/zsh/site-functions/_dredge share/fish/vendor_completions.d/dredge.fish
 

@@ -4,6 +4,7 @@
 # CMakeLists.txt puts the DuckDB libraries there.
 set_target_properties(dredge PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/dredge")
 install(TARGETS dredge DESTINATION bin)
+install(DIRECTORY python DESTINATION share/dredge PATTERN __pycache__ EXCLUDE)
 
 # Installs as `folder`/`name` what dredge prints when given the remaining arguments.
 add_custom_target(installable ALL)

@@ -44,6 +44,7 @@ REQUIRED_FLAGS = {  # neither the man page nor the completion marks these
     "revert": ("snapshot",),
     "rollback": ("table",),
 }
+LEFT_OUT = ("prometheus",)  # it excludes --json
 SHARED = ["verbose: bool", "quiet: bool", "env: Mapping[str, str]", "cwd: Location"]
 
 
@@ -73,6 +74,8 @@ def function(name: str, summary: str, section: str, completion: str) -> Iterator
         arguments.append(parameter(key, kind, word == value and not has_variable))
         positional.append(key)
     for flag, value in re.findall(r"^\.B\n(?:-\w, )?--(\S+) ?(.*)", section, re.M):
+        if flag in LEFT_OUT:
+            continue
         key, kind = flag.replace("-", "_"), TYPES.get(value, "str")
         if f'"*--{flag}=' in completion:
             kind = "Pairs" if "=" in value else "Names"

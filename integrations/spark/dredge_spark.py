@@ -5,18 +5,25 @@ keeps failing, and this way that costs no other task its result.
 """
 
 import argparse
+import json
+import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import islice
+from pathlib import Path
+from typing import Any
 
-from pyspark import SparkConf, SparkContext
+from pyspark import SparkConf, SparkContext, cloudpickle
 
 DONE, FAILED, PARTLY_DONE = 0, 1, 3  # dredge's exit codes, which are this job's too
 LAKE_FLAGS = ("--project", "--metadata-schema", "--data-path")
+VERDICTS = ("committed", "repeated", "skipped", "refused")
+
+Line = dict[str, Any]  # a task or its result
 
 
 def say(message: str) -> None:
@@ -48,32 +55,33 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     return parser.parse_known_args()
 
 
-def work(command: list[str], task: bytes) -> bytes:
-    """Run on an executor, in its environment, which RDD.pipe would not pass on."""
-    done = subprocess.run(command, input=task, capture_output=True)
-    if done.returncode != DONE:
-        cause = " ".join(done.stderr.decode(errors="replace").split())
-        raise RuntimeError(f"dredge work exited with {done.returncode}: {cause}")
-    return done.stdout
+def find_package(program: str) -> None:
+    """Unless pip has installed it, `import dredge` finds it in this checkout or by the program."""
+    job, found = Path(__file__).resolve(), Path(shutil.which(program) or program).resolve()
+    sys.path.append(str(job.parent.parent.parent / "python"))
+    sys.path.append(str(found.parent.parent / "share/dredge/python"))
 
 
 def distribute(
-    spark: SparkContext, command: list[str], tasks: Iterable[bytes], in_flight: int
-) -> Iterator[bytes | None]:
+    spark: SparkContext, work: Callable[..., list[Line]], tasks: Iterable[Line], in_flight: int
+) -> Iterator[Line | None]:
     """Yield each task's result as it comes, or None once Spark has given up on the task."""
 
-    def run(number: int, task: bytes) -> bytes | None:
+    def run(number: int, task: Line) -> Line | None:
         spark.setJobDescription(f"dredge task {number}")
         try:
-            return b"".join(spark.parallelize([task], 1).map(partial(work, command)).collect())
+            results: list[Line] = spark.parallelize([task], 1).mapPartitions(work).collect()
+            return results[0]
         except Exception as error:
             lines = str(error).splitlines() or [repr(error)]
-            causes = (line for line in lines if line.startswith("RuntimeError: dredge"))
+            causes = (
+                line.partition(": ")[2] for line in lines if line.startswith("dredge._call.Error: ")
+            )
             say(f"gave up on task {number}: {next(causes, ' '.join(lines[:2]))}")
             return None
 
     numbered = enumerate(tasks, 1)
-    pending: set[Future[bytes | None]] = set()
+    pending: set[Future[Line | None]] = set()
     pool = ThreadPoolExecutor(in_flight)
     try:
         while True:
@@ -87,17 +95,23 @@ def distribute(
         pool.shutdown(wait=False)  # stopping Spark ends what is left
 
 
-def commit_all(command: list[str], results: Iterator[bytes | None], batch_size: int) -> int:
+def commit_all(commit: Callable[..., Line], results: Iterator[Line | None], batch_size: int) -> int:
+    from dredge import Error
+
     total = failed = 0
     refused = False
     while batch := list(islice(results, batch_size)):
         total, failed = total + len(batch), failed + batch.count(None)
-        if lines := b"".join(filter(None, batch)):
-            code = subprocess.run(command, input=lines).returncode
-            if code not in (DONE, PARTLY_DONE):
+        if not any(batch):
+            continue
+        try:
+            report = commit(filter(None, batch))
+        except Error as error:
+            if error.exit_code != PARTLY_DONE:
                 say("stopping, as results cannot be committed; earlier commits stand")
-                return code
-            refused |= code == PARTLY_DONE
+                return error.exit_code or FAILED
+            report, refused = error.result, True
+        say(", ".join(f"{report.get(verdict, 0)} {verdict}" for verdict in VERDICTS))
     refusals = "; some results were refused" if refused else ""
     say(f"{total - failed} of {total} tasks ran{refusals}")
     if failed == total:
@@ -105,13 +119,34 @@ def commit_all(command: list[str], results: Iterator[bytes | None], batch_size: 
     return PARTLY_DONE if failed or refused else DONE
 
 
+def compact(options: argparse.Namespace, tasks: Iterable[Line]) -> int:
+    find_package(options.dredge)
+    import dredge
+
+    cloudpickle.register_pickle_by_value(dredge)  # so that executors need only the program
+    env = {"DREDGE_BINARY": options.dredge}
+    commit = partial(
+        dredge.commit,
+        options.lake,
+        project=vars(options)["--project"] or None,
+        metadata_schema=vars(options)["--metadata-schema"] or None,
+        data_path=vars(options)["--data-path"] or None,
+        wait="10m",
+        sizes_only=options.sizes_only,
+        max_age=options.max_age or None,
+        env=env,
+    )
+    with SparkContext(conf=SparkConf().setIfMissing("spark.app.name", "dredge")) as spark:
+        threads = int(spark.getConf().get("spark.task.cpus", "1"))
+        work = partial(dredge.work, threads=threads, memory_limit=options.memory_limit, env=env)
+        return commit_all(commit, distribute(spark, work, tasks, options.in_flight), options.batch)
+
+
 def main() -> int:
     options, plan_flags = parse_arguments()
     lake = [options.lake]
     lake += [f"{flag}={value}" for flag in LAKE_FLAGS if (value := vars(options)[flag])]
-    committer = [options.dredge, "commit", *lake, "-", "--wait=10m"]
-    committer += ["--sizes-only"] if options.sizes_only else []
-    committer += [f"--max-age={options.max_age}"] if options.max_age else []
+    # Not dredge.plan(), which returns a list and takes no flags as they were typed.
     # A file keeps the plan out of memory, and lets `dredge plan` leave the catalog at once.
     with tempfile.TemporaryFile() as tasks:
         try:
@@ -122,12 +157,7 @@ def main() -> int:
         if plan.returncode not in (DONE, PARTLY_DONE) or tasks.tell() == 0:
             return plan.returncode
         tasks.seek(0)
-        with SparkContext(conf=SparkConf().setIfMissing("spark.app.name", "dredge")) as spark:
-            threads = spark.getConf().get("spark.task.cpus", "1")
-            limits = [f"--threads={threads}", f"--memory-limit={options.memory_limit}"]
-            worker = [options.dredge, "work", *limits]
-            results = distribute(spark, worker, tasks, options.in_flight)
-            code = commit_all(committer, results, options.batch)
+        code = compact(options, map(json.loads, tasks))
     return code or plan.returncode
 
 

@@ -65,7 +65,6 @@ def status(
     project: Location | None = None,
     wait: Duration | None = None,
     html: Location | None = None,
-    prometheus: bool | None = None,
     max_bytes: Size | None = None,
     no_listing: bool | None = None,
     metadata_schema: str | None = None,
