@@ -119,6 +119,7 @@ def test_a_fault_at_any_call_costs_nothing(sqlite_lake, tmp_path, part):
 
 @pytest.mark.parametrize("part", range(3 * PARTS))
 @pytest.mark.sampled(3 * PARTS)
+@pytest.mark.occasional(2)
 def test_a_fault_on_postgres_and_in_a_bucket_costs_nothing(
     new_database, bucket, object_store, tmp_path, part
 ):

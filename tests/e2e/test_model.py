@@ -203,6 +203,7 @@ def test_a_table_with_a_short_history_reads_right_or_not_at_all(seed, tmp_path):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.sampled(3)
+@pytest.mark.occasional(2)
 def test_rows_age_come_into_order_and_are_erased_as_in_the_twin(seed, tmp_path, new_database):
     rng = random.Random(seed)
     catalogs = (f"{tmp_path}/ours.ducklake", f"sqlite:{tmp_path}/ours.sqlite", None)

@@ -36,6 +36,7 @@ def newest_run(project):
     return max(runs, key=lambda run: run["number"])
 
 
+@pytest.mark.occasional(2)
 def test_the_quick_profile_gives_the_published_figures(project, monkeypatch):
     dredge("run", "orders", "--param", "profile=quick", cwd=project)
     run = newest_run(project)

@@ -142,6 +142,7 @@ def test_a_death_or_a_lost_reply_blocks_nobody(lake, mode):
     assert (keys(lake), len(lake.files())) == (list(range(200)), 1)
 
 
+@pytest.mark.occasional(2)
 def test_a_lost_request_leaves_no_copy_of_the_catalog_in_use(lake, repo):
     lake.build(shapes.two_files)
     with quack.losing(lake, b"DROP TABLE IF EXISTS temp.") as (behind, lost):
@@ -149,6 +150,7 @@ def test_a_lost_request_leaves_no_copy_of_the_catalog_in_use(lake, repo):
     assert lost and keys(lake) == list(range(100))
 
 
+@pytest.mark.occasional(2)
 def test_a_busy_writer_loses_nothing(lake, repo):
     lake.build(shapes.two_files)
     stop = threading.Event()

@@ -134,6 +134,7 @@ def test_an_encrypted_lake_needs_its_passphrase(new_lake, tmp_path):
     dredge("drill", "--repo", tmp_path / "repo", env=source.env)
 
 
+@pytest.mark.occasional(2)
 def test_inlined_variants_need_a_duckdb_catalog(lake, new_lake, tmp_path):
     lake.sql("CREATE TABLE t (v VARIANT)", "INSERT INTO t VALUES ({a: 1}::VARIANT)")
     lake.run("backup", "--repo", tmp_path / "repo")

@@ -74,7 +74,7 @@ def test_the_walk_through(tmp_path):
     assert result["rows"] == [["1050", "165"]]
     page = (shop / "runs/nightly/2/index.html").read_text()
     assert all(part in page for part in (">1050<", "1 of 1", "steps/load.sql", "INSERT INTO"))
-    assert "no table needs" in dredge("runs", "hourly", 1, cwd=shop).stdout.split("\nLog\n")[0]
+    assert re.search(r"succeeded +maintain", dredge("runs", "hourly", 1, cwd=shop).stdout)
     assert not (shop / "alerts.txt").exists()
 
 

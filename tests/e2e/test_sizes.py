@@ -25,6 +25,7 @@ def is_flagged(lake):
 
 @pytest.mark.sampled(1)
 @pytest.mark.parametrize("write", WRITES)
+@pytest.mark.occasional(2)
 def test_small_commits_to_a_settled_table(lake, write):
     lake.build(shapes.append, 1, 20_000)
     ingested = maintained = 0

@@ -22,6 +22,7 @@ def folders(lake):
 
 
 @pytest.mark.parametrize(("source", "engine"), (("option", "native"), ("policy", "duckdb")))
+@pytest.mark.occasional(2)
 def test_the_files_of_an_expired_table_wait_for_its_window(shop, source, engine):
     if source == "option":
         shop.sql(OWN_WINDOW)

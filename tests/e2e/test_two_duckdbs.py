@@ -25,6 +25,7 @@ def fill(lake):
     lake.sql("INSERT INTO events (id) VALUES (-1)", "DELETE FROM events WHERE id = 3")
 
 
+@pytest.mark.occasional(2)
 def test_every_command_works_on_a_file_of_duckdb_2(lake, new_lake, repo, tmp_path):
     fill(lake)
     copy, head = new_lake("duckdb", "copy"), lake.head()

@@ -1,26 +1,26 @@
 """A pytest plugin: `--sample` runs most tests, but not on every catalog or with every parameter.
 
-The choice depends on a test's name and on the source. So a commit always gets the same sample, and
-over some commits every case is run.
+The choice depends on a test's name and on the changelog. So a fix is tried on the sample that
+failed, and over some changes every case is run.
 """
 
 import zlib
 from collections import defaultdict
 from pathlib import Path
 
-SOURCE = Path(__file__).parents[2] / "src"
+CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"
 TURNS = 12  # a multiple of the number of catalogs, and of most steps of `sampled`
 
 
 def pytest_addoption(parser):
     parser.addoption("--sample", action="store_true", help="run a share of each test's cases")
-    parser.addoption("--turn", type=int, help="take this sample, and not that of the source")
+    parser.addoption("--turn", type=int, help="take this sample, and not the changelog's")
 
 
 def turn_of(config):
     if config.getoption("turn") is not None:
         return config.getoption("turn")
-    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(SOURCE.rglob("*.[ch]"))))) % TURNS
+    return zlib.crc32(CHANGELOG.read_bytes()) % TURNS
 
 
 def pytest_configure(config):
