@@ -8,6 +8,8 @@
 # make e2e         only the end-to-end tests; PYTEST_ARGS='-k dry_run' narrows them
 # make test-threads the commands that work in parallel, under the thread sanitizer
 # make test-install install from a clone, the .deb and the tarball, and use each
+# make test-posix  processes, copies and `serve` on the POSIX side of src/os
+# make macos       compile and link for macOS on arm64, as a check
 # make faults      fail, lose or die at every catalog and store call; `make test` takes a sample
 # make spark       the Spark job on a local cluster, with one executor killed
 # make fuzz        each fuzzer for FUZZ_SECONDS
@@ -28,16 +30,19 @@
 # make bench-jobs  what the runner adds, and the orders pipeline; BENCH_ARGS='pipeline --profile large'
 #
 # Each target first installs what it lacks. WERROR=1 makes warnings errors, as on CI.
+# POSIX=1 builds with the POSIX side of src/os on Linux too.
 # DUCKDB_DIR=folder names another libduckdb 1.5, and DUCKDB2_DIR=folder another 2.0.
 
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 WERROR ?= $(if $(CI),1,0)
+POSIX ?= 0
 PREFIX ?= /usr/local
 # Not every shell expands the ~ in PREFIX=~/.local.
 INSTALL_PREFIX = $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 VENV := .deps/venv/bin
 C_FILES ?= $(wildcard src/*/*.[ch] src/*/*/*.[ch] tests/unit/*.[ch] tests/faults/*.[ch] tests/fuzz/*.[ch])
 
+export DREDGE_POSIX := $(POSIX)
 export DUCKDB_DIR DUCKDB2_DIR
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
@@ -47,7 +52,7 @@ WITH_SUPPORT := PYTHONPATH=tests/support DREDGE='$(CURDIR)/build/dredge'
 # $(call configure,folder,sanitize,more flags) and $(call compile,folder,target)
 configure = cmake -S . -B $1 --log-level=WARNING \
 	$$(test ! -f $1/CMakeCache.txt && command -v ninja >/dev/null && echo -GNinja) \
-	$3 -DDREDGE_SANITIZE=$2 -DDREDGE_WERROR=$(WERROR) -DDUCKDB_DIR='$(abspath $(DUCKDB_DIR))' \
+	-DDREDGE_POSIX=$(POSIX) $3 -DDREDGE_SANITIZE=$2 -DDREDGE_WERROR=$(WERROR) -DDUCKDB_DIR='$(abspath $(DUCKDB_DIR))' \
 	-DDUCKDB2_DIR='$(abspath $(DUCKDB2_DIR))' >/dev/null
 compile = cmake --build $1 --parallel $(JOBS) --target $2
 
@@ -55,6 +60,7 @@ compile = cmake --build $1 --parallel $(JOBS) --target $2
 	bench-flush bench-cluster bench-age bench-erase bench-rollback bench-jobs bench-workers \
 	bench-revert bench-publish clean
 .PHONY: bench-copy installable install uninstall package test-install test-threads
+.PHONY: test-posix macos
 .NOTPARALLEL:
 
 all: setup-build
@@ -103,6 +109,14 @@ test-threads: setup-test
 
 test-install: setup-test
 	$(VENV)/python -m pytest tests/install $(PYTEST_ARGS)
+
+test-posix: setup-test all
+	@$(call compile,build,dredge-posix)
+	DREDGE_POSIX=1 DREDGE='$(CURDIR)/build/dredge-posix' $(VENV)/python -m pytest \
+		$(or $(PYTEST_ARGS),-m system)
+
+macos: setup-macos
+	@JOBS=$(JOBS) scripts/macos.sh build/macos
 
 faults: setup-test all
 	@$(call compile,build,dredge-faulty)

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs what one level of work lacks, and says so. Does nothing when nothing is missing.
 #
-# Usage: scripts/setup.sh build|package|demo|test|bench|spark|fuzz|lint
+# Usage: scripts/setup.sh build|package|demo|test|bench|spark|fuzz|macos|lint
 #
 # System packages come from apt. DuckDB and Python's packages go into .deps/, which may be a link
 # to a folder that several clones share.
@@ -244,12 +244,16 @@ fuzz)
     need_packages clang libclang-rt-dev
     need_python
     ;;
+macos)
+    need_build
+    need_venv venv-zig tests/requirements-zig.txt
+    ;;
 lint)
     need_build
     need_packages libcmocka-dev clang-format clang-tidy
     need_python
     ;;
 *)
-    die "usage: scripts/setup.sh build|package|demo|test|bench|spark|fuzz|lint"
+    die "usage: scripts/setup.sh build|package|demo|test|bench|spark|fuzz|macos|lint"
     ;;
 esac

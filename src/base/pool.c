@@ -2,6 +2,8 @@
  * loop finishes before more of the outer one starts and few tasks are half done at once. */
 #include "base/pool.h"
 
+#include "os/thread.h"
+
 #include <pthread.h>
 
 typedef struct loop {
@@ -76,7 +78,7 @@ pool *pool_open(arena *a, int threads) {
     pthread_cond_init(&p->changed, NULL);
     pthread_t thread;
     /* With fewer threads than asked for, the work is only slower. */
-    while ((int)p->threads.count + 1 < threads && pthread_create(&thread, NULL, serve, p) == 0)
+    while ((int)p->threads.count + 1 < threads && thread_start(&thread, serve, p) == 0)
         LIST_ADD(a, &p->threads, thread);
     arena_defer(a, close_pool, p);
     return p;

@@ -22,6 +22,33 @@ bool text_ends_with(const char *text, const char *suffix) {
     return bytes >= suffix_bytes && strcmp(text + bytes - suffix_bytes, suffix) == 0;
 }
 
+const char *text_find_last(const char *text, char wanted, size_t bytes) {
+    while (bytes--)
+        if (text[bytes] == wanted)
+            return text + bytes;
+    return NULL;
+}
+
+int text_compare_versions(const char *left, const char *right) {
+    static const char digits[] = "0123456789";
+    while (*left && *right) {
+        size_t bytes = 1;
+        if (isdigit((unsigned char)*left) && isdigit((unsigned char)*right)) {
+            left += strspn(left, "0");
+            right += strspn(right, "0");
+            bytes = strspn(left, digits);
+            if (bytes != strspn(right, digits))
+                return bytes < strspn(right, digits) ? -1 : 1;
+        }
+        const int order = memcmp(left, right, bytes);
+        if (order != 0)
+            return order;
+        left += bytes;
+        right += bytes;
+    }
+    return strcmp(left, right);
+}
+
 char *text_trim(arena *a, const char *text) {
     while (isspace((unsigned char)*text))
         text++;

@@ -10,6 +10,9 @@
 bool text_equal(const char *left, const char *right); /* NULL equals only NULL */
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+const char *text_find_last(const char *text, char wanted, size_t bytes); /* or NULL */
+/* As strcmp, but runs of digits are compared as numbers: "1.9" comes before "1.10". */
+int text_compare_versions(const char *left, const char *right);
 char *text_trim(arena *a, const char *text);
 /* Decodes %XX escapes and leaves everything else as it is. */
 char *text_percent_decode(arena *a, const char *text);

@@ -2,23 +2,18 @@
 
 #include "base/stop.h"
 #include "base/text.h"
+#include "os/system.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/fs.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 enum {
     STRIDE_BYTES = 64 << 20, /* between looks for a request to stop */
-    MANY_FILES = 64,
 };
 
 static void close_file(void *fd) {
@@ -35,21 +30,17 @@ int disk_open(arena *a, const char *path, int flags, unsigned mode) {
     return *fd;
 }
 
-int64_t disk_copy_range(int to, int from, int64_t at, int64_t bytes) {
-    off_t offset = at;
-    const ssize_t copied = copy_file_range(from, &offset, to, NULL, (size_t)bytes, 0);
-    return MAX(copied, 0);
+bool disk_set_up_descriptor(int fd, bool blocks) {
+    return fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 && (blocks || fcntl(fd, F_SETFL, O_NONBLOCK) == 0);
 }
 
 static status copy_content(int to, int from, const char *target, const char *source, error *err) {
-    if (ioctl(to, FICLONE, from) == 0)
+    if (system_clone(to, from))
         return OK;
     for (off_t at = 0;;) {
         TRY(stop_check(err));
-        ssize_t bytes = disk_copy_range(to, from, at, STRIDE_BYTES);
-        at += bytes;
-        if (bytes == 0) /* it does not work between all file systems */
-            bytes = sendfile(to, from, &at, STRIDE_BYTES);
+        const ssize_t bytes = system_copy(to, from, at, STRIDE_BYTES);
+        at += MAX(bytes, 0);
         if (bytes == 0)
             return OK;
         if (bytes < 0 && errno != EINTR)
@@ -76,7 +67,7 @@ status disk_replace(const char *path, const char *text, unsigned flags, error *e
                         flags & REPLACE_PRIVATE ? 0600 : 0666);
     if (fd < 0)
         return fail_errno(err, "cannot create %s", draft);
-    const bool written = dprintf(fd, "%s", text) >= 0 && (!(flags & REPLACE_DURABLE) || !fsync(fd));
+    const bool written = dprintf(fd, "%s", text) >= 0 && (!(flags & REPLACE_DURABLE) || !system_sync(fd));
     if (close(fd) == 0 && written && rename(draft, path) == 0)
         return OK;
     const status result = fail_errno(err, "cannot write %s", path);
@@ -101,14 +92,14 @@ static const char *aside_name(arena *a, const char *draft) {
 status disk_overwrite(arena *held, const char *path, const char *draft, error *err) {
     const char *aside = aside_name(held, draft);
     const int to = disk_open(held, path, O_WRONLY, 0), from = disk_open(held, draft, O_RDWR, 0);
-    if (to < 0 || from < 0 || fsync(from) != 0 || link(path, aside) != 0 ||
+    if (to < 0 || from < 0 || system_sync(from) != 0 || link(path, aside) != 0 ||
         rename(draft, path) != 0)
         return fail_errno(err, "cannot replace %s", path);
     TRY(disk_sync_name(path, err));
     if (ftruncate(to, 0) != 0)
         return fail_errno(err, "cannot write %s", aside);
     TRY(copy_content(to, from, aside, path, err));
-    if (fsync(to) != 0 || rename(aside, path) != 0)
+    if (system_sync(to) != 0 || rename(aside, path) != 0)
         return fail_errno(err, "cannot write %s", aside);
     TRY(disk_sync_name(path, err));
     return ftruncate(from, 0) == 0 ? OK : fail_errno(err, "cannot empty %s", draft);
@@ -124,7 +115,7 @@ status disk_sync(const char *path, error *err) {
     SCRATCH(a);
     const int fd = disk_open(a, path, O_RDONLY, 0);
     /* Some file systems cannot sync a folder, and say so with EINVAL. */
-    if (fd >= 0 && (fsync(fd) == 0 || (errno == EINVAL && text_ends_with(path, "/"))))
+    if (fd >= 0 && (system_sync(fd) == 0 || (errno == EINVAL && text_ends_with(path, "/"))))
         return OK;
     return fail_errno(err, "cannot sync %s", path);
 }
@@ -133,26 +124,6 @@ status disk_sync_name(const char *path, error *err) {
     SCRATCH(a);
     const char *folder = path_folder(a, path);
     return disk_sync(*folder ? folder : "./", err);
-}
-
-void disk_start_writing(int fd, int64_t at, int64_t bytes) {
-    sync_file_range(fd, at, bytes, SYNC_FILE_RANGE_WRITE);
-}
-
-int disk_open_shared(arena *a, const text_list *paths) {
-    const int fd = paths->count < MANY_FILES ? -1 : disk_open(a, paths->items[0], O_RDONLY, 0);
-    struct stat first, other;
-    struct statfs disk;
-    bool shared = fd >= 0 && fstat(fd, &first) == 0 && fstatfs(fd, &disk) == 0 &&
-                  (disk.f_type == EXT4_SUPER_MAGIC || disk.f_type == XFS_SUPER_MAGIC ||
-                   disk.f_type == BTRFS_SUPER_MAGIC);
-    for (size_t i = 1; shared && i < paths->count; i++)
-        shared = stat(paths->items[i], &other) == 0 && other.st_dev == first.st_dev;
-    return shared ? fd : -1;
-}
-
-status disk_sync_shared(int disk, const char *path, error *err) {
-    return syncfs(disk) == 0 ? OK : fail_errno(err, "cannot sync the disk of %s", path);
 }
 
 static void close_folder(void *folder) {

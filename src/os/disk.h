@@ -4,8 +4,22 @@
 
 #include "base/arena.h"
 
+#ifdef __APPLE__ /* which has other names for these fields of struct stat */
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
+
 /* open(2), for a descriptor that closes with the arena and that no child inherits. */
 int disk_open(arena *a, const char *path, int flags, unsigned mode);
+/* Keeps a new pipe or socket from children, which not every system can do as it makes one. */
+bool disk_set_up_descriptor(int fd, bool blocks);
+
+typedef struct disk_identity {
+    uint64_t inode;
+    int64_t born_s; /* 0 if it is not known */
+} disk_identity;
+
+status disk_identify(disk_identity *out, const char *path, error *err);
 
 /* Copies a file to a new name, and does not sync it. The copy shares blocks with its source where
  * the file system can, but is never a hard link, which damage to one would damage too. */

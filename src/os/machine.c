@@ -1,18 +1,17 @@
 /* A limit that cannot be read is no limit. */
 #include "os/machine.h"
 
+#include "os/system.h"
+
 #include <errno.h>
 #include <limits.h>
-#include <malloc.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-static char *first_line(arena *a, const char *path) { /* or NULL */
+char *read_first_line(arena *a, const char *path) {
     FILE *file = fopen(path, "re");
     if (!file)
         return NULL;
@@ -24,7 +23,7 @@ static char *first_line(arena *a, const char *path) { /* or NULL */
 
 /* The number at `position` in a file's first line. It is not positive for "max" or a lost file. */
 static int64_t read_number(arena *a, const char *folder, const char *name, int position) {
-    char *at = first_line(a, arena_printf(a, "%s/%s", folder, name));
+    char *at = read_first_line(a, arena_printf(a, "%s/%s", folder, name));
     int64_t number = 0;
     for (int i = 0; at && i <= position; i++)
         number = strtoll(at, &at, 10);
@@ -73,24 +72,8 @@ void machine_apply_cgroups(machine_limits *limits, const char *membership_path, 
 machine_limits machine_measure(void) {
     machine_limits limits = {MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), INT64_MAX};
     lower(&limits.memory_bytes, (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        lower(&limits.cpus, CPU_COUNT(&allowed));
-    machine_apply_cgroups(&limits, "/proc/self/cgroup", "/sys/fs/cgroup");
+    system_lower_limits(&limits);
     return limits;
-}
-
-void machine_keep_freed_memory(void) {
-    mallopt(M_MMAP_THRESHOLD, 8 << 20);
-    mallopt(M_TRIM_THRESHOLD, 24 << 20); /* for each thread's heap */
-}
-
-const char *machine_name(arena *a, char separator) {
-    const char *boot = first_line(a, "/proc/sys/kernel/random/boot_id");
-    struct stat ids;
-    if (!boot || !*boot || stat("/proc/self/ns/pid", &ids) != 0)
-        return NULL;
-    return arena_printf(a, "%s%c%ju", boot, separator, (uintmax_t)ids.st_ino);
 }
 
 bool machine_lacks_process(int64_t pid) {

@@ -4,10 +4,13 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "os/keeper.h"
+#include "os/disk.h"
+#include "os/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -73,14 +76,25 @@ static void become(const inheritance *given) {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    execvpe(given->program, given->arguments, given->environment);
+    system_execute(given->program, given->arguments, given->environment);
+}
+
+/* A pair of sockets, or a pipe to this process. */
+static status connect_ends(int *ours, int *theirs, bool both_ways, error *err) {
+    int ends[2];
+    if (both_ways ? socketpair(AF_UNIX, SOCK_STREAM, 0, ends) : pipe(ends))
+        return fail_errno(err, "cannot make a pipe");
+    *ours = ends[0];
+    *theirs = ends[1];
+    disk_set_up_descriptor(*ours, true);
+    disk_set_up_descriptor(*theirs, true);
+    return OK;
 }
 
 /* A fork and not posix_spawn, whose child starts with all of this process as its peak memory. */
 static status start_child(process *p, const inheritance *given, error *err) {
-    int report[2], failure = 0;
-    if (pipe2(report, O_CLOEXEC) != 0)
-        return fail_errno(err, "cannot make a pipe");
+    int report[2] = {-1, -1}, failure = 0;
+    TRY(connect_ends(&report[0], &report[1], false, err));
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -103,17 +117,6 @@ static status start_child(process *p, const inheritance *given, error *err) {
     return OK;
 }
 
-/* `socket_type` is 0 for a pipe to this process. */
-static status connect_ends(int *ours, int *theirs, int socket_type, error *err) {
-    int ends[2];
-    if (socket_type ? socketpair(AF_UNIX, socket_type | SOCK_CLOEXEC, 0, ends)
-                    : pipe2(ends, O_CLOEXEC))
-        return fail_errno(err, "cannot make a pipe");
-    *ours = ends[0];
-    *theirs = ends[1];
-    return OK;
-}
-
 static status connect_and_start(process *p, inheritance *given, error *err) {
     const bool has[STREAM_COUNT] = {[STREAM_OUTPUT] = given->kind != PROCESS_DETACHED,
                                     [STREAM_ERRORS] = given->kind == PROCESS_CONFINED,
@@ -121,9 +124,9 @@ static status connect_and_start(process *p, inheritance *given, error *err) {
     for (int i = 0; i < STREAM_COUNT; i++)
         if (has[i])
             TRY(connect_ends(&p->streams[i], &given->streams[i],
-                             i == STREAM_CHANNEL ? SOCK_STREAM : 0, err));
+                             i == STREAM_CHANNEL, err));
     if (given->kind == PROCESS_CONFINED)
-        TRY(connect_ends(&p->line, &given->line, SOCK_SEQPACKET, err));
+        TRY(connect_ends(&p->line, &given->line, true, err));
     return start_child(p, given, err);
 }
 
@@ -144,12 +147,18 @@ status process_start(process **out, arena *a, const process_config *config, erro
         .line = -1,
         .streams = {-1, -1, -1},
     };
-    if (text_equal(given.program, OWN_PROGRAM))
+    if (text_equal(given.program, OWN_PROGRAM)) {
+        TRY(system_own_program(&given.program, err));
         given.arguments[0] = "dredge";
+    }
+    /* No other thread may fork while a new descriptor could still be inherited. */
+    static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&starting);
     const status result = connect_and_start(p, &given, err);
     close_once(&given.line);
     for (int i = 0; i < STREAM_COUNT; i++)
         close_once(&given.streams[i]);
+    pthread_mutex_unlock(&starting);
     return result;
 }
 
@@ -171,7 +180,7 @@ static void reap(process *p, int flags) {
 
 static void hear_keeper(process *p) {
     keeper_report news;
-    const ssize_t bytes = recv(p->line, &news, sizeof news, 0);
+    const ssize_t bytes = recv(p->line, &news, sizeof news, MSG_WAITALL);
     if (bytes == sizeof news) {
         p->known = news;
     } else if (bytes == 0 || (errno != EINTR && errno != ECONNRESET)) { /* reports follow a reset */

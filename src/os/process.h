@@ -4,15 +4,19 @@
 
 #include "base/arena.h"
 
-#define OWN_PROGRAM "/proc/self/exe"
+#define OWN_PROGRAM "<dredge>" /* as a first argument, stands for the program that is running */
+
+#ifdef __APPLE__ /* whose headers leave it out */
+extern char **environ;
+#endif
 
 enum {
     PROCESS_CHANNEL_FD = 3
 };
 
 typedef enum process_kind {
-    /* All its descendants end with it, in whichever group or session, and also when this process
-     * dies, however that happens. It has nothing to read. */
+    /* All its descendants end with it, and also when this process dies, however that happens: on
+     * Linux in whichever group or session, elsewhere those in its group. It has nothing to read. */
     PROCESS_CONFINED,
     /* In a session of its own, out of reach of Ctrl-C, and it goes on if this process dies. It has
      * nothing to read, and its output and errors are dropped. */

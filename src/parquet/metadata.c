@@ -279,7 +279,7 @@ static bool allows_splice(const file_metadata *m) {
             return false;
     /* These releases understate the length of a chunk. */
     if (text_starts_with(m->created_by, "parquet-mr") &&
-        strverscmp(m->created_by, "parquet-mr version 1.2.9") < 0)
+        text_compare_versions(m->created_by, "parquet-mr version 1.2.9") < 0)
         return false;
     return !m->schema.has_lookalike &&
            (m->column_orders.count == 0 || m->column_orders.count == m->schema.leaf_count);

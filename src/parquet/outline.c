@@ -4,6 +4,7 @@
 
 #include "parquet/added_column.h"
 #include "parquet/format.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -135,7 +136,7 @@ static bool has_key_value(const file_metadata *m, span pair) {
 static void reconcile(outline *o, const file_metadata *m) {
     o->version = MAX(o->version, m->version);
     /* The oldest release is the one that readers trust least. */
-    if (strverscmp(m->created_by, o->created_by) < 0)
+    if (text_compare_versions(m->created_by, o->created_by) < 0)
         o->created_by = arena_strdup(o->arena, m->created_by);
     size_t kept = 0;
     for (size_t i = 0; i < o->key_values.count; i++)

@@ -80,7 +80,7 @@ static void print_behind(const view *v, text_style style, const char *margin, co
     for (text = showable(v, text); *text; text += strspn(text, " ")) {
         int used;
         size_t bytes = fitting_bytes(&used, text, COLUMNS - (int)strlen(margin));
-        const char *space = text[bytes] ? memrchr(text, ' ', bytes + 1) : NULL;
+        const char *space = text[bytes] ? text_find_last(text, ' ', bytes + 1) : NULL;
         if (space && space > text)
             bytes = (size_t)(space - text);
         console_result(v->console, style,

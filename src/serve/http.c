@@ -1,8 +1,11 @@
 #include "serve/http.h"
 
+#include "os/disk.h"
+
 #include <errno.h>
 #include <microhttpd.h>
 #include <stdlib.h>
+#include <sys/select.h>
 #include <unistd.h>
 
 enum {
@@ -130,8 +133,8 @@ static status listen_on(int *out, arena *a, listen_address *address, error *err)
     const int on = 1;
     socklen_t bytes = address->any.sa_family == AF_INET6 ? sizeof address->v6 : sizeof address->v4;
     const char *name = address_format(a, address);
-    *out = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (*out >= 0 && setsockopt(*out, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+    *out = socket(address->any.sa_family, SOCK_STREAM, 0);
+    if (*out >= 0 && disk_set_up_descriptor(*out, false) && setsockopt(*out, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
         bind(*out, &address->any, bytes) == 0 && listen(*out, MOST_CONNECTIONS) == 0 &&
         getsockname(*out, &address->any, &bytes) == 0)
         return OK;
@@ -155,7 +158,7 @@ status http_open(http **out, arena *a, listen_address *address, http_handler han
     http *h = NEW(a, http);
     *h = (http){.handler = handler, .context = context};
     /* clang-format off */
-    h->daemon = MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, on_request, h,
+    h->daemon = MHD_start_daemon(MHD_NO_FLAG, 0, NULL, NULL, on_request, h,
         MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_NOTIFY_COMPLETED, on_end, NULL,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
@@ -170,15 +173,23 @@ status http_open(http **out, arena *a, listen_address *address, http_handler han
     return OK;
 }
 
-int http_descriptor(const http *h) {
-    return MHD_get_daemon_info(h->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-}
-
-int http_wait_ms(const http *h, int most_ms) {
+/* libmicrohttpd has select(2) on every system, and refuses a connection that is beyond its sets. */
+void http_wait(const http *h, int other_fd, int most_ms) {
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
     if (MHD_get_timeout(h->daemon, &wait_ms) != MHD_YES || wait_ms > (unsigned)most_ms)
-        return most_ms;
-    return (int)wait_ms;
+        wait_ms = (unsigned)most_ms;
+    fd_set reads, writes, faults;
+    FD_ZERO(&reads);
+    FD_ZERO(&writes);
+    FD_ZERO(&faults);
+    int highest = -1;
+    if (other_fd < FD_SETSIZE) {
+        FD_SET(other_fd, &reads);
+        highest = other_fd;
+    }
+    MHD_get_fdset(h->daemon, &reads, &writes, &faults, &highest);
+    select(highest + 1, &reads, &writes, &faults,
+           &(struct timeval){(int)(wait_ms / 1000), (int)(wait_ms % 1000 * 1000)});
 }
 
 void http_work(http *h) {

@@ -53,8 +53,8 @@ typedef void (*http_handler)(void *context, exchange *x);
 /* Fills in the port that was picked for 0. The server ends with the arena. */
 status http_open(http **out, arena *a, listen_address *address, http_handler handler, void *context,
                  error *err);
-int http_descriptor(const http *h);
-int http_wait_ms(const http *h, int most_ms); /* how long the next http_work can wait */
+/* Until there is something for http_work, or `other_fd` can be read. */
+void http_wait(const http *h, int other_fd, int most_ms);
 void http_work(http *h);
 
 #endif

@@ -6,11 +6,10 @@
 #include "base/units.h"
 #include "serve/routes.h"
 #include "serve/schedule.h"
+#include "os/machine.h"
+#include "os/signals.h"
 
-#include <malloc.h>
-#include <poll.h>
 #include <signal.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #define CANCEL_PATIENCE_US MINUTE_US
@@ -72,10 +71,10 @@ static void reload(server *s) {
 
 static bool handle_signals(loop *l) {
     bool any = false;
-    for (struct signalfd_siginfo info; read(l->signals, &info, sizeof info) > 0; any = true) {
-        if (info.ssi_signo == SIGHUP)
+    for (int number; (number = signals_next(l->signals)); any = true) {
+        if (number == SIGHUP)
             reload(&l->server);
-        else if (info.ssi_signo != SIGCHLD)
+        else if (number != SIGCHLD)
             advance_stage(l);
     }
     return any;
@@ -85,16 +84,13 @@ static void run_loop(loop *l) {
     server *s = &l->server;
     int64_t ticked_s = clock_now_us() / SECOND_US;
     while (l->stage == SERVING || (l->stage != GIVING_UP && s->launches)) {
-        struct pollfd waits[] = {{l->signals, POLLIN, 0}, {http_descriptor(l->http), POLLIN, 0}};
         const int64_t to_tick_us = SECOND_US - clock_now_us() % SECOND_US;
-        poll(waits, COUNT_OF(waits), http_wait_ms(l->http, (int)(to_tick_us / MILLISECOND_US) + 1));
+        http_wait(l->http, l->signals, (int)(to_tick_us / MILLISECOND_US) + 1);
         const int64_t now_s = clock_now_us() / SECOND_US;
         if (handle_signals(l) || now_s != ticked_s) {
             ticked_s = now_s;
             server_tick(s);
-#ifdef __GLIBC__
-            malloc_trim(0); /* a large page must not stay resident */
-#endif
+            machine_return_freed_memory(); /* a large page must not stay resident */
         }
         if (l->stage != SERVING && clock_steady_us() >= l->stage_ends_us)
             advance_stage(l);
@@ -105,13 +101,8 @@ static void run_loop(loop *l) {
 
 static status take_signals(loop *l, error *err) {
     static const int numbers[] = {SIGHUP, SIGINT, SIGTERM, SIGCHLD};
-    sigset_t set;
-    sigemptyset(&set);
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        sigaddset(&set, numbers[i]);
-    sigprocmask(SIG_BLOCK, &set, NULL);
     signal(SIGCHLD, SIG_DFL); /* if it were ignored, exit codes would be lost */
-    l->signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    l->signals = signals_open(numbers, COUNT_OF(numbers));
     if (stop_requested())
         advance_stage(l);
     return l->signals < 0 ? fail_errno(err, "cannot wait for signals") : OK;

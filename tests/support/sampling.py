@@ -24,6 +24,7 @@ def turn_of(config):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "system: `make test-posix` runs it too")
     config.addinivalue_line("markers", "every_catalog: --sample keeps all catalogs of `any_lake`")
     config.addinivalue_line("markers", "sampled(n): --sample keeps one case in n")
     config.addinivalue_line("markers", "occasional(n): --sample runs the test on one turn in n")

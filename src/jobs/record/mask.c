@@ -182,7 +182,7 @@ static void replace_escape(plain_text *t, escape found) {
 /* Highlighting splits a word with <span> and </span>. */
 static void drop_final_span(plain_text *t) {
     const size_t window = MIN(t->bytes, MOST_TAG_BYTES);
-    const char *tag = memrchr(t->data + t->bytes - window, '<', window);
+    const char *tag = text_find_last(t->data + t->bytes - window, '<', window);
     if (!tag)
         return;
     const size_t start = (size_t)(tag - t->data);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "jobs/verb.h"
 #include "os/disk.h"
+#include "os/process.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -7,6 +7,7 @@
 #include "os/process.h"
 #include "sql/duckdb/extras.h"
 #include "sql/duckdb/script.h"
+#include "os/machine.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -45,24 +46,6 @@ static void reply(json_t *message) {
     dprintf(PROCESS_CHANNEL_FD, "%s\n", line ? line : "");
     free(line);
     json_decref(message);
-}
-
-/* Since the last call, where the kernel lets the mark be reset. */
-static int64_t take_peak_memory(void) {
-    static const char key[] = "VmHWM:";
-    int64_t bytes = NONE;
-    FILE *file = fopen("/proc/self/status", "re");
-    for (char line[256]; file && fgets(line, sizeof line, file);)
-        if (text_starts_with(line, key))
-            bytes = strtoll(line + strlen(key), NULL, 10) * 1024;
-    if (file)
-        fclose(file);
-    file = fopen("/proc/self/clear_refs", "we");
-    if (file) {
-        fputs("5", file);
-        fclose(file);
-    }
-    return bytes;
 }
 
 /* `storage` may be there only for backups, so a job that has no need of httpfs runs without it. */
@@ -177,7 +160,7 @@ static bool answer(worker *w, json_t *request) {
     const status outcome = first ? set_up(w, &err) : run_file(w, a, request, &err);
     reply(json_pack("{sosIsI}", "error", json_text(outcome == OK ? NULL : err.message),
                     "statements", (json_int_t)w->statements, "peak_memory_bytes",
-                    (json_int_t)take_peak_memory()));
+                    (json_int_t)machine_take_peak_memory_bytes()));
     return outcome == OK;
 }
 

@@ -9,13 +9,12 @@
 #include "lake/catalog/contents.h"
 #include "lake/files/data_path.h"
 #include "lake/lake.h"
+#include "os/disk.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* Tells a catalog from its copies, which have the same rows, and knows it again under another host
@@ -37,7 +36,7 @@ static const char *schema_of(const lake *l) {
 }
 
 static const char *this_machine(arena *a) {
-    char name[HOST_NAME_MAX + 1] = {0}, *id;
+    char name[_POSIX_HOST_NAME_MAX + 1] = {0}, *id;
     error ignored; /* many containers have none */
     const bool has_id = file_read_text(&id, a, "/etc/machine-id", 256, &ignored) == OK;
     gethostname(name, sizeof name - 1);
@@ -47,11 +46,9 @@ static const char *this_machine(arena *a) {
 
 /* Without the device, whose number differs between machines and mounts. */
 static status find_inode(const char **out, arena *a, const char *path, error *err) {
-    struct statx info;
-    if (statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &info) != 0)
-        return fail_errno(err, "cannot look at %s", path);
-    *out = arena_printf(a, "%" PRIu64 "@%" PRId64, (uint64_t)info.stx_ino,
-                        info.stx_mask & STATX_BTIME ? (int64_t)info.stx_btime.tv_sec : 0);
+    disk_identity file;
+    TRY(disk_identify(&file, path, err));
+    *out = arena_printf(a, "%" PRIu64 "@%" PRId64, file.inode, file.born_s);
     return OK;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "sql/traits.h"
+#include "os/machine.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -18,8 +19,8 @@ typedef struct library {
     duck_functions functions;
 } library;
 
-static library older = {.release = SQL_DUCKDB_OLDER, .file = "libduckdb-" SQL_DUCKDB_OLDER ".so"};
-static library newer = {.release = SQL_DUCKDB_NEWER, .file = "libduckdb-" SQL_DUCKDB_NEWER ".so"};
+static library older = {.release = SQL_DUCKDB_OLDER, .file = MACHINE_LIBRARY("libduckdb-" SQL_DUCKDB_OLDER)};
+static library newer = {.release = SQL_DUCKDB_NEWER, .file = MACHINE_LIBRARY("libduckdb-" SQL_DUCKDB_NEWER)};
 
 static struct {
     pthread_mutex_t mutex;

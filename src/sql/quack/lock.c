@@ -8,12 +8,12 @@
 #include "base/text.h"
 #include "os/machine.h"
 #include "sql/quack/session.h"
+#include "os/thread.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <signal.h>
-#include <time.h>
 #include <unistd.h>
 
 #define NOW_US "epoch_us(now())"
@@ -97,12 +97,10 @@ static status find_dead_holder(const char **holder, arena *a, sql *client, const
 }
 
 static bool await_renewal(quack_lease *lease) {
-    struct timespec due;
-    clock_gettime(CLOCK_MONOTONIC, &due);
-    due.tv_sec += RENEWAL_SECONDS;
+    const int64_t due_us = clock_steady_us() + RENEWAL_SECONDS * SECOND_US;
     pthread_mutex_lock(&lease->mutex);
     while (!lease->ending &&
-           pthread_cond_clockwait(&lease->wake, &lease->mutex, CLOCK_MONOTONIC, &due) == 0)
+           thread_wait_until(&lease->wake, &lease->mutex, due_us))
         continue;
     const bool goes_on = !lease->ending;
     pthread_mutex_unlock(&lease->mutex);
@@ -152,9 +150,9 @@ status quack_lease_take(quack_lease **out, arena *a, sql *client, error *err) {
         .release =
             arena_printf(a, "UPDATE " QUACK_LOCK_TABLE " SET holder = NULL WHERE %s", is_ours),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
-        .wake = PTHREAD_COND_INITIALIZER,
     };
-    errno = pthread_create(&lease->renewer, NULL, renew, lease);
+    thread_condition_init(&lease->wake);
+    errno = thread_start(&lease->renewer, renew, lease);
     if (errno != 0)
         return fail_errno(err, "cannot start the thread that renews the lake's lock");
     *out = lease;

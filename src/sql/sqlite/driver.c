@@ -234,6 +234,7 @@ static status open_file(sql *db, error *err) {
     TRY(driver_exec(db, touch_query, err));
     if (!config->disposable) {
         TRY(driver_exec(db, "PRAGMA synchronous = FULL", err));
+        TRY(driver_exec(db, "PRAGMA fullfsync = ON", err)); /* past the drive's cache, on macOS */
         return config->read_only ? OK : make_gate(db, err);
     }
     TRY(driver_exec(db, "PRAGMA journal_mode = MEMORY", err));
