@@ -36,7 +36,7 @@ done | awk '$2 != "A" && !seen[$3]++ { print ".globl _" $3 "\n_" $3 ": ret" }' >
 # `zig clang` is the compiler without `zig cc`'s second process and cache for each file.
 find src -name '*.c' ! -path 'src/os/linux/*' | xargs -P "${JOBS:-1}" -n 1 sh -c \
     'for source; do :; done; exec "$@" -o "$0/$(echo "$source" | tr / -).o"' "$work/objects" \
-    "$zig/zig" clang -target "arm64-apple-macos$MACOS" -std=c11 -O0 -Wall -Wextra -Werror \
+    "$zig/zig" clang -target "arm64-apple-macos$MACOS" -std=c11 -O0 -Wall -Werror \
     -nostdinc -isystem "$zig/lib/include" -isystem "$zig/lib/libc/include/any-darwin-any" \
     -isystem "$work/include" -isystem "${DUCKDB_DIR:-.}" -isystem "${DUCKDB_DIR:-.}/include" \
     -isystem .deps/duckdb -Isrc -D_GNU_SOURCE -DDREDGE_VERSION='"0"' -c

@@ -34,6 +34,7 @@ def stored(folder):
 
 
 @pytest.mark.duckdb
+@pytest.mark.system
 def test_total_loss(lake, repo, new):
     lake.build(shapes.stream, 3)
     lake.sql("INSERT INTO events (id, kind) VALUES (-1, 'inlined')")

@@ -183,6 +183,7 @@ def test_jobs_run_while_the_state_cannot_be_saved(home, serve):
     assert len(serve().finished("nightly", 1)) == 1
 
 
+@pytest.mark.system
 def test_reloading_and_stopping(home, serve):
     server = serve()
     (home / "dredge.yaml").write_text(PROJECT.replace("timezone", "timezoen"))

@@ -224,6 +224,7 @@ def test_sqlite_gives_space_back(lake, journal):
     assert lake.value("SELECT count(*) FROM t") == 101
 
 
+@pytest.mark.system
 def test_a_duckdb_file_gives_space_back_and_survives_a_kill(lake):
     bloated(lake, 36)
     described = (
