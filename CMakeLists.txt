@@ -84,6 +84,9 @@ target_link_libraries(dredge_core PUBLIC PkgConfig::LIBRARIES ${ROARING} Threads
 add_executable(dredge src/cli/main.c)
 target_link_libraries(dredge PRIVATE dredge_core)
 include(packaging/install.cmake)
+if(APPLE)
+    set_target_properties(dredge PROPERTIES INSTALL_RPATH @loader_path/../lib/dredge)
+endif()
 
 # The POSIX side beside the usual program. Its objects come first, so the library's side stays out.
 file(GLOB POSIX_SIDE CONFIGURE_DEPENDS src/os/posix/*.c)

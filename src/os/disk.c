@@ -67,7 +67,8 @@ status disk_replace(const char *path, const char *text, unsigned flags, error *e
                         flags & REPLACE_PRIVATE ? 0600 : 0666);
     if (fd < 0)
         return fail_errno(err, "cannot create %s", draft);
-    const bool written = dprintf(fd, "%s", text) >= 0 && (!(flags & REPLACE_DURABLE) || !system_sync(fd));
+    const bool written =
+        dprintf(fd, "%s", text) >= 0 && (!(flags & REPLACE_DURABLE) || !system_sync(fd));
     if (close(fd) == 0 && written && rename(draft, path) == 0)
         return OK;
     const status result = fail_errno(err, "cannot write %s", path);

@@ -54,7 +54,8 @@ static bool reap(pid_t program) {
 static void follow_orders(pid_t program) {
     const int exits = signals_open((const int[]){SIGCHLD}, 1);
     struct pollfd events[] = {{LINE_FD, POLLIN, 0}, {exits, POLLIN, 0}};
-    for (bool has_child; exits >= 0 && ((has_child = reap(program)) || system_has_strays(program));) {
+    for (bool has_child;
+         exits >= 0 && ((has_child = reap(program)) || system_has_strays(program));) {
         const int ready = poll(events, COUNT_OF(events), has_child ? -1 : PAUSE_MS);
         while (signals_next(exits))
             continue;
@@ -68,8 +69,8 @@ static void follow_orders(pid_t program) {
 
 /* Over and over, as they may fork meanwhile. */
 static void kill_all(pid_t program) {
-    for (int64_t reached_us = clock_steady_us();
-         (reap(program) || system_has_strays(program)) && clock_steady_us() - reached_us < PATIENCE_US;) {
+    for (int64_t reached_us = clock_steady_us(); (reap(program) || system_has_strays(program)) &&
+                                                 clock_steady_us() - reached_us < PATIENCE_US;) {
         if (system_signal_descendants(program, SIGKILL))
             reached_us = clock_steady_us();
         poll(NULL, 0, PAUSE_MS);

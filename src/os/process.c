@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "os/keeper.h"
 #include "os/disk.h"
+#include "os/keeper.h"
 #include "os/system.h"
 
 #include <errno.h>
@@ -123,8 +123,7 @@ static status connect_and_start(process *p, inheritance *given, error *err) {
                                     [STREAM_CHANNEL] = p->config.has_channel};
     for (int i = 0; i < STREAM_COUNT; i++)
         if (has[i])
-            TRY(connect_ends(&p->streams[i], &given->streams[i],
-                             i == STREAM_CHANNEL, err));
+            TRY(connect_ends(&p->streams[i], &given->streams[i], i == STREAM_CHANNEL, err));
     if (given->kind == PROCESS_CONFINED)
         TRY(connect_ends(&p->line, &given->line, true, err));
     return start_child(p, given, err);

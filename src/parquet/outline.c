@@ -2,9 +2,9 @@
  */
 #include "parquet/outline.h"
 
+#include "base/text.h"
 #include "parquet/added_column.h"
 #include "parquet/format.h"
-#include "base/text.h"
 
 #include <string.h>
 

@@ -134,7 +134,8 @@ static status listen_on(int *out, arena *a, listen_address *address, error *err)
     socklen_t bytes = address->any.sa_family == AF_INET6 ? sizeof address->v6 : sizeof address->v4;
     const char *name = address_format(a, address);
     *out = socket(address->any.sa_family, SOCK_STREAM, 0);
-    if (*out >= 0 && disk_set_up_descriptor(*out, false) && setsockopt(*out, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+    if (*out >= 0 && disk_set_up_descriptor(*out, false) &&
+        setsockopt(*out, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
         bind(*out, &address->any, bytes) == 0 && listen(*out, MOST_CONNECTIONS) == 0 &&
         getsockname(*out, &address->any, &bytes) == 0)
         return OK;

@@ -4,10 +4,10 @@
 #include "base/crypto.h"
 #include "base/stop.h"
 #include "base/units.h"
-#include "serve/routes.h"
-#include "serve/schedule.h"
 #include "os/machine.h"
 #include "os/signals.h"
+#include "serve/routes.h"
+#include "serve/schedule.h"
 
 #include <signal.h>
 #include <unistd.h>

@@ -280,8 +280,9 @@ static void a_failure_ends_the_loops_but_not_the_pool(void **state) {
 
 static void versions_are_ordered_by_their_numbers(void **state) {
     (void)state;
-    const char *const rising[] = {"", "mr", "mr 1.0", "mr 1.2.8 (b)", "mr 1.2.9", "mr 1.2.9 (b)",
-                                  "mr 1.2.10", "mr 1.10.0", "mr 2", "rs 0.1"};
+    const char *const rising[] = {"",         "mr",           "mr 1.0",    "mr 1.2.8 (b)",
+                                  "mr 1.2.9", "mr 1.2.9 (b)", "mr 1.2.10", "mr 1.10.0",
+                                  "mr 2",     "rs 0.1"};
     for (size_t i = 0; i < COUNT_OF(rising); i++) {
         for (size_t j = 0; j < COUNT_OF(rising); j++) {
             const int order = text_compare_versions(rising[i], rising[j]);

@@ -4,10 +4,10 @@
 #include "base/json.h"
 #include "base/scratch.h"
 #include "base/text.h"
+#include "os/machine.h"
 #include "os/process.h"
 #include "sql/duckdb/extras.h"
 #include "sql/duckdb/script.h"
-#include "os/machine.h"
 
 #include <fcntl.h>
 #include <signal.h>

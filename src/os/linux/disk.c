@@ -63,4 +63,3 @@ int disk_open_shared(arena *a, const text_list *paths) {
 status disk_sync_shared(int disk, const char *path, error *err) {
     return syncfs(disk) == 0 ? OK : fail_errno(err, "cannot sync the disk of %s", path);
 }
-

@@ -51,4 +51,3 @@ const char *machine_name(arena *a, char separator) {
         return NULL;
     return arena_printf(a, "%s%c%ju", boot, separator, (uintmax_t)ids.st_ino);
 }
-

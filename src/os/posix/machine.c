@@ -12,9 +12,11 @@ void system_lower_limits(machine_limits *limits) {
     (void)limits;
 }
 
-void machine_keep_freed_memory(void) {}
+void machine_keep_freed_memory(void) {
+}
 
-void machine_return_freed_memory(void) {}
+void machine_return_freed_memory(void) {
+}
 
 int64_t machine_take_peak_memory_bytes(void) {
     struct rusage usage;

@@ -43,7 +43,8 @@ status system_own_program(const char **out, error *err) {
         return fail(err, FAILED, "cannot find the file that dredge was started from");
     struct stat now;
     if (stat(own.path, &now) != 0 || now.st_dev != own.file.st_dev || now.st_ino != own.file.st_ino)
-        return fail(err, FAILED, "%s was replaced or removed while it ran; start it again", own.path);
+        return fail(err, FAILED, "%s was replaced or removed while it ran; start it again",
+                    own.path);
     return OK;
 }
 

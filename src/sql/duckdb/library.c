@@ -4,8 +4,8 @@
 #include "sql/duckdb/library.h"
 
 #include "base/text.h"
-#include "sql/traits.h"
 #include "os/machine.h"
+#include "sql/traits.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -19,8 +19,10 @@ typedef struct library {
     duck_functions functions;
 } library;
 
-static library older = {.release = SQL_DUCKDB_OLDER, .file = MACHINE_LIBRARY("libduckdb-" SQL_DUCKDB_OLDER)};
-static library newer = {.release = SQL_DUCKDB_NEWER, .file = MACHINE_LIBRARY("libduckdb-" SQL_DUCKDB_NEWER)};
+static library older = {.release = SQL_DUCKDB_OLDER,
+                        .file = MACHINE_LIBRARY("libduckdb-" SQL_DUCKDB_OLDER)};
+static library newer = {.release = SQL_DUCKDB_NEWER,
+                        .file = MACHINE_LIBRARY("libduckdb-" SQL_DUCKDB_NEWER)};
 
 static struct {
     pthread_mutex_t mutex;

@@ -7,8 +7,8 @@
 #include "base/crypto.h"
 #include "base/text.h"
 #include "os/machine.h"
-#include "sql/quack/session.h"
 #include "os/thread.h"
+#include "sql/quack/session.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -99,8 +99,7 @@ static status find_dead_holder(const char **holder, arena *a, sql *client, const
 static bool await_renewal(quack_lease *lease) {
     const int64_t due_us = clock_steady_us() + RENEWAL_SECONDS * SECOND_US;
     pthread_mutex_lock(&lease->mutex);
-    while (!lease->ending &&
-           thread_wait_until(&lease->wake, &lease->mutex, due_us))
+    while (!lease->ending && thread_wait_until(&lease->wake, &lease->mutex, due_us))
         continue;
     const bool goes_on = !lease->ending;
     pthread_mutex_unlock(&lease->mutex);
