@@ -44,8 +44,9 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
                   sqlite3 libpq libcrypto jansson zlib libcurl expat yaml-0.1 libmicrohttpd
-                  snappy libzstd liblz4)
+                  libzstd liblz4)
 find_library(ROARING roaring REQUIRED)
+find_library(SNAPPY snappy REQUIRED)
 
 # Searched for on every configure, so that a new folder takes effect. dredge loads the libraries by
 # the names of these links, at need. One header serves both: DuckDB's C API is stable.
@@ -78,7 +79,7 @@ endif()
 add_library(dredge_core STATIC ${SOURCES})
 target_include_directories(dredge_core PUBLIC src)
 target_include_directories(dredge_core SYSTEM PUBLIC ${DUCKDB_INCLUDE})
-target_link_libraries(dredge_core PUBLIC PkgConfig::LIBRARIES ${ROARING} Threads::Threads
+target_link_libraries(dredge_core PUBLIC PkgConfig::LIBRARIES ${ROARING} ${SNAPPY} Threads::Threads
                                          ${CMAKE_DL_LIBS} m)
 
 add_executable(dredge src/cli/main.c)

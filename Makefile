@@ -1,13 +1,14 @@
 # make             optimised build/dredge
 # make install     into PREFIX, by default /usr/local, under DESTDIR; `make uninstall` undoes it
 # make package     a .deb and a tarball in build/
+# make wheel       a manylinux wheel in build/, with all its libraries
 # make demo        maintain a messy lake that real DuckLake wrote
 # make test        every unit and end-to-end test, under the sanitizers, on a sample of its cases
 # make test-all    the same with every catalog and case
 # make unit        only the unit tests; `make unit-base` runs only tests/unit/test_base.c
 # make e2e         only the end-to-end tests; PYTEST_ARGS='-k dry_run' narrows them
 # make test-threads the commands that work in parallel, under the thread sanitizer
-# make test-install install from a clone, the .deb and the tarball, and use each
+# make test-install install from a clone, the .deb, the tarball and by pip, and use each
 # make test-posix  processes, copies and `serve` on the POSIX side of src/os
 # make macos       compile and link for macOS on arm64, as a check
 # make faults      fail, lose or die at every catalog and store call; `make test` takes a sample
@@ -59,7 +60,7 @@ compile = cmake --build $1 --parallel $(JOBS) --target $2
 .PHONY: all sanitized test test-all unit e2e faults spark fuzz lint format demo bench bench-scale bench-backup \
 	bench-flush bench-cluster bench-age bench-erase bench-rollback bench-jobs bench-workers \
 	bench-revert bench-publish clean
-.PHONY: bench-copy installable install uninstall package test-install test-threads
+.PHONY: bench-copy installable install uninstall package wheel test-install test-threads
 .PHONY: test-posix macos
 .NOTPARALLEL:
 
@@ -81,6 +82,11 @@ uninstall:
 
 package: setup-package installable
 	@scripts/package.sh build
+
+wheel: setup-wheel
+	@$(call configure,build/manylinux,OFF,-DCMAKE_TOOLCHAIN_FILE=packaging/wheel/manylinux.cmake)
+	@$(call compile,build/manylinux,installable)
+	@python3 packaging/wheel/backend.py build/manylinux build
 
 sanitized: setup-build
 	@$(call configure,build/sanitized,ON)
@@ -108,7 +114,7 @@ test-threads: setup-test
 	DREDGE='$(CURDIR)/build/threads/dredge' $(VENV)/python -m pytest tests/threads $(PYTEST_ARGS)
 
 test-install: setup-test
-	$(VENV)/python -m pytest tests/install $(PYTEST_ARGS)
+	$(VENV)/python -m pytest tests/install $(SAMPLE) $(PYTEST_ARGS)
 
 test-posix: setup-test all
 	@$(call compile,build,dredge-posix)

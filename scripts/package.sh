@@ -61,6 +61,8 @@ mv $share/zsh/site-functions $share/zsh/vendor-completions
     cat $share/doc/dredge/LICENSE
     printf '\n/usr/lib/dredge holds DuckDB, under this licence:\n\n'
     cat $share/doc/dredge/LICENSE.duckdb
+    echo
+    cat $share/doc/dredge/NOTICE.duckdb
 } >$share/doc/dredge/copyright
 
 cat >$root/DEBIAN/control <<TEXT

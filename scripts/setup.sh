@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs what one level of work lacks, and says so. Does nothing when nothing is missing.
 #
-# Usage: scripts/setup.sh build|package|demo|test|bench|spark|fuzz|macos|lint
+# Usage: scripts/setup.sh build|package|wheel|demo|test|bench|spark|fuzz|macos|lint
 #
 # System packages come from apt. DuckDB and Python's packages go into .deps/, which may be a link
 # to a folder that several clones share.
@@ -160,6 +160,21 @@ need_object_store() {
         "the tests of buckets will fail until MINIO names one"
 }
 
+# The libraries name their folder, so they are installed anew if it has moved.
+need_manylinux() {
+    wanted=$(echo "$deps" && cat packaging/wheel/manylinux.txt)
+    [ "$(cat "$deps/manylinux/release" 2>/dev/null)" != "$wanted" ] || return 0
+    [ "$(uname -sm)" = "Linux x86_64" ] || die "the manylinux wheel is built on Linux for x86-64"
+    conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+        die "the manylinux wheel needs micromamba, mamba or conda; \`pip install .\` does not"
+    say "installing glibc 2.28 and the wheel's libraries from conda-forge into .deps/manylinux"
+    rm -rf "$deps/manylinux"
+    "$conda" create --yes --quiet --prefix "$deps/manylinux" --override-channels \
+        --channel conda-forge --file packaging/wheel/manylinux.txt >/dev/null ||
+        die "$conda could not install packaging/wheel/manylinux.txt"
+    echo "$wanted" >"$deps/manylinux/release"
+}
+
 need_java() {
     "${JAVA_HOME:+$JAVA_HOME/bin/}java" -version 2>&1 | grep -Eq 'version "(1\.8|11|17|21)[."]' ||
         need_packages default-jre-headless
@@ -205,6 +220,12 @@ build)
 package)
     need_build
     need_packages dpkg-dev
+    ;;
+wheel)
+    need_packages gcc make cmake ninja-build pkgconf ca-certificates
+    need_program python3 python3
+    need_duckdb
+    need_manylinux
     ;;
 demo)
     need_build
@@ -254,6 +275,6 @@ lint)
     need_python
     ;;
 *)
-    die "usage: scripts/setup.sh build|package|demo|test|bench|spark|fuzz|macos|lint"
+    die "usage: scripts/setup.sh build|package|wheel|demo|test|bench|spark|fuzz|macos|lint"
     ;;
 esac

@@ -6,41 +6,17 @@ The clone is built once, and is gone, with its DuckDB libraries, before any test
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import lake as lake_module
 import oracle
 import pytest
 import shapes
+from cloning import ROOT, clone, files_under, run
 from duckdb2 import as_duckdb_2_writes_it
 from lake import KEEP_HISTORY, Lake, dredge
 
-ROOT = Path(__file__).parents[2]
 PREFIXES = {"make": "my prefix", "deb": "deb/usr", "tarball": "tarball"}
-
-
-def run(*command, cwd=None):
-    done = subprocess.run([*map(str, command)], capture_output=True, text=True, cwd=cwd)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def clone(folder):
-    """Clone a new repository of the working tree, whatever the state of its own, if it has one."""
-    origin = folder / "origin"
-    git = ("git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid")
-    git += ("-c", "commit.gpgSign=false", f"--git-dir={origin}", f"--work-tree={ROOT}")
-    run("git", "init", "--bare", origin)
-    run(*git, "add", "--all", cwd=ROOT)
-    run(*git, "commit", "--no-verify", "--message", "The working tree", cwd=ROOT)
-    run("git", "clone", origin.as_uri(), folder / "checkout")
-    shutil.copytree(ROOT / ".deps/duckdb", folder / "checkout/.deps/duckdb")  # spares a download
-    return folder / "checkout"
-
-
-def files_under(folder):
-    return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +78,7 @@ def test_it_brings_its_manuals_completions_and_licences(prefix):
     assert files_under(docs / "docs") == files_under(ROOT / "docs")
     assert "The dredge authors" in (docs / "LICENSE").read_text()
     assert "DuckDB Foundation" in (docs / "LICENSE.duckdb").read_text()
+    assert "The RE2 Authors" in (docs / "NOTICE.duckdb").read_text()
 
 
 def test_the_packages_say_what_they_need(shipped):
@@ -111,6 +88,12 @@ def test_the_packages_say_what_they_need(shipped):
     assert any(name.startswith("libroaring") for name in names)
     assert not any("duckdb" in name or "dredge" in name for name in names)
     assert {*names} <= {*(shipped / "tarball/INSTALL").read_text().split()}
+
+
+def test_the_copyright_of_the_deb_has_every_notice(shipped):
+    text = (shipped / "deb/usr/share/doc/dredge/copyright").read_text()
+    for name in ("LICENSE", "packaging/LICENSE.duckdb", "packaging/NOTICE.duckdb"):
+        assert (ROOT / name).read_text() in text
 
 
 def test_extensions_come_from_the_named_folder(shipped, tmp_path, monkeypatch):
