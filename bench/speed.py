@@ -24,6 +24,7 @@ from typing import Literal, NamedTuple
 import services
 import shapes
 import stock
+from azure.storage.blob import BlobServiceClient
 from duckdb import DuckDBPyConnection, connect
 from lake import DREDGE, Lake, rows
 
@@ -54,7 +55,7 @@ class Case:
     steps: str = ",".join(stock.CALLS)
     table: str = "events"
     most_pairs: int = 100
-    where: Literal["disk", "postgres", "bucket"] = "disk"
+    where: Literal["disk", "postgres", "bucket", "azure"] = "disk"
 
 
 def local_stream(db: DuckDBPyConnection, n: int) -> None:
@@ -87,6 +88,9 @@ CASES = {
     ),
     "bucket": Case(
         shapes.stream, 1500, "{:,} files of 200 rows in MinIO", wall=3.5, read=0, where="bucket"
+    ),
+    "azure": Case(
+        shapes.stream, 1500, "{:,} files of 200 rows in Azurite", wall=3, read=0, where="azure"
     ),
 }
 
@@ -124,7 +128,7 @@ def measure(command: list[str], env: dict[str, str]) -> tuple[Cost, bytes]:
 
 def run_stock(lake: Lake, case: Case) -> Cost:
     # DuckDB 1.5 waits for each request in turn, so on a bucket it gets more threads than cores.
-    threads = 10 if case.where == "bucket" else os.cpu_count()
+    threads = 10 if case.where in ("bucket", "azure") else os.cpu_count()
     arguments = [json.dumps(dataclasses.asdict(lake)), case.window, case.steps, str(threads)]
     cost, output = measure([sys.executable, stock.__file__, *arguments], {})
     return cost._replace(wall_seconds=float(output))
@@ -182,11 +186,26 @@ def bucket_lakes(case: Case, home: Path, stack: ExitStack) -> Iterator[Subject]:
             key = f"{turn}/{file.relative_to(local.data)}"
             client.put_object(Bucket="speed", Key=key, Body=file.read_bytes())
         lake = Lake(local.catalog, f"s3://speed/{turn}/", **gateway.credentials())
-        with connect(lake.catalog) as db:
-            db.execute(
-                "UPDATE ducklake_metadata SET value = ? WHERE key = 'data_path'", [lake.data]
-            )
-        yield Subject(lake, gateway)
+        yield Subject(record_data_path(lake), gateway)
+
+
+def azure_lakes(case: Case, home: Path, stack: ExitStack) -> Iterator[Subject]:
+    port = stack.enter_context(services.azurite())
+    account = BlobServiceClient.from_connection_string(services.azure_connection(port))
+    container = account.create_container("speed")
+    gateway = services.Gateway(port)
+    for turn, (local, _) in enumerate(disk_lakes(case, home)):
+        for file in local.files():
+            container.upload_blob(f"{turn}/{file.relative_to(local.data)}", file.read_bytes())
+        credentials = services.azure_credentials(gateway.port)
+        lake = Lake(local.catalog, f"az://speed/{turn}/", **credentials)
+        yield Subject(record_data_path(lake), gateway)
+
+
+def record_data_path(lake: Lake) -> Lake:
+    with connect(lake.catalog) as db:
+        db.execute("UPDATE ducklake_metadata SET value = ? WHERE key = 'data_path'", [lake.data])
+    return lake
 
 
 def lakes(name: str, case: Case, cache: Path | None, stack: ExitStack) -> Iterator[Subject]:
@@ -198,7 +217,8 @@ def lakes(name: str, case: Case, cache: Path | None, stack: ExitStack) -> Iterat
         home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     if case.where == "disk":
         return disk_lakes(case, home)
-    return (postgres_lakes if case.where == "postgres" else bucket_lakes)(case, home, stack)
+    served = {"postgres": postgres_lakes, "bucket": bucket_lakes, "azure": azure_lakes}
+    return served[case.where](case, home, stack)
 
 
 def trial(runner: Runner, case: Case, subject: Subject) -> Figures:

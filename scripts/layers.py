@@ -50,7 +50,6 @@ SOLE_USER = {
 # Files outside that layer which may include a library too.
 EXCEPTIONS = {
     ("parquet/metadata.c", "openssl/"),  # AES-GCM as Parquet frames it, which nothing else needs
-    ("store/s3/sign.c", "openssl/"),  # the HMAC chain of a request's signature
 }
 # Headers that pass their library on to other layers.
 GATEWAYS = {"base/json.h"}  # jansson's values are the program's JSON type

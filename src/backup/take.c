@@ -72,7 +72,9 @@ static const char *without_scheme(const char *path) {
 
 static status refuse_misuse(const taking *t, error *err) {
     const repository *r = t->repository;
-    const char *data = without_scheme(t->manifest.data_path), *repo = without_scheme(r->path);
+    const char *data = without_scheme(t->manifest.data_path),
+               *repo = without_scheme(
+                   store_respell(t->arena, t->lake->store, r->path, t->manifest.data_path));
     if (text_starts_with(repo, data) || text_starts_with(data, repo))
         return fail(err, INVALID,
                     "the repository %s and the data path %s lie one inside the other, where a "

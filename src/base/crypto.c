@@ -5,6 +5,7 @@
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
+#include <openssl/hmac.h>
 #include <openssl/rand.h>
 #include <openssl/sha.h>
 #include <stdlib.h>
@@ -41,6 +42,13 @@ char *crypto_sha256_hex(arena *a, const void *data, size_t bytes) {
     if (!SHA256(data, bytes, sum))
         abort(); /* out of memory */
     return hex_encode(a, sum, sizeof sum);
+}
+
+uint8_t *crypto_hmac_sha256(arena *a, const void *key, size_t key_bytes, const char *text) {
+    uint8_t *sum = NEW_ARRAY(a, uint8_t, SHA256_BYTES);
+    if (!HMAC(EVP_sha256(), key, (int)key_bytes, (const uint8_t *)text, strlen(text), sum, NULL))
+        abort(); /* out of memory */
+    return sum;
 }
 
 bool crypto_equal(const char *given, const char *secret) {

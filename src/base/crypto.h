@@ -9,6 +9,7 @@ char *crypto_uuid(arena *a); /* version 7, so that later ones sort later */
 /* The first eight bytes of the SHA-256: the same on every machine and in every release. */
 uint64_t crypto_hash64(const void *data, size_t bytes);
 char *crypto_sha256_hex(arena *a, const void *data, size_t bytes);
+uint8_t *crypto_hmac_sha256(arena *a, const void *key, size_t key_bytes, const char *text);
 /* Its time does not depend on where the texts differ. `given` may be NULL. */
 bool crypto_equal(const char *given, const char *secret);
 
@@ -18,7 +19,8 @@ typedef enum digest_kind {
 } digest_kind;
 
 enum {
-    MOST_DIGEST_BYTES = 32
+    SHA256_BYTES = 32,
+    MOST_DIGEST_BYTES = SHA256_BYTES
 };
 
 /* A hash of data that comes in pieces. */

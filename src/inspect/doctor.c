@@ -33,6 +33,8 @@ static void note(doctor *d, const char *name, trial_verdict verdict, const char 
 }
 
 static void note_refusal(doctor *d, const char *name, const error *err, const char *action) {
+    if (bucket_path_is_azure(d->lake->data_path))
+        action = "the role Storage Blob Data Contributor";
     note(d, name, TRIAL_FAILED, err->message,
          d->local ? arena_printf(d->arena, "Let this user %s in %s.", name, d->lake->data_path)
                   : arena_printf(d->arena, "Grant %s on %s to these credentials.", action,
@@ -160,22 +162,31 @@ static bool try_bucket(doctor *d) {
     const status reached = store_probe(&probe, a, d->lake->store, d->lake->data_path, &err);
     const bool bad_keys =
         reached != OK && (!probe.credentials_origin || err.cause == CAUSE_BAD_KEYS);
+    const bool is_azure = bucket_path_is_azure(d->lake->data_path);
     if (bad_keys) {
         note(d, "credentials", TRIAL_FAILED, err.message,
-             "Give valid keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, in a profile, or "
-             "under "
-             "`storage` in dredge.yaml.");
+             is_azure ? "Give valid credentials in AZURE_STORAGE_CONNECTION_STRING, or under "
+                        "`storage` in dredge.yaml."
+                      : "Give valid keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, in a "
+                        "profile, or "
+                        "under "
+                        "`storage` in dredge.yaml.");
         return false;
     }
     note(d, "credentials", TRIAL_PASSED, arena_printf(a, "from %s", probe.credentials_origin),
          NULL);
     if (!probe.answered) {
-        note(d, "endpoint", TRIAL_FAILED, err.message,
-             "Check the endpoint, the URL style and the network; for a private CA, set "
-             "AWS_CA_BUNDLE.");
+        note(
+            d, "endpoint", TRIAL_FAILED, err.message,
+            is_azure
+                ? "Check the account, the endpoint and the network; for a private CA, give ca_file."
+                : "Check the endpoint, the URL style and the network; for a private CA, set "
+                  "AWS_CA_BUNDLE.");
         return false;
     }
-    if (probe.actual_region && !text_equal(probe.actual_region, probe.region))
+    if (!probe.region)
+        note(d, "endpoint", TRIAL_PASSED, probe.endpoint, NULL);
+    else if (probe.actual_region && !text_equal(probe.actual_region, probe.region))
         note(d, "region", TRIAL_WARNING,
              arena_printf(a, "the bucket is in %s, not in %s", probe.actual_region, probe.region),
              arena_printf(a, "Set AWS_REGION=%s.", probe.actual_region));

@@ -119,7 +119,7 @@ status job_pins_settle(job_run *r, error *err); /* once the run's state is final
 /* job_secrets.c */
 void job_secrets_collect(mask *secrets, const project *p);
 /* The statements that give DuckDB the project's storage, and the bucket of the lake. */
-status job_secrets_statements(text_list *out, arena *a, job_run *r, error *err);
+status job_secrets_statements(text_list *out, arena *a, job_run *r, bool for_azure, error *err);
 
 /* record/provenance.c */
 status provenance_save_sources(const job_run *r, error *err);

@@ -9,9 +9,11 @@ void listed_files_want(listed_files *s, const lake_place *place) {
     if (!place->inside || !place->identified)
         return;
     LIST_ADD(s->arena, &s->files, (listed_file){(int64_t)place->identity, NONE, 0});
-    if (!s->folder)
+    if (!s->folder) {
         s->folder = path_folder(s->arena, place->path);
-    while (!text_starts_with(place->path, s->folder)) {
+        s->root_bytes = strlen(place->path) - strlen(place->inside);
+    }
+    while (!text_starts_with(place->inside, s->folder + s->root_bytes)) {
         s->folder[strlen(s->folder) - 1] = '\0';
         s->folder[path_name(s->folder) - s->folder] = '\0';
     }

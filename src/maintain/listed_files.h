@@ -15,6 +15,7 @@ typedef struct listed_files {
     arena *arena;
     char *folder;
     LIST(listed_file) files;
+    size_t root_bytes; /* of the data path in `folder`; other files may spell that differently */
 } listed_files;
 
 /* Ignores a place outside the data path. */

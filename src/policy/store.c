@@ -14,7 +14,7 @@ const char *rule_text(arena *a, const rule *r) {
 }
 
 status policy_resolve_repository(rule *r, arena *a, const lake *l, error *err) {
-    const char *scheme_end = strstr(r->typed, "://");
+    const char *scheme_end = strstr(bucket_path_normalize(a, r->typed), "://");
     const char *rest = scheme_end ? scheme_end + strlen("://") : "";
     if (strchr(rest, '?') || rest[strcspn(rest, "@/")] == '@')
         return fail(err, INVALID,

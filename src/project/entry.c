@@ -177,7 +177,8 @@ status settings_check_data_path(const settings *s, const lake *l, error *err) {
     for (size_t i = 0; i < COUNT_OF(starts); i++) {
         const char *path = project_path(a, &(project){.folder = starts[i]}, folder);
         if (store_resolve(&path, a, l->store, path, err) == OK &&
-            text_equal(path, bucket_path_normalize(a, l->data_path)))
+            text_equal(store_respell(a, l->store, path, l->data_path),
+                       bucket_path_normalize(a, l->data_path)))
             return OK;
     }
     return fail(err, INVALID,

@@ -45,7 +45,7 @@ static status check_rule(const project *p, const node_entry *entry, const storag
     const char *place = bucket_path_split(&service, rule->prefix);
     if (!place)
         return node_fail(err, entry->key,
-                         "a key of storage must start with s3://, r2:// or gs://, like "
+                         "a key of storage must start with s3://, r2://, gs:// or az://, like "
                          "\"s3://bucket/\"");
     for (size_t i = 0; i < p->storage.count; i++)
         if (text_equal(place, bucket_path_split(&other_service, p->storage.items[i].prefix)) &&
@@ -53,6 +53,18 @@ static status check_rule(const project *p, const node_entry *entry, const storag
             return node_fail(err, entry->key, "%s has the same prefix; keep one of the two",
                              p->storage.items[i].source);
     const node *map = entry->value;
+    static const char *const azure_ways[] = {"connection_string", "account_key", "sas_token",
+                                             "client_secret"};
+    int ways = 0;
+    for (size_t i = 0; i < COUNT_OF(azure_ways); i++)
+        ways += node_get(map, azure_ways[i]) != NULL;
+    if (service != SERVICE_AZURE && ways)
+        return node_fail(err, entry->key, "these credentials are Azure's, and so are for az://");
+    if (service == SERVICE_AZURE && (ways + (node_get(map, "role") != NULL) > 1 ||
+                                     node_get(map, "key_id") || node_get(map, "profile")))
+        return node_fail(err, entry->key,
+                         "for Azure give one of connection_string, account_key, sas_token, "
+                         "client_secret and role");
     const bool id = node_get(map, "key_id"), secret = node_get(map, "secret");
     if (id != secret || (!id && node_get(map, "session_token")))
         return node_fail(err, entry->key, "give key_id and secret together");
@@ -82,6 +94,13 @@ static status read_rule(project *p, arena *a, const node_entry *entry, error *er
         {"jurisdiction", &rule.jurisdiction},
         {"kms_key_id", &rule.kms_key_id},
         {"requester_pays", &rule.requester_pays},
+        {"account", &rule.account},
+        {"connection_string", &rule.connection_string},
+        {"account_key", &rule.account_key},
+        {"sas_token", &rule.sas_token},
+        {"tenant_id", &rule.tenant_id},
+        {"client_id", &rule.client_id},
+        {"client_secret", &rule.client_secret},
     };
     const char *known[COUNT_OF(fields) + 1] = {0};
     for (size_t i = 0; i < COUNT_OF(fields); i++)

@@ -218,6 +218,22 @@ status settings_derive(settings *out, const settings *from, const option_set *op
     return complete(out, &from->project, err);
 }
 
+static void read_azure_secret(storage_rule *out, arena *a, const sql_secret *secret) {
+    out->account = sql_secret_value(a, secret, "account_name");
+    out->connection_string = sql_secret_value(a, secret, "connection_string");
+    out->access_token = sql_secret_value(a, secret, "access_token");
+    out->tenant_id = sql_secret_value(a, secret, "tenant_id");
+    out->client_id = sql_secret_value(a, secret, "client_id");
+    out->client_secret = sql_secret_value(a, secret, "client_secret");
+    if (strstr(secret->fields, ";provider=managed_identity;") &&
+        !sql_secret_value(a, secret, "object_id") && !sql_secret_value(a, secret, "resource_id"))
+        out->role = "managed";
+    if (!out->connection_string && !out->access_token && !out->client_secret && !out->role)
+        out->problem = arena_printf(
+            a, "only DuckDB can use %s, which holds no connection string, token or client secret",
+            out->source);
+}
+
 static status find_secret(storage_rule *out, arena *a, const char *path, error *err) {
     sql_secret secret;
     TRY(sql_find_secret(&secret, a, path, err));
@@ -232,6 +248,8 @@ static status find_secret(storage_rule *out, arena *a, const char *path, error *
                           .kms_key_id = sql_secret_value(a, &secret, "kms_key_id"),
                           .requester_pays = sql_secret_value(a, &secret, "requester_pays"),
                           .use_ssl = sql_secret_value(a, &secret, "use_ssl")};
+    if (bucket_path_is_azure(path))
+        read_azure_secret(out, a, &secret);
     return OK;
 }
 

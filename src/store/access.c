@@ -2,6 +2,7 @@
  * error, since passing over it would act as someone whom the user did not mean. */
 #include "base/text.h"
 #include "base/units.h"
+#include "store/azure/azure.h"
 #include "store/s3/credentials.h"
 
 #include <stdlib.h>
@@ -23,8 +24,11 @@ const char *bucket_path_split(bucket_service *service, const char *path) {
     static const struct {
         const char *scheme;
         bucket_service service;
-    } schemes[] = {{"s3://", SERVICE_S3}, {"s3a://", SERVICE_S3}, {"s3n://", SERVICE_S3},
-                   {"r2://", SERVICE_R2}, {"gs://", SERVICE_GCS}, {"gcs://", SERVICE_GCS}};
+    } schemes[] = {
+        {"s3://", SERVICE_S3},       {"s3a://", SERVICE_S3},      {"s3n://", SERVICE_S3},
+        {"r2://", SERVICE_R2},       {"gs://", SERVICE_GCS},      {"gcs://", SERVICE_GCS},
+        {"az://", SERVICE_AZURE},    {"azure://", SERVICE_AZURE}, {"abfs://", SERVICE_AZURE},
+        {"abfss://", SERVICE_AZURE}, {"wasb://", SERVICE_AZURE},  {"wasbs://", SERVICE_AZURE}};
     for (size_t i = 0; i < COUNT_OF(schemes); i++) {
         if (strncasecmp(path, schemes[i].scheme, strlen(schemes[i].scheme)) == 0) {
             *service = schemes[i].service;
@@ -34,7 +38,23 @@ const char *bucket_path_split(bucket_service *service, const char *path) {
     return NULL;
 }
 
+bool bucket_path_is_azure(const char *path) {
+    bucket_service service;
+    return bucket_path_split(&service, path) && service == SERVICE_AZURE;
+}
+
+const char *bucket_path_tail(const char *path) {
+    azure_path blob;
+    bucket_service service;
+    if (azure_path_parse(&blob, path) && blob.name)
+        return blob.name;
+    return either(bucket_path_split(&service, path), path);
+}
+
 const char *bucket_path_normalize(arena *a, const char *path) {
+    azure_path blob;
+    if (path && azure_path_parse(&blob, path))
+        return azure_path_format(a, &blob, azure_path_host(a, &blob));
     bucket_service service;
     const char *place = path ? bucket_path_split(&service, path) : NULL;
     const bool is_hadoop = place && service == SERVICE_S3 && path[strlen("s3")] != ':';
@@ -42,6 +62,9 @@ const char *bucket_path_normalize(arena *a, const char *path) {
 }
 
 text_list bucket_path_spellings(arena *a, const char *path) {
+    azure_path blob;
+    if (azure_path_parse(&blob, path))
+        return azure_path_spellings(a, &blob);
     text_list spellings = {0};
     path = bucket_path_normalize(a, path);
     LIST_ADD(a, &spellings, path);
@@ -60,12 +83,14 @@ static bool prefix_fits(const char *prefix, const char *place) {
     return !*prefix || strchr(prefix, '/') || next == '/' || !next;
 }
 
-const storage_rule *storage_rule_for(const storage_settings *settings, const char *path) {
+static const storage_rule *longest_rule(arena *a, const storage_settings *settings,
+                                        const char *path) {
     bucket_service service, its_service;
     const char *place = bucket_path_split(&service, path), *longest = NULL;
     const storage_rule *best = NULL;
     for (size_t i = 0; place && i < settings->rules.count; i++) {
-        const char *prefix = bucket_path_split(&its_service, settings->rules.items[i].prefix);
+        const char *prefix = bucket_path_split(
+            &its_service, bucket_path_normalize(a, settings->rules.items[i].prefix));
         if (prefix && its_service == service && prefix_fits(prefix, place) &&
             (!longest || strlen(prefix) > strlen(longest))) {
             best = &settings->rules.items[i];
@@ -73,6 +98,19 @@ const storage_rule *storage_rule_for(const storage_settings *settings, const cha
         }
     }
     return best;
+}
+
+/* A rule that names only a container also fits the paths that name its account. */
+const storage_rule *storage_rule_for(const storage_settings *settings, const char *path) {
+    if (!settings->rules.count)
+        return NULL;
+    SCRATCH(a);
+    const storage_rule *rule = longest_rule(a, settings, bucket_path_normalize(a, path));
+    azure_path blob, prefix;
+    if (!azure_path_parse(&blob, path) ||
+        (rule && azure_path_parse(&prefix, rule->prefix) && prefix.host_bytes))
+        return rule;
+    return longest_rule(a, settings, azure_path_format(a, &blob, NULL));
 }
 
 /* The search for one path's credentials. It is over once the recipe has a `fetch`. */
@@ -268,6 +306,8 @@ status bucket_access_open(bucket_access *out, arena *a, const storage_settings *
     const storage_rule *rule = storage_rule_for(settings, path);
     if (rule && rule->problem)
         return fail(err, INVALID, "%s", rule->problem);
+    if (bucket_path_is_azure(path))
+        return azure_access_open(out, a, settings, rule, path, err);
     search s = {.arena = a, .settings = settings, .path = path};
     if (rule)
         s.rule = *rule;
@@ -301,7 +341,7 @@ static bool consists_of(const char *text, const char *letters) {
     return *text && !text[strspn(text, letters)];
 }
 
-static status read_endpoint(bucket_access *out, arena *a, const storage_rule *from, error *err) {
+status endpoint_read(bucket_access *out, arena *a, const storage_rule *from, error *err) {
     const char *text = from->endpoint;
     const bool plain = strncasecmp(text, "http://", strlen("http://")) == 0;
     if (plain || strncasecmp(text, "https://", strlen("https://")) == 0) {
@@ -339,12 +379,12 @@ static status r2_host(bucket_access *out, arena *a, const storage_rule *rule, er
 static status choose_host(bucket_access *out, arena *a, const storage_rule *rule,
                           const storage_rule *ambient, error *err) {
     if (rule->endpoint)
-        return read_endpoint(out, a, rule, err);
+        return endpoint_read(out, a, rule, err);
     if (rule->account_id)
         return r2_host(out, a, rule, err);
     /* Keys that were written down for Google are not for the endpoint of some other store. */
     if (ambient->endpoint && !(out->service == SERVICE_GCS && rule->source))
-        return read_endpoint(out, a, ambient, err);
+        return endpoint_read(out, a, ambient, err);
     if (out->service == SERVICE_R2)
         return fail(err, INVALID,
                     "r2:// needs an account; give account_id under `storage` in dredge.yaml, or "

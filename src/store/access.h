@@ -10,10 +10,13 @@ typedef struct storage_rule {
     const char *source; /* where it was written, for messages */
     const char *key_id, *secret, *session_token;
     const char *profile;
-    const char *role; /* "container" or "instance"; never tried unless asked for */
+    const char *role; /* "container", "instance" or "managed"; never tried unless asked for */
     const char *region, *endpoint, *url_style, *use_ssl, *ca_file;
     const char *account_id, *jurisdiction;
     const char *kms_key_id, *requester_pays;
+    /* Azure's */
+    const char *account, *connection_string, *account_key, *sas_token, *access_token;
+    const char *tenant_id, *client_id, *client_secret, *token_file;
     const char *problem; /* why it cannot be used, which is an error only for a path that it fits */
 } storage_rule;
 
@@ -29,13 +32,23 @@ typedef enum bucket_service {
     SERVICE_S3, /* and whatever else speaks its protocol */
     SERVICE_R2,
     SERVICE_GCS,
+    SERVICE_AZURE,
 } bucket_service;
+
+/* Azure's credentials have the account in `key_id`, and one of these. */
+typedef enum azure_proof {
+    PROOF_KEY,   /* in `secret` */
+    PROOF_SAS,   /* in `session_token` */
+    PROOF_TOKEN, /* likewise */
+} azure_proof;
 
 typedef struct bucket_access {
     bucket_service service;
     const char *host;      /* of the service, with its port if it has one, and without the bucket */
     const char *base_path; /* of the endpoint: "", or like "/storage/s3" */
-    const char *region;
+    const char *region;    /* NULL for Azure, which has the next two instead */
+    const char *account;
+    azure_proof proof;
     bool tls, path_style, requester_pays;
     const char *kms_key_id; /* that encrypts new objects, or NULL */
     const char *ca_file;    /* or NULL */
@@ -45,15 +58,20 @@ typedef struct bucket_access {
 
 /* What follows the scheme, or NULL if the path is in no bucket. */
 const char *bucket_path_split(bucket_service *service, const char *path);
-/* With s3:// in place of Hadoop's s3a:// or s3n://, so that paths can be compared as text. Any
- * other path, and NULL, is returned as it is. */
+/* With s3:// in place of Hadoop's s3a:// or s3n://, and az:// for all of Azure's forms, so that
+ * paths can be compared as text; but see store_respell. Any other path, and NULL, is returned as it
+ * is. */
 const char *bucket_path_normalize(arena *a, const char *path);
+bool bucket_path_is_azure(const char *path);
+/* The end that all spellings of a path share. */
+const char *bucket_path_tail(const char *path);
 /* The path in each scheme that means the same, the normalized one first. */
 text_list bucket_path_spellings(arena *a, const char *path);
 /* Paths for which this gives the same rule (or NULL), in the same bucket, can share an access. */
 const storage_rule *storage_rule_for(const storage_settings *settings, const char *path);
 /* For a path in a bucket. It ends with the arena. It makes no request. DENIED
- * if there are no credentials; neither this nor bucket_credentials is ever NOT_FOUND. */
+ * if there are no credentials, and UNSUPPORTED if only DuckDB can use them; neither this nor
+ * bucket_credentials is ever NOT_FOUND. */
 status bucket_access_open(bucket_access *out, arena *a, const storage_settings *settings,
                           const char *path, error *err);
 

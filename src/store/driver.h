@@ -9,6 +9,8 @@ typedef struct store_driver store_driver;
 struct store_driver {
     status (*resolve)(const char **resolved, arena *a, store_driver *d, const char *path,
                       error *err);
+    /* NULL where `resolve` leaves one spelling. Both paths are normalized. */
+    const char *(*respell)(arena *a, store_driver *d, const char *path, const char *model);
     status (*stat)(store_object *out, store_driver *d, const char *path, error *err);
     status (*identify)(uint64_t *identity, bool *exists, store_driver *d, const char *path,
                        error *err);
@@ -33,6 +35,7 @@ struct store_driver {
 /* Each ends with the arena, and has a row in the table of kinds in store.c. */
 store_driver *local_driver_open(arena *a, scratch *space, const storage_settings *settings);
 store_driver *s3_driver_open(arena *a, scratch *space, const storage_settings *settings);
+store_driver *azure_driver_open(arena *a, scratch *space, const storage_settings *settings);
 store_driver *shown_driver_open(arena *a, const store_contents *contents); /* cannot write */
 /* Shows what `real` would hold after the writes and removals, and passes none of them on. */
 store_driver *rehearsal_driver_open(arena *a, store_driver *real, scratch *space);

@@ -41,6 +41,7 @@ static const struct {
       .cheap_stat = true,
       .exact_times = true,
       .removal_batch = 4000}},
+    {bucket_path_is_azure, azure_driver_open, {.removal_batch = 8000}},
     {is_in_bucket, s3_driver_open, {.removal_batch = 8000 /* several requests, which overlap */}},
     {NULL, NULL, {.removal_batch = 8000}},
 };
@@ -89,13 +90,20 @@ static store_driver *driver_of(const store *s, const char *path) {
 static status no_driver(const char *path, error *err) {
     return fail(err, UNSUPPORTED,
                 "dredge cannot reach %.*s:// storage; it works on this machine's disks, s3://, "
-                "r2:// and gs://",
+                "r2://, gs:// and az://",
                 (int)scheme_bytes(path), path);
 }
 
 status store_resolve(const char **resolved, arena *a, store *s, const char *path, error *err) {
     store_driver *d = driver_of(s, path);
     return d ? d->resolve(resolved, a, d, path, err) : no_driver(path, err);
+}
+
+const char *store_respell(arena *a, store *s, const char *path, const char *model) {
+    store_driver *d = s->real[kind_of(path)];
+    if (!d || !d->respell)
+        return path;
+    return d->respell(a, d, bucket_path_normalize(a, path), bucket_path_normalize(a, model));
 }
 
 status store_stat(store_object *out, store *s, const char *path, error *err) {

@@ -47,6 +47,10 @@ const store_traits *store_traits_of(const char *path);
  * and its scheme is that of bucket_path_normalize. */
 status store_resolve(const char **resolved, arena *a, store *s, const char *path, error *err);
 
+/* A resolved path of Azure's may name its account or leave that to the credentials. This gives
+ * `path` the form of `model` if both mean one account, so that they can be compared as text. */
+const char *store_respell(arena *a, store *s, const char *path, const char *model);
+
 typedef struct store_object {
     const char *path;
     int64_t bytes, modified_us;
@@ -96,9 +100,9 @@ typedef struct store_pair {
 } store_pair;
 
 /* Makes durable copies, in place of any objects of those names, without the bytes passing through
- * this process. After a failure each target is whole or as it was. UNSUPPORTED, before anything is
- * copied, unless all paths are local or each pair is in one service and account: fetch and publish
- * those. No source may be another pair's target. A rehearsal copies nothing. */
+ * this process. After a failure each target is whole, as it was, or (in Azure) gone. UNSUPPORTED,
+ * before anything is copied, unless all paths are local or each pair is in one service and account:
+ * fetch and publish those. No source may be another pair's target. A rehearsal copies nothing. */
 status store_copy(store *s, const store_pair *pairs, size_t count, error *err);
 
 typedef struct store_removal {

@@ -126,7 +126,7 @@ def test_native_refusals_suggest_it(lake):
     lake.build(shapes.two_files)
     hint = "--engine duckdb"
     assert hint in dredge("maintain", "mysql:db=lake", expect=1).stderr
-    assert hint in lake.run("maintain", "--data-path", "az://box/lake/", expect=1).stderr
+    assert hint in lake.run("maintain", "--data-path", "hdfs://box/lake/", expect=1).stderr
     assert "native or duckdb" in lake.run("maintain", "--engine", "spark", expect=2).stderr
     lake.tamper("UPDATE meta.ducklake_metadata SET value = '9.0' WHERE key = 'version'")
     assert hint in lake.run("maintain", expect=1).stderr

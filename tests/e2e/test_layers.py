@@ -12,7 +12,7 @@ SOUND = {
     "sql/session.h": "#include <duckdb.h>",
     "sql/inner.h": '#include "session.h"',
     "cli/help.h": '#include "base/json.h"\n#include <stdio.h>',
-    "store/s3/sign.c": "#include <openssl/hmac.h>",
+    "parquet/metadata.c": "#include <openssl/evp.h>",
 }
 
 

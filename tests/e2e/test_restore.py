@@ -253,10 +253,10 @@ def test_each_damaged_piece_is_named(lake, new, tmp_path):
     manifest.write_bytes(whole.replace(b'"format": 1', b'"format": 3'))
     assert str(manifest) in dredge("backups", "--repo", repo, expect=3).stderr
     manifest.write_bytes(whole)
-    azure = dredge(
-        "restore", "--repo", repo, "--to", new.address, "--data-path", "az://a/b", expect=1
+    unknown = dredge(
+        "restore", "--repo", repo, "--to", new.address, "--data-path", "hdfs://a/b", expect=1
     )
-    assert "cannot reach az://" in azure.stderr and "--engine" not in azure.stderr
+    assert "cannot reach hdfs://" in unknown.stderr and "--engine" not in unknown.stderr
     restore(repo, new)
     assert stored(new.data) == new.files()
 

@@ -5,12 +5,13 @@
 #include "base/crypto.h"
 #include "store/s3/s3.h"
 
-static const char *authorization(arena *a, const char *path, s3_fields query, s3_fields headers) {
+static const char *authorization(arena *a, const char *path, bucket_fields query,
+                                 bucket_fields headers) {
     s3_signing request = {
         .method = "GET",
         .host = "examplebucket.s3.amazonaws.com",
         .path = path,
-        .query = s3_encode_query(a, &query),
+        .query = bucket_encode_query(a, &query),
         .payload_hash = crypto_sha256_hex(a, "", 0),
         .region = "us-east-1",
         .credentials = {"AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", NULL},
@@ -22,18 +23,18 @@ static const char *authorization(arena *a, const char *path, s3_fields query, s3
 
 static void signatures_match_the_documented_ones(void **state) {
     arena *a = *state;
-    s3_fields none = {0}, range = {0}, lifecycle = {0}, list = {0};
-    LIST_ADD(a, &range, (s3_field){"range", "bytes=0-9"});
-    LIST_ADD(a, &lifecycle, (s3_field){"lifecycle", ""});
-    LIST_ADD(a, &list, (s3_field){"prefix", "J"});
-    LIST_ADD(a, &list, (s3_field){"max-keys", "2"});
+    bucket_fields none = {0}, range = {0}, lifecycle = {0}, list = {0};
+    LIST_ADD(a, &range, (bucket_field){"range", "bytes=0-9"});
+    LIST_ADD(a, &lifecycle, (bucket_field){"lifecycle", ""});
+    LIST_ADD(a, &list, (bucket_field){"prefix", "J"});
+    LIST_ADD(a, &list, (bucket_field){"max-keys", "2"});
     assert_contains(authorization(a, "/test.txt", none, range),
                     "f0e8bdb87c964420e857bd35b5d6ed310bd44f0170aba48dd91039c6036bdb41");
     assert_contains(authorization(a, "/", lifecycle, none),
                     "fea454ca298b7da1c68078a5d1bdbfbbe0d65c699e0f91ac7a200a0136783543");
     assert_contains(authorization(a, "/", list, none),
                     "34b48302e7b5fa45bde8084f4b7868a86f0a534bc59db6670ed5711ef69dc6f7");
-    assert_string_equal(s3_encode_key(a, "a b/+%=~ü"), "a%20b/%2B%25%3D~%C3%BC");
+    assert_string_equal(bucket_encode_key(a, "a b/+%=~ü"), "a%20b/%2B%25%3D~%C3%BC");
 }
 
 static void text_passes_through_xml(void **state) {

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "store/store.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 typedef struct place {
@@ -75,16 +76,20 @@ static void check_contract(place p) {
     file.bytes = 4;
     assert_int_equal(store_fetch(p.store, p.arena, &file, 1, &err), CORRUPT);
 
-    store_removal items[] = {{.path = file.path}, {.path = "odd://x/y"}, {.path = at(&p, "no")}};
+    const bool is_bucket = !store_traits_of(p.root)->cheap_stat;
+    store_removal items[] = {{.path = file.path, .bytes = is_bucket ? 3 : 0},
+                             {.path = "odd://x/y"},
+                             {.path = at(&p, "no")}};
     assert_ok(store_remove(p.store, p.arena, items, COUNT_OF(items), &err), err);
     assert_true(items[0].outcome == OK && items[0].bytes == 3);
     assert_int_equal(items[1].outcome, UNSUPPORTED);
-    assert_int_equal(items[2].outcome, NOT_FOUND);
+    assert_int_equal(items[2].outcome, is_bucket ? OK : NOT_FOUND);
     assert_int_equal(store_fetch(p.store, p.arena, &file, 1, &err), NOT_FOUND);
 
     uint64_t identity = 0;
     bool exists = true;
-    assert_true(store_identify(&identity, &exists, p.store, file.path, &err) == OK && !exists);
+    assert_true(store_identify(&identity, &exists, p.store, file.path, &err) == OK &&
+                exists == is_bucket);
     assert_true(store_identify(&identity, &exists, p.store, at(&p, "two"), &err) == OK && exists);
     assert_int_equal(listed(&p).identities, identity);
 }
@@ -95,6 +100,52 @@ static void every_driver_keeps_the_contract(void **state) {
         check_contract(new_place(*state, "file://", "data/", rehearsal));
         check_contract(new_place(*state, "", "dä ta's [1]\\*/", rehearsal));
     }
+}
+
+static void a_bucket_keeps_the_contract(void **state) {
+    place p = new_place(*state, "", "", false);
+    p.root = arena_printf(*state, "%sdä ta's [1]+%%41?*/", getenv("DREDGE_TEST_BUCKET"));
+    check_contract(p);
+
+    error err;
+    store_object found;
+    store_removal item = {.path = at(&p, "two"), .bytes = 5};
+    const char *target = at(&p, "three");
+    assert_ok(store_rename(p.store, p.arena, &item, &target, 1, &err), err);
+    assert_int_equal(store_stat(&found, p.store, item.path, &err), NOT_FOUND);
+    assert_ok(store_stat(&found, p.store, target, &err), err);
+    assert_int_equal(found.bytes, 5);
+    assert_int_equal(store_copy(p.store, &(store_pair){item.path, target, 5}, 1, &err), NOT_FOUND);
+    put(&p, "empty", "");
+    assert_ok(store_fetch(p.store, p.arena, &(store_file){.path = at(&p, "empty")}, 1, &err), err);
+    assert_int_equal(listed(&p).files, 2);
+}
+
+static void a_blob_has_one_identity(void **state) {
+    static const char *const same[] = {"azure://box/a/b",
+                                       "abfss://box/a/b",
+                                       "az://me.blob.core.windows.net/box/a/b",
+                                       "abfss://ME.dfs.core.windows.net/box/a/b",
+                                       "abfs://box@me.dfs.core.windows.net/a/b",
+                                       "wasbs://box@me.blob.core.windows.net/a/b",
+                                       "az://box//a/./c/../b",
+                                       "az://box/a\\b"};
+    static const char *const others[] = {"az://box/a/B", "az://box/a/b/", "az://box2/a/b"};
+    const place p = new_place(*state, "", "", false);
+    uint64_t wanted, identity;
+    bool exists;
+    error err;
+    assert_ok(store_identify(&wanted, &exists, p.store, "az://box/a/b", &err), err);
+    for (size_t i = 0; i < COUNT_OF(same); i++) {
+        assert_ok(store_identify(&identity, &exists, p.store, same[i], &err), err);
+        assert_int_equal(identity, wanted);
+    }
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        assert_ok(store_identify(&identity, &exists, p.store, others[i], &err), err);
+        assert_int_not_equal(identity, wanted);
+    }
+    assert_string_equal(bucket_path_normalize(*state, same[3]), same[2]);
+    assert_string_equal(bucket_path_normalize(*state, same[4]), same[2]);
 }
 
 static void links_are_followed_once(void **state) {
@@ -150,8 +201,12 @@ static void a_rehearsal_shows_changes_and_makes_none(void **state) {
 }
 
 int main(void) {
+    const struct CMUnitTest remote[] = {TEST(a_bucket_keeps_the_contract)};
+    if (getenv("DREDGE_TEST_BUCKET")) /* a folder, which tests/e2e/test_azure.py gives */
+        return cmocka_run_group_tests(remote, NULL, NULL);
     const struct CMUnitTest tests[] = {
         TEST(every_driver_keeps_the_contract),
+        TEST(a_blob_has_one_identity),
         TEST(links_are_followed_once),
         TEST(what_cannot_be_seen_is_not_missing),
         TEST(a_rehearsal_shows_changes_and_makes_none),

@@ -84,13 +84,15 @@ status restore_site_open(restore_site *site, const repository *r, observer *o, e
     const char *path = site->copy->data_path, *label = site->backup->lake_label;
     const char *source = site->backup->data_path;
     source = store_traits_of(source)->has_links ? resolved(site, source) : source;
+    source = store_respell(site->arena, site->copy->store, source, path);
     site->in_place = text_equal(path, source);
     if (!site->in_place && overlap(path, source))
         return fail(err, INVALID,
                     "%s overlaps the source's data path %s, so one lake could delete the other's "
                     "files; give another --data-path",
                     path, source);
-    if (!site->in_place && overlap(path, repository_path(r)))
+    if (!site->in_place &&
+        overlap(path, store_respell(site->arena, site->copy->store, repository_path(r), path)))
         return fail(err, INVALID, "%s overlaps the repository %s; give another --data-path", path,
                     repository_path(r));
     if (site->in_place)

@@ -167,24 +167,31 @@ static status prepare_lake(const char **new_data_path, arena *a, job_run *r, err
 static status describe_session(json_t **out, arena *a, job_run *r, error *err) {
     const settings *s = r->lake.settings;
     const char *new_data_path = NULL;
-    text_list statements = {0};
+    text_list statements = {0}, azure_statements = {0};
     if (s && !r->request.dry_run)
         TRY(prepare_lake(&new_data_path, a, r, err));
-    if (!r->request.dry_run)
-        TRY(job_secrets_statements(&statements, a, r, err));
-    json_t *storage = json_array();
+    if (!r->request.dry_run) {
+        TRY(job_secrets_statements(&statements, a, r, false, err));
+        TRY(job_secrets_statements(&azure_statements, a, r, true, err));
+    }
+    json_t *storage = json_array(), *azure_storage = json_array();
+    for (size_t i = 0; i < azure_statements.count; i++)
+        json_array_append_new(azure_storage, json_text(azure_statements.items[i]));
     for (size_t i = 0; i < statements.count; i++)
         json_array_append_new(storage, json_text(statements.items[i]));
     bucket_service service;
     const bool in_bucket = r->lake.data_path && bucket_path_split(&service, r->lake.data_path);
+    const bool in_azure = in_bucket && service == SERVICE_AZURE;
     *out = json_pack("{sIsIsbsososbsosososo}", "threads",
                      (json_int_t)(r->job->threads ? r->job->threads : machine_measure().cpus),
                      "memory_bytes", (json_int_t)r->job->memory_bytes, "parse_only",
                      r->request.dry_run, "params", describe_params(&r->request.params), "storage",
-                     storage, "needs_httpfs", in_bucket || r->lake.encrypted, "lake",
+                     storage, "needs_httpfs", (in_bucket && !in_azure) || r->lake.encrypted, "lake",
                      json_text(r->job->lake), "catalog", json_text(s ? s->lake : NULL),
                      "metadata_schema", json_text(s ? s->metadata_schema : NULL), "new_data_path",
                      json_text(new_data_path));
+    json_object_set_new(*out, "azure_storage", azure_storage);
+    json_object_set_new(*out, "needs_azure", json_boolean(in_azure));
     json_object_set_new(*out, "duckdb", json_text(job_lake_duckdb(r)));
     return OK;
 }

@@ -48,13 +48,14 @@ static void reply(json_t *message) {
     json_decref(message);
 }
 
-/* `storage` may be there only for backups, so a job that has no need of httpfs runs without it. */
-static status reach_storage(worker *w, error *err) {
-    const json_t *statements = json_object_get(w->setup, "storage");
-    const bool needed = is_set(w->setup, "needs_httpfs");
+/* `storage` may be there only for backups, so a job that has no need of the extension runs without
+ * it. */
+static status reach_storage(worker *w, const char *extension, const char *key, error *err) {
+    const json_t *statements = json_object_get(w->setup, key);
+    const bool needed = is_set(w->setup, arena_printf(w->arena, "needs_%s", extension));
     if (!needed && !json_array_size(statements))
         return OK;
-    if (sql_duckdb_load(w->db, "httpfs", err) != OK) {
+    if (sql_duckdb_load(w->db, extension, err) != OK) {
         if (needed)
             return error_code(err);
         fprintf(stderr, "SQL steps cannot use `storage`: %s\n", err->message);
@@ -76,7 +77,8 @@ static status set_up(worker *w, error *err) {
     if (is_set(w->setup, "parse_only"))
         return OK;
     TRY(script_configure(w->db, number_of(w->setup, "threads"), err));
-    TRY(reach_storage(w, err));
+    TRY(reach_storage(w, "httpfs", "storage", err));
+    TRY(reach_storage(w, "azure", "azure_storage", err));
     const script_lake lake = {.name = text_of(w->setup, "lake"),
                               .address = text_of(w->setup, "catalog"),
                               .metadata_schema = text_of(w->setup, "metadata_schema"),

@@ -4,7 +4,8 @@
  * Requests and replies are lines of JSON on the channel of os/process.h. The first request
  * is
  *   {"duckdb", "threads", "memory_bytes", "parse_only", "params": [{"name", "type", "value"}],
- *    "storage": [statement], "needs_httpfs", "lake", "catalog", "metadata_schema", "new_data_path"}
+ *    "storage": [statement], "needs_httpfs", "azure_storage", "needs_azure",
+ *    "lake", "catalog", "metadata_schema", "new_data_path"}
  * and each later one is {"file", "text"}. A file is answered with {"result"} for each query, in
  * the form of jobs/record/history.h and with its "line". Every request ends with
  *   {"error", "statements", "peak_memory_bytes"}. */

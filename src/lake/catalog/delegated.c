@@ -74,8 +74,12 @@ status delegated_set_limits(lake *l, int threads, int64_t memory_bytes, error *e
 static status open_bucket(lake *l, error *err) {
     bucket_access *bucket = NEW(l->arena, bucket_access);
     TRY(bucket_access_open(bucket, l->arena, &l->delegated->storage, l->data_path, err));
-    TRY(sql_duckdb_load(l->db, "httpfs", err));
-    if (bucket->ca_file)
+    const bool is_azure = bucket->service == SERVICE_AZURE;
+    if (is_azure)
+        TRY(sql_duckdb_load(l->db, "azure", err));
+    if (!is_azure || l->encrypted)
+        TRY(sql_duckdb_load(l->db, "httpfs", err));
+    if (!is_azure && bucket->ca_file)
         TRY(sql_exec(l->db,
                      arena_printf(l->arena, "SET GLOBAL ca_cert_file = %s",
                                   sql_quote_text(l->arena, bucket->ca_file)),
@@ -84,8 +88,32 @@ static status open_bucket(lake *l, error *err) {
     return OK;
 }
 
-const char *delegated_secret_statement(arena *a, const char *name, const char *scope,
-                                       const bucket_access *bucket, credentials keys) {
+static void add_azure_fields(buffer *text, const bucket_access *bucket, credentials keys) {
+    arena *a = text->arena;
+    const char *service = strstr(bucket->host, ".blob."), *scheme = bucket->tls ? "https" : "http";
+    if (bucket->proof == PROOF_TOKEN) {
+        buffer_printf(text, "TYPE azure, PROVIDER access_token, ACCESS_TOKEN %s, ACCOUNT_NAME %s",
+                      sql_quote_text(a, keys.session_token), sql_quote_text(a, bucket->account));
+        const char *domain = strchr(bucket->host, '.'); /* DuckDB puts the account before it */
+        if (domain)
+            buffer_printf(text, ", ENDPOINT %s", sql_quote_text(a, domain + 1));
+        return;
+    }
+    buffer connection = {.arena = a};
+    buffer_printf(&connection, "DefaultEndpointsProtocol=%s;AccountName=%s;BlobEndpoint=%s://%s%s",
+                  scheme, bucket->account, scheme, bucket->host, bucket->base_path);
+    if (service)
+        buffer_printf(&connection, ";EndpointSuffix=%s", service + strlen(".blob."));
+    if (bucket->proof == PROOF_KEY)
+        buffer_printf(&connection, ";AccountKey=%s", keys.secret);
+    else
+        buffer_printf(&connection, ";SharedAccessSignature=%s", keys.session_token);
+    buffer_printf(text, "TYPE azure, CONNECTION_STRING %s",
+                  sql_quote_text(a, buffer_text(&connection)));
+}
+
+static void add_s3_fields(buffer *text, const bucket_access *bucket, credentials keys) {
+    arena *a = text->arena;
     const char *const fields[][2] = {
         {"KEY_ID", keys.key_id},
         {"SECRET", keys.secret},
@@ -95,14 +123,19 @@ const char *delegated_secret_statement(arena *a, const char *name, const char *s
         {"URL_STYLE", bucket->path_style ? "path" : "vhost"},
         {"KMS_KEY_ID", bucket->kms_key_id},
     };
-    buffer text = {.arena = a};
-    buffer_printf(&text, "CREATE OR REPLACE TEMPORARY SECRET %s (TYPE s3, USE_SSL %s", name,
-                  bucket->tls ? "true" : "false");
+    buffer_printf(text, "TYPE s3, USE_SSL %s", bucket->tls ? "true" : "false");
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         if (fields[i][1])
-            buffer_printf(&text, ", %s %s", fields[i][0], sql_quote_text(a, fields[i][1]));
+            buffer_printf(text, ", %s %s", fields[i][0], sql_quote_text(a, fields[i][1]));
     if (bucket->requester_pays)
-        buffer_add(&text, ", REQUESTER_PAYS true");
+        buffer_add(text, ", REQUESTER_PAYS true");
+}
+
+const char *delegated_secret_statement(arena *a, const char *name, const char *scope,
+                                       const bucket_access *bucket, credentials keys) {
+    buffer text = {.arena = a};
+    buffer_printf(&text, "CREATE OR REPLACE TEMPORARY SECRET %s (", name);
+    (bucket->service == SERVICE_AZURE ? add_azure_fields : add_s3_fields)(&text, bucket, keys);
     const text_list scopes = bucket_path_spellings(a, scope);
     for (size_t i = 0; i < scopes.count; i++)
         buffer_printf(&text, "%s%s", i ? ", " : ", SCOPE [", sql_quote_text(a, scopes.items[i]));
@@ -116,8 +149,10 @@ status delegated_reach_storage(lake *l, error *err) {
     bucket_service service;
     if (!bucket_path_split(&service, l->data_path)) /* httpfs also holds the cipher */
         return l->encrypted ? sql_duckdb_load(l->db, "httpfs", err) : OK;
-    if (!l->delegated->bucket)
-        TRY(open_bucket(l, err));
+    const status opened = l->delegated->bucket ? OK : open_bucket(l, err);
+    if (opened == UNSUPPORTED && service == SERVICE_AZURE) /* DuckDB uses its own secret */
+        return l->encrypted ? sql_duckdb_load(l->db, "httpfs", err) : OK;
+    TRY(opened);
     SCRATCH(a);
     const bucket_access *bucket = l->delegated->bucket;
     credentials keys;
@@ -388,9 +423,7 @@ status delegated_find_used(const char **used, arena *a, lake *l, const text_list
         const char *path = rows_text(rows, 0);
         /* A name that DuckLake gave holds a UUID, and needs no folder to tell it apart. */
         const char *tail = text_starts_with(path_name(path), "ducklake-") ? path_name(path) : path;
-        bucket_service service;
-        const char *in_bucket = bucket_path_split(&service, tail); /* which has several schemes */
-        tail = in_bucket ? in_bucket : tail;
+        tail = bucket_path_tail(tail);
         for (size_t at = LIST_LOWER_BOUND(&sorted, (const void *)&path, compare_names);
              at < sorted.count && text_equal(path_name(sorted.items[at]), path_name(path)); at++)
             if (text_ends_with(sorted.items[at], tail))

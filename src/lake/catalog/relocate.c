@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "lake/catalog/id_filter.h"
 #include "lake/history/expiry.h"
+#include "sql/duckdb/secrets.h"
 
 static status run_all(lake *l, const char *const *statements, size_t count, error *err) {
     for (size_t i = 0; i < count; i++)
@@ -54,7 +55,7 @@ status relocation_begin(relocation *out, arena *a, lake *l, error *err) {
         ("CREATE TEMP MACRO below(folder, p) AS CASE WHEN starts_with(p, folder)"
          " AND descends(p[length(folder) + 1:]) THEN p[length(folder) + 1:] END"),
         ("CREATE TEMP MACRO chained(folder, p, is_relative) AS CASE WHEN p IS NULL THEN folder"
-         " WHEN is_relative THEN folder || p ELSE regexp_replace(p, '^s3[an]://', 's3://') END"),
+         " WHEN is_relative THEN folder || p ELSE " SQL_NORMALIZED_PATH("p") " END"),
     };
     TRY(run_all(l, statements, COUNT_OF(statements), err));
     *out = (relocation){

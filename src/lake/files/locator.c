@@ -57,9 +57,12 @@ static void resolve_folder(locator *loc, known_folder *folder) {
     error err;
     const char *resolved;
     const char *path = *folder->path ? folder->path : "./";
-    if (store_resolve(&resolved, &loc->cache, loc->lake->store, path, &err) != OK)
+    if (store_resolve(&resolved, &loc->cache, loc->lake->store, path, &err) != OK) {
         folder->doubt = arena_strdup(&loc->cache, err.message);
-    else if (text_starts_with(resolved, loc->root) && !climbs(resolved + strlen(loc->root)))
+        return;
+    }
+    resolved = store_respell(&loc->cache, loc->lake->store, resolved, loc->root);
+    if (text_starts_with(resolved, loc->root) && !climbs(resolved + strlen(loc->root)))
         folder->inside = resolved + strlen(loc->root);
 }
 

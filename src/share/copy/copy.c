@@ -124,7 +124,7 @@ static status require_ownership(const copier *c, lake *source, error *err) {
                           arena_printf(c->arena, "%s%s", c->to->data_path,
                                        text_ends_with(c->to->data_path, "/") ? "" : "/"),
                           err));
-    if (!text_equal(given, c->source_path))
+    if (!text_equal(store_respell(c->arena, source->store, given, c->source_path), c->source_path))
         return fail(err, INVALID,
                     "--catalog-only leaves the files in %s, but the target's data path is %s; "
                     "leave out one of the two",

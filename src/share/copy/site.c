@@ -33,6 +33,7 @@ static status refuse_overlap(const copier *c, const char *what, const char *fold
     const char *path = c->draft->data_path;
     folder =
         resolved(c, arena_printf(c->arena, "%s%s", folder, text_ends_with(folder, "/") ? "" : "/"));
+    folder = store_respell(c->arena, c->draft->store, folder, path);
     if (!text_starts_with(path, folder) && !text_starts_with(folder, path))
         return OK;
     return fail(err, INVALID,

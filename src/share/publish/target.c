@@ -20,12 +20,14 @@ static status check_apart(arena *a, const char *data_path, lake *source, error *
     const char *catalog = "";
     if (source->catalog_file)
         TRY(store_resolve(&catalog, a, source->store, source->catalog_file, err));
+    data_path = store_respell(a, source->store, data_path, source->data_path);
     bool overlaps = text_starts_with(data_path, source->data_path) ||
                     text_starts_with(source->data_path, data_path) ||
                     text_starts_with(catalog, data_path);
     for (size_t i = 0; i < source->tables.count; i++) {
         const char *folder = source->tables.items[i].folder;
-        overlaps |= folder && text_starts_with(folder, data_path);
+        overlaps |= folder &&
+                    text_starts_with(store_respell(a, source->store, folder, data_path), data_path);
     }
     if (overlaps)
         return fail(err, INVALID,

@@ -22,12 +22,14 @@ static bool has_secrets(const char *folder) {
 }
 
 static status query_secrets(sql_rows **rows, arena *work, const char *path, error *err) {
-    static const char query[] = "SELECT name, prefix, secret_string FROM"
-                                " (SELECT name, type, secret_string,"
-                                "   regexp_replace(unnest(scope), '^s3[an]:', 's3:') AS prefix"
-                                "  FROM duckdb_secrets(redact = false))"
-                                " WHERE type IN ('s3', 'r2', 'gcs') AND starts_with(?, prefix)"
-                                " ORDER BY length(prefix) DESC, name LIMIT 1";
+    static const char query[] =
+        "SELECT name, prefix, secret_string FROM"
+        " (SELECT name, type, secret_string,"
+        " " SQL_NORMALIZED_PATH("unnest(scope)") " AS prefix"
+                                                 "  FROM duckdb_secrets(redact = false))"
+                                                 " WHERE type IN ('s3', 'r2', 'gcs', 'azure') AND "
+                                                 "starts_with(?, prefix)"
+                                                 " ORDER BY length(prefix) DESC, name LIMIT 1";
     sql *db;
     TRY(sql_open(&db, work, &(sql_config){.dialect = SQL_DUCKDB, .reveals_secrets = true}, err));
     return sql_query(rows, work, db, query, SQL_ARGS(sql_text(path)), err);

@@ -1,32 +1,10 @@
-/* What the files behind access.h share. No message here may quote a secret, a token, a command or
- * the reply that carries them. */
+/* AWS's sources of credentials, and its endpoints. */
 #ifndef DREDGE_STORE_S3_CREDENTIALS_H
 #define DREDGE_STORE_S3_CREDENTIALS_H
 
 #include "base/json.h"
-#include "store/access.h"
+#include "store/bucket/credentials.h"
 
-typedef struct credential_grant {
-    credentials keys;
-    int64_t expires_us; /* 0 if not known to expire */
-} credential_grant;
-
-/* How to get credentials, now and whenever they expire. Each way uses a few of the fields. */
-typedef struct credential_recipe credential_recipe;
-struct credential_recipe {
-    status (*fetch)(credential_grant *out, arena *a, const credential_recipe *recipe, error *err);
-    const char *origin;
-    credentials keys;
-    const char *profile, *command;
-    const char *role_arn, *token_file, *session_name;
-    const char *region, *ca_file; /* of the bucket */
-};
-
-/* Borrows the recipe's strings, and ends with the arena. */
-struct credential_source *credential_source_open(arena *a, const credential_recipe *recipe);
-
-status credentials_as_given(credential_grant *out, arena *a, const credential_recipe *recipe,
-                            error *err);
 status credentials_from_process(credential_grant *out, arena *a, const credential_recipe *recipe,
                                 error *err);
 status credentials_from_web_identity(credential_grant *out, arena *a,
@@ -38,12 +16,6 @@ status credentials_from_instance(credential_grant *out, arena *a, const credenti
 
 /* Reads the object in which every AWS source answers, and releases it. It may be NULL. */
 status credentials_from_json(credential_grant *out, arena *a, json_t *reply, error *err);
-
-enum {
-    MOST_CREDENTIAL_BYTES = 1 << 20 /* of a file or a reply */
-};
-
-const char *access_variable(arena *a, const char *name); /* trimmed; NULL if unset or blank */
 
 /* A profile, merged from AWS's two files. What it does not set is NULL. */
 typedef struct aws_profile {

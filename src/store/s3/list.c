@@ -25,7 +25,7 @@ typedef struct key_range {
 } key_range;
 
 typedef struct listing {
-    s3_place folder;
+    bucket_place folder;
     store_visitor visit;
     void *context;
     bool found;
@@ -50,25 +50,25 @@ static key_range *find_range(listing *l, unsigned state) {
     return NULL;
 }
 
-static bool next_page(s3_request *r, void *context) {
+static bool next_page(bucket_request *r, void *context) {
     listing *l = context;
     key_range *range = find_range(l, RANGE_READY);
     if (!range)
         return false;
     range->state = RANGE_ASKED;
-    *r = (s3_request){.method = "GET",
-                      .verb = "list",
-                      .place = l->folder,
-                      .of_bucket = true,
-                      .expected_root = "ListBucketResult",
-                      .subject = range};
-    s3_add_query(r, "list-type", "2");
-    s3_add_query(r, "encoding-type", "url");
-    s3_add_query(r, "prefix", l->folder.key);
+    *r = (bucket_request){.method = "GET",
+                          .verb = "list",
+                          .place = l->folder,
+                          .of_bucket = true,
+                          .expected_root = "ListBucketResult",
+                          .subject = range};
+    bucket_add_query(r, "list-type", "2");
+    bucket_add_query(r, "encoding-type", "url");
+    bucket_add_query(r, "prefix", l->folder.key);
     if (range->token.bytes)
-        s3_add_query(r, "continuation-token", buffer_text(&range->token));
+        bucket_add_query(r, "continuation-token", buffer_text(&range->token));
     else if (range->after.bytes)
-        s3_add_query(r, "start-after", buffer_text(&range->after));
+        bucket_add_query(r, "start-after", buffer_text(&range->after));
     return true;
 }
 
@@ -101,7 +101,7 @@ static status visit_entry(listing *l, arena *a, const xml_node *entry, const cha
                                     : l->visit(l->context, &object, err);
 }
 
-static status visit_page(page *out, listing *l, s3_request *r, error *err) {
+static status visit_page(page *out, listing *l, bucket_request *r, error *err) {
     const key_range *range = r->subject;
     const bool encoded = text_equal(xml_text(r->reply.document, "EncodingType"), "url");
     for (const xml_node *entry = r->reply.document->children; entry; entry = entry->next) {
@@ -146,12 +146,12 @@ static void cut_range(listing *l, arena *a, key_range *range, const page *p) {
     set_text(&range->last, cut);
 }
 
-static status read_page(void *context, s3_request *r, error *err) {
+static status read_page(void *context, bucket_request *r, error *err) {
     listing *l = context;
     key_range *range = r->subject;
     if (r->reply.failure.code == NOT_FOUND) /* which would say that the folder is empty */
         r->reply.failure.code = FAILED;
-    TRY(s3_outcome(r, err));
+    TRY(bucket_outcome(r, err));
     const char *truncated = xml_text(r->reply.document, "IsTruncated");
     const char *token = xml_text(r->reply.document, "NextContinuationToken");
     const bool more = !text_equal(truncated, "false");
@@ -170,11 +170,11 @@ static status read_page(void *context, s3_request *r, error *err) {
 status s3_list(store_driver *d, const char *folder, store_visitor visit, void *context,
                error *err) {
     listing l = {.visit = visit, .context = context, .ranges[0].state = RANGE_READY};
-    TRY(s3_locate(&l.folder, (s3_driver *)d, folder, err));
+    TRY(bucket_locate(&l.folder, (bucket_driver *)d, folder, err));
     SCRATCH(a);
     for (key_range *range = l.ranges; range < l.ranges + MOST_RANGES; range++)
         range->after.arena = range->last.arena = range->token.arena = a;
-    const s3_work work = {.context = &l, .next = next_page, .done = read_page};
-    TRY(s3_run((s3_driver *)d, &work, err));
+    const bucket_work work = {.context = &l, .next = next_page, .done = read_page};
+    TRY(bucket_run((bucket_driver *)d, &work, err));
     return l.found ? OK : fail(err, NOT_FOUND, "there is nothing in %s", folder);
 }

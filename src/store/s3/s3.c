@@ -1,13 +1,11 @@
-/* The driver for S3, R2, GCS and whatever else speaks S3's protocol. A bucket's credentials are
- * looked for only when a request needs them. */
+/* The driver for S3, R2, GCS and whatever else speaks S3's protocol. */
 #include "store/s3/s3.h"
 
 #include "base/clock.h"
+#include "base/crypto.h"
 #include "base/hash_set.h"
 #include "base/text.h"
 
-#include <curl/curl.h>
-#include <inttypes.h>
 #include <string.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
@@ -22,7 +20,8 @@ uint64_t s3_identity(const char *path) {
 }
 
 /* Does not quote a malformed address, which may hold a secret. */
-static status find_key(const char **key, const char *path, error *err) {
+static status s3_split(const char **bucket, size_t *name_bytes, const char **key, const char *path,
+                       error *err) {
     const char *name = after_scheme(path);
     const size_t bytes = strspn(name, NAME_CHARACTERS);
     if (bytes == 0 || *name == '.' || name[bytes] != '/')
@@ -30,128 +29,113 @@ static status find_key(const char **key, const char *path, error *err) {
                     "an address that starts with %.*s names no bucket; write it like "
                     "s3://bucket/folder/",
                     (int)(name - path), path);
+    *bucket = name;
+    *name_bytes = bytes;
     *key = name + bytes + 1;
     return OK;
 }
 
-static status find_bucket(s3_place *place, s3_driver *self, error *err) {
-    const storage_rule *rule = storage_rule_for(&self->settings, place->path);
-    for (size_t i = 0; i < self->buckets.count; i++) {
-        place->bucket = self->buckets.items[i];
-        if (place->bucket->rule == rule && text_starts_with(place->path, place->bucket->root))
-            return OK;
+/* Only AWS's own addresses name a region. Credentials never follow a hint to another host. */
+static const char *s3_host(arena *a, const bucket_handle *bucket, const char *region) {
+    const bucket_access *access = &bucket->access;
+    const bool is_aws =
+        text_equal(access->host, "s3.amazonaws.com") ||
+        text_equal(access->host, arena_printf(a, "s3.%s.amazonaws.com", access->region));
+    if (is_aws && !text_equal(region, access->region))
+        return arena_printf(a, "s3.%s.amazonaws.com", region);
+    return access->host;
+}
+
+static void address_request(s3_signing *out, bucket_request *r) {
+    arena *a = &r->arena;
+    const bucket_handle *bucket = r->place.bucket;
+    const char *key = r->of_bucket ? "" : bucket_encode_key(a, r->place.key);
+    const char *host = s3_host(a, bucket, out->region), *base = bucket->access.base_path;
+    /* A wildcard certificate does not cover a name with dots. */
+    if (bucket->access.path_style || (bucket->access.tls && strchr(bucket->name, '.'))) {
+        out->host = host;
+        out->path = arena_printf(a, "%s/%s%s%s", base, bucket->name, *key ? "/" : "", key);
+    } else {
+        out->host = arena_printf(a, "%s.%s", bucket->name, host);
+        out->path = arena_printf(a, "%s/%s", base, key);
     }
-    arena *a = &self->memory;
-    s3_bucket *bucket = place->bucket = NEW(a, s3_bucket);
-    const char *name = after_scheme(place->path);
-    bucket->root = arena_strndup(a, place->path, (size_t)(place->key - place->path));
-    bucket->name = arena_strndup(a, name, (size_t)(place->key - name) - 1);
-    bucket->rule = rule;
-    TRY(bucket_access_open(&bucket->access, a, &self->settings, place->path, err));
-    bucket->region = bucket->access.region;
-    LIST_ADD(a, &self->buckets, bucket);
+    out->query = bucket_encode_query(a, &r->query);
+}
+
+static void s3_address(bucket_transfer *t, bucket_fields *headers, credentials who) {
+    bucket_request *r = &t->request;
+    arena *a = &r->arena;
+    const char *body = r->body ? r->body : "";
+    s3_signing signing = {.method = r->method,
+                          .payload_hash = r->file && bucket_has_payload(r)
+                                              ? "UNSIGNED-PAYLOAD"
+                                              : crypto_sha256_hex(a, body, strlen(body)),
+                          .region = t->signed_region,
+                          .time_us = clock_now_us(),
+                          .credentials = who};
+    address_request(&signing, r);
+    if (r->place.bucket->access.requester_pays || r->pays_for_source)
+        LIST_ADD(a, headers, (bucket_field){"x-amz-request-payer", "requester"});
+    s3_sign(headers, a, &signing);
+    t->host = signing.host;
+    t->target = arena_printf(a, "%s%s%s", signing.path, *signing.query ? "?" : "", signing.query);
+}
+
+/* Batches of deletions. */
+
+static status s3_write_batch(bucket_request *r, error *err) {
+    (void)err;
+    const bucket_target *first = r->subject;
+    buffer body = {.arena = &r->arena};
+    buffer_add(&body, "<Delete>");
+    for (size_t i = 0; i < r->index; i++) {
+        buffer_add(&body, "<Object>");
+        xml_add_element(&body, "Key", first[i].place.key);
+        buffer_add(&body, "</Object>");
+    }
+    buffer_add(&body, "</Delete>");
+    r->body = buffer_text(&body);
+    bucket_add_query(r, "delete", "");
+    bucket_add_header(r, "content-type", "application/xml");
+    r->expected_root = "DeleteResult";
     return OK;
 }
 
-status s3_locate(s3_place *out, s3_driver *self, const char *path, error *err) {
-    *out = (s3_place){.path = path};
-    TRY(find_key(&out->key, path, err));
-    pthread_mutex_lock(&self->mutex);
-    const status result = find_bucket(out, self, err);
-    pthread_mutex_unlock(&self->mutex);
-    /* Missing credentials must not pass for a missing object. */
-    return result == NOT_FOUND ? (err->code = DENIED) : result;
+static void read_result(const bucket_request *r, const xml_node *result) {
+    const bool refused = text_equal(result->name, "Error");
+    const bucket_target named = {
+        .place = {.key = xml_text(result, "Key"), .bucket = r->place.bucket}};
+    if (!named.place.key || !(refused || text_equal(result->name, "Deleted")))
+        return;
+    bucket_target *batch = r->subject;
+    for (size_t i =
+             list_lower_bound(batch, r->index, sizeof *batch, &named, bucket_compare_targets);
+         i < r->index && bucket_compare_targets(&batch[i], &named) == 0; i++) {
+        bucket_reply reply = {.http_status = r->reply.http_status,
+                              .code = xml_text(result, "Code"),
+                              .delete_marker =
+                                  text_equal(xml_text(result, "DeleteMarker"), "true")};
+        if (refused)
+            bucket_explain(&reply, "delete", &batch[i].place, xml_text(result, "Message"));
+        if (!reply.transient)
+            bucket_settle(&batch[i], &reply);
+    }
 }
 
-static status s3_resolve(const char **resolved, arena *a, store_driver *d, const char *path,
-                         error *err) {
-    (void)d;
-    const char *key;
-    TRY(find_key(&key, path, err));
-    *resolved = arena_strdup(a, bucket_path_normalize(a, path));
-    return OK;
-}
-
-static status s3_identify(uint64_t *identity, bool *exists, store_driver *d, const char *path,
-                          error *err) {
-    (void)d, (void)err;
-    *identity = s3_identity(path);
-    *exists = true;
-    return OK;
-}
-
-static status s3_stage(store_driver *d, arena *a, store_file *file, error *err) {
-    s3_driver *self = (s3_driver *)d;
-    s3_place place;
-    TRY(s3_locate(&place, self, file->path, err));
-    file->local = scratch_file(self->scratch, a, ".parquet");
-    return OK;
-}
-
-static void s3_staged(store_driver *d, const store_file *file) {
-    (void)d, (void)file; /* a scratch file need never reach the disk */
-}
-
-static status s3_free_bytes(int64_t *bytes, store_driver *d, const char *folder, error *err) {
-    (void)d, (void)folder, (void)err;
-    *bytes = INT64_MAX;
-    return OK;
-}
-
-static void add_traffic(store_traffic *sum, const store_driver *d) {
-    const s3_driver *self = (const s3_driver *)d;
-    sum->requests += self->requests;
-    sum->downloaded_bytes += self->downloaded_bytes;
-    sum->uploaded_bytes += self->uploaded_bytes;
-}
-
-static void close_driver(void *handle) {
-    s3_driver *self = handle;
-    s3_close_connections(self);
-    arena_free(&self->memory);
-    pthread_mutex_destroy(&self->mutex);
-}
-
-static void start_curl(void) {
-    curl_global_init(CURL_GLOBAL_DEFAULT);
-}
-
-store_driver *s3_driver_open(arena *a, scratch *space, const storage_settings *settings) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_curl);
-    s3_driver *self = NEW(a, s3_driver);
-    self->base = (store_driver){
-        .resolve = s3_resolve,
-        .stat = s3_stat,
-        .identify = s3_identify,
-        .list = s3_list,
-        .fetch = s3_fetch,
-        .stage = s3_stage,
-        .staged = s3_staged,
-        .publish = s3_publish,
-        .copy = s3_copy,
-        .remove = s3_remove,
-        .keeps_versions = s3_keeps_versions,
-        .free_bytes = s3_free_bytes,
-        .probe = s3_probe,
-        .add_traffic = add_traffic,
-    };
-    self->scratch = space;
-    self->settings = *settings;
-    pthread_mutex_init(&self->mutex, NULL);
-    arena_defer(a, close_driver, self);
-    return &self->base;
+static void s3_read_batch(bucket_request *r) {
+    for (const xml_node *result = r->reply.document->children; result; result = result->next)
+        read_result(r, result);
 }
 
 /* Questions about a bucket as a whole. */
 
 /* A suspended bucket still keeps the versions that it has. */
-static bucket_versioning ask_versioning(s3_driver *self, const s3_place *place) {
-    s3_request r = {.method = "GET", .verb = "look at", .place = *place, .of_bucket = true};
-    s3_add_query(&r, "versioning", "");
+static bucket_versioning ask_versioning(bucket_driver *self, const bucket_place *place) {
+    bucket_request r = {.method = "GET", .verb = "look at", .place = *place, .of_bucket = true};
+    bucket_add_query(&r, "versioning", "");
     error ignored; /* many credentials may not ask */
     bucket_versioning answer = VERSIONING_UNKNOWN;
-    if (s3_call(&r, self, true, &ignored) == OK && r.reply.document &&
+    if (bucket_call(&r, self, true, &ignored) == OK && r.reply.document &&
         text_equal(r.reply.document->name, "VersioningConfiguration")) {
         const char *state = xml_text(r.reply.document, "Status");
         const bool on = text_equal(state, "Enabled") || text_equal(state, "Suspended");
@@ -161,127 +145,59 @@ static bucket_versioning ask_versioning(s3_driver *self, const s3_place *place) 
     return answer;
 }
 
-bool s3_keeps_versions(store_driver *d, const char *path) {
-    s3_place place;
+static bool s3_keeps_versions(store_driver *d, const char *path) {
+    bucket_place place;
     error ignored; /* the removal reports it */
-    if (s3_locate(&place, (s3_driver *)d, path, &ignored) != OK)
+    if (bucket_locate(&place, (bucket_driver *)d, path, &ignored) != OK)
         return false;
-    s3_bucket *bucket = place.bucket;
+    bucket_handle *bucket = place.bucket;
     if (!bucket->versioned && !bucket->versioning_asked) {
-        if (ask_versioning((s3_driver *)d, &place) == VERSIONING_ON)
+        if (ask_versioning((bucket_driver *)d, &place) == VERSIONING_ON)
             bucket->versioned = true;
         bucket->versioning_asked = true;
     }
     return bucket->versioned;
 }
 
-status s3_probe(bucket_probe *out, arena *a, store_driver *d, const char *folder, error *err) {
-    s3_driver *self = (s3_driver *)d;
+static status s3_probe(bucket_probe *out, arena *a, store_driver *d, const char *folder,
+                       error *err) {
+    bucket_driver *self = (bucket_driver *)d;
     *out = (bucket_probe){0};
-    s3_request r = {
+    bucket_request r = {
         .method = "GET", .verb = "list", .of_bucket = true, .expected_root = "ListBucketResult"};
-    TRY(s3_locate(&r.place, self, folder, err));
-    const s3_place place = r.place;
+    TRY(bucket_locate(&r.place, self, folder, err));
+    const bucket_place place = r.place;
     const bucket_access *access = &place.bucket->access;
-    s3_add_query(&r, "list-type", "2");
-    s3_add_query(&r, "max-keys", "1");
-    s3_add_query(&r, "encoding-type", "url");
-    s3_add_query(&r, "prefix", place.key);
-    const status result = s3_call(&r, self, true, err);
+    bucket_add_query(&r, "list-type", "2");
+    bucket_add_query(&r, "max-keys", "1");
+    bucket_add_query(&r, "encoding-type", "url");
+    bucket_add_query(&r, "prefix", place.key);
+    const status result = bucket_call(&r, self, true, err);
     const char *region = place.bucket->region;
-    *out = (bucket_probe){
-        .endpoint = arena_printf(a, "%s://%s%s", access->tls ? "https" : "http",
-                                 s3_host(a, place.bucket, region), access->base_path),
-        .region = arena_strdup(a, access->region),
-        .credentials_origin = arena_strdup(a, access->origin),
-        .actual_region = text_equal(region, access->region) ? NULL : arena_strdup(a, region),
-        .answered = r.reply.http_status != 0,
-        .latency_us = r.reply.latency_us,
-        /* The service's clock is cut to whole seconds. */
-        .clock_skew_us = r.reply.date_us ? r.reply.date_us + SECOND_US / 2 - clock_now_us() : 0,
-    };
+    *out = bucket_probe_from(a, &r, s3_host(a, place.bucket, region));
+    out->actual_region = text_equal(region, access->region) ? NULL : arena_strdup(a, region);
     arena_free(&r.arena);
     if (result == OK)
         out->versioning = ask_versioning(self, &place);
     return result;
 }
 
-/* Looks at objects, and downloads them to scratch space. */
-
-#define RANGE_BYTES (16 * MEBIBYTE)
-
-/* The reply to a HEAD has no body, so it takes a GET to learn why one was refused, or whether it is
- * the object that is missing or its bucket. */
-static status look(s3_request *r, s3_driver *self, const s3_place *place, error *err) {
-    *r = (s3_request){.method = "HEAD", .verb = "read", .place = *place};
-    const status result = s3_call(r, self, false, err);
-    if (result == OK || r->reply.http_status == 0 || r->reply.transient)
-        return result;
-    arena_free(&r->arena);
-    *r = (s3_request){.method = "GET", .verb = "read", .place = *place};
-    s3_add_header(r, "range", "bytes=0-0");
-    return s3_call(r, self, false, err);
-}
-
-status s3_stat(store_object *out, store_driver *d, const char *path, error *err) {
-    s3_place place;
-    TRY(s3_locate(&place, (s3_driver *)d, path, err));
-    s3_request r;
-    const status result = look(&r, (s3_driver *)d, &place, err);
-    arena_free(&r.arena);
-    TRY(result);
-    if (r.reply.object_bytes < 0 || r.reply.modified_us == 0)
-        return fail(err, FAILED, "the reply for %s gives no size or time; check the endpoint",
-                    path);
-    *out = (store_object){path, r.reply.object_bytes, r.reply.modified_us, s3_identity(path)};
-    return OK;
-}
-
-typedef struct download {
-    store_file *files;
-    s3_place *places;
-    size_t count, at;
-    int64_t offset; /* of the next range of the file `at` */
-} download;
-
-static bool next_range(s3_request *r, void *context) {
-    download *d = context;
-    if (d->at == d->count)
-        return false;
-    store_file *file = &d->files[d->at];
-    *r = (s3_request){.method = "GET",
-                      .verb = "read",
-                      .place = d->places[d->at],
-                      .file = file->local,
-                      .file_offset = d->offset,
-                      .file_bytes = MIN(RANGE_BYTES, file->bytes - d->offset),
-                      .subject = file};
-    if (file->bytes > RANGE_BYTES)
-        s3_add_header(r, "range",
-                      arena_printf(&r->arena, "bytes=%" PRId64 "-%" PRId64, d->offset,
-                                   d->offset + r->file_bytes - 1));
-    d->offset += r->file_bytes;
-    if (d->offset >= file->bytes) {
-        d->at++;
-        d->offset = 0;
-    }
-    return true;
-}
-
-static status check_range(void *context, s3_request *r, error *err) {
-    (void)context;
-    const store_file *file = r->subject;
-    if (r->reply.object_bytes >= 0 && r->reply.object_bytes != file->bytes)
-        return store_wrong_size(file->path, r->reply.object_bytes, file->bytes, err);
-    return s3_outcome(r, err);
-}
-
-status s3_fetch(store_driver *d, arena *a, store_file *files, size_t count, error *err) {
-    s3_driver *self = (s3_driver *)d;
-    download all = {.files = files, .places = NEW_ARRAY(a, s3_place, count), .count = count};
-    for (size_t i = 0; i < count; i++) {
-        TRY(s3_locate(&all.places[i], self, files[i].path, err));
-        files[i].local = scratch_file(self->scratch, a, ".parquet");
-    }
-    return s3_run(self, &(s3_work){.context = &all, .next = next_range, .done = check_range}, err);
+store_driver *s3_driver_open(arena *a, scratch *space, const storage_settings *settings) {
+    static const bucket_protocol protocol = {
+        .name = "S3",
+        .ca_setting = "AWS_CA_BUNDLE",
+        .split = s3_split,
+        .identity = s3_identity,
+        .address = s3_address,
+        .most_batch_keys = 1000,
+        .write_batch = s3_write_batch,
+        .read_batch = s3_read_batch,
+    };
+    store_driver *d = bucket_driver_open(a, &protocol, space, settings);
+    d->list = s3_list;
+    d->publish = s3_publish;
+    d->copy = s3_copy;
+    d->keeps_versions = s3_keeps_versions;
+    d->probe = s3_probe;
+    return d;
 }

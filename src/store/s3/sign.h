@@ -2,16 +2,7 @@
 #ifndef DREDGE_STORE_S3_SIGN_H
 #define DREDGE_STORE_S3_SIGN_H
 
-#include "store/access.h"
-
-typedef struct s3_field {
-    const char *name, *value;
-} s3_field;
-
-typedef LIST(s3_field) s3_fields;
-
-char *s3_encode_key(arena *a, const char *key); /* slashes stay */
-char *s3_encode_query(arena *a, const s3_fields *query);
+#include "store/bucket/bucket.h"
 
 /* The path and query are encoded already, and must be sent exactly as they are signed. */
 typedef struct s3_signing {
@@ -22,6 +13,6 @@ typedef struct s3_signing {
 } s3_signing;
 
 /* Adds the host, the signature and what it needs to `headers`, whose names are in lower case. */
-void s3_sign(s3_fields *headers, arena *a, const s3_signing *request);
+void s3_sign(bucket_fields *headers, arena *a, const s3_signing *request);
 
 #endif

@@ -4,10 +4,8 @@
 
 #include "base/text.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define UPLOAD_PART_BYTES (16 * MEBIBYTE)
 #define COPY_PART_BYTES (512 * MEBIBYTE)
@@ -17,7 +15,7 @@ enum {
 };
 
 typedef struct new_object {
-    s3_place place;
+    bucket_place place;
     const char *file, *source; /* one of them; the source is "/bucket/key", encoded */
     bool source_charges;       /* the requester */
     int64_t bytes;
@@ -40,40 +38,40 @@ static void plan_parts(new_object *o, arena *a, int64_t least_part_bytes) {
     o->etags = NEW_ARRAY(a, const char *, o->parts);
 }
 
-static void begin_request(s3_request *r, const char *method, new_object *o) {
-    *r = (s3_request){.method = method, .verb = "write", .place = o->place, .subject = o};
+static void begin_request(bucket_request *r, const char *method, new_object *o) {
+    *r = (bucket_request){.method = method, .verb = "write", .place = o->place, .subject = o};
     if (o->source)
         r->verb = "copy to";
     r->pays_for_source = o->source_charges;
     if (o->upload_id)
-        s3_add_query(r, "uploadId", o->upload_id);
+        bucket_add_query(r, "uploadId", o->upload_id);
 }
 
-static void add_content(s3_request *r, const new_object *o, int64_t offset, int64_t bytes) {
+static void add_content(bucket_request *r, const new_object *o, int64_t offset, int64_t bytes) {
     if (o->file) {
         r->file = o->file;
         r->file_offset = offset;
         r->file_bytes = bytes;
         return;
     }
-    s3_add_header(r, "x-amz-copy-source", o->source);
+    bucket_add_header(r, "x-amz-copy-source", o->source);
     r->expected_root = o->parts ? "CopyPartResult" : "CopyObjectResult";
     if (o->parts)
-        s3_add_header(
+        bucket_add_header(
             r, "x-amz-copy-source-range",
             arena_printf(&r->arena, "bytes=%" PRId64 "-%" PRId64, offset, offset + bytes - 1));
 }
 
 /* Only for the request that starts an object: S3 refuses these headers on its parts. */
-static void add_encryption(s3_request *r) {
+static void add_encryption(bucket_request *r) {
     const char *key = r->place.bucket->access.kms_key_id;
     if (!key)
         return;
-    s3_add_header(r, "x-amz-server-side-encryption", "aws:kms");
-    s3_add_header(r, "x-amz-server-side-encryption-aws-kms-key-id", key);
+    bucket_add_header(r, "x-amz-server-side-encryption", "aws:kms");
+    bucket_add_header(r, "x-amz-server-side-encryption-aws-kms-key-id", key);
 }
 
-static bool next_start(s3_request *r, void *context) {
+static bool next_start(bucket_request *r, void *context) {
     writing *w = context;
     if (w->at == w->count)
         return false;
@@ -81,7 +79,7 @@ static bool next_start(s3_request *r, void *context) {
     begin_request(r, o->parts ? "POST" : "PUT", o);
     add_encryption(r);
     if (o->parts) {
-        s3_add_query(r, "uploads", "");
+        bucket_add_query(r, "uploads", "");
         r->expected_root = "InitiateMultipartUploadResult";
     } else {
         add_content(r, o, 0, o->bytes);
@@ -89,7 +87,7 @@ static bool next_start(s3_request *r, void *context) {
     return true;
 }
 
-static status keep(const char **kept, writing *w, const s3_request *r, const char *text,
+static status keep(const char **kept, writing *w, const bucket_request *r, const char *text,
                    error *err) {
     if (!text || !*text)
         return fail(err, FAILED, "cannot write %s: a reply lacks its id; check the endpoint",
@@ -98,8 +96,8 @@ static status keep(const char **kept, writing *w, const s3_request *r, const cha
     return OK;
 }
 
-static status note_start(void *context, s3_request *r, error *err) {
-    TRY(s3_outcome(r, err));
+static status note_start(void *context, bucket_request *r, error *err) {
+    TRY(bucket_outcome(r, err));
     new_object *o = r->subject;
     return o->parts ? keep(&o->upload_id, context, r, xml_text(r->reply.document, "UploadId"), err)
                     : OK;
@@ -112,14 +110,14 @@ static new_object *find_open(writing *w) {
     return w->at < w->count ? &w->objects[w->at] : NULL;
 }
 
-static bool next_part(s3_request *r, void *context) {
+static bool next_part(bucket_request *r, void *context) {
     writing *w = context;
     new_object *o = find_open(w);
     if (!o)
         return false;
     begin_request(r, "PUT", o);
     r->index = w->part++;
-    s3_add_query(r, "partNumber", arena_printf(&r->arena, "%zu", r->index + 1));
+    bucket_add_query(r, "partNumber", arena_printf(&r->arena, "%zu", r->index + 1));
     const int64_t offset = (int64_t)r->index * o->part_bytes;
     add_content(r, o, offset, MIN(o->part_bytes, o->bytes - offset));
     if (w->part == o->parts) {
@@ -129,14 +127,14 @@ static bool next_part(s3_request *r, void *context) {
     return true;
 }
 
-static status note_part(void *context, s3_request *r, error *err) {
-    TRY(s3_outcome(r, err));
+static status note_part(void *context, bucket_request *r, error *err) {
+    TRY(bucket_outcome(r, err));
     new_object *o = r->subject;
     const char *etag = o->file ? r->reply.etag : xml_text(r->reply.document, "ETag");
     return keep(&o->etags[r->index], context, r, etag, err);
 }
 
-static bool next_completion(s3_request *r, void *context) {
+static bool next_completion(bucket_request *r, void *context) {
     writing *w = context;
     new_object *o = find_open(w);
     if (!o)
@@ -152,19 +150,19 @@ static bool next_completion(s3_request *r, void *context) {
     }
     buffer_add(&body, "</CompleteMultipartUpload>");
     r->body = buffer_text(&body);
-    s3_add_header(r, "content-type", "application/xml");
+    bucket_add_header(r, "content-type", "application/xml");
     r->expected_root = "CompleteMultipartUploadResult";
     return true;
 }
 
-static status note_completion(void *context, s3_request *r, error *err) {
+static status note_completion(void *context, bucket_request *r, error *err) {
     (void)context;
-    TRY(s3_outcome(r, err));
+    TRY(bucket_outcome(r, err));
     ((new_object *)r->subject)->upload_id = NULL;
     return OK;
 }
 
-static bool next_abort(s3_request *r, void *context) {
+static bool next_abort(bucket_request *r, void *context) {
     writing *w = context;
     new_object *o = find_open(w);
     if (!o)
@@ -174,27 +172,27 @@ static bool next_abort(s3_request *r, void *context) {
     return true;
 }
 
-static status ignore_reply(void *context, s3_request *r, error *err) {
+static status ignore_reply(void *context, bucket_request *r, error *err) {
     (void)context, (void)r, (void)err;
     return OK;
 }
 
-static status run_stage(s3_driver *self, writing *w, s3_work stage, error *err) {
+static status run_stage(bucket_driver *self, writing *w, bucket_work stage, error *err) {
     w->at = w->part = 0;
     stage.context = w;
-    return s3_run(self, &stage, err);
+    return bucket_run(self, &stage, err);
 }
 
-static status write_objects(s3_driver *self, writing *w, error *err) {
-    TRY(run_stage(self, w, (s3_work){.next = next_start, .done = note_start}, err));
-    TRY(run_stage(self, w, (s3_work){.next = next_part, .done = note_part}, err));
-    return run_stage(self, w, (s3_work){.next = next_completion, .done = note_completion}, err);
+static status write_objects(bucket_driver *self, writing *w, error *err) {
+    TRY(run_stage(self, w, (bucket_work){.next = next_start, .done = note_start}, err));
+    TRY(run_stage(self, w, (bucket_work){.next = next_part, .done = note_part}, err));
+    return run_stage(self, w, (bucket_work){.next = next_completion, .done = note_completion}, err);
 }
 
 /* Ends `w`, whether or not it could be `planned`. */
-static status finish(s3_driver *self, writing *w, status planned, error *err) {
+static status finish(bucket_driver *self, writing *w, status planned, error *err) {
     const status result = planned == OK ? write_objects(self, w, err) : planned;
-    const s3_work aborts = {
+    const bucket_work aborts = {
         .next = next_abort, .done = ignore_reply, .few_retries = true, .undoes = true};
     error ignored; /* the first failure is the one to tell */
     if (result != OK)
@@ -203,17 +201,13 @@ static status finish(s3_driver *self, writing *w, status planned, error *err) {
     return result;
 }
 
-static status plan_uploads(writing *w, s3_driver *self, const store_file *files, error *err) {
+static status plan_uploads(writing *w, bucket_driver *self, const store_file *files, error *err) {
     w->objects = NEW_ARRAY(&w->arena, new_object, w->count);
     for (size_t i = 0; i < w->count; i++) {
         new_object *o = &w->objects[i];
-        TRY(s3_locate(&o->place, self, files[i].path, err));
-        struct stat info;
-        errno = ENOENT;
-        if (!files[i].local || stat(files[i].local, &info) != 0)
-            return fail_errno(err, "cannot read what was written for %s", files[i].path);
+        TRY(bucket_locate(&o->place, self, files[i].path, err));
         o->file = files[i].local;
-        o->bytes = info.st_size;
+        TRY(bucket_measure_staged(&o->bytes, &files[i], err));
         plan_parts(o, &w->arena, UPLOAD_PART_BYTES);
     }
     return OK;
@@ -221,10 +215,11 @@ static status plan_uploads(writing *w, s3_driver *self, const store_file *files,
 
 status s3_publish(store_driver *d, const store_file *files, size_t count, error *err) {
     writing w = {.count = count};
-    return finish((s3_driver *)d, &w, plan_uploads(&w, (s3_driver *)d, files, err), err);
+    return finish((bucket_driver *)d, &w, plan_uploads(&w, (bucket_driver *)d, files, err), err);
 }
 
-static status check_one_account(arena *a, const s3_bucket *from, const s3_bucket *to, error *err) {
+static status check_one_account(arena *a, const bucket_handle *from, const bucket_handle *to,
+                                error *err) {
     if (from == to)
         return OK;
     credentials reader, writer;
@@ -237,20 +232,20 @@ static status check_one_account(arena *a, const s3_bucket *from, const s3_bucket
                 to->root);
 }
 
-static status plan_copy(new_object *o, arena *a, s3_driver *self, const store_pair *pair,
+static status plan_copy(new_object *o, arena *a, bucket_driver *self, const store_pair *pair,
                         error *err) {
-    s3_place from;
-    TRY(s3_locate(&from, self, pair->source, err));
-    TRY(s3_locate(&o->place, self, pair->target, err));
+    bucket_place from;
+    TRY(bucket_locate(&from, self, pair->source, err));
+    TRY(bucket_locate(&o->place, self, pair->target, err));
     TRY(check_one_account(a, from.bucket, o->place.bucket, err));
-    o->source = arena_printf(a, "/%s/%s", from.bucket->name, s3_encode_key(a, from.key));
+    o->source = arena_printf(a, "/%s/%s", from.bucket->name, bucket_encode_key(a, from.key));
     o->source_charges = from.bucket->access.requester_pays;
     o->bytes = pair->bytes;
     /* GCS copies any size at once, and cannot copy parts. */
     if (o->bytes <= COPY_PART_BYTES || from.bucket->access.service == SERVICE_GCS)
         return OK;
     store_object found;
-    TRY(s3_stat(&found, &self->base, pair->source, err));
+    TRY(bucket_stat(&found, &self->base, pair->source, err));
     o->bytes = found.bytes;
     plan_parts(o, a, COPY_PART_BYTES);
     return OK;
@@ -261,6 +256,6 @@ status s3_copy(store_driver *d, const store_pair *pairs, size_t count, error *er
     w.objects = NEW_ARRAY(&w.arena, new_object, count);
     status planned = OK;
     for (size_t i = 0; i < count && planned == OK; i++)
-        planned = plan_copy(&w.objects[i], &w.arena, (s3_driver *)d, &pairs[i], err);
-    return finish((s3_driver *)d, &w, planned, err);
+        planned = plan_copy(&w.objects[i], &w.arena, (bucket_driver *)d, &pairs[i], err);
+    return finish((bucket_driver *)d, &w, planned, err);
 }

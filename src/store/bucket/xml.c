@@ -1,5 +1,5 @@
 /* Reads a small document into a tree, with expat. */
-#include "store/s3/xml.h"
+#include "store/bucket/xml.h"
 
 #include "base/text.h"
 
@@ -22,7 +22,6 @@ typedef struct reader {
 } reader;
 
 static void on_start(void *context, const char *name, const char **attributes) {
-    (void)attributes;
     reader *r = context;
     const int depth = r->depth++;
     if (depth >= MOST_DEPTH) {
@@ -31,6 +30,8 @@ static void on_start(void *context, const char *name, const char **attributes) {
     }
     xml_node *node = r->open[depth] = *r->ends[depth] = NEW(r->arena, xml_node);
     node->name = arena_strdup(r->arena, name);
+    for (; *attributes; attributes += 2)
+        node->encoded |= text_equal(attributes[0], "Encoded") && text_equal(attributes[1], "true");
     r->ends[depth] = &node->next;
     r->ends[depth + 1] = &node->children;
     buffer_clear(&r->text);
@@ -73,11 +74,16 @@ const xml_node *xml_parse(arena *a, const char *data, size_t bytes) {
     return whole ? root : NULL;
 }
 
-const char *xml_text(const xml_node *parent, const char *name) {
+const xml_node *xml_child(const xml_node *parent, const char *name) {
     for (const xml_node *child = parent ? parent->children : NULL; child; child = child->next)
         if (strcmp(child->name, name) == 0)
-            return child->text;
+            return child;
     return NULL;
+}
+
+const char *xml_text(const xml_node *parent, const char *name) {
+    const xml_node *child = xml_child(parent, name);
+    return child ? child->text : NULL;
 }
 
 bool xml_can_hold(const char *text) {

@@ -4,7 +4,7 @@
 #include "base/crypto.h"
 #include "base/stop.h"
 #include "base/text.h"
-#include "store/s3/s3.h"
+#include "store/bucket/bucket.h"
 
 #include <curl/curl.h>
 #include <stdlib.h>
@@ -21,10 +21,10 @@ enum {
     POLL_MS = 100, /* also how soon a request to stop is seen */
 };
 
-_Static_assert(sizeof((s3_transfer *)0)->curl_message >= CURL_ERROR_SIZE, "libcurl fills it");
+_Static_assert(sizeof((bucket_transfer *)0)->curl_message >= CURL_ERROR_SIZE, "libcurl fills it");
 
 typedef struct slot {
-    s3_transfer transfer; /* first, so that libcurl's pointer to it finds the rest */
+    bucket_transfer transfer; /* first, so that libcurl's pointer to it finds the rest */
     bool taken, renewed, redirected;
     bool renew; /* the credentials, before the next try */
     int retries;
@@ -32,15 +32,15 @@ typedef struct slot {
 } slot;
 
 typedef struct run {
-    s3_driver *driver;
-    const s3_work *work;
+    bucket_driver *driver;
+    const bucket_work *work;
     CURLM *multi;
     arena arena;
     LIST(slot *) slots;
     size_t taken;
 } run;
 
-static CURLM *borrow_multi(s3_driver *self) {
+static CURLM *borrow_multi(bucket_driver *self) {
     pthread_mutex_lock(&self->mutex);
     CURLM *multi = self->idle_multis.count ? self->idle_multis.items[--self->idle_multis.count]
                                            : curl_multi_init();
@@ -51,14 +51,14 @@ static CURLM *borrow_multi(s3_driver *self) {
     return multi;
 }
 
-static void return_multi(s3_driver *self, CURLM *multi) {
+static void return_multi(bucket_driver *self, CURLM *multi) {
     self->runs--;
     pthread_mutex_lock(&self->mutex);
     LIST_ADD(&self->memory, &self->idle_multis, multi);
     pthread_mutex_unlock(&self->mutex);
 }
 
-void s3_close_connections(s3_driver *self) {
+void bucket_close_connections(bucket_driver *self) {
     while (self->idle_multis.count)
         curl_multi_cleanup(self->idle_multis.items[--self->idle_multis.count]);
 }
@@ -66,7 +66,7 @@ void s3_close_connections(s3_driver *self) {
 static void end_try(run *r, slot *s) {
     if (s->transfer.easy)
         curl_multi_remove_handle(r->multi, s->transfer.easy);
-    s3_transfer_end(&s->transfer);
+    bucket_transfer_end(&s->transfer);
 }
 
 static void release(run *r, slot *s) {
@@ -104,7 +104,7 @@ static status start_due(int64_t *wait_ms, run *r, error *err) {
             *wait_ms = MIN(*wait_ms, (s->due_us - now_us) / MILLISECOND_US + 1);
             continue;
         }
-        TRY(s3_transfer_begin(&s->transfer, s->renew, err));
+        TRY(bucket_transfer_begin(&s->transfer, s->renew, err));
         s->renew = false;
         const CURLMcode added = curl_multi_add_handle(r->multi, s->transfer.easy);
         if (added != CURLM_OK)
@@ -113,7 +113,7 @@ static status start_due(int64_t *wait_ms, run *r, error *err) {
     return OK;
 }
 
-static bool follow_region_hint(s3_driver *self, const s3_transfer *t) {
+static bool follow_region_hint(bucket_driver *self, const bucket_transfer *t) {
     const char *region = t->request.reply.region;
     if (!region || !*region || text_equal(region, t->signed_region) ||
         region[strspn(region, "abcdefghijklmnopqrstuvwxyz0123456789-")])
@@ -132,8 +132,8 @@ static int64_t retry_delay_us(int retries) {
 }
 
 static bool plan_retry(run *r, slot *s) {
-    s3_driver *self = r->driver;
-    const s3_reply *reply = &s->transfer.request.reply;
+    bucket_driver *self = r->driver;
+    const bucket_reply *reply = &s->transfer.request.reply;
     if (reply->failure.code == OK) {
         if (self->retry_debt > 0)
             self->retry_debt--;
@@ -141,7 +141,7 @@ static bool plan_retry(run *r, slot *s) {
     }
     if (!s->redirected && follow_region_hint(self, &s->transfer))
         return s->redirected = true;
-    if (!s->renewed && s3_is_expiry(reply->code))
+    if (!s->renewed && bucket_is_expiry(reply->code))
         return s->renew = s->renewed = true;
     const bool few =
         r->work->few_retries || self->retry_debt >= MOST_RETRY_DEBT || stop_requested();
@@ -159,7 +159,7 @@ static status collect(int64_t *wait_ms, run *r, error *err) {
         char *owner = NULL;
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
         slot *s = (slot *)owner;
-        s3_transfer_judge(&s->transfer, r->driver, (int)message->data.result);
+        bucket_transfer_judge(&s->transfer, r->driver, (int)message->data.result);
         end_try(r, s);
         *wait_ms = 0;
         if (plan_retry(r, s))
@@ -187,7 +187,7 @@ static status drive(run *r, error *err) {
     return OK;
 }
 
-status s3_run(s3_driver *self, const s3_work *work, error *err) {
+status bucket_run(bucket_driver *self, const bucket_work *work, error *err) {
     run r = {.driver = self, .work = work, .multi = borrow_multi(self)};
     const status result = drive(&r, err);
     for (size_t i = 0; i < r.slots.count; i++)
@@ -198,130 +198,24 @@ status s3_run(s3_driver *self, const s3_work *work, error *err) {
 }
 
 /* The request and its arena move into the run, and back when it is done. */
-static bool hand_over(s3_request *r, void *context) {
-    s3_request *single = context;
+static bool hand_over(bucket_request *r, void *context) {
+    bucket_request *single = context;
     if (!single->method)
         return false;
     *r = *single;
-    *single = (s3_request){0};
+    *single = (bucket_request){0};
     return true;
 }
 
-static status hand_back(void *context, s3_request *r, error *err) {
-    s3_request *single = context;
+static status hand_back(void *context, bucket_request *r, error *err) {
+    bucket_request *single = context;
     *single = *r;
     single->method = NULL;
     r->arena = (arena){0};
-    return s3_outcome(single, err);
+    return bucket_outcome(single, err);
 }
 
-status s3_call(s3_request *r, s3_driver *self, bool few_retries, error *err) {
-    const s3_work work = {r, hand_over, hand_back, .few_retries = few_retries};
-    return s3_run(self, &work, err);
-}
-
-/* Turns a service's refusal into a status and a remedy. Its code counts before its HTTP status. */
-
-#define CHECK_KEYS "check the key id and the secret"
-#define CHECK_REGION "check the region and the endpoint"
-
-static const struct {
-    const char *code;
-    status outcome;
-    bool transient;
-    const char *remedy;
-} known[] = {
-    {"NoSuchKey", NOT_FOUND, false, NULL},
-    {"NoSuchBucket", FAILED, false, "check the bucket's name and the endpoint"},
-    {"NoSuchUpload", FAILED, false, NULL},
-    {"InvalidRange", CORRUPT, false, NULL},
-    {"AccessDenied", DENIED, false, "check what the bucket's policy lets these credentials do"},
-    {"SignatureDoesNotMatch", DENIED, false, CHECK_KEYS},
-    {"InvalidAccessKeyId", DENIED, false, CHECK_KEYS},
-    {"InvalidToken", DENIED, false, "check the session token"},
-    {"ExpiredToken", DENIED, false, "renew the credentials"},
-    {"TokenRefreshRequired", DENIED, false, "renew the credentials"},
-    {"RequestTimeTooSkewed", DENIED, false, "set this machine's clock"},
-    {"AuthorizationHeaderMalformed", FAILED, false, CHECK_REGION},
-    {"PermanentRedirect", FAILED, false, CHECK_REGION},
-    {"QuotaExceeded", NO_SPACE, false, "raise the bucket's quota"},
-    {"XMinioStorageFull", NO_SPACE, false, "make room on the server"},
-    {"NotImplemented", UNSUPPORTED, false, NULL},
-    {"MethodNotAllowed", UNSUPPORTED, false, NULL},
-    {"BadDigest", FAILED, true, NULL},
-    {"IncompleteBody", FAILED, true, NULL},
-    {"InternalError", FAILED, true, NULL},
-    {"OperationAborted", FAILED, true, NULL},
-    {"RequestTimeout", FAILED, true, NULL},
-    {"ServiceUnavailable", FAILED, true, NULL},
-    {"SlowDown", FAILED, true, NULL},
-};
-
-bool s3_is_lock(const char *code) {
-    return code && (text_starts_with(code, "ObjectLocked") ||
-                    text_starts_with(code, "RetentionPolicyNotMet") ||
-                    text_starts_with(code, "ObjectUnderActiveHold"));
-}
-
-bool s3_is_expiry(const char *code) {
-    return text_equal(code, "ExpiredToken") || text_equal(code, "TokenRefreshRequired");
-}
-
-static error_cause cause_of(const char *code) {
-    static const char *const of_keys[] = {"Signature", "AccessKey",
-                                          "Token"}; /* in many spellings */
-    for (size_t i = 0; code && i < COUNT_OF(of_keys); i++)
-        if (strstr(code, of_keys[i]))
-            return CAUSE_BAD_KEYS;
-    return s3_is_lock(code) ? CAUSE_BUCKET_LOCK : CAUSE_OTHER;
-}
-
-/* Returns the remedy, if there is one. */
-static const char *classify(status *outcome, s3_reply *reply) {
-    if (s3_is_lock(reply->code)) {
-        *outcome = DENIED;
-        return "a bucket lock holds it; --lock-retention lets such files wait quietly";
-    }
-    for (size_t i = 0; i < COUNT_OF(known); i++) {
-        if (text_equal(reply->code, known[i].code)) {
-            *outcome = known[i].outcome;
-            reply->transient = known[i].transient;
-            return known[i].remedy;
-        }
-    }
-    const long http = reply->http_status;
-    *outcome = FAILED;
-    if (http == 401 || http == 403)
-        *outcome = DENIED;
-    else if (http == 405 || http == 501)
-        *outcome = UNSUPPORTED;
-    else
-        reply->transient = http >= 500 || http == 408 || http == 429;
-    return http / 100 == 3 || http == 404 ? CHECK_REGION : NULL;
-}
-
-void s3_explain(s3_reply *reply, const char *verb, const s3_place *place, const char *message) {
-    status outcome;
-    const char *remedy = classify(&outcome, reply);
-    SCRATCH(a);
-    buffer text = {.arena = a};
-    if (reply->code)
-        buffer_printf(&text, "%.80s", reply->code);
-    else
-        buffer_printf(&text, "HTTP status %ld", reply->http_status);
-    if (message && *message)
-        buffer_printf(&text, " (%.300s)", message);
-    if (outcome == DENIED && !s3_is_lock(reply->code))
-        buffer_printf(&text, ", with credentials from %s", place->bucket->access.origin);
-    if (remedy || reply->transient)
-        buffer_printf(&text, "; %s", remedy ? remedy : "try again later");
-    error_set(&reply->failure, outcome, "cannot %s %s: %s", verb, place->path, buffer_text(&text));
-    reply->failure.cause = cause_of(reply->code);
-}
-
-status s3_outcome(const s3_request *r, error *err) {
-    if (r->reply.failure.code == OK)
-        return OK;
-    *err = r->reply.failure;
-    return error_code(err);
+status bucket_call(bucket_request *r, bucket_driver *self, bool few_retries, error *err) {
+    const bucket_work work = {r, hand_over, hand_back, .few_retries = few_retries};
+    return bucket_run(self, &work, err);
 }
