@@ -16,6 +16,7 @@ DUCKDB2_SHA256_ARM64=7beb1a3497a24a5ae4de0fbd530d369ef32c557e64fef2ccf332ae4e130
 # The library's package has no header. The C API is stable, so an older one serves.
 HEADER_PACKAGE=duckdb@1.4.4
 HEADER_SHA256=5bb967dcbcd517670ba5f169f238fb9d6787e53752c60ebe24386169d76941ed
+AZURITE_RELEASE=3.35.0
 SPARK_RELEASE=3.5.10
 SPARK_SHA256=a1c89c22bd4ed5954441aa4bfc83227ba6a483a4b216785ee90d02e2a2b57017
 
@@ -175,6 +176,17 @@ need_manylinux() {
     echo "$wanted" >"$deps/manylinux/release"
 }
 
+need_azurite() {
+    if command -v "${AZURITE:-azurite-blob}" >/dev/null ||
+        [ -x "$deps/azurite/node_modules/.bin/azurite-blob" ]; then
+        return
+    fi
+    need_program npm npm
+    say "installing Azurite $AZURITE_RELEASE from npm into .deps/azurite"
+    npm install --silent --ignore-scripts --no-audit --no-fund --prefix "$deps/azurite" \
+        "azurite@$AZURITE_RELEASE" || die "npm could not install Azurite; name one in AZURITE"
+}
+
 need_java() {
     "${JAVA_HOME:+$JAVA_HOME/bin/}java" -version 2>&1 | grep -Eq 'version "(1\.8|11|17|21)[."]' ||
         need_packages default-jre-headless
@@ -243,6 +255,7 @@ test)
     need_python
     need_venv venv-duckdb2 tests/requirements-duckdb2.txt
     need_object_store
+    need_azurite
     ;;
 bench)
     need_build
@@ -250,6 +263,7 @@ bench)
     need_postgres
     need_python
     need_object_store
+    need_azurite
     ;;
 spark)
     need_build
