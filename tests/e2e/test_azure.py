@@ -346,3 +346,34 @@ def test_a_run_that_meets_a_fault_is_finished_by_the_next(remote, container):
         assert current(remote) == rows
         remote.run("maintain", *KEEP_NOTHING)
         assert current(remote) == rows and len(blobs(container)) == 1
+
+
+def test_a_folder_listed_without_its_last_dot_is_live(remote, container):
+    """The service may drop the dots that end a part of a name. Azurite keeps them."""
+    remote.sql("CREATE TABLE t (p VARCHAR, k INT)", "ALTER TABLE t SET PARTITIONED BY (p)")
+    remote.sql("INSERT INTO t SELECT 'Inc.', range FROM range(20)")
+    (written,) = blobs(container)
+    stored = written.replace("Inc./", "Inc/")
+    assert stored != written
+    container.upload_blob(stored, container.download_blob(written).readall())
+    add_orphan(container, "t")
+    remote.run("maintain", *SWEEP)
+    assert blobs(container) == {written, stored}
+
+
+def test_names_that_need_encoding_are_neither_lost_nor_confused(remote, container):
+    remote.build(shapes.stream, 1)
+    (first,) = blobs(container)
+    folder, _, file = first.rpartition("/")
+    twins = {"a%20b": "a b", "c+d": "c d", "e&amp;<f>": "e&<f>", "\u00e9": "e\u0301", "g?#": "g"}
+    with duckdb.connect(remote.catalog) as db:
+        for index, (live, twin) in enumerate(twins.items()):
+            for name in (live, twin):
+                container.upload_blob(f"{folder}/p={name}/{file}", b"rows")
+            db.execute(
+                "INSERT INTO ducklake_data_file SELECT * REPLACE (? AS data_file_id, ? AS path)"
+                " FROM ducklake_data_file WHERE path = ?",
+                [100 + index, f"p={live}/{file}", file],
+            )
+    remote.run("maintain", *SWEEP)
+    assert blobs(container) == {first} | {f"{folder}/p={live}/{file}" for live in twins}

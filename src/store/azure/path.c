@@ -84,8 +84,9 @@ text_list azure_path_spellings(arena *a, const azure_path *p) {
     return spellings;
 }
 
-/* The service takes a backslash for a slash and follows dots, and with a hierarchical namespace it
- * skips empty folders. An identity only spares files, so it errs towards sameness. */
+/* The service takes a backslash for a slash, follows dots and may drop those that end a part of a
+ * name. With a hierarchical namespace it skips empty folders. An identity only spares files, so it
+ * errs towards sameness. */
 uint64_t azure_identity(const char *path) {
     azure_path p;
     if (!azure_path_parse(&p, path) || !p.name)
@@ -100,8 +101,11 @@ uint64_t azure_identity(const char *path) {
         if (slash) {
             buffer_truncate(&plain, (size_t)(slash - plain.data));
         } else if (!only_dots) {
+            size_t kept = bytes;
+            while (at[kept - 1] == '.')
+                kept--;
             buffer_add_byte(&plain, '/');
-            buffer_append(&plain, at, bytes);
+            buffer_append(&plain, at, kept);
         }
         at += bytes;
     }
