@@ -377,3 +377,23 @@ def test_names_that_need_encoding_are_neither_lost_nor_confused(remote, containe
             )
     remote.run("maintain", *SWEEP)
     assert blobs(container) == {first} | {f"{folder}/p={live}/{file}" for live in twins}
+
+
+@pytest.mark.occasional(2)
+def test_a_container_of_one_name_in_another_account_is_apart(remote, container):
+    remote.build(shapes.stream, 1)
+    ours = add_orphan(container)
+    theirs = f"az://other.blob.core.windows.net/{container.container_name}/{ours}"
+    with duckdb.connect(remote.catalog) as db:
+        queue = "INSERT INTO ducklake_files_scheduled_for_deletion VALUES (9, ?, false, '2020-1-1')"
+        db.execute(queue, [theirs])
+    remote.run("maintain", *CLEANUP, expect=(0, 3))
+    assert ours in blobs(container)
+
+
+@pytest.mark.occasional(3)
+def test_a_copy_that_is_not_confirmed_fails(remote, container, gateway):
+    remote.build(shapes.stream, 1)
+    target = ("--to", f"{remote.catalog}2", "--data-path", f"az://{container.container_name}/copy/")
+    gateway.fault = lambda method, path: method == "PUT" and ".parquet" in path and (202, "<a/>")
+    assert "its state is unknown" in remote.run("copy", *target, expect=1).stderr
