@@ -1,4 +1,4 @@
-# Runs `dredge maintain` every night. See docs/deploy.md.
+# Runs `dredge maintain` every night. See docs/reference/deploy.md.
 apiVersion: batch/v1
 kind: CronJob
 metadata:

@@ -1,4 +1,4 @@
-/* Runs a job from its first step to its record. docs/jobs.md describes what happens. */
+/* Runs a job from its first step to its record. docs/reference/jobs.md describes what happens. */
 #ifndef DREDGE_JOBS_RUNNER_H
 #define DREDGE_JOBS_RUNNER_H
 

@@ -26,7 +26,7 @@ from repository import (
     stored,
 )
 
-DOC = Path(__file__).parents[2] / "docs/backup-format.md"
+DOC = Path(__file__).parents[2] / "docs/reference/backup-format.md"
 LONG_AGO = "2020-01-01 00:00:00+00"
 
 pytestmark = pytest.mark.sqlite

@@ -1,4 +1,4 @@
-"""What docs/cli.md promises of every command."""
+"""What docs/reference/cli.md promises of every command."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from lake import dredge
 ROOT = Path(__file__).parents[2]
 PAGES = [
     page
-    for folder in ("", "docs/", "examples/*/", "integrations/*/")
+    for folder in ("", "docs/", "docs/reference/", "examples/*/", "integrations/*/")
     for page in ROOT.glob(f"{folder}*.md")
 ]
 FLAG = re.compile(r"^  (?:-\w, |    )?(--[a-z-]+)(?: ([A-Z][A-Z:=]*))?(?:  |$)", re.MULTILINE)

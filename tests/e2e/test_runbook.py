@@ -1,4 +1,4 @@
-"""Causes each accident of docs/recovery.md, and runs the commands of its section."""
+"""Causes each accident of docs/reference/recovery.md, and runs the commands of its section."""
 
 import os
 import re
@@ -11,7 +11,7 @@ import shapes
 from lake import DREDGE, KEEP_NOTHING, Lake
 from oracle import current
 
-PAGE = Path(__file__).parents[2] / "docs" / "recovery.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/recovery.md"
 SECTIONS = {
     section.split("\n")[0]: re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
     for section in PAGE.read_text().split("\n## ")[1:]

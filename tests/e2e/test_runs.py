@@ -1,4 +1,4 @@
-"""`dredge init`, `dredge runs`, and the walk-through of docs/jobs.md."""
+"""`dredge init`, `dredge runs`, and the walk-through of docs/reference/jobs.md."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from lake import DREDGE, dredge
 
-PAGE = Path(__file__).parents[2] / "docs" / "jobs.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/jobs.md"
 
 PROJECT = """
 jobs:

@@ -1,4 +1,4 @@
-"""A local backup repository, read and written as docs/backup-format.md describes it."""
+"""A local backup repository, read and written as docs/reference/backup-format.md describes it."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-/* Tasks and results as the lines that pass between plan, work and commit. docs/scale.md describes
+/* Tasks and results as the lines that pass between plan, work and commit. docs/reference/scale.md describes
  * them. What is read is well formed, but nothing here vouches that it is true. */
 #ifndef DREDGE_COMPACT_EXCHANGE_TASK_LINE_H
 #define DREDGE_COMPACT_EXCHANGE_TASK_LINE_H

@@ -1,5 +1,5 @@
 /* The runs of a project's jobs. Each is a plain folder, runs/<job>/<number>/, beside the project
- * file; docs/runs.md describes it. A figure that is not known is NONE. */
+ * file; docs/reference/runs.md describes it. A figure that is not known is NONE. */
 #ifndef DREDGE_JOBS_RECORD_HISTORY_H
 #define DREDGE_JOBS_RECORD_HISTORY_H
 
