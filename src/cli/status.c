@@ -5,7 +5,7 @@
 #include "report/console.h"
 #include "report/html.h"
 #include "report/setting.h"
-#include "report/status_report.h"
+#include "report/status/views.h"
 
 typedef struct status_flags {
     bool no_listing, prometheus;

@@ -3,7 +3,7 @@
 #include "base/units.h"
 #include "jobs/record/run_page.h"
 #include "report/html.h"
-#include "report/status_words.h"
+#include "report/status/words.h"
 #include "serve/routes.h"
 
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 /* A status as JSON. What is unknown is null. */
-#include "report/status_report.h"
+#include "report/status/views.h"
 
 #include "base/clock.h"
 #include "report/hold.h"
-#include "report/status_words.h"
+#include "report/status/words.h"
 
 static json_t *moment(int64_t time_us) {
     SCRATCH(a);

@@ -1,11 +1,11 @@
 /* A status as one page. */
-#include "report/status_report.h"
+#include "report/status/views.h"
 
 #include "base/clock.h"
 #include "base/units.h"
 #include "report/html.h"
 #include "report/progress.h"
-#include "report/status_words.h"
+#include "report/status/words.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -36,7 +36,6 @@ static void account_parts(html_part parts[BYTE_STATES], arena *a, const byte_acc
 
 static void add_summary(buffer *page, const lake_status *s) {
     arena *a = page->arena;
-    html_element(page, "h1", NULL, "Lake status");
     html_element(page, "div", NULL, s->label);
     if (s->hold.reason)
         html_element(page, "p", NULL, lake_describe_hold(page->arena, &s->hold));
@@ -175,18 +174,23 @@ static void add_advice(buffer *page, const lake_status *s) {
     html_end_section(page);
 }
 
+void status_html_body(buffer *page, const lake_status *s) {
+    add_summary(page, s);
+    add_storage(page, s);
+    add_tables(page, s);
+    add_growth(page, s);
+    buffer_add(page, "<div class=\"pair\">\n");
+    add_retention(page, s);
+    add_file_sizes(page, s);
+    buffer_add(page, "</div>\n");
+    add_advice(page, s);
+}
+
 const char *status_html(arena *a, const lake_status *s) {
     buffer page = {.arena = a};
     html_begin_page(&page, arena_printf(a, "Status of %s", s->label));
-    add_summary(&page, s);
-    add_storage(&page, s);
-    add_tables(&page, s);
-    add_growth(&page, s);
-    buffer_add(&page, "<div class=\"pair\">\n");
-    add_retention(&page, s);
-    add_file_sizes(&page, s);
-    buffer_add(&page, "</div>\n");
-    add_advice(&page, s);
+    html_element(&page, "h1", NULL, "Lake status");
+    status_html_body(&page, s);
     html_end_page(&page);
     return buffer_text(&page);
 }

@@ -1,5 +1,5 @@
 /* Puts a status into words, once for the terminal and the page. */
-#include "report/status_words.h"
+#include "report/status/words.h"
 
 #include "base/buffer.h"
 #include "base/clock.h"

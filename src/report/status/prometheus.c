@@ -1,9 +1,9 @@
 /* A status in Prometheus's text format. */
-#include "report/status_report.h"
+#include "report/status/views.h"
 
 #include "base/clock.h"
 #include "report/metrics.h"
-#include "report/status_words.h"
+#include "report/status/words.h"
 
 #include <inttypes.h>
 

@@ -1,11 +1,11 @@
 /* A status for the terminal. Each state has a shade of its own, so bars need no colour. */
-#include "report/status_report.h"
+#include "report/status/views.h"
 
 #include "base/buffer.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "report/progress.h"
-#include "report/status_words.h"
+#include "report/status/words.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
