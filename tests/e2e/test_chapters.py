@@ -71,7 +71,9 @@ def steady(text):
 def entries(text):
     """Return the text of each entry of a project file, by its section and its name."""
     return {
-        section: {name: entry for entry, name in re.findall(r"(?m)^(  (\w+):.*\n(?:   .*\n)*)", body)}
+        section: {
+            name: entry for entry, name in re.findall(r"(?m)^(  (\w+):.*\n(?:   .*\n)*)", body)
+        }
         for section, body in re.findall(r"(?m)^(\w+):\n((?: .*\n)*)", text)
     }
 
