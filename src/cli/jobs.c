@@ -1,11 +1,13 @@
 /* Lends the program's commands to jobs: their options judge a step, and a worker runs it. */
 #include "cli/jobs.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "inspect/status.h"
 #include "jobs/verb.h"
 #include "report/maintain_report.h"
+#include "report/status/views.h"
 
 static const command *command_named(const char *name) {
     const command *const *cmd = all_commands;
@@ -32,15 +34,24 @@ status command_read_jobs(job_list *out, arena *a, const project *p, error *err) 
     return jobs_read(out, a, p, command_options, err);
 }
 
-static status measure(verb_result *out, settings *s, console *c, error *err) {
+static status measure(verb_result *out, const verb_call *call, settings *s, console *c,
+                      error *err) {
     SCRATCH(a);
     lake *l;
+    s->catalog_copy = call->catalog_copy;
     TRY(policy_open_lake(&l, a, s, LAKE_READ, err));
-    const status_settings by_catalog = settings_for_status(s);
+    status_settings chosen = settings_for_status(s);
+    chosen.listing = call->listing;
     lake_status found;
-    TRY(inspect_status(&found, a, l, &by_catalog, relay_open(a, c), err));
-    out->totals = found.totals;
-    return OK;
+    TRY(inspect_status(&found, a, l, &chosen, relay_open(a, c), err));
+    out->lake = (lake_summary){found.totals, found.stored, found.total_bytes};
+    buffer page = {.arena = a};
+    status_html_body(&page, &found);
+    TRY(file_write_text(arena_printf(a, "%s" MEASURED_PAGE, call->folder), buffer_text(&page),
+                        err));
+    found.label = call->lake; /* the server's metrics know a lake by its name */
+    return file_write_text(arena_printf(a, "%s" MEASURED_METRICS, call->folder),
+                           status_prometheus(a, &found), err);
 }
 
 static status maintain(verb_result *out, settings *s, console *c, error *err) {
@@ -53,7 +64,7 @@ static status maintain(verb_result *out, settings *s, console *c, error *err) {
 }
 
 static status call_verb(verb_result *out, arena *a, const verb_call *call, error *err) {
-    const bool measures = text_equal(call->verb, VERB_TOTALS);
+    const bool measures = text_equal(call->verb, VERB_MEASURE);
     const command *cmd = command_named(measures ? "status" : call->verb);
     if (!cmd)
         return fail(err, INVALID, "there is no verb %s", call->verb);
@@ -67,7 +78,7 @@ static status call_verb(verb_result *out, arena *a, const verb_call *call, error
                                                    .quiet = s->quiet,
                                                    .verbose = s->verbose});
     s->observer = relay_open(a, c);
-    const status outcome = measures ? measure(out, s, c, err)
+    const status outcome = measures ? measure(out, call, s, c, err)
                            : text_equal(call->verb, "maintain")
                                ? maintain(out, s, c, err)
                                : command_run(cmd, s, c, false, err);

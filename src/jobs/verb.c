@@ -47,6 +47,9 @@ static void code_call(codec *c, verb_call *call) {
     code_text(c, &call->verb);
     code_text(c, &call->project_file);
     code_text(c, &call->lake);
+    code_text(c, &call->folder);
+    code_text(c, &call->catalog_copy);
+    call->listing = code_count(c, call->listing);
     for (size_t i = 0, count = code_count(c, call->values.count); i < count && !c->is_short; i++) {
         if (c->reading)
             LIST_ADD(a, &call->values, (option_value){0});

@@ -4,25 +4,41 @@
 #ifndef DREDGE_JOBS_VERB_H
 #define DREDGE_JOBS_VERB_H
 
+#include "inspect/status.h"
 #include "os/process.h"
 #include "project/settings.h"
 
 #define VERB_WORKER_COMMAND "internal-worker"
-#define VERB_TOTALS "totals" /* measures a lake by its catalog */
+/* Measures a lake as `status` does, and leaves two of its views in the call's folder. */
+#define VERB_MEASURE "measure"
+#define MEASURED_PAGE "page.html"
+#define MEASURED_METRICS "metrics.txt"
 
 typedef struct verb_call {
-    const char *verb; /* the name of a command, or VERB_TOTALS */
+    const char *verb; /* the name of a command, or VERB_MEASURE */
     const char *project_file;
     const char *lake; /* a name in the project or an address; or NULL */
     option_values values;
     const text_list *compact_only; /* see table_policy */
+
+    /* Of VERB_MEASURE: */
+    const char *folder;       /* with a final slash */
+    const char *catalog_copy; /* see lake_config */
+    bool listing;
 } verb_call;
 
+/* The chief figures of a lake_status. */
+typedef struct lake_summary {
+    lake_totals totals;
+    byte_account stored;
+    int64_t total_bytes;
+} lake_summary;
+
 typedef struct verb_result {
-    error failure;      /* its code is OK if there was none */
-    unsigned reasons;   /* bit 1 << notice_level for each kind of problem */
-    bool changed;       /* of maintain: some step did something */
-    lake_totals totals; /* of VERB_TOTALS */
+    error failure;     /* its code is OK if there was none */
+    unsigned reasons;  /* bit 1 << notice_level for each kind of problem */
+    bool changed;      /* of maintain: some step did something */
+    lake_summary lake; /* of VERB_MEASURE */
 } verb_result;
 
 typedef struct verb_worker {

@@ -25,10 +25,12 @@ static status open_catalog(lake *l, arena *session, const lake_config *config, e
         .temp_folder = scratch_folder(l->scratch),
     };
     TRY(lake_choose_engine(&catalog, l, config, err));
+    l->catalog_file = sql_is_file(&catalog) ? catalog.target : NULL;
+    if (config->catalog_copy && l->mode == LAKE_READ)
+        catalog.target = config->catalog_copy;
     TRY((l->mode == LAKE_MAINTAIN ? sql_open_locked : sql_open)(&l->db, session, &catalog, err));
     l->origin = l->db;
     l->metadata_schema = arena_strdup(l->arena, catalog.schema);
-    l->catalog_file = sql_is_file(&catalog) ? catalog.target : NULL;
 
     text_list tables = {0};
     TRY(sql_list_tables(&tables, l->arena, l->db, err));

@@ -21,6 +21,7 @@ typedef struct lake_config {
     const char *metadata_schema; /* or NULL */
     const char *data_path;       /* overrides the catalog's, or NULL */
     const char *engine;          /* "native", "duckdb", or NULL to go by the address */
+    const char *catalog_copy;    /* of its file, which LAKE_READ reads in its place; or NULL */
     lake_mode mode;
     storage_settings storage;
     int64_t memory_bytes; /* for a DuckDB catalog */

@@ -32,6 +32,7 @@ static status open_when_free(lake **out, arena *a, const settings *s, lake_mode 
         .metadata_schema = s->metadata_schema,
         .data_path = s->data_path,
         .engine = s->engine,
+        .catalog_copy = s->catalog_copy,
         .mode = mode,
         .storage = settings_storage(s),
         .memory_bytes = MIN(MAX(s->memory_bytes / 4, LEAST_CATALOG_BYTES), MOST_CATALOG_BYTES),

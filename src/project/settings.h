@@ -89,6 +89,7 @@ typedef struct settings {
     text_list tables;
     const char *where;
     const text_list *compact_only; /* no option sets it; see table_policy */
+    const char *catalog_copy;      /* likewise; see lake_config */
     int64_t expire_us, cleanup_us, orphan_us, lock_retention_us, target_file_bytes;
     keep_rules keep;
     int64_t max_duration_us, failsafe_us, wait_us;

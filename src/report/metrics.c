@@ -42,7 +42,7 @@ static const struct total_metric {
     {{"lake_catalog_bytes", "catalog_bytes"}, TOTAL(catalog_bytes), 1, "Size of the catalog."},
     {{"lake_growth_bytes_per_day", "growth_bytes_per_day"}, TOTAL(growth_bytes_per_day), 1,
      "Bytes added a day."},
-    {{"status_timestamp_seconds", "status_timestamp_seconds"}, TOTAL(taken_us), SECOND_US,
+    {{"status_timestamp_seconds", NULL}, TOTAL(taken_us), SECOND_US,
      "When these figures were taken."},
 };
 /* clang-format on */

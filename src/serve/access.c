@@ -102,3 +102,38 @@ bool bearer_matches(const char *authorization, const char *token) {
     const char *given = authorization + strlen(scheme);
     return crypto_equal(given + strspn(given, " "), token);
 }
+
+/* A browser reads a backslash as a slash, and drops tabs and line ends. */
+bool target_is_local(const char *target) {
+    for (const unsigned char *at = (const unsigned char *)target; *at; at++)
+        if (*at <= ' ' || *at > '~' || *at == '\\')
+            return false;
+    return target[0] == '/' && target[1] != '/';
+}
+
+const char *login_begin(logins *l) {
+    SCRATCH(a);
+    uint8_t random[LOGIN_KEY_BYTES];
+    crypto_random(random, sizeof random);
+    char *key = l->keys[l->count++ % MOST_LOGINS];
+    snprintf(key, sizeof l->keys[0], "%s", hex_encode(a, random, sizeof random));
+    return key;
+}
+
+/* MOST_LOGINS if there is none. */
+static size_t find_login(const logins *l, const char *key) {
+    size_t i = 0;
+    while (i < MOST_LOGINS && !(*l->keys[i] && crypto_equal(key, l->keys[i])))
+        i++;
+    return i;
+}
+
+bool login_is_valid(const logins *l, const char *key) {
+    return find_login(l, key) < MOST_LOGINS;
+}
+
+void login_end(logins *l, const char *key) {
+    const size_t i = find_login(l, key);
+    if (i < MOST_LOGINS)
+        *l->keys[i] = '\0';
+}

@@ -28,4 +28,23 @@ bool host_is_loopback(const char *host);
 bool origin_matches(const char *origin, const char *host); /* true if there is no origin */
 bool bearer_matches(const char *authorization, const char *token);
 
+/* Whether a login may lead there: a path of this site, which is safe in a header. */
+bool target_is_local(const char *target);
+
+enum {
+    MOST_LOGINS = 256,
+    LOGIN_KEY_BYTES = 32
+};
+
+/* The keys that browsers hold in the place of the token. One too many ends the oldest. */
+typedef struct logins {
+    char keys[MOST_LOGINS][2 * LOGIN_KEY_BYTES + 1]; /* in hex, or empty */
+    size_t count;                                    /* of all that there ever were */
+} logins;
+
+const char *login_begin(logins *l);
+/* `key` may be NULL. */
+bool login_is_valid(const logins *l, const char *key);
+void login_end(logins *l, const char *key);
+
 #endif

@@ -42,8 +42,7 @@ static json_t *describe_job(arena *a, const server *s, const job_spec *job, cons
     json_object_set_new(out, "paused", json_boolean(schedule_is_paused(&s->schedule, job->name)));
     json_object_set_new(out, "next_run_at", moment(a, schedule_next_us(&s->schedule, job)));
     json_object_set_new(out, "running", json_boolean(launch_is_running(s, job->name)));
-    json_object_set_new(out, "start_error",
-                        json_text(json_string_value(json_object_get(s->refusals, job->name))));
+    json_object_set_new(out, "start_error", json_text(launch_refusal(s, job->name)));
     json_t *list = json_array();
     for (size_t i = 0; i < runs->count; i++)
         json_array_append_new(list, run_to_json(&runs->items[i]));
@@ -52,14 +51,20 @@ static json_t *describe_job(arena *a, const server *s, const job_spec *job, cons
 }
 
 static json_t *describe_lake(arena *a, const lake_reading *lake) {
-    const lake_totals *f = &lake->totals;
+    const lake_totals *f = &lake->summary.totals;
+    const byte_account *stored = &lake->summary.stored;
     json_t *out = json_object();
     json_object_set_new(out, "name", json_text(lake->name));
     json_object_set_new(out, "measuring", json_boolean(lake->wanted));
     json_object_set_new(out, "measured_at", moment(a, f->taken_us));
     json_object_set_new(out, "error", problem(&lake->problem));
+    json_object_set_new(out, "page", json_text(lake_url(a, lake->name)));
+    json_object_set_new(out, "total_bytes", json_count(lake->summary.total_bytes));
     json_object_set_new(out, "live_bytes", json_count(f->live_bytes));
     json_object_set_new(out, "history_bytes", json_count(f->history_bytes));
+    json_object_set_new(out, "queued_bytes", json_count(stored->queued.bytes));
+    json_object_set_new(out, "orphaned_bytes", json_count(stored->orphaned.bytes));
+    json_object_set_new(out, "foreign_bytes", json_count(stored->foreign.bytes));
     json_object_set_new(out, "catalog_bytes", json_count(f->catalog_bytes));
     json_object_set_new(out, "growth_bytes_per_day", json_count(f->growth_bytes_per_day));
     json_object_set_new(out, "snapshots", json_count(f->snapshots));
@@ -125,6 +130,8 @@ static status read_form(run_request *out, arena *a, char *body, error *err) {
     for (const char *name, *value; next_field(&name, &value, a, &body);) {
         if (text_equal(name, "dry_run"))
             out->dry_run = true;
+        else if (text_equal(name, "ticket"))
+            out->ticket = value;
         else if (text_starts_with(name, PARAM_FIELD))
             LIST_ADD(a, &out->params, arena_printf(a, "%s=%s", name + strlen(PARAM_FIELD), value));
         else
@@ -193,24 +200,49 @@ status act_cancel(call *c, error *err) {
     return acknowledge(c, HTTP_ACCEPTED, run_url(c->arena, &c->run));
 }
 
+status act_measure(call *c, error *err) {
+    (void)err;
+    lake_sizes_outdate(c->server->edition->lake_sizes, c->lake->name);
+    http_redirect(c->x, lake_url(c->arena, c->lake->name));
+    return OK;
+}
+
+/* An empty key removes the cookie. */
+static void set_cookie(call *c, const char *key) {
+    const char *origin = http_header(c->x, "Origin");
+    http_add_header(c->x, "Set-Cookie",
+                    arena_printf(c->arena, "%s=%s; Path=/; HttpOnly; SameSite=Strict%s%s",
+                                 c->server->cookie_name, key, *key ? "" : "; Max-Age=0",
+                                 origin && text_starts_with(origin, "https:") ? "; Secure" : ""));
+}
+
 status act_log_in(call *c, error *err) {
-    const server *s = c->server;
+    server *s = c->server;
     if (!s->config->token)
         return fail(err, NOT_FOUND, "this server has no token, so there is no need to log in");
     char *body = c->x->body.data;
-    const char *name, *value;
-    if (!next_field(&name, &value, c->arena, &body) || !text_equal(name, "token") ||
-        !crypto_equal(text_trim(c->arena, value), s->config->token)) {
+    const char *token = NULL, *next = "/";
+    for (const char *name, *value; next_field(&name, &value, c->arena, &body);) {
+        if (text_equal(name, "token"))
+            token = text_trim(c->arena, value);
+        else if (text_equal(name, "next") && target_is_local(value))
+            next = value;
+    }
+    if (!crypto_equal(token, s->config->token)) {
         c->x->code = HTTP_UNAUTHORIZED;
         http_add_header(c->x, "WWW-Authenticate", "Bearer");
-        show_login(c->x, "That is not the token.");
+        show_login(c, next, "That is not the token.");
         return OK;
     }
-    const char *origin = http_header(c->x, "Origin");
-    http_add_header(c->x, "Set-Cookie",
-                    arena_printf(c->arena, "%s=%s; Path=/; HttpOnly; SameSite=Strict%s",
-                                 s->cookie_name, s->login_key,
-                                 origin && text_starts_with(origin, "https:") ? "; Secure" : ""));
+    set_cookie(c, login_begin(&s->logins));
+    http_redirect(c->x, next);
+    return OK;
+}
+
+status act_log_out(call *c, error *err) {
+    (void)err;
+    login_end(&c->server->logins, http_cookie(c->x, c->server->cookie_name));
+    set_cookie(c, "");
     http_redirect(c->x, "/");
     return OK;
 }

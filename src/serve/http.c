@@ -74,14 +74,22 @@ static enum MHD_Result send_reply(exchange *x) {
     return result;
 }
 
+/* The first that is heard of a request. on_end follows whatever becomes of it. */
+static void *on_target(void *context, const char *target, struct MHD_Connection *connection) {
+    (void)context, (void)connection;
+    request *r = calloc(1, sizeof *r);
+    if (r)
+        r->x.target = arena_strdup(&r->memory, target);
+    return r;
+}
+
 static enum MHD_Result begin(request *r, struct MHD_Connection *connection, const char *path,
                              const char *method) {
-    if (!r)
-        return MHD_NO;
     exchange *x = &r->x;
     *x = (exchange){.arena = &r->memory,
                     .method = method,
                     .path = path,
+                    .target = x->target,
                     .body = {.arena = &r->memory},
                     .connection = connection,
                     .code = HTTP_OK,
@@ -104,10 +112,10 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     (void)version;
     const http *h = context;
     request *r = *state;
-    if (!r) {
-        *state = r = calloc(1, sizeof *r);
+    if (!r)
+        return MHD_NO;
+    if (!r->x.method)
         return begin(r, connection, path, method);
-    }
     if (*piece_bytes > MOST_BODY_BYTES - r->x.body.bytes)
         return MHD_NO;
     if (*piece_bytes > 0) {
@@ -161,6 +169,7 @@ status http_open(http **out, arena *a, listen_address *address, http_handler han
     /* clang-format off */
     h->daemon = MHD_start_daemon(MHD_NO_FLAG, 0, NULL, NULL, on_request, h,
         MHD_OPTION_LISTEN_SOCKET, listener,
+        MHD_OPTION_URI_LOG_CALLBACK, on_target, NULL,
         MHD_OPTION_NOTIFY_COMPLETED, on_end, NULL,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)MOST_HEADER_BYTES,

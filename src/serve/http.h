@@ -28,6 +28,7 @@ typedef enum http_code {
 typedef struct exchange {
     arena *arena;
     const char *method, *path; /* the path is decoded */
+    const char *target;        /* the path and the query, as they came */
     buffer body;
     struct MHD_Connection *connection;
 

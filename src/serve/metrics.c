@@ -3,6 +3,8 @@
 
 #include "report/metrics.h"
 
+#include <string.h>
+
 enum {
     MOST_RUNS = 100
 };
@@ -51,14 +53,13 @@ static row job_row(const server *s, const job_spec *job) {
         last = &runs.items[i];
         good = last->state == RUN_SUCCEEDED ? last : good;
     }
-    const row result = {job->name,
-                        {launch_is_running(s, job->name),
-                         schedule_is_paused(&s->schedule, job->name),
-                         json_object_get(s->refusals, job->name) != NULL,
-                         seconds(schedule_next_us(&s->schedule, job)), seconds(good->started_us),
-                         seconds(last->started_us), last == &none ? (double)NONE : last == good,
-                         seconds(last->duration_us), (double)last->peak_memory_bytes,
-                         (double)last->lake_bytes.after}};
+    const row result = {
+        job->name,
+        {launch_is_running(s, job->name), schedule_is_paused(&s->schedule, job->name),
+         launch_refusal(s, job->name) != NULL, seconds(schedule_next_us(&s->schedule, job)),
+         seconds(good->started_us), seconds(last->started_us),
+         last == &none ? (double)NONE : last == good, seconds(last->duration_us),
+         (double)last->peak_memory_bytes, (double)last->lake_bytes.after}};
     return result;
 }
 
@@ -79,12 +80,36 @@ static void add_jobs(metrics *m, arena *a, const server *s) {
     }
 }
 
+/* Joins the lakes' own metrics, as all samples of one must stand together. Each text has the same
+ * groups in the same order, and each group starts with two lines of comment. */
+static void add_statuses(buffer *out, arena *a, const lake_sizes *sizes) {
+    text_list rests = {0};
+    for (size_t i = 0; i < sizes->lakes.count; i++)
+        if (sizes->lakes.items[i].metrics)
+            LIST_ADD(a, &rests, sizes->lakes.items[i].metrics);
+    while (rests.count && *rests.items[0]) {
+        for (size_t i = 0; i < rests.count; i++) {
+            const char *line = rests.items[i];
+            for (int number = 0; *line && (number < 2 || *line != '#'); number++) {
+                size_t bytes = strcspn(line, "\n");
+                bytes += line[bytes] == '\n';
+                if (i == 0 || number >= 2)
+                    buffer_append(out, line, bytes);
+                line += bytes;
+            }
+            rests.items[i] = line;
+        }
+    }
+}
+
 static void add_lakes(metrics *m, arena *a, lake_sizes *sizes) {
     lake_sizes_ask(sizes);
     named_totals *lakes = NEW_ARRAY(a, named_totals, sizes->lakes.count);
     for (size_t i = 0; i < sizes->lakes.count; i++)
-        lakes[i] = (named_totals){sizes->lakes.items[i].name, &sizes->lakes.items[i].totals};
+        lakes[i] =
+            (named_totals){sizes->lakes.items[i].name, &sizes->lakes.items[i].summary.totals};
     metrics_add_totals(m, NAMES_OF_SERVE, lakes, sizes->lakes.count);
+    add_statuses(m->out, a, sizes);
 }
 
 status show_metrics(call *c, error *err) {

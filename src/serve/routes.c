@@ -1,7 +1,6 @@
-/* The table of routes and their guards, the files of runs, and the dashboard's assets. */
+/* The table of routes and their guards, and the files of runs. */
 #include "serve/routes.h"
 
-#include "base/crypto.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -15,7 +14,7 @@
 
 typedef struct route {
     const char *method;
-    /* In a pattern, JOB and RUN stand for a name and a number, and FILE for the rest. */
+    /* In a pattern, JOB and RUN stand for a name and a number, and FILE or LAKE for the rest. */
     const char *pattern;
     call_handler *handler;
     bool open; /* it needs no token */
@@ -26,6 +25,8 @@ static const route routes[] = {
     {"GET", "/jobs/JOB", show_job, false},
     {"GET", "/runs/JOB/RUN/", show_run, false},
     {"GET", "/runs/JOB/RUN/FILE", send_run_file, false},
+    {"GET", "/lakes/LAKE", show_lake, false},
+    {"POST", "/lakes/LAKE", act_measure, false},
     {"POST", "/jobs/JOB/run", act_run, false},
     {"POST", "/jobs/JOB/pause", act_pause, false},
     {"POST", "/jobs/JOB/resume", act_resume, false},
@@ -41,19 +42,20 @@ static const route routes[] = {
     {"GET", "/metrics", show_metrics, false},
     {"GET", "/healthz", api_health, true},
     {"POST", "/login", act_log_in, true},
+    {"POST", "/logout", act_log_out, true},
     {"GET", "/dashboard.js", send_script, true},
     {"GET", "/dashboard.css", send_style, true},
 };
 
 typedef struct path_parts {
-    const char *job, *run, *file;
+    const char *job, *run, *file, *lake;
 } path_parts;
 
 static bool match(path_parts *parts, arena *a, const char *pattern, const char *path) {
     *parts = (path_parts){0};
     while (*pattern && *path) {
-        if (text_equal(pattern, "FILE")) {
-            parts->file = path;
+        if (text_equal(pattern, "FILE") || text_equal(pattern, "LAKE")) {
+            *(*pattern == 'F' ? &parts->file : &parts->lake) = path;
             return true;
         }
         if (isupper((unsigned char)*pattern)) {
@@ -81,14 +83,34 @@ static const route *find_route(path_parts *parts, const exchange *x, const char 
     return found;
 }
 
-/* Only a job of the project gets as far as a path on the disk. */
+/* A job that was renamed or removed is still there to be looked at, as long as it has runs. */
+static status find_job(call *c, const path_parts *parts, error *err) {
+    const edition *e = c->server->edition;
+    if (jobs_find(&c->job, &e->jobs, parts->job, err) == OK)
+        return OK;
+    const bool about_runs = parts->run || (!c->api && !text_equal(c->x->method, "POST"));
+    run_list runs;
+    error ignored;
+    if (!about_runs || history_list(&runs, c->arena, &e->project, parts->job, 1, &ignored) != OK ||
+        !runs.count)
+        return error_code(err);
+    job_spec *gone = NEW(c->arena, job_spec);
+    *gone = (job_spec){.name = parts->job, .timezone_name = "UTC"};
+    c->job = gone;
+    c->job_is_gone = true;
+    return time_zone_open(&gone->timezone, c->arena, gone->timezone_name, err);
+}
+
 static status resolve(call *c, const path_parts *parts, error *err) {
     const edition *e = c->server->edition;
     c->file = parts->file;
+    c->lake = lake_sizes_find(e->lake_sizes, parts->lake);
+    if (parts->lake && !c->lake)
+        return fail(err, NOT_FOUND, "the project has no lake \"%.100s\"", parts->lake);
     if (!parts->job)
         return OK;
     int64_t number = 0;
-    if (jobs_find(&c->job, &e->jobs, parts->job, err) != OK ||
+    if (find_job(c, parts, err) != OK ||
         (parts->run && parse_count(&number, parts->run, err) != OK))
         return err->code = NOT_FOUND;
     return parts->run ? history_read(&c->run, c->arena, &e->project, c->job->name, number, err)
@@ -118,9 +140,9 @@ static void refuse(call *c, http_code code, const char *message) {
     if (c->api)
         api_reply(c->x, json_pack("{so}", "error", json_text(message)));
     else if (code == HTTP_UNAUTHORIZED)
-        show_login(c->x, NULL);
+        show_login(c, text_equal(c->x->method, "GET") ? c->x->target : "/", NULL);
     else
-        show_error(c->x, message);
+        show_error(c, message);
 }
 
 /* Why another site's page may be behind the request, or NULL. Such a page can make its own name
@@ -135,21 +157,22 @@ static const char *foreign_because(const server *s, const exchange *x) {
     return NULL;
 }
 
-static bool has_token(const server *s, const exchange *x) {
-    return !s->config->token || bearer_matches(http_header(x, "Authorization"), s->config->token) ||
-           crypto_equal(http_cookie(x, s->cookie_name), s->login_key);
+static bool has_token(const call *c) {
+    const char *token = c->server->config->token;
+    return !token || c->logged_in || bearer_matches(http_header(c->x, "Authorization"), token);
 }
 
 void routes_answer(void *serving, exchange *x) {
     call c = {serving, x, x->arena, .api = text_starts_with(x->path, "/api/")};
     const char *method = text_equal(x->method, "HEAD") ? "GET" : x->method;
     const char *foreign = foreign_because(c.server, x);
+    c.logged_in = login_is_valid(&c.server->logins, http_cookie(x, c.server->cookie_name));
     path_parts parts;
     const route *r = find_route(&parts, x, method);
     error err;
     if (foreign) {
         refuse(&c, HTTP_FORBIDDEN, foreign);
-    } else if (!(r && r->open) && !has_token(c.server, x)) {
+    } else if (!(r && r->open) && !has_token(&c)) {
         refuse(&c, HTTP_UNAUTHORIZED, "this needs the header `Authorization: Bearer TOKEN`");
     } else if (!r) {
         refuse(&c, HTTP_NOT_FOUND, "there is no such page");
@@ -171,6 +194,10 @@ static const char *url_in(arena *a, const char *folder, const char *name) {
 
 const char *job_url(arena *a, const char *job) {
     return url_in(a, "/jobs/", job);
+}
+
+const char *lake_url(arena *a, const char *lake) {
+    return url_in(a, "/lakes/", lake);
 }
 
 const char *run_url(arena *a, const run_record *run) {
@@ -243,89 +270,5 @@ status send_log(call *c, error *err) {
     x->file = open_inside(&x->file_bytes, c->arena, &c->run, RUN_LOG);
     x->file_offset = MIN(x->file_offset, x->file_bytes);
     x->file_bytes -= x->file_offset;
-    return OK;
-}
-
-/* The dashboard's script and styles. Every page and button works without the script. */
-
-/* Fetches the page again and replaces only what changed, so typing, folds and scrolling survive. */
-static const char script[] =
-    "'use strict';\n"
-    "const logs = () => [...document.querySelectorAll('section > pre.log')];\n"
-    "const atEnd = log => log.scrollHeight - log.scrollTop - log.clientHeight < 20;\n"
-    "const toEnd = log => log.scrollTop = log.scrollHeight;\n"
-    "function update(old, fresh) {\n"
-    "  if (old.nodeName === 'DETAILS' && fresh.nodeName === 'DETAILS') fresh.open = old.open;\n"
-    "  if (old.isEqualNode(fresh)) return;\n"
-    "  if (!old.cloneNode().isEqualNode(fresh.cloneNode())) return old.replaceWith(fresh);\n"
-    "  const olds = [...old.childNodes], news = [...fresh.childNodes];\n"
-    "  news.forEach((node, i) => olds[i] ? update(olds[i], node) : old.append(node));\n"
-    "  olds.slice(news.length).forEach(node => node.remove());\n"
-    "}\n"
-    "async function refresh() {\n"
-    "  try {\n"
-    "    if (document.hidden) return;\n"
-    "    const reply = await fetch(location.href);\n"
-    "    const page = new DOMParser().parseFromString(await reply.text(), 'text/html');\n"
-    "    const beingRead = logs().filter(log => !atEnd(log));\n"
-    "    update(document.querySelector('main'), page.querySelector('main'));\n"
-    "    logs().filter(log => !beingRead.includes(log)).forEach(toEnd);\n"
-    "    document.body.classList.remove('offline');\n"
-    "  } catch {\n"
-    "    document.body.classList.add('offline');\n"
-    "  } finally {\n"
-    "    wait();\n"
-    "  }\n"
-    "}\n"
-    "function wait() {\n"
-    "  const pace = document.querySelector('nav').dataset.pace;\n"
-    "  if (pace) setTimeout(refresh, pace);\n"
-    "}\n"
-    "logs().forEach(toEnd);\n"
-    "wait();\n";
-
-/* On top of those of report/html.c. */
-static const char style[] =
-    ":root{--good:#1a7234;--bad:#b3261e;--link:#1769aa}\n"
-    "@media(prefers-color-scheme:dark){:root{--good:#62c982;--bad:#ff8f85;--link:#7db9ef}}\n"
-    "a{color:var(--link)}h2 a{color:inherit}\n"
-    "nav{display:flex;flex-wrap:wrap;gap:4px 10px;margin-bottom:12px;color:var(--faint)}\n"
-    ".heading{margin:24px 0 -4px;color:var(--faint);font-size:.875rem;text-transform:uppercase;"
-    "letter-spacing:.05em}\n"
-    ".top{display:flex;flex-wrap:wrap;gap:8px 16px;justify-content:space-between;"
-    "align-items:center}.top h2{margin:0}\n"
-    ".buttons{display:flex;flex-wrap:wrap;gap:8px}form.buttons{margin:8px 0}\n"
-    ".top form.buttons{margin:0}\n"
-    "button,input{font:inherit;color:inherit;background:var(--card);padding:6px 12px;"
-    "border:1px solid var(--c4);border-radius:6px}\n"
-    "button{cursor:pointer;white-space:nowrap}button:hover{background:var(--track)}\n"
-    "button.main{background:#1769aa;border-color:#1769aa;color:#fff}button.stop{color:var(--bad)}\n"
-    ".fields{display:grid;gap:10px;margin-bottom:12px;"
-    "grid-template-columns:repeat(auto-fill,minmax(200px,1fr))}.fields input{width:100%}\n"
-    ".trouble{border-color:var(--bad)!important}.trouble h2{color:var(--bad)}\n"
-    ".is-succeeded{color:var(--good)}.is-running{color:var(--warn)}\n"
-    ".is-failed,.is-interrupted,.is-unreadable{color:var(--bad)}.is-cancelled,.is-paused{color:var("
-    "--warn)}\n"
-    ".run-line{display:grid;grid-template-columns:4em 7em 11em 6em 1fr;gap:0 10px;padding:6px 0;"
-    "border-top:1px solid var(--line);align-items:baseline}\n"
-    "p+.run-line{margin-top:10px}\n"
-    "@media(max-width:640px){.run-line{grid-template-columns:3.5em 1fr auto}"
-    ".run-line>:nth-child(4){grid-area:1/3}.run-line>:nth-child(2n+3){grid-column:2/4}}\n"
-    ".whole{display:inline-block}.corner{float:right;margin:-4px 0 0 12px}\n"
-    ".lake .figure{border:0;padding:0}.lake .figures{margin:0 0 10px}.lake .columns{height:70px}\n"
-    ".offline:before{content:'The server does not answer, so this page may be out of date.';"
-    "display:block;padding:8px;text-align:center;background:#b3261e;color:#fff}\n";
-
-status send_script(call *c, error *err) {
-    (void)err;
-    c->x->type = "text/javascript; charset=utf-8";
-    buffer_add(&c->x->reply, script);
-    return OK;
-}
-
-status send_style(call *c, error *err) {
-    (void)err;
-    c->x->type = "text/css; charset=utf-8";
-    buffer_add(&c->x->reply, style);
     return OK;
 }

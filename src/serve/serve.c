@@ -1,7 +1,6 @@
 /* The loop: it wakes for a request, for a signal, and once a second for the schedules. */
 #include "serve/serve.h"
 
-#include "base/crypto.h"
 #include "base/stop.h"
 #include "base/units.h"
 #include "os/machine.h"
@@ -56,7 +55,7 @@ static void log_schedules(const server *s) {
     for (size_t i = 0; i < s->edition->jobs.count; i++) {
         const job_spec *job = &s->edition->jobs.items[i];
         console_log(s->config->console, STYLE_PLAIN, "%s: %s", job->name,
-                    next_run_words(a, s, job));
+                    next_run_words(a, s, job, job_zone(job)));
     }
 }
 
@@ -112,12 +111,7 @@ static status open_dashboard(loop *l, arena *a, error *err) {
     server *s = &l->server;
     listen_address address = s->config->address;
     TRY(http_open(&l->http, a, &address, routes_answer, s, err));
-    if (s->config->token) {
-        uint8_t key[32];
-        crypto_random(key, sizeof key);
-        s->login_key = hex_encode(a, key, sizeof key);
-        s->cookie_name = arena_printf(a, "dredge-%d", address_port(&address));
-    }
+    s->cookie_name = arena_printf(a, "dredge-%d", address_port(&address));
     console *c = s->config->console;
     const char *url = arena_printf(a, "http://%s/", address_format(a, &address));
     if (console_config_of(c)->json)
@@ -140,7 +134,10 @@ static status prepare(loop *l, arena *a, error *err) {
 
 status serve(const serve_config *config, error *err) {
     arena a = {0};
-    loop l = {.server = {.config = config, .started_us = clock_now_us(), .refusals = json_object()},
+    loop l = {.server = {.config = config,
+                         .started_us = clock_now_us(),
+                         .refusals = json_object(),
+                         .tickets = json_object()},
               .signals = -1};
     const status outcome = prepare(&l, &a, err);
     if (outcome == OK) {

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "jobs/verb.h"
 #include "os/disk.h"
+#include "project/check.h"
 #include "serve/schedule.h"
 
 #include <inttypes.h>
@@ -33,6 +34,7 @@ static void close_edition(edition *e) {
 static status read_edition(edition *e, const server *s, error *err) {
     const char *file = s->config->project_file;
     TRY(project_read(&e->project, &e->memory, file, err));
+    TRY(project_check_lakes(&e->project, s->config->options_of("maintain"), err));
     TRY(jobs_read(&e->jobs, &e->memory, &e->project, s->config->options_of, err));
     e->lake_sizes = lake_sizes_open(&e->memory, &e->project);
     return file_read_text(&e->text, &e->memory, file, MOST_PROJECT_BYTES, err);
@@ -59,6 +61,7 @@ status server_load(server *s, error *err) {
     close_edition(s->edition);
     s->edition = e;
     s->project_problem.code = OK;
+    json_object_clear(s->refusals);
     return OK;
 }
 
@@ -176,6 +179,7 @@ void server_close(server *s) {
     close_edition(s->edition);
     close_schedule_memory(s->schedule_memory);
     json_decref(s->refusals);
+    json_decref(s->tickets);
 }
 
 /* Starts a run in a worker, and follows it to its end. The job's lock, which the run takes, is what
@@ -242,6 +246,9 @@ static status spawn(server *s, launch *l, const job_spec *job, const run_request
 }
 
 status launch_start(server *s, const job_spec *job, const run_request *request, error *err) {
+    if (request->ticket &&
+        text_equal(request->ticket, json_string_value(json_object_get(s->tickets, job->name))))
+        return OK;
     if (s->stopping)
         return fail(err, INTERRUPTED, "the server is stopping, and starts no more runs");
     if (launch_is_running(s, job->name))
@@ -256,14 +263,30 @@ status launch_start(server *s, const job_spec *job, const run_request *request, 
     l->next = s->launches;
     s->launches = l;
     json_object_del(s->refusals, job->name);
+    if (request->ticket)
+        json_object_set_new(s->tickets, job->name, json_text(request->ticket));
     console_log(s->config->console, STYLE_PLAIN, "Started %s (%s%s)", job->name, l->trigger,
                 request->dry_run ? ", dry run" : "");
     return OK;
 }
 
 void launch_note_refusal(server *s, const char *job, const char *why) {
-    json_object_set_new(s->refusals, job, json_text(why));
+    json_object_set_new(
+        s->refusals, job,
+        json_pack("{sosI}", "why", json_text(why), "at_us", (json_int_t)clock_now_us()));
     console_log(s->config->console, STYLE_BAD, "%s could not start: %s", job, why);
+}
+
+const char *launch_refusal(const server *s, const char *job) {
+    const json_t *refusal = json_object_get(s->refusals, job);
+    SCRATCH(a);
+    run_list runs;
+    error ignored;
+    if (refusal && history_list(&runs, a, &s->edition->project, job, 1, &ignored) == OK &&
+        runs.count &&
+        runs.items[0].started_us >= json_integer_value(json_object_get(refusal, "at_us")))
+        return NULL;
+    return json_string_value(json_object_get(refusal, "why"));
 }
 
 static void report_end(server *s, launch *l) {

@@ -19,7 +19,8 @@ typedef struct edition {
 
 typedef struct server {
     const serve_config *config;
-    const char *cookie_name, *login_key; /* what a browser holds in the place of the token */
+    const char *cookie_name;
+    logins logins;
     int64_t started_us;
     bool stopping;
 
@@ -31,7 +32,8 @@ typedef struct server {
     error schedule_problem; /* likewise */
 
     struct launch *launches; /* the runs that it started and that have not ended */
-    json_t *refusals;        /* by job: why its last start left no run */
+    json_t *refusals;        /* by job: why its last start left no run, and when */
+    json_t *tickets;         /* by job: that of the form which last started it */
 } server;
 
 /* A failure keeps the old edition, and is remembered in `project_problem`. */
@@ -48,13 +50,16 @@ void server_close(server *s);
 typedef struct run_request {
     int64_t due_us; /* NONE if a person asked */
     bool dry_run;
-    text_list params; /* each "name=value" */
+    const char *ticket; /* of a form, or NULL. The same one again starts nothing, and is OK */
+    text_list params;   /* each "name=value" */
 } run_request;
 
 /* LOCKED if the job is running, and INTERRUPTED if the server is stopping. */
 status launch_start(server *s, const job_spec *job, const run_request *request, error *err);
 bool launch_is_running(const server *s, const char *job); /* whoever started it */
 void launch_note_refusal(server *s, const char *job, const char *why);
+/* Why its last start left no run, until there is a newer run or a reload; or NULL. */
+const char *launch_refusal(const server *s, const char *job);
 void launch_reap(server *s); /* may give a due time back to the schedule */
 void launch_cancel_all(server *s);
 void launch_kill_all(server *s);

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 from browser import PATIENCE, chromium, wait_for
@@ -38,7 +39,8 @@ lakes:
 """
 TOKEN = "correct-horse+battery&staple"
 MARKUP = "<img src=x onerror=alert(1)>"
-SAMPLE = re.compile(r'(dredge_\w+(?:\{\w+="\w+"\})?) ([\d.]+)')
+SMALL_SCREEN = {"width": 360, "height": 300, "deviceScaleFactor": 1, "mobile": False}
+SAMPLE = re.compile(r'(dredge_\w+(?:\{\w+=".*"\})?) ([\d.]+)')
 
 
 class Server:
@@ -201,6 +203,12 @@ def test_reloading_and_stopping(home, serve):
     server.signal(signal.SIGHUP, then="again")
     assert server.ask("GET", "/api/status")["project_error"] is None
     server.ask("GET", "/api/jobs/nightly", expect=404)
+    assert 'href="/jobs/nightly"' in server.ask("GET", "/")
+    former = server.ask("GET", "/jobs/nightly")
+    assert 'href="/runs/nightly/1/"' in former and "Run now" not in former
+    assert "label plain" in server.ask("GET", "/runs/nightly/1/")
+    server.ask("POST", "/jobs/nightly/run", expect=404)
+    server.ask("GET", "/jobs/never", expect=404)
 
     server.signal(signal.SIGTERM, then="Stopping when")
     server.start("renamed", expect=503)
@@ -220,6 +228,67 @@ def test_reloading_and_stopping(home, serve):
     runs = json.loads(dredge("runs", "slow", "--json", cwd=home).stdout)["runs"]
     states = {run["number"]: run["status"] for run in runs}
     assert states == {1: "succeeded", 2: "cancelled", 3: "cancelled"}
+
+
+def test_a_reload_checks_the_values_of_every_lake(home, serve):
+    server = serve()
+    lake = PROJECT.replace("nightly", "renamed") + 'lakes:\n  other:\n    catalog: "${UNSET}"\n'
+    for rule in ("maintain: {expire_older_than: soon}", "tables: {t: {target_file_size: soon}}"):
+        (home / "dredge.yaml").write_text(f"{lake}    {rule}\n")
+        server.signal(signal.SIGHUP, then="Keeping the jobs")
+        status = server.ask("GET", "/api/status")
+        assert "dredge.yaml:18" in status["project_error"] and "soon" in status["project_error"]
+        assert (status["jobs"][0]["name"], status["lakes"]) == ("nightly", [])
+    (home / "dredge.yaml").write_text(lake + '    maintain: {expire_older_than: "${UNSET}"}\n')
+    server.signal(signal.SIGHUP, then="again")
+    assert server.ask("GET", "/api/status")["jobs"][0]["name"] == "renamed"
+
+
+def test_a_refused_start_is_shown_until_the_next_run(home, serve):
+    server = serve()
+    (home / "runs/nightly").write_text("in the way of the job's folder")
+    server.start("nightly")
+    wait_for(lambda: "Could not start" in server.ask("GET", "/"))
+    (home / "runs/nightly").unlink()
+    dredge("run", "nightly", cwd=home)
+    assert "Could not start" not in server.ask("GET", "/")
+    assert server.metrics()['dredge_job_start_failed{name="nightly"}'] == 0
+
+    form = "ticket=" + re.search(r'"ticket" value="(.+?)"', server.ask("GET", "/jobs/nightly"))[1]
+    for _ in range(2):
+        server.ask("POST", "/jobs/nightly/run", form, expect=303)
+    server.finished("nightly", 2)
+    server.ask("POST", "/jobs/nightly/run", form, expect=303)
+    assert len(server.finished("nightly", 2)) == 2
+
+
+def test_a_page_has_one_zone(home, serve):
+    server = serve()
+    server.start("nightly")
+    server.finished("nightly", 1)
+    for path, zone in (("/", "UTC"), ("/jobs/nightly", "Europe/Berlin")):
+        assert set(re.findall(r"-\d\d \d\d:\d\d ?([\w/]*)", server.ask("GET", path))) == {zone}
+
+
+def test_logging_in_and_out(home, serve):
+    server = serve(env={"DREDGE_TOKEN": TOKEN})
+
+    def log_in(target):
+        server.ask("POST", "/login", urlencode({"next": target, "token": TOKEN}), expect=303)
+        return server.reply.getheader("Location"), server.reply.getheader("Set-Cookie").split(";")[
+            0
+        ]
+
+    target = "/lakes/a%20b?c=d"
+    assert f'value="{target}"' in server.ask("GET", target, expect=401)
+    assert f'value="{target}"' in server.ask("POST", "/login", urlencode({"next": target}), 401)
+    (place, first), (_, second) = log_in(target), log_in("/")
+    assert place == target
+    for elsewhere in ("//a.test", "/\\a.test", "/\t/a.test", "http://a.test", "/\r\nA: b", ""):
+        assert log_in(elsewhere)[0] == "/"
+    server.ask("POST", "/logout", expect=303, Cookie=first)
+    server.ask("GET", "/", expect=401, Cookie=first)
+    assert "Log out" in server.ask("GET", "/", Cookie=second)
 
 
 def test_requests_are_checked(home, serve):
@@ -269,7 +338,7 @@ def test_a_token_guards_all_but_health(home, serve):
     server = serve(env={"DREDGE_TOKEN": TOKEN})
     assert server.ask("GET", "/healthz") == "ok\n"
     for path in ("/", "/metrics", "/api/status", "/runs/nightly/1/log.txt", "/nothing"):
-        assert "nightly" not in str(server.ask("GET", path, expect=401))
+        assert "nightly" not in str(server.ask("GET", path, expect=401)).replace(path, "")
     server.ask("GET", "/", expect=401, Authorization=f"Bearer {TOKEN[:-1]}")
     server.ask("GET", "/", expect=401, Cookie=f"dredge-{server.port}=")
     server.ask("POST", "/login", expect=401)
@@ -305,6 +374,8 @@ def test_mistakes_stop_it_from_starting(home):
 def test_lakes_are_measured_on_demand(home, serve, any_lake):
     add_lake(home, any_lake.catalog)
     dredge("run", "load", cwd=home)
+    stored = sum(path.stat().st_size for path in any_lake.files())
+    (home / "data/notes.txt").write_bytes(bytes(70000))
     server = serve()
 
     def measured():
@@ -314,12 +385,35 @@ def test_lakes_are_measured_on_demand(home, serve, any_lake):
     # An open DuckDB file admits no reader, so this is measured only if no lock is taken.
     with any_lake.open():
         lake = wait_for(measured)
-    stored = sum(path.stat().st_size for path in any_lake.files())
+    assert (lake["total_bytes"], lake["foreign_bytes"]) == (stored + 70000, 70000)
+    assert "Where the bytes are" in server.ask("GET", lake["page"])
+    server.ask("GET", "/lakes/other", expect=404)
     assert (lake["error"], lake["live_bytes"], lake["tables"]) == (None, stored, 1)
     assert server.metrics()['dredge_lake_live_bytes{lake="shop"}'] == stored
     process = Path(f"/proc/{server.process.pid}")
     if "libasan" not in (process / "maps").read_text():  # which takes more than that by itself
         assert int(re.search(r"VmRSS:\s*(\d+)", (process / "status").read_text())[1]) < 30e6 / 1024
+
+
+def test_metrics_are_those_of_status(home, serve):
+    add_lake(home, "sqlite:catalog.sqlite")
+    dredge("run", "load", cwd=home)
+    with (home / "dredge.yaml").open("a") as project:
+        project.write('  "a/b c": {catalog: "sqlite:catalog.sqlite"}\n')
+    server = serve()
+    wait_for(lambda: 'dredge_lake_snapshots{lake="a/b c"}' in server.metrics())
+    assert "main.t" in server.ask("GET", "/lakes/a%2Fb%20c")
+    text = server.ask("GET", "/metrics")
+    groups = [group.splitlines() for group in text.split("# HELP ")[1:]]
+    names = [group[0].split()[0] for group in groups]
+    assert len(set(names)) == len(names)
+    for name, group in zip(names, groups, strict=True):
+        assert all(re.match(name + "[{ ]", line) for line in group[2:])
+    own = dredge("status", "shop", "--prometheus", cwd=home).stdout
+    sizes = re.findall(r'(?m)^(dredge_(?:lake|table)_(?:bytes|files))\{lake=".*?"(.*)$', own)
+    assert sizes
+    for name, rest in sizes:
+        assert f'{name}{{lake="shop"{rest}\n' in text and f'{name}{{lake="a/b c"{rest}\n' in text
 
 
 def test_the_dashboard_in_a_browser(home, serve):
@@ -336,9 +430,12 @@ def test_the_dashboard_in_a_browser(home, serve):
         def fits(name):
             return browser.look(name, 360, "dark") and browser.look(name, 1100, "light")
 
-        browser.open(server.url)
+        browser.open(f"{server.url}/lakes/shop")
         browser.type("[name=token]", TOKEN)
         browser.click("button")
+        browser.wait_for_text("Where the bytes are")
+        assert fits("lake")
+        browser.click("nav a")
         browser.click("[formaction='/jobs/nightly/pause']")
         browser.wait_for_text("Resume")
         assert server.job("nightly")["paused"]
@@ -349,7 +446,19 @@ def test_the_dashboard_in_a_browser(home, serve):
         browser.click("[name=dry_run]")
         assert server.finished("nightly", 2)[0]["dry_run"]
         browser.wait_for_text("dry run")
+        browser.wait_for_text("Default: plain")
         assert fits("job")
+
+        # Newer runs push the link down, and then into a section that was not there.
+        browser.look("job", 360, "light")
+        browser.type("[name='param.label']", "half typed")
+        browser.value("document.querySelector('a[href=\"/runs/nightly/1/\"]').focus()")
+        for count in (3, 4):
+            server.start("nightly")
+            server.finished("nightly", count)
+            browser.value("refresh()")
+            assert browser.value("document.activeElement.textContent") == "#1"
+        assert browser.value("document.querySelector('.fields input').value") == "half typed"
 
         browser.click("nav a")
         browser.wait_for_text("snapshots")
@@ -359,6 +468,15 @@ def test_the_dashboard_in_a_browser(home, serve):
         (home / "more").touch()
         browser.wait_for_text("\none more line")
         assert fits("run")
+        place = "[scrollY, document.activeElement.className]"
+        browser.send("Emulation.setDeviceMetricsOverride", **SMALL_SCREEN)
+        browser.value("document.querySelector('.stop').focus(); scrollTo(0, 40)")
+        browser.value("document.querySelectorAll('details').forEach(d => d.open = true)")
+        browser.value("refresh()")
+        assert browser.value(place) == [40, "stop"]
+        assert not browser.value("document.querySelectorAll('details:not([open])').length")
+        browser.click(".stop", count=2)  # as if the first had been on "Run now"
+        assert not (home / "runs/slow/1/cancel").exists()
         browser.click(".stop")
         browser.wait_for_text("cancelled")
         assert server.finished("slow", 1)[0]["status"] == "cancelled"
@@ -374,6 +492,10 @@ def test_the_dashboard_in_a_browser(home, serve):
         browser.open(f"{server.url}/runs/nightly/1/1.notebook.html")
         browser.wait_for_text("origin null")
         assert server.job("nightly")["paused"]
+
+        browser.open(server.url)
+        browser.click("nav button")
+        browser.wait_for_text("Log in")
 
 
 def test_parameters_stay_out_of_the_process_list(home, serve):

@@ -58,7 +58,7 @@ class Browser:
         look = "document.readyState === 'complete' ? document.body.innerText : ''"
         wait_for(lambda: text in (self.value(look) or ""))
 
-    def click(self, selector):
+    def click(self, selector, count=1):
         """Presses the mouse on the first match, as soon as there is one."""
         middle = f"""{{
             const target = document.querySelector({json.dumps(selector)});
@@ -68,7 +68,9 @@ class Browser:
         }}"""
         x, y = wait_for(lambda: self.value(middle))
         for kind in ("mousePressed", "mouseReleased"):
-            self.send("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+            self.send(
+                "Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=count
+            )
 
     def type(self, selector, text):
         self.click(selector)
