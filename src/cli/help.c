@@ -195,6 +195,39 @@ static void add_command(buffer *page, const command *cmd) {
     add_prose(page, cmd->closing);
 }
 
+/* With --json it also gives the tables themselves, from which the reference is written. */
+
+static json_t *option_json(arena *a, const option_spec *option, bool assumed) {
+    static const char *const scopes[] = {[NOT_A_RULE] = NULL,
+                                         [RULE_OF_LAKE] = "lake",
+                                         [RULE_OF_TABLES] = "lake_or_tables",
+                                         [RULE_OF_ROWS] = "tables"};
+    const char *help = assumed && option->assumed_help ? option->assumed_help : option->help;
+    return json_pack("{s:s, s:s, s:s?, s:s?, s:s?, s:s?, s:s?}", "key", project_key(a, option),
+                     "usage", help_option_usage(a, option), "help", help, "default",
+                     option->fallback, "variable", option->variable, "catalog_option",
+                     option->catalog_key, "rule_for", scopes[option->rule]);
+}
+
+static json_t *options_json(arena *a, option_list rows, bool assumed) {
+    json_t *options = json_array();
+    for (size_t i = 0; i < rows.count; i++)
+        json_array_append_new(options, option_json(a, rows.items[i], assumed));
+    return options;
+}
+
+static json_t *commands_json(arena *a) {
+    json_t *commands = json_array();
+    for (const command *const *cmd = all_commands; *cmd; cmd++) {
+        const option_set *set = &(*cmd)->options;
+        json_t *options = options_json(a, option_set_rows(a, set), set->assumes_maintenance);
+        json_array_append_new(commands, json_pack("{s:s, s:s, s:s, s:o}", "name", (*cmd)->name,
+                                                  "usage", help_command_usage(a, *cmd), "summary",
+                                                  (*cmd)->summary, "options", options));
+    }
+    return commands;
+}
+
 static status answer(json_t *document, arena *a, settings *s, console *c, error *err) {
     (void)c, (void)err;
     buffer page = {.arena = a};
@@ -209,6 +242,8 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
         add_command(&page, *cmd);
     buffer_add(&page, ending);
     json_object_set_new(document, "page", json_text(buffer_text(&page)));
+    json_object_set_new(document, "commands", commands_json(a));
+    json_object_set_new(document, "rules", options_json(a, rule_options(a), false));
     if (!s->json)
         fputs(buffer_text(&page), stdout);
     return OK;

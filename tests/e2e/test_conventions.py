@@ -2,11 +2,13 @@
 
 import json
 import re
+import subprocess
+import sys
 from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from lake import dredge
+from lake import DREDGE, dredge
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -15,6 +17,7 @@ PAGES = [
     for page in ROOT.glob(f"{folder}*.md")
 ]
 FLAG = re.compile(r"^  (?:-\w, |    )?(--[a-z-]+)(?: ([A-Z][A-Z:=]*))?(?:  |$)", re.MULTILINE)
+REFERENCE = ROOT / "docs/reference"
 ENVELOPE = ["status", "reasons", "error", "notices", "notices_omitted"]
 
 
@@ -70,3 +73,26 @@ def test_links_lead_somewhere():
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name} links to {path}"
             assert not anchor or anchor in anchors(target), f"{page.name} links to #{anchor}"
+
+
+def test_the_generated_reference_matches_the_tables(tmp_path):
+    subprocess.run([sys.executable, ROOT / "scripts/reference.py", DREDGE, tmp_path], check=True)
+    for name in ("commands.md", "keys.md"):
+        stale = f"{name} is stale: run scripts/reference.py"
+        assert (REFERENCE / name).read_text() == (tmp_path / name).read_text(), stale
+
+
+def test_each_key_is_explained_on_the_page_that_its_row_names():
+    section = (REFERENCE / "keys.md").read_text().partition("## Keys of dredge.yaml")[2]
+    rows = re.findall(r"^\| \[.*\]\((.*\.md).*\) \| (.*) \|$", section, re.MULTILINE)
+    assert len(rows) > 10
+    for page, keys in rows:
+        text = (REFERENCE / page).read_text()
+        for key in re.findall(r"`(\w+)`", keys):
+            spelled = key.replace("_", "[_-]")
+            assert re.search(rf"`(--|\w+\.)?{spelled}[`: .]", text), f"{page} lacks {key}"
+
+
+def test_the_index_lists_every_page_of_the_reference():
+    listed = set(re.findall(r"\]\(([\w-]+\.md)\)", (REFERENCE / "README.md").read_text()))
+    assert listed == {page.name for page in REFERENCE.glob("*.md")} - {"README.md"}

@@ -1,5 +1,5 @@
 /* A backup repository: a folder or a bucket prefix in which no key is ever overwritten.
- * docs/reference/backup-format.md describes its layout. Damage to any piece is CORRUPT, and names it. */
+ * docs/reference/backup-format.md has its layout. Damage to a piece is CORRUPT, and names it. */
 #ifndef DREDGE_BACKUP_REPOSITORY_REPOSITORY_H
 #define DREDGE_BACKUP_REPOSITORY_REPOSITORY_H
 
