@@ -25,7 +25,7 @@ PAGES = {
     "policy.md#pins": "pin unpin",
     "check.md": "check",
     "storage.md#dredge-doctor": "doctor",
-    "backups.md": "backup backups",
+    "backup-format.md": "backup backups",
     "restore.md": "restore drill",
     "share.md": "copy publish",
     "undo.md": "log revert rollback",
