@@ -39,8 +39,7 @@ class Operator:
             done = subprocess.run(
                 ["sh", "-uc", script], env=env, capture_output=True, text=True, timeout=600
             )
-            expected = 3 if "# exits with 3" in line else 0
-            assert done.returncode == expected, f"{line}\n{done.stdout}\n{done.stderr}"
+            assert done.returncode == 0, f"{line}\n{done.stdout}\n{done.stderr}"
             output += done.stdout
         return output
 
@@ -50,37 +49,9 @@ def operator(lake, tmp_path):
     return Operator(lake, tmp_path)
 
 
-def rows_of(lake):
-    return lake.sql("FROM events ORDER BY id")
-
-
 def test_every_section_has_its_test():
     for section, blocks in SECTIONS.items():
         assert blocks and f"test_{section.lower().replace(' ', '_')}" in globals()
-
-
-def test_take_backups(lake, operator):
-    lake.build(shapes.stream, 2)
-    assert lake.report("backup", "--repo", operator.repo)["id"] in operator.follow("Take backups")
-
-
-def test_bad_write(lake, operator):
-    lake.build(shapes.stream, 2)
-    good, wanted = lake.head(), rows_of(lake)
-    lake.sql("UPDATE events SET kind = 'wrong'")
-    operator.follow("Bad write", TABLE="main.events", SNAPSHOT=good)
-    assert rows_of(lake) == wanted
-
-
-def test_lost_file(lake, operator):
-    lake.build(shapes.stream, 3)
-    wanted = current(lake)
-    lake.run("backup", "--repo", operator.repo)
-    lost, cut, _ = lake.files()
-    lost.unlink()
-    cut.write_bytes(cut.read_bytes()[:100])
-    operator.follow("Lost file")
-    assert current(lake) == wanted
 
 
 def test_expired_too_much(lake, operator):

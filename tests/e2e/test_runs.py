@@ -1,4 +1,4 @@
-"""`dredge init`, `dredge runs`, and the walk-through of docs/reference/jobs.md."""
+"""`dredge init`, `dredge runs`, and the new project of docs/reference/jobs.md."""
 
 import json
 import os
@@ -18,6 +18,30 @@ jobs:
     steps:
       - run: echo waiting; read code < gate; echo "$code at the gate"; exit $code
       - run: printf '<b>\\033[31mred\\033[0m \\007'
+"""
+
+ADD_A_JOB = """
+cat > steps/summary.sql <<'END'
+CREATE OR REPLACE TABLE summary AS
+SELECT count(*) AS orders, count(*) FILTER (amount >= getvariable('large')) AS large FROM orders;
+FROM summary;
+END
+cat >> dredge.yaml <<'END'
+  hourly:
+    lake: shop
+    schedule: "15 * * * *"
+    timezone: Europe/Berlin
+    retries: 1
+    params: {large: 80}
+    steps:
+      - sql: steps/summary.sql
+      - maintain: {when: needed}
+    on_failure:
+      - run: echo "$DREDGE_JOB failed at $DREDGE_FAILED_STEP" >> alerts.txt
+END
+dredge run hourly --dry-run
+dredge run hourly
+dredge runs
 """
 
 
@@ -53,10 +77,9 @@ def start(project):
         process.stdout.close()
 
 
-def test_the_walk_through(tmp_path):
-    *blocks, last = re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)
-    assert last == "dredge serve\n"
-    script = 'dredge() { "$DREDGE" "$@"; }\n' + "".join(blocks)
+def test_a_new_project_runs_and_takes_another_job(tmp_path):
+    (block,) = re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)
+    script = 'dredge() { "$DREDGE" "$@"; }\n' + block + ADD_A_JOB
     env = {**os.environ, "DREDGE": DREDGE}
     done = subprocess.run(
         ["sh", "-euc", script], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=600

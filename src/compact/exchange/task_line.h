@@ -1,5 +1,5 @@
-/* Tasks and results as the lines that pass between plan, work and commit. docs/reference/scale.md describes
- * them. What is read is well formed, but nothing here vouches that it is true. */
+/* Tasks and results as the lines that pass between plan, work and commit; see
+ * docs/reference/scale.md. What is read is well formed, but nothing here vouches for its truth. */
 #ifndef DREDGE_COMPACT_EXCHANGE_TASK_LINE_H
 #define DREDGE_COMPACT_EXCHANGE_TASK_LINE_H
 
