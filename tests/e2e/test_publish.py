@@ -460,3 +460,28 @@ def test_values_that_parquet_would_round_are_refused(share):
         assert "every value of x exactly" in share.refusal()
     query = "SELECT sum(epoch(took)), sum(big[1]) FROM people"
     assert share.target.sql(query) == [(19900, 19900)]
+
+
+@pytest.mark.parametrize(
+    ("value", "field"),
+    [("{'city': 'Ulm'}", "hidden"), ("[{'geo': {'city': 'Ulm'}}]", "element.geo.hidden")],
+)
+def test_a_field_that_a_listed_struct_gains_stays_private(share, value, field):
+    share.source.sql(f"CREATE TABLE t AS SELECT 1 AS id, {value} AS home")
+    share.define({"t": {"columns": ["id", "home AS place"]}})
+    share.publish()
+    shared = share.target.sql("FROM t")
+    share.source.sql(f"ALTER TABLE t ADD COLUMN home.{field} VARCHAR")
+    refusal = share.run(expect=2)["error"]["message"]
+    assert "place has gained the field hidden" in refusal
+    assert "hidden" not in share.exposed()
+
+    share.define({"t": {"columns": ["id", refusal.partition("until now were: ")[2]]}})
+    share.publish()
+    assert share.target.sql("FROM t") == shared and "hidden" not in share.exposed()
+
+    share.define({"t": {"columns": "*"}})
+    share.publish()
+    share.source.sql(f"ALTER TABLE t ADD COLUMN home.{field}_too VARCHAR")
+    share.publish()
+    assert share.target.sql("FROM t") == share.source.sql("FROM t")

@@ -92,6 +92,19 @@ static int64_t find_published(const lake *target, const char *full_name) {
     return NONE;
 }
 
+/* Whoever listed a struct has not seen the fields that it gains later. */
+static status refuse_new_fields(publisher *p, const selection *s, error *err) {
+    const lake_table *table = lake_find_table(p->target, find_published(p->target, s->full_name));
+    if (!table || !s->named.count)
+        return OK;
+    SCRATCH(a);
+    table_layout *layout;
+    const column *published;
+    TRY(lake_read_layout(&layout, a, p->target, table, err));
+    TRY(layout_columns(&published, layout, layout->eras.count - 1, err));
+    return selection_check_fields(s, published, err);
+}
+
 /* Sets the snapshot that the target shows of a table, or else why that is of no use. */
 static status find_base(int64_t *base, const char **reason, publisher *p, size_t at,
                         const shared_states *states, error *err) {
@@ -134,6 +147,8 @@ static status plan_table(publisher *p, size_t at, const shared_states *states, e
                          .difference = {.arena = &p->attempt}};
     as_of then = {.work_context = &p->work_context, .lake = p->source, .layout = s->layout};
     TRY(find_base(&then.snapshot, &plan->rebuilt_because, p, at, states, err));
+    if (plan->rebuilt_because)
+        TRY(refuse_new_fields(p, s, err));
     plan->target_id = plan->rebuilt_because ? NONE : find_published(p->target, s->full_name);
     if (!plan->rebuilt_because && then.snapshot == p->snapshot)
         return OK;

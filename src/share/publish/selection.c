@@ -133,6 +133,7 @@ static status take_item(column *out, compiler *c, selection *s, share_text item,
     if (plain >= 0) {
         *out = take_plain(s, a, (size_t)plain);
         out->name = alias ? alias : out->name;
+        LIST_ADD(a, &s->named, (int64_t)s->columns.child_count);
         return OK;
     }
     expression e;
@@ -217,6 +218,40 @@ status selections_make(selection_list *out, arena *a, lake *source, const share_
                 return fail(err, INVALID, "%s: the share names %s twice", s.place, s.full_name);
         TRY(compile(&c, &s, t, err));
         LIST_ADD(a, out, s);
+    }
+    return OK;
+}
+
+/* The name of a field, at any depth, that only `now` has; or NULL. */
+static const char *gained_field(arena *a, const column *now, const column *before) {
+    if (!column_is(before, now->type))
+        return NULL;
+    for (size_t i = 0; i < now->child_count; i++) {
+        const column *child = &now->children[i];
+        const int at = column_is(now, "struct")
+                           ? find_column(a, before, sql_quote_name(a, child->name))
+                           : (int)i;
+        const char *gained = at < 0 ? child->name : gained_field(a, child, &before->children[at]);
+        if (gained)
+            return gained;
+    }
+    return NULL;
+}
+
+status selection_check_fields(const selection *s, const column *published, error *err) {
+    SCRATCH(a);
+    for (size_t i = 0; i < s->named.count; i++) {
+        const size_t position = (size_t)s->named.items[i];
+        const column *now = &s->columns.children[position];
+        const char *name = sql_quote_name(a, now->name);
+        const int at = find_column(a, published, name);
+        const char *field = at < 0 ? NULL : gained_field(a, now, &published->children[at]);
+        if (field)
+            return fail(err, INVALID,
+                        "%s: %s has gained the field %s, which is not shared yet; list the column "
+                        "with the fields to share, which until now were: %s::%s AS %s",
+                        s->place, now->name, field, s->values.items[position],
+                        column_sql_type(a, &published->children[at]), name);
     }
     return OK;
 }

@@ -13,7 +13,8 @@ typedef struct selection {
     int64_list inputs;     /* the ascending positions of those that it reads */
     const char *condition; /* SQL over their names, like each of `values` */
     text_list values;
-    column columns; /* of the target: one for each value, with ids of their own and no defaults */
+    column columns;   /* of the target: one for each value, with ids of their own and no defaults */
+    int64_list named; /* the positions in `columns` of the plain ones that the share lists */
     bool reads_clock;
 } selection;
 
@@ -22,6 +23,8 @@ typedef LIST(selection) selection_list;
 /* For each table of the share. `head` is the source's newest snapshot. */
 status selections_make(selection_list *out, arena *a, lake *source, const share_spec *share,
                        int64_t head, error *err);
+/* INVALID if a column that the share lists has gained a field since it was `published`. */
+status selection_check_fields(const selection *s, const column *published, error *err);
 /* Changes whenever rows that were published may no longer be what the selection gives. It depends
  * on the key, so it stays with the source. */
 const char *selection_fingerprint(arena *a, const selection *s, const char *key, const char *salt);
