@@ -48,7 +48,7 @@ libraries, are not:
 
 $(echo "$depends" | sed 's/, /\n/g' | sed 's/^/    /')
 
-\`ldd bin/dredge lib/dredge/*\` shows any that are missing. See share/doc/dredge/docs/install.md.
+\`ldd bin/dredge lib/dredge/*\` shows any that are missing. See share/doc/dredge/docs/reference/install.md.
 TEXT
 tar --create --sort=name --owner=0 --group=0 --use-compress-program="gzip -n -$level" \
     --file "$name.tar.gz" "$name"
