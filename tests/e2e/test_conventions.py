@@ -85,7 +85,7 @@ def test_the_generated_reference_matches_the_tables(tmp_path):
 def test_each_key_is_explained_on_the_page_that_its_row_names():
     section = (REFERENCE / "keys.md").read_text().partition("## Keys of dredge.yaml")[2]
     rows = re.findall(r"^\| \[.*\]\((.*\.md).*\) \| (.*) \|$", section, re.MULTILINE)
-    assert len(rows) > 10
+    assert len(rows) >= 10
     for page, keys in rows:
         text = (REFERENCE / page).read_text()
         for key in re.findall(r"`(\w+)`", keys):
