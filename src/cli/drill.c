@@ -2,6 +2,7 @@
 #include "cli/restore.h"
 
 #include "backup/repository/audit.h"
+#include "backup/repository/drills.h"
 #include "backup/repository/open.h"
 #include "base/clock.h"
 #include "base/units.h"
@@ -53,6 +54,18 @@ static void show_errors(arena *a, console *c, const check_result *checked) {
     }
 }
 
+/* For `status` to show. Whoever may only read the repository can still run a drill. */
+static void log_drill(repository *r, const backup_manifest *backup, const settings *s, console *c) {
+    SCRATCH(a);
+    error why;
+    if (!backup || policy_refuse_dry_run(s, &why) != OK)
+        return;
+    if (repository_log_drill(r, backup, console_problems(c) == 0, &why) != OK)
+        console_notice(
+            c, NOTICE_INFO, NULL,
+            arena_printf(a, "`dredge status` will not know of this drill: %s", why.message));
+}
+
 static status answer(json_t *document, arena *a, settings *s, console *c, error *err) {
     TRY(policy_find_repository(s, s->lake_name ? s->lake_name : s->lake, err));
     scratch *space;
@@ -65,14 +78,16 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
     restore_result restored = {.snapshot = NONE};
     const int64_t start_us = clock_steady_us();
     console_activity(c, "restore");
-    repository *r;
+    repository *r = NULL;
     status outcome = repository_open_named(&r, a, s, false, err);
     if (outcome == OK)
         outcome = restore_lake(&restored, a, r, &chosen, o, err);
     const int64_t recovery_us = clock_steady_us() - start_us;
     TRY(restore_conclude(document, c, &restored, outcome, err));
-    if (outcome != OK)
+    if (outcome != OK) {
+        log_drill(r, restored.backup, s, c);
         return OK;
+    }
 
     check_result checked;
     TRY(check_copy(&checked, a, s, &chosen, c, err));
@@ -83,6 +98,7 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
         console_activity(c, NULL);
         TRY(outcome);
     }
+    log_drill(r, restored.backup, s, c);
     const int64_t age_us = MAX(clock_now_us() - restored.backup->taken_us, 0);
     json_object_update_new(document,
                            json_pack("{sososI}", "recovery_seconds", json_seconds(recovery_us),
@@ -108,7 +124,7 @@ const command drill_command = {
     .description =
         "Restores into TMPDIR, which needs room for the lake, reads all of the data, and\n"
         "removes the copy. Then verifies the checksums of the other backups. Exits with 3\n"
-        "on any damage.\n",
+        "on any damage. Notes the outcome in the repository, for `dredge status`.\n",
     .closing = "Example:\n"
                "  dredge drill --repo s3://backups/shop/\n",
     .answer = answer,

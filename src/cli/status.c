@@ -6,6 +6,7 @@
 #include "report/html.h"
 #include "report/setting.h"
 #include "report/status/views.h"
+#include "report/status/words.h"
 
 typedef struct status_flags {
     bool no_listing, prometheus;
@@ -68,6 +69,8 @@ static status answer(json_t *document, arena *a, settings *s, console *c, error 
         fputs(status_prometheus(a, &found), console_config_of(c)->results.file);
     else
         status_print(c, &found);
+    if (found.missing_files > 0)
+        console_notice(c, NOTICE_DAMAGE, NULL, status_missing_words(a, &found));
     if (settings_given(s, &flags->max_bytes) && found.total_bytes > flags->max_bytes)
         console_notice(c, NOTICE_OVER_BUDGET, NULL,
                        arena_printf(a,
@@ -90,7 +93,9 @@ const command status_command = {
                    "  history   Kept for time travel, until its snapshots expire\n"
                    "  queued    Expired, and waiting for cleanup\n"
                    "  orphaned  Named like the lake's files, but unknown to the catalog\n"
-                   "  foreign   In the data path, but not the lake's\n",
+                   "  foreign   In the data path, but not the lake's\n"
+                   "\n"
+                   "Exits with 3 if the storage lacks a file that the catalog names.\n",
     .closing = "Examples:\n"
                "  dredge status lake.ducklake --html report.html\n"
                "  dredge status postgres:dbname=lake --max-bytes 500GB --quiet\n",

@@ -1,4 +1,5 @@
-/* Names the pattern in a table's commits, and gives advice for it as a project file. */
+/* Names the pattern in a table's commits, and gives advice for it as commands and a project file.
+ */
 #include "inspect/advice.h"
 
 #include "base/buffer.h"
@@ -31,6 +32,78 @@ static void propose(adviser *v, buffer *yaml, int indent, recommendation r) {
                   strchr(r.value, ' ') ? document_quote(v->arena, r.value) : r.value);
 }
 
+static const char *shell_word(arena *a, const char *text) {
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:=";
+    if (*text && !text[strspn(text, plain)])
+        return text;
+    buffer word = {.arena = a};
+    buffer_add(&word, "'");
+    for (; *text; text++) {
+        if (*text == '\'')
+            buffer_add(&word, "'\\'");
+        buffer_add_byte(&word, (uint8_t)*text);
+    }
+    buffer_add(&word, "'");
+    return buffer_text(&word);
+}
+
+/* The pattern that matches this name. A wildcard stands for what a terminal cannot show. */
+static const char *pattern_for(arena *a, const char *name) {
+    const bool printable = text_equal(utf8_printable(a, name), name);
+    buffer pattern = {.arena = a};
+    for (; *name; name++) {
+        if (strchr("*?[\\", *name))
+            buffer_add(&pattern, "\\");
+        const uint8_t byte = (uint8_t)*name;
+        buffer_add_byte(&pattern, printable || (byte >= ' ' && byte <= '~') ? byte : '*');
+    }
+    return buffer_text(&pattern);
+}
+
+/* What would still decide after a rule was stored for `tables`, or NULL. */
+static const char *find_override(arena *a, const rule *in_force, const char *tables) {
+    if (in_force->source == FROM_ENVIRONMENT)
+        return arena_printf(a, "the variable %s", in_force->option->variable);
+    if (in_force->source > FROM_POLICY)
+        return in_force->place ? arena_strdup(a, in_force->place)
+                               : arena_printf(a, "the flag --%s", in_force->option->name);
+    if (in_force->source == FROM_POLICY && in_force->tables &&
+        !text_equal(in_force->tables, tables))
+        return arena_printf(a, "the stored rule for %s", in_force->tables);
+    return NULL;
+}
+
+/* Advice on a rule that a lake can store. `t` is NULL for the lake. */
+static recommendation of_rule(const adviser *v, const table_profile *t, const rule *in_force,
+                              const char *value, const char *evidence) {
+    arena *a = v->arena;
+    const advice_basis *basis = v->basis;
+    recommendation r = {.table = t ? t->status.name : NULL,
+                        .setting = project_key(a, in_force->option),
+                        .value = value,
+                        .evidence = evidence};
+    const char *tables = t ? pattern_for(a, t->status.name) : NULL;
+    /* A rule that is stored under another spelling of the name is replaced only by that. */
+    if (in_force->source == FROM_POLICY && in_force->tables && !strpbrk(in_force->tables, "*?["))
+        tables = in_force->tables;
+    r.decided_by = find_override(a, in_force, tables);
+    if (r.decided_by)
+        return r;
+    buffer line = {.arena = a};
+    buffer_printf(&line, "dredge policy %s",
+                  shell_word(a, basis->lake_name ? basis->lake_name : v->status->label));
+    if (basis->project_file)
+        buffer_printf(&line, " --project %s", shell_word(a, basis->project_file));
+    if (basis->metadata_schema)
+        buffer_printf(&line, " --metadata-schema %s", shell_word(a, basis->metadata_schema));
+    if (tables)
+        buffer_printf(&line, " --table %s", shell_word(a, tables));
+    buffer_printf(&line, " --set %s=%s", r.setting, value);
+    r.command = buffer_text(&line);
+    return r;
+}
+
 static bool churns(const table_profile *t) {
     return !t->status.dropped &&
            (t->verdict.pattern == INGEST_STREAMING || t->verdict.pattern == INGEST_UPDATE_HEAVY);
@@ -60,10 +133,11 @@ static recommendation choose_schedule(const adviser *v) {
     for (size_t i = 0; i < v->basis->table_count; i++) {
         const table_profile *t = &v->basis->tables[i];
         if (churns(t) && t->verdict.gap_us <= HOUR_US / 2)
-            return (recommendation){NULL, "schedule", "0 * * * *",
-                                    arena_printf(a, "hourly, since %s takes a commit every %s",
-                                                 t->status.name,
-                                                 format_duration(a, t->verdict.gap_us))};
+            return (recommendation){
+                .setting = "schedule",
+                .value = "0 * * * *",
+                .evidence = arena_printf(a, "hourly, since %s takes a commit every %s",
+                                         t->status.name, format_duration(a, t->verdict.gap_us))};
     }
     const int64_t *by_hour = v->basis->commits_by_hour;
     const int hour = quietest_hour(by_hour);
@@ -71,9 +145,10 @@ static recommendation choose_schedule(const adviser *v) {
     for (int i = 0; i < HOURS_A_DAY; i++)
         commits += by_hour[i];
     return (recommendation){
-        NULL, "schedule", arena_printf(a, "0 %d * * *", hour),
-        arena_printf(a, "daily, in the quietest hour: %02d:00 UTC saw %s of %s commits", hour,
-                     format_count(a, by_hour[hour]), format_count(a, commits))};
+        .setting = "schedule",
+        .value = arena_printf(a, "0 %d * * *", hour),
+        .evidence = arena_printf(a, "daily, in the quietest hour: %02d:00 UTC saw %s of %s commits",
+                                 hour, format_count(a, by_hour[hour]), format_count(a, commits))};
 }
 
 static void advise_cleanup(adviser *v) {
@@ -84,10 +159,10 @@ static void advise_cleanup(adviser *v) {
             continue;
         const char *evidence = arena_printf(
             v->arena,
-            "%s is stored about %.0f times; this makes it %.0f, with the same time travel",
+            "%s will be stored about %.0f times; this makes it %.0f, with the same time travel",
             t->status.name, t->status.stored_copies,
             pattern_stored_copies(&t->verdict, t->window.expire_us + DAY_US));
-        propose(v, &v->maintain, 6, (recommendation){NULL, "cleanup_older_than", "1d", evidence});
+        propose(v, &v->maintain, 6, of_rule(v, NULL, &v->basis->cleanup_rule, "1d", evidence));
         return;
     }
 }
@@ -100,24 +175,23 @@ static void advise_files(adviser *v, const table_profile *t) {
     buffer keys = {.arena = a};
     if (t->target_bytes > (int64_t)target_mb << 20U)
         propose(v, &keys, 8,
-                (recommendation){name, "target_file_size", arena_printf(a, "%dMB", target_mb),
-                                 arena_printf(a, "%s; smaller files make each %s cheaper",
-                                              t->verdict.evidence, updated ? "rewrite" : "merge")});
+                of_rule(v, t, &t->target_rule, arena_printf(a, "%dMB", target_mb),
+                        arena_printf(a, "%s; smaller files make each %s cheaper",
+                                     t->verdict.evidence, updated ? "rewrite" : "merge")));
     if (updated && t->rewrite_threshold > updated_threshold)
-        propose(
-            v, &keys, 8,
-            (recommendation){
-                name, "rewrite_delete_threshold", arena_printf(a, "%g", updated_threshold),
-                arena_printf(a, "%s of %s rows in its files are deleted; a file now waits for %g%%",
-                             format_count(a, t->status.deleted_rows),
-                             format_count(a, t->status.rows), 100 * t->rewrite_threshold)});
+        propose(v, &keys, 8,
+                of_rule(v, t, &t->threshold_rule, arena_printf(a, "%g", updated_threshold),
+                        arena_printf(
+                            a, "%s of %s rows in its files are deleted; a file now waits for %g%%",
+                            format_count(a, t->status.deleted_rows),
+                            format_count(a, t->status.rows), 100 * t->rewrite_threshold)));
     if (keys.bytes)
         buffer_printf(&v->tables, "      %s:\n%s", document_quote(a, name), keys.data);
 }
 
 static void advise_inlining(adviser *v, const table_profile *t) {
     arena *a = v->arena;
-    const int64_t commits = t->activity.by_kind[CHANGE_INSERT].count;
+    const int64_t commits = t->activity.by_kind[WRITE_INSERT].count;
     if (t->verdict.pattern != INGEST_STREAMING || commits * 2 < t->activity.commits.count)
         return;
     const int64_t rows = t->activity.written_rows / commits;
@@ -126,17 +200,20 @@ static void advise_inlining(adviser *v, const table_profile *t) {
     if (rows * 2 > limit || limit <= t->inlining_rows)
         return;
     const char *name = t->status.name;
-    const recommendation r = {
-        name, "data_inlining_row_limit", arena_printf(a, "%lld", (long long)limit),
-        arena_printf(a, "%s commits wrote files, of %s rows on average; inlined, they write none",
-                     format_count(a, commits), format_count(a, rows))};
-    LIST_ADD(a, &v->status->advice, r);
+    recommendation r = {
+        .table = name,
+        .setting = "data_inlining_row_limit",
+        .value = arena_printf(a, "%lld", (long long)limit),
+        .evidence = arena_printf(
+            a, "%s commits wrote files, of %s rows on average; inlined, they write none",
+            format_count(a, commits), format_count(a, rows))};
     const size_t schema_bytes = strlen(name) - strlen(t->short_name);
     const char *schema = arena_strndup(a, name, schema_bytes ? schema_bytes - 1 : 0);
-    const char *call = arena_printf(
-        a, "CALL lake.set_option('%s', %s, schema => %s, table_name => %s);", r.setting, r.value,
-        sql_quote_text(a, schema), sql_quote_text(a, t->short_name));
-    buffer_printf(&v->calls, "# %s\n# %s\n", r.evidence, utf8_printable(a, call));
+    r.sql = arena_printf(a, "CALL lake.set_option('%s', %s, schema => %s, table_name => %s);",
+                         r.setting, r.value, sql_quote_text(a, schema),
+                         sql_quote_text(a, t->short_name));
+    LIST_ADD(a, &v->status->advice, r);
+    buffer_printf(&v->calls, "# %s\n# %s\n", r.evidence, utf8_printable(a, r.sql));
 }
 
 static void add_section(buffer *yaml, const char *heading, const buffer *section) {
@@ -194,14 +271,14 @@ static const char *after_token(const char *at) {
     return at;
 }
 
-bool change_next(change_kind *kind, int64_t *table_id, const char **changes_made) {
+bool change_next(write_kind *kind, int64_t *table_id, const char **changes_made) {
     static const struct {
         const char *prefix;
-        change_kind kind;
+        write_kind kind;
     } tokens[] = {
-        {"inserted_into_table:", CHANGE_INSERT}, {"inlined_insert:", CHANGE_INLINED_INSERT},
-        {"deleted_from_table:", CHANGE_DELETE},  {"inlined_delete:", CHANGE_DELETE},
-        {"dropped_table:", CHANGE_DROP},
+        {"inserted_into_table:", WRITE_INSERT}, {"inlined_insert:", WRITE_INLINED_INSERT},
+        {"deleted_from_table:", WRITE_DELETE},  {"inlined_delete:", WRITE_DELETE},
+        {"dropped_table:", WRITE_DROP},
     };
     while (**changes_made) {
         const char *token = *changes_made;
@@ -244,17 +321,17 @@ static ingest_verdict rebuilt(arena *a, const event_series *rebuilds, const char
 
 /* Whether the average delete ended whole files that held most of the table. */
 static bool is_refilled(const table_activity *t) {
-    const int64_t deletes = t->by_kind[CHANGE_DELETE].count;
+    const int64_t deletes = t->by_kind[WRITE_DELETE].count;
     return deletes >= 2 && t->live_rows > 0 && t->files_with_deletes == 0 &&
            t->ended_rows / deletes >= t->live_rows - t->live_rows / 2;
 }
 
 ingest_verdict pattern_recognise(arena *a, const table_activity *t) {
-    if (t->by_kind[CHANGE_DROP].count >= 2)
-        return rebuilt(a, &t->by_kind[CHANGE_DROP], "replaced");
+    if (t->by_kind[WRITE_DROP].count >= 2)
+        return rebuilt(a, &t->by_kind[WRITE_DROP], "replaced");
     if (is_refilled(t))
-        return rebuilt(a, &t->by_kind[CHANGE_DELETE], "emptied and refilled");
-    const int64_t commits = t->commits.count, deletes = t->by_kind[CHANGE_DELETE].count;
+        return rebuilt(a, &t->by_kind[WRITE_DELETE], "emptied and refilled");
+    const int64_t commits = t->commits.count, deletes = t->by_kind[WRITE_DELETE].count;
     const int64_t gap_us = series_gap_us(&t->commits);
     if (commits < LEAST_COMMITS)
         return (ingest_verdict){INGEST_UNKNOWN, "fewer than 3 commits in its history", gap_us};

@@ -6,16 +6,16 @@
 
 /* Tells from a table's commits how it is written to. Pure. */
 
-typedef enum change_kind {
-    CHANGE_INSERT,
-    CHANGE_INLINED_INSERT,
-    CHANGE_DELETE,
-    CHANGE_DROP,
-    CHANGE_KINDS,
-} change_kind;
+typedef enum write_kind {
+    WRITE_INSERT,
+    WRITE_INLINED_INSERT,
+    WRITE_DELETE,
+    WRITE_DROP,
+    WRITE_KINDS,
+} write_kind;
 
 /* Moves `changes_made` past its next token of one of those kinds. False at the end. */
-bool change_next(change_kind *kind, int64_t *table_id, const char **changes_made);
+bool change_next(write_kind *kind, int64_t *table_id, const char **changes_made);
 
 /* Snapshots in which something happened. Empty when zeroed. */
 typedef struct event_series {
@@ -28,7 +28,7 @@ void series_add(event_series *s, int64_t snapshot, int64_t time_us);
 /* Over the snapshots that remain. */
 typedef struct table_activity {
     event_series commits; /* that inserted or deleted */
-    event_series by_kind[CHANGE_KINDS];
+    event_series by_kind[WRITE_KINDS];
     int64_t written_bytes, written_rows, ended_rows; /* of data files */
     int64_t live_files, files_with_deletes, live_rows;
 } table_activity;
@@ -56,14 +56,16 @@ typedef struct table_profile {
     /* The settings in force. */
     int64_t target_bytes, inlining_rows;
     double rewrite_threshold;
+    rule target_rule, threshold_rule;
     table_window window;
 } table_profile;
 
 typedef struct advice_basis {
     const table_profile *tables; /* largest first */
     size_t table_count;
-    const int64_t *commits_by_hour;          /* for each hour of the day, in UTC */
-    const char *lake_name, *metadata_schema; /* each may be NULL */
+    const int64_t *commits_by_hour; /* for each hour of the day, in UTC */
+    rule cleanup_rule;
+    const char *project_file, *lake_name, *metadata_schema; /* each may be NULL */
 } advice_basis;
 
 /* Sets the advice and its YAML. There is always a schedule; anything else is proposed only where

@@ -2,6 +2,7 @@
  * files, then the verdicts. */
 #include "base/clock.h"
 #include "base/stop.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "compact/compact.h"
 #include "compact/plan/age.h"
@@ -11,6 +12,7 @@
 #include "lake/state/released.h"
 #include "parquet/footer.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum {
@@ -20,15 +22,6 @@ enum {
 table_profile *status_profile(const status_work *w, int64_t table_id) {
     const lake_table *table = lake_find_table(w->lake, table_id);
     return table ? &w->profiles.items[w->profile_of[table - w->lake->tables.items]] : NULL;
-}
-
-/* Of one name, the table that exists comes first, then the newest. */
-static int compare_names(const void *left, const void *right) {
-    const lake_table *x = *(const lake_table *const *)left, *y = *(const lake_table *const *)right;
-    const int order = strcmp(x->name, y->name);
-    if (order != 0)
-        return order;
-    return x->dropped != y->dropped ? COMPARE(x->dropped, y->dropped) : COMPARE(y->id, x->id);
 }
 
 static status read_options(table_profile *p, const status_work *w, const lake_table *table,
@@ -47,6 +40,8 @@ static status read_options(table_profile *p, const status_work *w, const lake_ta
         p->status.passed_over_because = policy_covers(policy, table)
                                             ? "its option auto_compact is off"
                                             : "the setting `table` leaves it out";
+    p->target_rule = rule_for_table(&w->rules, rule_option("target_file_size"), table);
+    p->threshold_rule = rule_for_table(&w->rules, rule_option("rewrite_delete_threshold"), table);
     const char *limit = lake_get_option(w->lake, table, "data_inlining_row_limit");
     error ignored;
     if (!limit || parse_count(&p->inlining_rows, limit, &ignored) != OK)
@@ -54,27 +49,109 @@ static status read_options(table_profile *p, const status_work *w, const lake_ta
     return OK;
 }
 
+/* In quotes, as in SQL, if it could otherwise be read as another name. */
+static const char *label_part(arena *a, const char *part) {
+    const bool plain =
+        *part && !strchr(part, '.') && !strchr("\" ", *part) && !text_ends_with(part, " ");
+    return plain ? part : sql_quote_name(a, part);
+}
+
+static const char *label_of(arena *a, const lake_table *table) {
+    const size_t schema_bytes = strlen(table->name) - strlen(table->short_name) - 1;
+    return arena_printf(a, "%s.%s", label_part(a, arena_strndup(a, table->name, schema_bytes)),
+                        label_part(a, table->short_name));
+}
+
+/* A text by which a table can be found: its label, its name or its folder. */
+typedef struct table_key {
+    const char *text;
+    const lake_table *table;
+} table_key;
+
+typedef LIST(table_key) table_index;
+
+/* Of one text, the table that exists comes first, then the newest. A key without a table, which
+ * is for searching, comes before them all. */
+static int compare_keys(const void *left, const void *right) {
+    const table_key *one = left, *other = right;
+    const lake_table *x = one->table, *y = other->table;
+    const int order = strcmp(one->text, other->text);
+    if (order != 0 || !x || !y)
+        return order;
+    return x->dropped != y->dropped ? COMPARE(x->dropped, y->dropped) : COMPARE(y->id, x->id);
+}
+
+static const lake_table *index_find(const table_index *index, const char *text) {
+    const table_key key = {.text = text};
+    const size_t at = LIST_LOWER_BOUND(index, &key, compare_keys);
+    return at < index->count && text_equal(index->items[at].text, text) ? index->items[at].table
+                                                                        : NULL;
+}
+
+/* The table that exists in the place of a dropped one, or NULL. dbt builds x__dbt_tmp, renames x to
+ * x__dbt_backup and the new table to x, and drops the old one. Once the old names have expired,
+ * the folder that they share still tells. */
+static const lake_table *find_heir(const table_index *labels, const table_index *folders,
+                                   const lake_table *dropped) {
+    SCRATCH(a);
+    for (const lake_table *named = dropped; named; named = named->earlier) {
+        const lake_table *heir = index_find(labels, label_of(a, named));
+        if (heir && !heir->dropped)
+            return heir;
+    }
+    return dropped->folder ? index_find(folders, dropped->folder) : NULL;
+}
+
+static status add_profile(status_work *w, const lake_table *table, const char *label, error *err) {
+    table_profile p = {.status = {.name = arena_strdup(w->result, table->name),
+                                  .label = arena_strdup(w->result, label),
+                                  .dropped = table->dropped,
+                                  .median_file_bytes = NONE,
+                                  .overlapping_files = NONE,
+                                  .overlap_depth = NONE},
+                       .short_name = table->short_name};
+    if (read_options(&p, w, table, err) != OK)
+        return fail_within(err, "%s", table->name);
+    w->profile_of[table - w->lake->tables.items] = w->profiles.count;
+    LIST_ADD(&w->arena, &w->profiles, p);
+    return OK;
+}
+
 static status open_profiles(status_work *w, error *err) {
-    const lake *l = w->lake;
-    LIST(const lake_table *) by_name = {0};
-    for (size_t i = 0; i < l->tables.count; i++)
-        LIST_ADD(&w->arena, &by_name, &l->tables.items[i]);
-    LIST_SORT(&by_name, compare_names);
-    w->profile_of = NEW_ARRAY(&w->arena, size_t, l->tables.count);
-    for (size_t i = 0; i < by_name.count; i++) {
-        const lake_table *table = by_name.items[i];
-        if (i == 0 || !table->dropped || strcmp(table->name, by_name.items[i - 1]->name) != 0) {
-            table_profile p = {.status = {.name = arena_strdup(w->result, table->name),
-                                          .dropped = table->dropped,
-                                          .median_file_bytes = NONE,
-                                          .overlapping_files = NONE,
-                                          .overlap_depth = NONE},
-                               .short_name = table->short_name};
-            if (read_options(&p, w, table, err) != OK)
-                return fail_within(err, "%s", table->name);
-            LIST_ADD(&w->arena, &w->profiles, p);
-        }
-        w->profile_of[table - l->tables.items] = w->profiles.count - 1;
+    SCRATCH(a);
+    const lake_table *tables = w->lake->tables.items;
+    const size_t count = w->lake->tables.count;
+    table_index labels = {0}, folders = {0};
+    for (size_t i = 0; i < count; i++) {
+        LIST_ADD(a, &labels, (table_key){label_of(a, &tables[i]), &tables[i]});
+        if (!tables[i].dropped && tables[i].folder)
+            LIST_ADD(a, &folders, (table_key){tables[i].folder, &tables[i]});
+    }
+    LIST_SORT(&labels, compare_keys);
+    LIST_SORT(&folders, compare_keys);
+    w->profile_of = NEW_ARRAY(&w->arena, size_t, count);
+    for (size_t i = 0; i < labels.count; i++) {
+        const char *label = labels.items[i].text;
+        const lake_table *table = labels.items[i].table;
+        if (table->dropped)
+            continue;
+        if (index_find(&labels, label) != table) /* a nested schema, and one with a dot */
+            label = arena_printf(a, "%s (table %" PRId64 ")", label, table->id);
+        TRY(add_profile(w, table, label, err));
+    }
+    for (size_t i = 0; i < labels.count; i++) {
+        const char *label = labels.items[i].text;
+        const lake_table *table = labels.items[i].table;
+        if (!table->dropped)
+            continue;
+        const lake_table *heir = find_heir(&labels, &folders, table);
+        const size_t made = w->profiles.count;
+        if (heir)
+            w->profile_of[table - tables] = w->profile_of[heir - tables];
+        else if (made && text_equal(w->profiles.items[made - 1].status.label, label))
+            w->profile_of[table - tables] = made - 1;
+        else
+            TRY(add_profile(w, table, label, err));
     }
     return OK;
 }
@@ -84,12 +161,14 @@ static status read_usage(status_work *w, error *err) {
     SCRATCH(row);
     sql_rows *rows;
     int64_list deleted_ids; /* released files, which take no room any more */
+    int64_list going_ids;   /* those, and the ones that are being deleted */
     TRY(lake_read_usage(&rows, query, w->lake, err));
     TRY(lake_list_released(&deleted_ids, query, w->lake, RELEASE_DELETED, err));
+    TRY(lake_list_released(&going_ids, query, w->lake, RELEASE_CLAIMED, err));
     for (used_file f; lake_next_used(&f, rows); arena_free(row)) {
         const bool deleted = int64_list_has(&deleted_ids, f.id);
         if (!deleted)
-            bytes_add_file(w, row, &f);
+            bytes_add_file(w, row, &f, int64_list_has(&going_ids, f.id));
         history_add_file(w, &f, deleted);
         TRY(stop_check(err));
     }
@@ -202,30 +281,67 @@ static int64_t known_bytes(const byte_account *stored) {
            MAX(stored->orphaned.bytes, 0) + MAX(stored->foreign.bytes, 0);
 }
 
-static int compare_sizes(const void *left, const void *right) {
-    const table_status *x = &((const table_profile *)left)->status;
-    const table_status *y = &((const table_profile *)right)->status;
+bool table_needs_attention(const table_status *t) {
+    return t->missing_files > 0 || t->hidden_files > 0 || t->needs_maintenance;
+}
+
+static int urgency(const table_status *t) {
+    return (t->missing_files > 0) + table_needs_attention(t);
+}
+
+static int compare_sizes(const table_status *x, const table_status *y) {
     const int64_t x_bytes = known_bytes(&x->stored), y_bytes = known_bytes(&y->stored);
-    return x_bytes != y_bytes ? COMPARE(y_bytes, x_bytes) : strcmp(x->name, y->name);
+    return x_bytes != y_bytes ? COMPARE(y_bytes, x_bytes) : strcmp(x->label, y->label);
+}
+
+static int compare_profiles(const void *left, const void *right) {
+    return compare_sizes(&((const table_profile *)left)->status,
+                         &((const table_profile *)right)->status);
+}
+
+static int compare_urgency(const void *left, const void *right) {
+    const int x = urgency(left), y = urgency(right);
+    return x != y ? COMPARE(y, x) : compare_sizes(left, right);
+}
+
+static int compare_names(const void *left, const void *right) {
+    return strcmp(((const table_status *)left)->name, ((const table_status *)right)->name);
+}
+
+static void order_tables(lake_status *s) {
+    LIST_SORT(&s->tables, compare_names);
+    for (size_t i = 1; i < s->tables.count; i++) {
+        table_status *t = &s->tables.items[i];
+        if (compare_names(t - 1, t) == 0)
+            t[-1].name_is_shared = t->name_is_shared = true;
+    }
+    LIST_SORT(&s->tables, compare_urgency);
 }
 
 /* Moves the profiles, so status_profile is of no use afterwards. */
 static void conclude(status_work *w) {
     lake_status *s = w->out;
     s->total_bytes = known_bytes(&s->stored);
-    LIST_SORT(&w->profiles, compare_sizes);
+    LIST_SORT(&w->profiles, compare_profiles);
     for (size_t i = 0; i < w->profiles.count; i++) {
         table_profile *p = &w->profiles.items[i];
         judge_table(w, p);
-        if (!p->status.dropped || known_bytes(&p->status.stored) > 0 || p->status.inlined_rows > 0)
-            LIST_ADD(w->result, &s->tables, p->status);
+        const table_status *t = &p->status;
+        if (!t->dropped || known_bytes(&t->stored) > 0 || t->inlined_rows > 0 ||
+            t->missing_files > 0)
+            LIST_ADD(w->result, &s->tables, *t);
     }
-    advise(s, w->result,
-           &(advice_basis){.tables = w->profiles.items,
-                           .table_count = w->profiles.count,
-                           .commits_by_hour = w->commits_by_hour,
-                           .lake_name = w->settings->lake_name,
-                           .metadata_schema = w->settings->metadata_schema});
+    order_tables(s);
+    const settings *given = w->settings->given;
+    advise(
+        s, w->result,
+        &(advice_basis){.tables = w->profiles.items,
+                        .table_count = w->profiles.count,
+                        .commits_by_hour = w->commits_by_hour,
+                        .cleanup_rule = rule_for_lake(&w->rules, rule_option("cleanup_older_than")),
+                        .project_file = given->project_file,
+                        .lake_name = given->lake_name,
+                        .metadata_schema = given->metadata_schema});
 }
 
 static void fill_totals(lake_status *s) {
@@ -254,6 +370,8 @@ static status gather(status_work *w, error *err) {
     TRY(ask_planner(w, err));
     TRY(lake_read_hold(&w->out->hold, w->result, w->lake, err));
     TRY(lake_catalog_bytes(&w->out->totals.catalog_bytes, &w->arena, w->lake, err));
+    if (!w->settings->tables_only)
+        TRY(care_describe(w, err));
     conclude(w);
     fill_totals(w->out);
     return OK;
@@ -264,103 +382,18 @@ status inspect_status(lake_status *out, arena *a, lake *l, const status_settings
     *out = (lake_status){.label = arena_strdup(a, l->label),
                          .data_path = arena_strdup(a, l->data_path),
                          .totals.taken_us = clock_now_us(),
+                         .backups = {.taken_us = NONE, .drill.ended_us = NONE},
                          .expire_us = settings->expire_us,
                          .cleanup_us = settings->cleanup_us};
-    status_work work = {.out = out, .result = a, .lake = l, .settings = settings, .observer = o};
+    status_work work = {.out = out,
+                        .result = a,
+                        .lake = l,
+                        .settings = settings,
+                        .observer = o,
+                        .rules = policy_rulebook(settings->given, l)};
     const status result = gather(&work, err);
     arena_free(&work.arena);
     return result;
-}
-
-/* Gives each stored byte to one class, and to the table whose row names it or whose folder holds
- * it. */
-
-typedef struct claim {
-    int64_t identity; /* first, for compare_int64 */
-    table_profile *table;
-    file_class class;
-} claim;
-
-/* Of two rows that name one file, the live one comes first. */
-static int compare_claims(const void *left, const void *right) {
-    const claim *x = left, *y = right;
-    return x->identity != y->identity ? COMPARE(x->identity, y->identity)
-                                      : COMPARE(x->class, y->class);
-}
-
-static void account_add(byte_account *account, file_class class, int64_t bytes) {
-    file_count *const counts[] = {[FILE_LIVE] = &account->live,
-                                  [FILE_HISTORY] = &account->history,
-                                  [FILE_QUEUED] = &account->queued,
-                                  [FILE_ORPHAN] = &account->orphaned,
-                                  [FILE_FOREIGN] = &account->foreign};
-    counts[class]->files++;
-    counts[class]->bytes += bytes;
-}
-
-static void count_file(status_work *w, table_profile *table, file_class class, int64_t bytes) {
-    account_add(&w->out->stored, class, bytes);
-    if (table)
-        account_add(&table->status.stored, class, bytes);
-}
-
-status bytes_open(status_work *w, error *err) {
-    if (!w->settings->listing || w->lake->managed)
-        return lake_load_tables(w->lake, err);
-    TRY(inventory_open(&w->inventory, &w->arena, w->lake, err));
-    const char *example;
-    const int64_t missing = inventory_missing(w->inventory, &example);
-    if (missing > 0)
-        observer_tell(w->observer, NOTICE_INFO, NULL,
-                      "the storage lacks %s of the live files, such as %s; run `dredge check`",
-                      format_count(&w->arena, missing), example);
-    return locator_open(&w->locator, &w->arena, w->lake, err);
-}
-
-void bytes_add_file(status_work *w, arena *row, const used_file *f) {
-    table_profile *table = status_profile(w, f->table_id);
-    const file_class class = f->end == NONE ? FILE_LIVE : FILE_HISTORY;
-    const char *path =
-        w->inventory && f->stored
-            ? lake_file_path(row, lake_find_table(w->lake, f->table_id), f->stored, f->relative)
-            : NULL;
-    const lake_place place = path ? locator_identify(w->locator, row, path) : (lake_place){0};
-    if (!w->inventory || (path && !place.inside))
-        count_file(w, table, class, f->bytes);
-    else if (place.identified && place.exists)
-        LIST_ADD(&w->arena, &w->claims, (claim){(int64_t)place.identity, table, class});
-}
-
-static void count_listed(status_work *w, const inventory_file *file) {
-    const int64_t identity = (int64_t)file->object.identity;
-    const size_t at = LIST_LOWER_BOUND(&w->claims, &identity, compare_int64);
-    if (at < w->claims.count && w->claims.items[at].identity == identity)
-        count_file(w, w->claims.items[at].table, w->claims.items[at].class, file->object.bytes);
-    else if (file->class != FILE_CATALOG)
-        count_file(w, file->folder ? status_profile(w, file->folder->tables.items[0]->id) : NULL,
-                   file->class, file->object.bytes);
-}
-
-static void mark_unlisted(byte_account *account) {
-    account->queued = account->orphaned = account->foreign = (file_count){NONE, NONE};
-}
-
-status bytes_finish(status_work *w, error *err) {
-    if (w->inventory) {
-        LIST_SORT(&w->claims, compare_claims);
-        for (inventory_file file; inventory_next(&file, w->inventory);) {
-            TRY(stop_check(err));
-            count_listed(w, &file);
-        }
-        return OK;
-    }
-    for (size_t i = 0; i < w->profiles.count; i++)
-        mark_unlisted(&w->profiles.items[i].status.stored);
-    mark_unlisted(&w->out->stored);
-    lake_totals totals;
-    TRY(lake_count(&totals, w->lake, err));
-    w->out->stored.queued.files = totals.queued_files;
-    return OK;
 }
 
 /* Measures the live data files in one pass. */

@@ -3,9 +3,12 @@
 #ifndef DREDGE_INSPECT_STATUS_H
 #define DREDGE_INSPECT_STATUS_H
 
+#include "backup/repository/drills.h"
 #include "base/observer.h"
+#include "lake/history/commits.h"
 #include "lake/history/retention.h"
 #include "lake/state/hold.h"
+#include "lake/state/run_log.h"
 #include "policy/policy.h"
 
 typedef struct file_count {
@@ -39,9 +42,12 @@ enum {
 }; /* live data files under 128 KiB, 1 MiB, 16 MiB, 128 MiB, and the rest */
 
 typedef struct table_status {
-    const char *name; /* tables that replaced one another under one name count as one */
-    bool dropped;
+    /* A dropped table counts towards the one that now has a name that it had, or its folder. */
+    const char *name;
+    const char *label; /* the name, quoted where it could be misread; no two tables share it */
+    bool name_is_shared, dropped;
     byte_account stored;
+    int64_t missing_files;      /* see lake_status */
     int64_t rows, deleted_rows; /* in live data files, and how many of those are deleted */
     int64_t inlined_rows, inlined_deletes;
     int64_t growth_bytes_per_day; /* bytes written a day, before anything is freed */
@@ -85,14 +91,40 @@ typedef struct day_bytes {
 typedef struct recommendation {
     const char *table; /* or NULL for the lake */
     const char *setting, *value, *evidence;
+    /* How to apply it. Each is NULL unless it would work. The schedule has none of them. */
+    const char *command;    /* a line for a shell */
+    const char *sql;        /* for an option of DuckLake's */
+    const char *decided_by; /* what would override a stored rule, and must be changed instead */
 } recommendation;
+
+typedef struct rule_status {
+    const char *key, *value;
+    const char *table;               /* its label, or NULL for the lake */
+    const char *source, *source_key; /* as in a setting */
+} rule_status;
+
+typedef struct backup_status {
+    const char *repo;            /* NULL if the lake has none */
+    const char *unknown_because; /* why it was not read to the end, or NULL */
+    const char *id;              /* of the lake's newest complete backup, or NULL */
+    int64_t taken_us;
+    drill_record drill;
+} backup_status;
 
 typedef struct lake_status {
     const char *label, *data_path;
     lake_totals totals; /* its files and bytes are those of `stored` */
     int64_t oldest_snapshot_us;
     byte_account stored;
-    int64_t total_bytes; /* of all that is known in `stored` */
+    int64_t total_bytes;   /* of all that is known in `stored` */
+    byte_account no_table; /* with the tables' accounts, it adds up to `stored` */
+    /* The sum of the listing: the total, less what lies elsewhere, plus the lake's marker and any
+     * file of the catalog's that lies there. */
+    int64_t data_path_bytes, elsewhere_bytes;
+    /* Live or history files that the storage lacks. Objects outside the data path are taken on
+     * trust. The example may be NULL. */
+    int64_t missing_files;
+    const char *missing_example;
     int64_t inlined_rows, inlined_deletes;
     /* Its growth is the change in live and history bytes since the oldest logged run of 1 to 30
      * days ago, and at least 0. Without such a run, it is the bytes written a day over the unbroken
@@ -104,17 +136,22 @@ typedef struct lake_status {
     window_cost windows[4]; /* 1 hour, 1, 7 and 30 days */
     lake_hold hold;
     LIST(pin_cost) pins;
-    LIST(table_status) tables; /* largest first */
+    LIST(rule_status) policy; /* the lake's rules, then those that tables have of their own */
+    commit_list commits;      /* the newest few; their rows are not counted */
+    run_log runs;             /* of maintenance: the newest few, newest first */
+    backup_status backups;
+    LIST(table_status) tables; /* those that need attention first, then the largest */
     LIST(recommendation) advice;
     const char *advice_yaml; /* a dredge.yaml to paste, without secrets */
 } lake_status;
 
 typedef struct status_settings {
-    bool listing; /* whether to scan the storage */
+    bool listing;     /* whether to scan the storage, and to read the repository */
+    bool tables_only; /* leaves out the policy, the logs and the backups */
     int64_t expire_us, cleanup_us;
     keep_rules keep;
     table_policy policy;
-    const char *lake_name, *metadata_schema; /* to repeat in the advice; each may be NULL */
+    const settings *given;
 } status_settings;
 
 /* Of maintain, or of a command that assumes maintenance. It asks for no listing. */
@@ -124,11 +161,14 @@ static inline status_settings settings_for_status(const settings *s) {
         .cleanup_us = s->cleanup_us,
         .keep = s->keep,
         .policy = policy_of(s),
-        .lake_name = s->lake_name,
-        .metadata_schema = s->metadata_schema,
+        .given = s,
     };
 }
 
+/* Whether it has lost files, has rows that filters miss, or needs maintenance. */
+bool table_needs_attention(const table_status *t);
+
+/* Damage that it finds is in the result, and is no notice: the caller decides what it means. */
 status inspect_status(lake_status *out, arena *a, lake *l, const status_settings *settings,
                       observer *o, error *err);
 

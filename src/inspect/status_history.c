@@ -141,7 +141,7 @@ void history_add_file(status_work *w, const used_file *f, bool deleted) {
 }
 
 static void add_commit(status_work *w, int64_t snapshot, int64_t time_us, const char *changes) {
-    change_kind kind;
+    write_kind kind;
     int64_t table_id;
     bool by_writer = false;
     while (change_next(&kind, &table_id, &changes)) {
@@ -149,7 +149,7 @@ static void add_commit(status_work *w, int64_t snapshot, int64_t time_us, const 
         if (!table)
             continue;
         series_add(&table->activity.by_kind[kind], snapshot, time_us);
-        if (kind != CHANGE_DROP)
+        if (kind != WRITE_DROP)
             series_add(&table->activity.commits, snapshot, time_us);
         by_writer = true;
     }

@@ -19,6 +19,7 @@ typedef struct status_work {
     lake *lake;
     const status_settings *settings;
     observer *observer;
+    rulebook rules;
 
     LIST(table_profile) profiles; /* one for each name */
     size_t *profile_of;           /* for each of the lake's tables */
@@ -35,6 +36,7 @@ typedef struct status_work {
     inventory *inventory;      /* NULL without a listing */
     locator *locator;          /* likewise */
     LIST(struct claim) claims; /* the files that the listing should hold */
+    int64_t first_later_id;    /* files from here on may be newer than the listing */
 } status_work;
 
 table_profile *status_profile(const status_work *w, int64_t table_id); /* or NULL */
@@ -45,10 +47,14 @@ void history_add_file(status_work *w, const used_file *f, bool deleted);
 status history_read_commits(status_work *w, error *err);
 status history_find_growth(status_work *w, error *err); /* once all files are added */
 
-/* status.c: the account of stored bytes. */
+/* status_bytes.c: the account of stored bytes. */
 status bytes_open(status_work *w, error *err); /* loads the lake's tables */
-void bytes_add_file(status_work *w, arena *row, const used_file *f);
+/* A file that is `going` may be gone without being missing. */
+void bytes_add_file(status_work *w, arena *row, const used_file *f, bool going);
 status bytes_finish(status_work *w, error *err);
+
+/* status_care.c: rules, logs and backups. */
+status care_describe(status_work *w, error *err);
 
 /* status.c: what slows reads. */
 status files_measure(status_work *w, error *err);

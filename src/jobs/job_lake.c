@@ -148,7 +148,7 @@ status job_lake_flagged_tables(text_list *out, const step_run *step, error *err)
     lake *l;
     TRY(open_with(&l, a, r, s, LAKE_READ, err));
     status_settings assumed = settings_for_status(s);
-    assumed.listing = false;
+    assumed.tables_only = true;
     /* What status has to remark is not the job's concern; maintenance reports for itself. */
     const terminal nowhere = {.file = fopen("/dev/null", "we")};
     if (!nowhere.file)

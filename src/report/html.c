@@ -1,6 +1,7 @@
 /* Pages and their charts. Charts are plain boxes, so that their text keeps its size on a phone. */
 #include "report/html.h"
 
+#include "base/crypto.h"
 #include "base/text.h"
 
 #include <stdio.h>
@@ -42,8 +43,64 @@ static const char style[] =
     ".columns i{flex:1;border-radius:2px 2px 0 0}.columns+.row{margin-top:3px}\n"
     ".c0{background:var(--c0)}.c1{background:var(--c1)}.c2{background:var(--c2)}"
     ".c3{background:var(--c3)}.c4{background:var(--c4)}\n"
+    ".alarm{padding:10px 14px;margin-top:14px;border:2px solid var(--c3);border-radius:8px;"
+    "background:var(--card)}\n"
+    ".entry{display:flex;flex-wrap:wrap;justify-content:space-between;gap:0 12px;padding:4px 0;"
+    "border-top:1px solid var(--line)}pre.command{white-space:pre-wrap;user-select:all}\n"
+    ".find{font:inherit;color:inherit;background:var(--card);width:min(100%,20rem);"
+    "padding:6px 12px;margin-bottom:8px;border:1px solid var(--c4);border-radius:6px}\n"
+    ".sheet{overflow:auto;max-height:36rem}.sheet table{width:100%;border-spacing:0;"
+    "font-size:.875rem}\n"
+    ".sheet th,.sheet td{padding:6px;border-bottom:1px solid var(--line);text-align:right;"
+    "vertical-align:top;white-space:nowrap;font-weight:inherit}\n"
+    ".sheet tr>:nth-child(-n+2){text-align:left;white-space:normal;min-width:7rem}\n"
+    ".sheet thead,.sheet tfoot{position:sticky;background:var(--card);font-weight:600}"
+    ".sheet thead{top:0}.sheet tfoot{bottom:0}\n"
+    ".sheet button{font:inherit;color:inherit;background:none;border:0;padding:0;cursor:pointer}\n"
+    ".sheet .name{white-space:pre-wrap}.sheet .bar{height:5px;margin-top:3px}\n"
+    "[aria-sort=ascending] button:after{content:' \\2191'}"
+    "[aria-sort=descending] button:after{content:' \\2193'}\n"
     "pre{margin:8px 0 0;padding:12px;border-radius:6px;background:var(--track);overflow-x:auto;"
     "font:13px/1.5 ui-monospace,monospace}\n";
+
+/* The reader's choices are kept outside the page, and applied again whenever that changes. */
+const char html_table_script[] =
+    "(() => {\n"
+    "  const orders = new Map(), sought = new Map();\n"
+    "  const key = (row, column) => row.cells[column].dataset.key;\n"
+    "  const byName = new Intl.Collator('en', {numeric: true}).compare;\n"
+    "  function arrange(table) {\n"
+    "    const body = table.tBodies[0], rows = [...body.rows], order = orders.get(table.id);\n"
+    "    const text = (sought.get(table.id) ?? '').trim().toLowerCase();\n"
+    "    for (const row of rows) row.hidden = !key(row, 0).toLowerCase().includes(text);\n"
+    "    if (!order) return;\n"
+    "    const {column, sign} = order;\n"
+    "    rows.sort((x, y) => sign * (column ? key(x, column) - key(y, column)\n"
+    "                                       : byName(key(x, 0), key(y, 0))));\n"
+    "    if (rows.some((row, i) => row !== body.rows[i])) body.append(...rows);\n"
+    "    [...table.tHead.rows[0].cells].forEach((cell, i) =>\n"
+    "      cell.ariaSort = i !== column ? null : sign > 0 ? 'ascending' : 'descending');\n"
+    "  }\n"
+    "  const watcher = new MutationObserver(arrangeAll);\n"
+    "  function arrangeAll() {\n"
+    "    if (orders.size || sought.size)\n"
+    "      document.querySelectorAll('.sheet table').forEach(arrange);\n"
+    "    watcher.takeRecords();\n"
+    "  }\n"
+    "  watcher.observe(document, {subtree: true, childList: true, attributes: true});\n"
+    "  document.addEventListener('input', ({target}) => {\n"
+    "    if (!target.matches('.find')) return;\n"
+    "    sought.set(target.getAttribute('aria-controls'), target.value);\n"
+    "    arrangeAll();\n"
+    "  });\n"
+    "  document.addEventListener('click', ({target}) => {\n"
+    "    const cell = target.closest('.sheet thead th');\n"
+    "    if (!cell) return;\n"
+    "    const id = cell.closest('table').id, column = cell.cellIndex, was = orders.get(id);\n"
+    "    orders.set(id, {column, sign: was?.column === column ? -was.sign : column ? -1 : 1});\n"
+    "    arrangeAll();\n"
+    "  });\n"
+    "})();\n";
 
 void html_text(buffer *page, const char *text) {
     SCRATCH(a);
@@ -77,6 +134,37 @@ void html_begin_page(buffer *page, const char *title) {
     html_begin_served_page(page, title,
                            "<meta http-equiv=\"Content-Security-Policy\" "
                            "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n");
+}
+
+void html_begin_page_with_tables(buffer *page, const char *title) {
+    SCRATCH(a);
+    uint8_t hash[MOST_DIGEST_BYTES] = {0};
+    digest *d = digest_begin(DIGEST_SHA256);
+    if (d) {
+        digest_add(d, html_table_script, strlen(html_table_script));
+        digest_end(d, hash);
+    }
+    html_begin_served_page(
+        page, title,
+        arena_printf(a,
+                     "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+                     "style-src 'unsafe-inline'; script-src 'sha256-%s'\">\n<script>%s</script>\n",
+                     base64_encode(a, hash, SHA256_BYTES), html_table_script));
+}
+
+void html_begin_table(buffer *page, const char *id, const char *prompt, const char *const *columns,
+                      size_t count) {
+    buffer_printf(page, "<input class=\"find\" type=\"search\" aria-controls=\"%s\" placeholder=\"",
+                  id);
+    html_text(page, prompt);
+    buffer_printf(page, "\">\n<div class=\"sheet\" tabindex=\"0\"><table id=\"%s\"><thead><tr>",
+                  id);
+    for (size_t i = 0; i < count; i++) {
+        buffer_add(page, "<th scope=\"col\">");
+        html_element(page, "button", NULL, columns[i]);
+        buffer_add(page, "</th>");
+    }
+    buffer_add(page, "</tr></thead><tbody>\n");
 }
 
 void html_end_page(buffer *page) {

@@ -1,4 +1,4 @@
-/* The parts of a self-contained page, which has no script and makes no request. Every `const char
+/* The parts of a self-contained page, which makes no request. Every `const char
  * *` is text and gets escaped; markup goes in through buffer_add. */
 #ifndef DREDGE_REPORT_HTML_H
 #define DREDGE_REPORT_HTML_H
@@ -17,6 +17,8 @@ typedef struct html_part {
 } html_part;
 
 void html_begin_page(buffer *page, const char *title);
+/* Likewise with html_table_script, which is the only script that the page may run. */
+void html_begin_page_with_tables(buffer *page, const char *title);
 /* For a page that is served. `head` is markup, and the server sends the security policy. */
 void html_begin_served_page(buffer *page, const char *title, const char *head);
 void html_end_page(buffer *page);
@@ -28,6 +30,14 @@ void html_text(buffer *page, const char *text); /* also right inside a quoted at
 void html_element(buffer *page, const char *tag, const char *class_name, const char *text);
 /* A large number with its caption, for a <div class="figures">. */
 void html_figure(buffer *page, const char *amount, const char *caption);
+
+/* A table to search and sort. `id` is the program's own. The caller adds the rows, and closes the
+ * <tbody>, the <table> and a <div>. Each cell has a `data-key`: a name in the first column, and a
+ * number in the others. */
+void html_begin_table(buffer *page, const char *id, const char *prompt, const char *const *columns,
+                      size_t count);
+/* Makes such tables work, also on a page whose content is replaced as it is read. */
+extern const char html_table_script[];
 
 /* The parts side by side, where `full` would fill the width. */
 void html_bar(buffer *page, const html_part *parts, size_t count, int64_t full);

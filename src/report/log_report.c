@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/units.h"
 
 #include <inttypes.h>
@@ -91,6 +92,27 @@ static void show_change(console *c, arena *a, const lake_change *change) {
                                  : STYLE_PLAIN;
     console_result(c, style, arena_printf(a, "    %-8s", kind_names[change->kind]), text.data,
                    change->note ? arena_printf(a, " (%s)", change->note) : "");
+}
+
+const char *log_commit_summary(arena *a, const lake_commit *commit) {
+    const size_t most_changes = 3;
+    buffer text = {.arena = a};
+    for (size_t i = 0; i < MIN(commit->change_count, most_changes); i++) {
+        const lake_change *change = &commit->changes[i];
+        buffer_separate(&text, ", ");
+        buffer_printf(&text, "%s %s", kind_names[change->kind],
+                      change->name ? change->name : object_names[change->object]);
+    }
+    if (commit->change_count > most_changes)
+        buffer_printf(&text, " and %zu more", commit->change_count - most_changes);
+    if (!text.bytes)
+        buffer_add(&text, commit->unreadable ? "unreadable" : "no change");
+    if (commit->author)
+        buffer_printf(&text, ", by %s", commit->author);
+    if (commit->message)
+        buffer_printf(&text, ": %.*s", (int)utf8_fitting_bytes(commit->message, 200),
+                      commit->message);
+    return buffer_text(&text);
 }
 
 void log_commit_show(console *c, const lake_commit *commit) {

@@ -6,6 +6,8 @@
 #include "report/console.h"
 
 json_t *log_commit_json(const lake_commit *commit);
+/* One line without counts: "insert main.t, drop main.u, by ana: message". */
+const char *log_commit_summary(arena *a, const lake_commit *commit);
 void log_commit_show(console *c, const lake_commit *commit);
 
 #endif

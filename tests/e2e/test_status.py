@@ -54,7 +54,9 @@ def test_an_import_outside_the_data_path_counts(lake, tmp_path):
     outside = shutil.copy(lake.files()[0], tmp_path / "outside.parquet")
     lake.sql(f"CALL ducklake_add_data_files('lake', 't', '{outside}')")
     lake.files()[1].unlink()
-    assert lake.report("status")["bytes"]["live"] == lake.disk_bytes() + outside.stat().st_size
+    report = lake.report("status", expect=3)
+    assert report["bytes"]["live"] == lake.disk_bytes() + outside.stat().st_size
+    assert (report["elsewhere_bytes"], report["missing_files"]) == (outside.stat().st_size, 1)
 
 
 def test_retention_of_a_nightly_rebuild(lake):

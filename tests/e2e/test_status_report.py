@@ -32,7 +32,7 @@ function measure(frame) {
     dark: ground < 0.2,
     contrast: Math.min(...inks.map(ink => Math.max(ink / ground, ground / ink))),
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-    active: all("script, link, [src], [href], [onerror]").length,
+    active: all("body script, link, [src], [href], [onerror]").length,
     shares: all(".tall i").map(e => width(e) / width(e.parentNode)),
     text: page.body.innerText,
   };

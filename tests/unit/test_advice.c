@@ -12,10 +12,10 @@ static void tokens_inside_names_are_not_read(void **state) {
     (void)state;
     const char *changes = "created_table:\"main\".\"a,dropped_table:9,\"\"b\",dropped_table:,"
                           "dropped_table:3,merge_adjacent:4,inlined_delete:12";
-    change_kind kind;
+    write_kind kind;
     int64_t table;
-    assert_true(change_next(&kind, &table, &changes) && kind == CHANGE_DROP && table == 3);
-    assert_true(change_next(&kind, &table, &changes) && kind == CHANGE_DELETE && table == 12);
+    assert_true(change_next(&kind, &table, &changes) && kind == WRITE_DROP && table == 3);
+    assert_true(change_next(&kind, &table, &changes) && kind == WRITE_DELETE && table == 12);
     assert_false(change_next(&kind, &table, &changes));
 }
 
@@ -37,10 +37,10 @@ static void each_pattern_is_recognised(void **state) {
         {INGEST_BATCH, {.commits = every(HOUR_US, 10)}},
         {INGEST_BATCH, {.commits = every(MINUTE_US, 10), .written_bytes = 1 << 30}},
         {INGEST_UPDATE_HEAVY,
-         {.commits = every(HOUR_US, 10), .by_kind[CHANGE_DELETE] = every(HOUR_US, 2)}},
-        {INGEST_REBUILT, {.by_kind[CHANGE_DROP] = every(DAY_US, 2)}},
+         {.commits = every(HOUR_US, 10), .by_kind[WRITE_DELETE] = every(HOUR_US, 2)}},
+        {INGEST_REBUILT, {.by_kind[WRITE_DROP] = every(DAY_US, 2)}},
         {INGEST_REBUILT,
-         {.by_kind[CHANGE_DELETE] = every(DAY_US, 3), .ended_rows = 290, .live_rows = 100}},
+         {.by_kind[WRITE_DELETE] = every(DAY_US, 3), .ended_rows = 290, .live_rows = 100}},
     };
     arena a = {0};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "report/html.h"
+#include "report/log_report.h"
 #include "report/progress.h"
 #include "report/status/words.h"
 
@@ -37,18 +38,19 @@ static void account_parts(html_part parts[BYTE_STATES], arena *a, const byte_acc
 static void add_summary(buffer *page, const lake_status *s) {
     arena *a = page->arena;
     html_element(page, "div", NULL, s->label);
-    if (s->hold.reason)
-        html_element(page, "p", NULL, lake_describe_hold(page->arena, &s->hold));
     html_element(page, "div", "faint",
-                 arena_printf(a, "%.16s UTC", time_format_sql(a, s->totals.taken_us)));
-    size_t needy = 0;
-    for (size_t i = 0; i < s->tables.count; i++)
-        needy += s->tables.items[i].needs_maintenance;
+                 arena_printf(a, "Measured at %s", status_time(a, s->totals.taken_us)));
+    if (s->missing_files > 0)
+        html_element(page, "p", "alarm",
+                     arena_printf(a, "Damaged: %s.", status_missing_words(a, s)));
+    if (s->hold.reason)
+        html_element(page, "p", "alarm", lake_describe_hold(a, &s->hold));
     buffer_add(page, "<div class=\"figures\">\n");
     html_figure(page, status_size(a, s->total_bytes), "stored");
     html_figure(page, status_size(a, s->stored.live.bytes), "live data");
     html_figure(page, status_size(a, s->totals.growth_bytes_per_day), "growth a day");
-    html_figure(page, arena_printf(a, "%zu of %zu", needy, s->tables.count), "tables to maintain");
+    html_figure(page, arena_printf(a, "%zu of %zu", status_needy_tables(s), s->tables.count),
+                "tables need attention");
     buffer_add(page, "</div>\n");
 }
 
@@ -70,29 +72,123 @@ static void add_storage(buffer *page, const lake_status *s) {
         buffer_add(page, "</div>\n");
     }
     buffer_add(page, "</div>\n");
+    if (s->data_path_bytes != NONE)
+        html_element(page, "p", NULL, status_data_path_words(a, s));
     html_element(page, "p", NULL, status_catalog_words(a, s));
     html_end_section(page);
 }
 
-static void add_tables(buffer *page, const lake_status *s) {
+static void add_number(buffer *page, int64_t value, const char *text) {
+    buffer_printf(page, "<td data-key=\"%" PRId64 "\"%s>", value,
+                  value > 0 ? "" : " class=\"faint\"");
+    html_text(page, text);
+    buffer_add(page, "</td>");
+}
+
+/* Ends the row. */
+static void add_account(buffer *page, const byte_account *account) {
     arena *a = page->arena;
+    add_number(page, account_bytes(account), status_size(a, account_bytes(account)));
+    for (size_t state = 0; state < BYTE_STATES; state++) {
+        const int64_t bytes = account_part(account, state).bytes;
+        add_number(page, bytes, status_size(a, bytes));
+    }
+    add_number(page, account->live.files, format_count(a, account->live.files));
+    buffer_add(page, "</tr>\n");
+}
+
+static void add_table(buffer *page, const table_status *t, size_t rank, int64_t full) {
+    arena *a = page->arena;
+    buffer_add(page, "<tr><th scope=\"row\" data-key=\"");
+    html_text(page, t->label);
+    buffer_add(page, "\" title=\"");
+    html_text(page, status_table_words(a, t));
+    buffer_add(page, "\">");
+    html_element(page, "span", "name", status_table_name(a, t));
+    html_part parts[BYTE_STATES];
+    account_parts(parts, a, &t->stored);
+    html_bar(page, parts, BYTE_STATES, full);
+    buffer_printf(page, "</th><td class=\"notes\" data-key=\"-%zu\">", rank);
+    const char *slowness = status_slowness_words(a, t);
+    if (slowness)
+        html_element(page, "div", table_needs_attention(t) ? "warn" : "faint", slowness);
+    if (t->pattern != INGEST_UNKNOWN)
+        html_element(page, "div", "faint", ingest_pattern_name(t->pattern));
+    buffer_add(page, "</td>");
+    add_account(page, &t->stored);
+}
+
+static void add_sum(buffer *page, const char *name, const byte_account *account) {
+    buffer_printf(page, "<tr><th scope=\"row\">%s</th><td></td>", name);
+    add_account(page, account);
+}
+
+static void add_tables(buffer *page, const lake_status *s) {
     if (!s->tables.count)
         return;
+    const char *columns[BYTE_STATES + 4] = {"Table", "Attention", "Stored"};
+    for (size_t state = 0; state < BYTE_STATES; state++)
+        columns[3 + state] = byte_states[state].label;
+    columns[3 + BYTE_STATES] = "Live files";
     html_begin_section(page, "Tables");
-    const int64_t full = account_bytes(&s->tables.items[0].stored);
-    for (size_t i = 0; i < s->tables.count; i++) {
-        const table_status *t = &s->tables.items[i];
-        html_part parts[BYTE_STATES];
-        account_parts(parts, a, &t->stored);
-        fold_before(page, i, s->tables.count);
-        html_bar_row(page, status_table_name(a, t), status_size(a, account_bytes(&t->stored)),
-                     parts, BYTE_STATES, full);
-        html_element(page, "div", "faint", status_table_words(a, t));
-        const char *slowness = status_slowness_words(a, t);
-        if (slowness)
-            html_element(page, "div", t->needs_maintenance ? "warn" : "faint", slowness);
+    html_begin_table(page, "tables", "Find a table", columns, COUNT_OF(columns));
+    const int64_t full = status_largest_row(s);
+    for (size_t i = 0; i < s->tables.count; i++)
+        add_table(page, &s->tables.items[i], i, full);
+    buffer_add(page, "</tbody><tfoot>\n");
+    if (account_has_files(&s->no_table))
+        add_sum(page, NO_TABLE_LABEL, &s->no_table);
+    add_sum(page, "Whole lake", &s->stored);
+    buffer_add(page, "</tfoot></table></div>\n");
+    html_end_section(page);
+}
+
+/* A line of a list, with a remark at its right. */
+static void add_entry(buffer *page, const char *text, const char *remark) {
+    buffer_add(page, "<div class=\"entry\">");
+    html_element(page, "span", NULL, text);
+    html_element(page, "span", "faint", remark);
+    buffer_add(page, "</div>\n");
+}
+
+static void add_backups(buffer *page, const lake_status *s) {
+    html_begin_section(page, "Backups");
+    html_element(page, "p", NULL, status_backup_words(page->arena, s));
+    const char *drill = status_drill_words(page->arena, s);
+    if (drill)
+        html_element(page, "p", s->backups.drill.passed ? NULL : "warn", drill);
+    html_end_section(page);
+}
+
+static void add_policy(buffer *page, const lake_status *s) {
+    arena *a = page->arena;
+    html_begin_section(page, "Policy");
+    for (size_t i = 0; i < s->policy.count; i++) {
+        const rule_status *r = &s->policy.items[i];
+        fold_before(page, i, s->policy.count);
+        add_entry(page,
+                  arena_printf(a, "%s: %s%s%s", r->key, r->value, r->table ? " for " : "",
+                               r->table ? r->table : ""),
+                  status_source_words(a, r));
     }
-    end_fold(page, s->tables.count);
+    end_fold(page, s->policy.count);
+    html_end_section(page);
+}
+
+static void add_logs(buffer *page, const lake_status *s) {
+    arena *a = page->arena;
+    html_begin_section(page, "Recent commits");
+    for (size_t i = 0; i < s->commits.count; i++) {
+        const lake_commit *commit = &s->commits.items[i];
+        add_entry(page,
+                  arena_printf(a, "%" PRId64 ": %s", commit->id, log_commit_summary(a, commit)),
+                  status_time(a, commit->time_us));
+    }
+    if (s->runs.count)
+        html_element(page, "h3", NULL, "Recent maintenance");
+    for (size_t i = 0; i < s->runs.count; i++)
+        add_entry(page, status_run_words(a, &s->runs.items[i]),
+                  status_time(a, s->runs.items[i].started_us));
     html_end_section(page);
 }
 
@@ -116,9 +212,13 @@ static void add_growth(buffer *page, const lake_status *s) {
     html_end_section(page);
 }
 
-static void add_retention(buffer *page, const lake_status *s) {
+static void add_forecasts(buffer *page, const lake_status *s) {
     arena *a = page->arena;
-    html_begin_section(page, "What an expiry window would free");
+    html_begin_section(page, "Forecasts");
+    const text_list lines = status_forecasts(a, s);
+    for (size_t i = 0; i < lines.count; i++)
+        html_element(page, "p", NULL, lines.items[i]);
+    html_element(page, "h3", NULL, "What an expiry window would free");
     html_part windows[COUNT_OF(s->windows)];
     for (size_t i = 0; i < COUNT_OF(windows); i++) {
         const window_cost *w = &s->windows[i];
@@ -127,15 +227,20 @@ static void add_retention(buffer *page, const lake_status *s) {
                                  status_size(a, w->freed_bytes), w->freed_bytes, HISTORY_COLOUR};
     }
     html_bar_chart(page, windows, COUNT_OF(windows), s->stored.history.bytes);
-    html_element(page, "p", NULL, status_window_words(a, s));
+    html_end_section(page);
+}
+
+static void add_pins(buffer *page, const lake_status *s) {
+    arena *a = page->arena;
+    if (!s->pins.count)
+        return;
     html_part *pins = NEW_ARRAY(a, html_part, s->pins.count);
     for (size_t i = 0; i < s->pins.count; i++) {
         const pin_cost *pin = &s->pins.items[i];
         pins[i] = (html_part){arena_printf(a, "%s, snapshot %" PRId64, pin->name, pin->snapshot),
                               status_size(a, pin->held_bytes), pin->held_bytes, HISTORY_COLOUR};
     }
-    if (s->pins.count)
-        html_element(page, "h3", NULL, "What each pin holds");
+    html_begin_section(page, "What each pin holds");
     html_bar_chart(page, pins, s->pins.count, s->stored.history.bytes);
     html_end_section(page);
 }
@@ -158,12 +263,18 @@ static void add_advice(buffer *page, const lake_status *s) {
     html_begin_section(page, "Advice");
     for (size_t i = 0; i < s->advice.count; i++) {
         fold_before(page, i, s->advice.count);
-        html_element(page, "h3", NULL, status_advice_words(page->arena, &s->advice.items[i]));
-        html_element(page, "div", "faint", s->advice.items[i].evidence);
+        const recommendation *r = &s->advice.items[i];
+        html_element(page, "h3", NULL, status_advice_words(page->arena, r));
+        html_element(page, "div", "faint", r->evidence);
+        if (!r->command)
+            html_element(page, "div", "faint", status_applying_words(page->arena, r));
+        if (r->command || r->sql)
+            html_element(page, "pre", "command", r->command ? r->command : r->sql);
     }
     end_fold(page, s->advice.count);
     if (s->advice_yaml) {
-        html_element(page, "h3", NULL, "To paste into dredge.yaml");
+        html_element(page, "h3", NULL,
+                     "To paste into dredge.yaml, for the same advice in a project");
         buffer_add(page, "<pre tabindex=\"0\">");
         for (char *rest = arena_strdup(page->arena, s->advice_yaml); rest && *rest;) {
             html_text(page, strsep(&rest, "\n"));
@@ -180,15 +291,19 @@ void status_html_body(buffer *page, const lake_status *s) {
     add_tables(page, s);
     add_growth(page, s);
     buffer_add(page, "<div class=\"pair\">\n");
-    add_retention(page, s);
     add_file_sizes(page, s);
+    add_backups(page, s);
+    add_policy(page, s);
+    add_logs(page, s);
     buffer_add(page, "</div>\n");
+    add_pins(page, s);
+    add_forecasts(page, s);
     add_advice(page, s);
 }
 
 const char *status_html(arena *a, const lake_status *s) {
     buffer page = {.arena = a};
-    html_begin_page(&page, arena_printf(a, "Status of %s", s->label));
+    html_begin_page_with_tables(&page, arena_printf(a, "Status of %s", s->label));
     html_element(&page, "h1", NULL, "Lake status");
     status_html_body(&page, s);
     html_end_page(&page);

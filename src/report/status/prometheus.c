@@ -24,9 +24,11 @@ typedef struct metric {
 /* `key` is NULL, or names one more label. */
 static void add_sample(const cursor *at, const char *key, const char *label, int64_t value) {
     const char *lake = at->lake->label;
-    metric_add(at->out, (double)value,
-               at->table ? METRIC_LABELS("lake", lake, "table", at->table->name, key, label)
-                         : METRIC_LABELS("lake", lake, key, label));
+    const table_status *t = at->table;
+    metric_add(
+        at->out, (double)value,
+        t ? METRIC_LABELS("lake", lake, "table", t->name_is_shared ? t->label : t->name, key, label)
+          : METRIC_LABELS("lake", lake, key, label));
 }
 
 static void write_field(const cursor *at) {
@@ -66,6 +68,38 @@ static void write_need(const cursor *at) {
     add_sample(at, NULL, NULL, at->table->needs_maintenance);
 }
 
+static void write_no_table(const cursor *at) {
+    for (size_t state = 0; state < BYTE_STATES; state++)
+        add_sample(at, "state", byte_states[state].key,
+                   account_part(&at->lake->no_table, state).bytes);
+}
+
+static void add_age(const cursor *at, int64_t time_us) {
+    if (time_us != NONE)
+        add_sample(at, NULL, NULL, status_age_us(at->lake, time_us) / SECOND_US);
+}
+
+static void write_held(const cursor *at) {
+    add_sample(at, NULL, NULL, at->lake->hold.reason != NULL);
+}
+
+static void write_hold_age(const cursor *at) {
+    add_age(at, at->lake->hold.reason ? at->lake->hold.placed_us : NONE);
+}
+
+static void write_backup_age(const cursor *at) {
+    add_age(at, at->lake->backups.taken_us);
+}
+
+static void write_drill_age(const cursor *at) {
+    add_age(at, at->lake->backups.drill.ended_us);
+}
+
+static void write_drill_outcome(const cursor *at) {
+    const drill_record *drill = &at->lake->backups.drill;
+    add_sample(at, NULL, NULL, drill->ended_us == NONE ? NONE : drill->passed);
+}
+
 #define OF_LAKE(field, help)                                                                       \
     { "lake_" #field, help, write_field, offsetof(lake_status, field) }
 #define OF_TABLE(field, help)                                                                      \
@@ -75,17 +109,25 @@ static void write_need(const cursor *at) {
 static const metric lake_metrics[] = {
     {"lake_bytes", "Stored bytes, by state.", write_bytes, 0},
     {"lake_files", "Stored files, by state.", write_files, 0},
+    {"lake_no_table_bytes", "Stored bytes that belong to no table, by state.", write_no_table, 0},
+    OF_LAKE(missing_files, "Files that the catalog names and the storage lacks."),
+    {"lake_held", "1 while a hold stops deletions.", write_held, 0},
+    {"lake_hold_age_seconds", "Age of the hold.", write_hold_age, 0},
+    {"lake_backup_age_seconds", "Age of the last complete backup.", write_backup_age, 0},
+    {"lake_drill_age_seconds", "Age of the last drill.", write_drill_age, 0},
+    {"lake_drill_passed", "1 if the last drill found no damage.", write_drill_outcome, 0},
     OF_LAKE(inlined_rows, "Rows held in the catalog."),
     OF_LAKE(inlined_deletes, "Deletes held in the catalog."),
     OF_LAKE(free_bytes, "Free space on the disk of the data path."),
-    OF_LAKE(days_until_full, "Days that the free space lasts."),
-    {"window_freed_bytes", "Bytes that an expiry window would free.", write_windows, 0},
+    OF_LAKE(days_until_full, "Forecast: days that the free space lasts."),
+    {"window_freed_bytes", "Forecast: bytes that an expiry window would free.", write_windows, 0},
     {"pin_held_bytes", "Bytes that only this pin keeps.", write_pins, 0},
 };
 
 static const metric table_metrics[] = {
     {"table_bytes", "Stored bytes, by state.", write_bytes, 0},
     {"table_files", "Stored files, by state.", write_files, 0},
+    OF_TABLE(missing_files, "Files that the catalog names and the storage lacks."),
     OF_TABLE(rows, "Rows in live data files, deleted or not."),
     OF_TABLE(deleted_rows, "Deleted rows in live data files."),
     OF_TABLE(inlined_rows, "Rows held in the catalog."),

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "report/log_report.h"
 #include "report/progress.h"
 #include "report/status/words.h"
 
@@ -16,6 +17,7 @@ enum {
     NAME_COLUMNS = 26,
     BAR_COLUMNS = 20,
     BRIEF_ITEMS = 10, /* of a list, without --verbose */
+    BRIEF_COMMITS = 3,
 };
 
 typedef struct view {
@@ -55,24 +57,8 @@ static const char *showable(const view *v, const char *text) {
         return text;
     buffer plain = {.arena = v->arena};
     for (; *text; text++)
-        if (byte_columns(*text))
-            buffer_add_byte(&plain, (uint8_t)*text < 0x80 ? (uint8_t)*text : '?');
+        buffer_printf(&plain, (uint8_t)*text < 0x80 ? "%c" : "\\x%02x", (uint8_t)*text);
     return buffer_text(&plain);
-}
-
-/* Pads a name to its column, or cuts out its middle: long names often differ only at the end. */
-static const char *name_cell(const view *v, const char *name) {
-    name = showable(v, name);
-    int used;
-    if (name[fitting_bytes(&used, name, NAME_COLUMNS)]) {
-        const int head = (int)fitting_bytes(&used, name, NAME_COLUMNS / 2 - 2);
-        const char *tail = name + head;
-        while (!byte_columns(*tail) || tail[fitting_bytes(&used, tail, NAME_COLUMNS / 2)])
-            tail++;
-        name = arena_printf(v->arena, "%.*s..%s", head, name, tail);
-        fitting_bytes(&used, name, NAME_COLUMNS);
-    }
-    return arena_printf(v->arena, "%s%*s", name, NAME_COLUMNS - used, "");
 }
 
 /* Starts each line with `margin`, which is ASCII and well short of a line. */
@@ -140,10 +126,19 @@ static const char *plain_bar(const view *v, size_t state, int64_t value, int64_t
     return stacked_bar(v, values, full);
 }
 
-/* Leaves 18 columns for the note. */
+/* Leaves 18 columns for the note. A long name gets a line of its own, as any cut could make two
+ * names alike. */
 static void print_row(const view *v, const char *name, const char *amount, const char *bar,
                       const char *note) {
-    char *row = arena_printf(v->arena, "  %s %10s  %s ", name_cell(v, name), amount, bar);
+    name = showable(v, name);
+    int used;
+    if (name[fitting_bytes(&used, name, NAME_COLUMNS)]) {
+        print_wrapped(v, STYLE_PLAIN, 2, name);
+        name = "";
+        used = 0;
+    }
+    char *row =
+        arena_printf(v->arena, "  %s%*s %10s  %s ", name, NAME_COLUMNS - used, "", amount, bar);
     for (size_t end = strlen(row); !*note && end && row[end - 1] == ' '; end--)
         row[end - 1] = '\0';
     console_result(v->console, STYLE_PLAIN, "", row, note);
@@ -162,6 +157,8 @@ static void print_rest(const view *v, size_t count) {
 static void print_storage(const view *v, const lake_status *s) {
     arena *a = v->arena;
     print_wrapped(v, STYLE_STRONG, 0, s->label);
+    if (s->missing_files > 0)
+        print_wrapped(v, STYLE_BAD, 0, arena_printf(a, "Damaged: %s.", status_missing_words(a, s)));
     if (s->hold.reason)
         print_wrapped(v, STYLE_WARNING, 0, lake_describe_hold(a, &s->hold));
     print_heading(v,
@@ -173,30 +170,53 @@ static void print_storage(const view *v, const lake_status *s) {
                   status_size(a, part.bytes), plain_bar(v, state, part.bytes, s->total_bytes),
                   part.files > 0 ? format_noun(a, part.files, "file") : "");
     }
+    if (s->data_path_bytes != NONE)
+        print_wrapped(v, STYLE_PLAIN, 2, status_data_path_words(a, s));
     print_wrapped(v, STYLE_PLAIN, 2, status_catalog_words(a, s));
     print_wrapped(v, STYLE_PLAIN, 2, status_growth_words(a, s));
 }
 
+static void add_account(int64_t values[BYTE_STATES], const byte_account *account) {
+    for (size_t state = 0; state < BYTE_STATES; state++)
+        values[state] += MAX(account_part(account, state).bytes, 0);
+}
+
+static void print_account(const view *v, const char *name, const byte_account *account,
+                          int64_t full, const char *note) {
+    int64_t values[BYTE_STATES] = {0};
+    add_account(values, account);
+    print_row(v, name, status_size(v->arena, account_bytes(account)), stacked_bar(v, values, full),
+              note);
+}
+
+/* The rows add up to the total, also when some tables are left out. */
 static void print_tables(const view *v, const lake_status *s) {
+    arena *a = v->arena;
     if (!s->tables.count)
         return;
-    print_heading(v, "Tables");
-    const int64_t full = account_bytes(&s->tables.items[0].stored);
-    for (size_t i = 0; i < shown_of(v, s->tables.count); i++) {
+    const size_t needy = status_needy_tables(s), shown = shown_of(v, s->tables.count);
+    print_heading(v, needy ? arena_printf(a, "Tables, first the %zu in need of attention", needy)
+                           : "Tables");
+    const int64_t full = status_largest_row(s);
+    for (size_t i = 0; i < shown; i++) {
         const table_status *t = &s->tables.items[i];
-        int64_t values[BYTE_STATES];
-        for (size_t state = 0; state < BYTE_STATES; state++)
-            values[state] = account_part(&t->stored, state).bytes;
         const char *pattern = t->pattern == INGEST_UNKNOWN ? "" : ingest_pattern_name(t->pattern);
-        print_row(v, t->name, status_size(v->arena, account_bytes(&t->stored)),
-                  stacked_bar(v, values, full), t->dropped ? "dropped" : pattern);
+        print_account(v, t->label, &t->stored, full, t->dropped ? "dropped" : pattern);
         if (v->verbose)
-            print_wrapped(v, STYLE_FAINT, 4, status_table_words(v->arena, t));
-        const char *slowness = status_slowness_words(v->arena, t);
+            print_wrapped(v, STYLE_FAINT, 4, status_table_words(a, t));
+        const char *slowness = status_slowness_words(a, t);
         if (slowness)
-            print_wrapped(v, t->needs_maintenance ? STYLE_WARNING : STYLE_FAINT, 4, slowness);
+            print_wrapped(v, table_needs_attention(t) ? STYLE_WARNING : STYLE_FAINT, 4, slowness);
     }
-    print_rest(v, s->tables.count);
+    int64_t rest_bytes = 0;
+    for (size_t i = shown; i < s->tables.count; i++)
+        rest_bytes += account_bytes(&s->tables.items[i].stored);
+    if (shown < s->tables.count)
+        print_row(v, arena_printf(a, "(%zu more)", s->tables.count - shown),
+                  status_size(a, rest_bytes), "-v shows all", "");
+    if (account_has_files(&s->no_table))
+        print_account(v, NO_TABLE_LABEL, &s->no_table, full, "");
+    print_row(v, "Total", status_size(a, s->total_bytes), "", "");
 }
 
 static void print_file_sizes(const view *v, const lake_status *s) {
@@ -211,16 +231,64 @@ static void print_file_sizes(const view *v, const lake_status *s) {
     }
 }
 
-static void print_retention(const view *v, const lake_status *s) {
+static void print_forecasts(const view *v, const lake_status *s) {
     arena *a = v->arena;
-    print_heading(v, "What an expiry window would free");
+    print_heading(v, "Forecasts");
+    const text_list lines = status_forecasts(a, s);
+    for (size_t i = 0; i < lines.count; i++)
+        print_wrapped(v, STYLE_PLAIN, 2, lines.items[i]);
+    print_wrapped(v, STYLE_PLAIN, 2, "What an expiry window would free:");
     for (size_t i = 0; i < COUNT_OF(s->windows); i++) {
         const window_cost *w = &s->windows[i];
         print_row(v, format_duration(a, w->window_us), status_size(a, w->freed_bytes),
                   plain_bar(v, 1, w->freed_bytes, s->stored.history.bytes),
                   w->snapshots_expired > 0 ? format_noun(a, w->snapshots_expired, "snapshot") : "");
     }
-    print_wrapped(v, STYLE_PLAIN, 2, status_window_words(a, s));
+}
+
+static void print_backups(const view *v, const lake_status *s) {
+    print_heading(v, "Backups");
+    print_wrapped(v, STYLE_PLAIN, 2, status_backup_words(v->arena, s));
+    const char *drill = status_drill_words(v->arena, s);
+    if (drill)
+        print_wrapped(v, s->backups.drill.passed ? STYLE_PLAIN : STYLE_WARNING, 2, drill);
+}
+
+static void print_policy(const view *v, const lake_status *s) {
+    arena *a = v->arena;
+    print_heading(v, "Policy");
+    size_t of_tables = 0;
+    for (size_t i = 0; i < s->policy.count; i++) {
+        const rule_status *r = &s->policy.items[i];
+        of_tables += r->table != NULL;
+        if (shown_of(v, of_tables) == of_tables)
+            print_wrapped(v, STYLE_PLAIN, 2,
+                          arena_printf(a, "%-25s %-11s %s%s%s", r->key, r->value,
+                                       status_source_words(a, r), r->table ? ", for " : "",
+                                       r->table ? r->table : ""));
+    }
+    print_rest(v, of_tables);
+}
+
+static void print_logs(const view *v, const lake_status *s) {
+    arena *a = v->arena;
+    print_heading(v, "Recent commits");
+    for (size_t i = 0; i < s->commits.count && (v->verbose || i < BRIEF_COMMITS); i++) {
+        const lake_commit *commit = &s->commits.items[i];
+        print_wrapped(v, STYLE_PLAIN, 2,
+                      arena_printf(a, "%s  %" PRId64 "  %s", status_time(a, commit->time_us),
+                                   commit->id, log_commit_summary(a, commit)));
+    }
+    if (s->runs.count)
+        print_heading(v, "Recent maintenance");
+    for (size_t i = 0; i < s->runs.count && (v->verbose || i == 0); i++)
+        print_wrapped(v, STYLE_PLAIN, 2,
+                      arena_printf(a, "%s  %s", status_time(a, s->runs.items[i].started_us),
+                                   status_run_words(a, &s->runs.items[i])));
+}
+
+static void print_pins(const view *v, const lake_status *s) {
+    arena *a = v->arena;
     if (s->pins.count)
         print_heading(v, "What each pin holds");
     for (size_t i = 0; i < shown_of(v, s->pins.count); i++) {
@@ -237,13 +305,18 @@ static void print_advice(const view *v, const lake_status *s) {
         return;
     print_heading(v, "Advice");
     for (size_t i = 0; i < shown_of(v, s->advice.count); i++) {
-        print_wrapped(v, STYLE_GOOD, 2, status_advice_words(v->arena, &s->advice.items[i]));
-        print_wrapped(v, STYLE_PLAIN, 4, s->advice.items[i].evidence);
+        const recommendation *r = &s->advice.items[i];
+        print_wrapped(v, STYLE_GOOD, 2, status_advice_words(v->arena, r));
+        print_wrapped(v, STYLE_PLAIN, 4, r->evidence);
+        if (!r->command)
+            print_wrapped(v, STYLE_PLAIN, 4, status_applying_words(v->arena, r));
+        if (r->command || r->sql) /* never wrapped, so that it can be copied */
+            console_result(v->console, STYLE_PLAIN, "    ", r->command ? r->command : r->sql, "");
     }
     print_rest(v, s->advice.count);
     if (!s->advice_yaml)
         return;
-    print_heading(v, "# To paste into dredge.yaml");
+    print_heading(v, "# To paste into dredge.yaml, for the same advice in a project");
     char *rest = arena_strdup(v->arena, s->advice_yaml);
     while (rest && *rest)
         print_yaml_line(v, strsep(&rest, "\n"));
@@ -255,6 +328,10 @@ void status_print(console *c, const lake_status *s) {
     print_storage(&v, s);
     print_tables(&v, s);
     print_file_sizes(&v, s);
-    print_retention(&v, s);
+    print_pins(&v, s);
+    print_backups(&v, s);
+    print_policy(&v, s);
+    print_logs(&v, s);
+    print_forecasts(&v, s);
     print_advice(&v, s);
 }

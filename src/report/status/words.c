@@ -41,6 +41,94 @@ const char *status_size(arena *a, int64_t bytes) {
     return bytes < 0 ? arena_printf(a, "-%s", format_size(a, -bytes)) : format_size(a, bytes);
 }
 
+const char *status_time(arena *a, int64_t time_us) {
+    return time_us < 0 ? "time unknown" : arena_printf(a, "%.16s UTC", time_format_sql(a, time_us));
+}
+
+int64_t status_age_us(const lake_status *s, int64_t time_us) {
+    return time_us == NONE ? NONE : MAX(s->totals.taken_us - time_us, 0);
+}
+
+bool account_has_files(const byte_account *account) {
+    for (size_t state = 0; state < BYTE_STATES; state++)
+        if (account_part(account, state).files > 0)
+            return true;
+    return false;
+}
+
+int64_t status_largest_row(const lake_status *s) {
+    int64_t bytes = account_bytes(&s->no_table);
+    for (size_t i = 0; i < s->tables.count; i++)
+        bytes = MAX(bytes, account_bytes(&s->tables.items[i].stored));
+    return bytes;
+}
+
+size_t status_needy_tables(const lake_status *s) {
+    size_t needy = 0;
+    for (size_t i = 0; i < s->tables.count; i++)
+        needy += table_needs_attention(&s->tables.items[i]);
+    return needy;
+}
+
+const char *status_missing_words(arena *a, const lake_status *s) {
+    return arena_printf(a, "the storage lacks %s that the catalog names%s%s; run `dredge check`",
+                        format_noun(a, s->missing_files, "file"),
+                        s->missing_example ? ", such as " : "",
+                        s->missing_example ? s->missing_example : "");
+}
+
+const char *status_data_path_words(arena *a, const lake_status *s) {
+    if (s->data_path_bytes == NONE)
+        return NULL;
+    buffer text = {.arena = a};
+    buffer_printf(&text, "The files in the data path take %s", format_size(a, s->data_path_bytes));
+    const int64_t own_bytes = s->data_path_bytes + s->elsewhere_bytes - s->total_bytes;
+    if (own_bytes > 0)
+        buffer_printf(&text, ", with %s for the lake's marker or catalog",
+                      format_size(a, own_bytes));
+    if (s->elsewhere_bytes > 0)
+        buffer_printf(&text, "; %s of the total lies elsewhere",
+                      format_size(a, s->elsewhere_bytes));
+    buffer_add(&text, ".");
+    return buffer_text(&text);
+}
+
+static const char *ago(arena *a, const lake_status *s, int64_t time_us) {
+    return arena_printf(a, "%s ago (%s)", format_duration(a, status_age_us(s, time_us)),
+                        status_time(a, time_us));
+}
+
+const char *status_backup_words(arena *a, const lake_status *s) {
+    const backup_status *b = &s->backups;
+    if (b->id)
+        return arena_printf(a, "The last complete backup was taken %s.", ago(a, s, b->taken_us));
+    if (b->unknown_because)
+        return arena_printf(a, "The backups are unknown: %s.", b->unknown_because);
+    return b->repo ? "The repository has no complete backup of this lake."
+                   : "The lake names no repository; `dredge policy --set repo=PATH` gives it one.";
+}
+
+const char *status_drill_words(arena *a, const lake_status *s) {
+    const backup_status *b = &s->backups;
+    if (b->drill.ended_us != NONE)
+        return arena_printf(a, "The last drill %s %s.", b->drill.passed ? "passed" : "found damage",
+                            ago(a, s, b->drill.ended_us));
+    if (!b->id)
+        return NULL;
+    return b->unknown_because ? arena_printf(a, "The drills are unknown: %s.", b->unknown_because)
+                              : "No drill is on record; `dredge drill` proves a backup.";
+}
+
+const char *status_run_words(arena *a, const logged_run *run) {
+    return arena_printf(a, "%s in %s; wrote %s, deleted %s", run->outcome ? run->outcome : "ended",
+                        format_duration(a, run->duration_us), status_size(a, run->written_bytes),
+                        status_size(a, run->deleted_bytes));
+}
+
+const char *status_source_words(arena *a, const rule_status *r) {
+    return r->source_key ? arena_printf(a, "%s %s", r->source, r->source_key) : r->source;
+}
+
 const char *status_catalog_words(arena *a, const lake_status *s) {
     buffer text = {.arena = a};
     buffer_add(&text, "The catalog");
@@ -61,20 +149,14 @@ const char *status_growth_words(arena *a, const lake_status *s) {
     if (s->totals.growth_bytes_per_day == NONE)
         buffer_add(&text, "There is too little history to tell the growth.");
     else
-        buffer_printf(&text, "The lake grows by %s a day.",
+        buffer_printf(&text, "The lake has grown by %s a day.",
                       status_size(a, s->totals.growth_bytes_per_day));
-    if (s->free_bytes != NONE) {
-        buffer_printf(&text, " The disk has %s free", format_size(a, s->free_bytes));
-        if (s->days_until_full != NONE)
-            buffer_printf(&text, ", which lasts %s at that rate",
-                          s->days_until_full > 3650 ? "over ten years"
-                                                    : format_noun(a, s->days_until_full, "day"));
-        buffer_add(&text, ".");
-    }
+    if (s->free_bytes != NONE)
+        buffer_printf(&text, " The disk has %s free.", format_size(a, s->free_bytes));
     return buffer_text(&text);
 }
 
-const char *status_window_words(arena *a, const lake_status *s) {
+static const char *window_words(arena *a, const lake_status *s) {
     const int64_t both_us = s->expire_us + MIN(s->cleanup_us, INT64_MAX - s->expire_us);
     buffer text = {.arena = a};
     buffer_printf(&text,
@@ -88,8 +170,31 @@ const char *status_window_words(arena *a, const lake_status *s) {
     return buffer_text(&text);
 }
 
+text_list status_forecasts(arena *a, const lake_status *s) {
+    const size_t most_tables = 5;
+    text_list lines = {0};
+    if (s->days_until_full != NONE)
+        LIST_ADD(a, &lines,
+                 arena_printf(a, "If the growth goes on, the free space will last %s.",
+                              s->days_until_full > 3650
+                                  ? "over ten years"
+                                  : format_noun(a, s->days_until_full, "day")));
+    LIST_ADD(a, &lines, window_words(a, s));
+    for (size_t i = 0, named = 0; i < s->tables.count && named < most_tables; i++) {
+        const table_status *t = &s->tables.items[i];
+        if (t->dropped || t->stored_copies < 2)
+            continue;
+        LIST_ADD(a, &lines,
+                 arena_printf(
+                     a, "At its pace of rebuilds, the windows will keep about %.0f copies of %s.",
+                     t->stored_copies, t->label));
+        named++;
+    }
+    return lines;
+}
+
 const char *status_table_name(arena *a, const table_status *t) {
-    return t->dropped ? arena_printf(a, "%s (dropped)", t->name) : t->name;
+    return t->dropped ? arena_printf(a, "%s (dropped)", t->label) : t->label;
 }
 
 const char *status_table_words(arena *a, const table_status *t) {
@@ -104,16 +209,18 @@ const char *status_table_words(arena *a, const table_status *t) {
         buffer_printf(&text, "; %s", ingest_pattern_name(t->pattern));
     if (t->pattern != INGEST_UNKNOWN && t->pattern_evidence)
         buffer_printf(&text, " (%s)", t->pattern_evidence);
-    if (t->stored_copies >= 2)
-        buffer_printf(&text, "; the windows keep about %.0f copies", t->stored_copies);
     return buffer_text(&text);
 }
 
 const char *status_slowness_words(arena *a, const table_status *t) {
     buffer text = {.arena = a};
-    if (t->mergeable_files > 0)
+    if (t->missing_files > 0)
+        buffer_printf(&text, "%s missing", format_noun(a, t->missing_files, "file"));
+    if (t->mergeable_files > 0) {
+        buffer_separate(&text, "; ");
         buffer_printf(&text, "%s can merge into %s", format_noun(a, t->mergeable_files, "file"),
                       format_count(a, t->files_after_merge));
+    }
     if (t->deleted_rows > 0 && t->rows > 0) {
         buffer_separate(&text, "; ");
         buffer_printf(&text, "%.1f%% of the rows are deleted",
@@ -152,4 +259,12 @@ const char *status_slowness_words(arena *a, const table_status *t) {
 const char *status_advice_words(arena *a, const recommendation *r) {
     return arena_printf(a, "%s: %s%s%s", r->setting, r->value, r->table ? " for " : "",
                         r->table ? r->table : "");
+}
+
+const char *status_applying_words(arena *a, const recommendation *r) {
+    if (r->decided_by)
+        return arena_printf(a, "Change %s, which would override a new rule.", r->decided_by);
+    if (r->sql)
+        return "In DuckDB, with the lake attached as `lake`:";
+    return r->command ? NULL : "A schedule belongs to a job in dredge.yaml.";
 }
