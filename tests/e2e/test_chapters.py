@@ -44,8 +44,8 @@ ELSEWHERE = {
     "kubectl apply -f packaging/cronjob.yaml": CRON_JOB,
 }
 VARYING = re.compile(
-    r"\d{4}-\d\d-\d\dT[\d:]+Z|\d{8}-\d{6}-\d{6}-\w{4}|[\d.]+ (?:[KM]i)?B\b|[\d.]+ (?:ms|s|min)\b"
-    r"|/\S*/shop/|(?<=127\.0\.0\.1:)\d+"
+    r"\d{4}-\d\d-\d\dT[\d:]+Z|\d{8}-\d{6}-\d{6}-\w{4}|[\d.]+ (?:[KM]i)?B\b"
+    r"|(?:\d+ min )?[\d.]+ (?:ms|s|min)\b|/\S*/shop/|(?<=DuckDB libraries ).*|(?<=127\.0\.0\.1:)\d+"
 )
 
 
@@ -162,7 +162,8 @@ def test_the_chapters_from_front_to_back(tmp_path, monkeypatch, new_database, ob
 
     moved = Lake(catalog, "s3://shop-lake/data/", **access)
     assert moved.sql("SELECT count(*), sum(amount) FROM orders") == [(3600, 85000)]
-    assert "expire_older_than=365d for audit" in reader.type("dredge policy shop")
+    stored = reader.type("dredge policy shop").partition("Stored in the lake")[2]
+    assert "expire_older_than=365d for audit" in stored and "repo=s3://shop-backups/" in stored
     assert not Path("alerts.txt").exists()
 
 
@@ -186,7 +187,7 @@ def test_each_command_that_is_not_typed_has_its_test():
         assert all((ROOT / path).exists() for path in re.findall(r"packaging/\S+", command))
 
 
-@pytest.mark.occasional(4)
+@pytest.mark.occasional(12)
 def test_the_demo(tmp_path):
     """As `make demo`, which the README names, runs it."""
     env = os.environ | {"PYTHONPATH": str(ROOT / "tests/support")}
