@@ -8,6 +8,7 @@
 #include "jobs/verb.h"
 #include "report/maintain_report.h"
 #include "report/status/views.h"
+#include "report/status/words.h"
 
 static const command *command_named(const char *name) {
     const command *const *cmd = all_commands;
@@ -44,7 +45,12 @@ static status measure(verb_result *out, const verb_call *call, settings *s, cons
     chosen.listing = call->listing;
     lake_status found;
     TRY(inspect_status(&found, a, l, &chosen, relay_open(a, c), err));
-    out->lake = (lake_summary){found.totals, found.stored, found.total_bytes};
+    out->lake = (lake_summary){.totals = found.totals,
+                               .stored = found.stored,
+                               .total_bytes = found.total_bytes,
+                               .missing_files = found.missing_files,
+                               .needy_tables = status_needy_tables(&found),
+                               .held = found.hold.reason != NULL};
     buffer page = {.arena = a};
     status_html_body(&page, &found);
     TRY(file_write_text(arena_printf(a, "%s" MEASURED_PAGE, call->folder), buffer_text(&page),

@@ -31,7 +31,9 @@ typedef struct verb_call {
 typedef struct lake_summary {
     lake_totals totals;
     byte_account stored;
-    int64_t total_bytes;
+    int64_t total_bytes, missing_files;
+    size_t needy_tables;
+    bool held;
 } lake_summary;
 
 typedef struct verb_result {

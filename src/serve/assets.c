@@ -1,4 +1,5 @@
 /* The dashboard's script and styles. Every page and button works without the script. */
+#include "report/html.h"
 #include "serve/routes.h"
 
 /* Fetches the page again and changes it in place. A node that is in both is never moved or
@@ -68,9 +69,11 @@ static const char script[] =
     "    wait();\n"
     "  }\n"
     "}\n"
+    "let timer;\n"
     "function wait() {\n"
+    "  clearTimeout(timer);\n"
     "  const pace = document.querySelector('nav').dataset.pace;\n"
-    "  if (pace) setTimeout(refresh, pace);\n"
+    "  if (pace) timer = setTimeout(refresh, pace);\n"
     "}\n"
     "// The second half of a double click may land on the next page, where Cancel has that place.\n"
     "addEventListener('click', event => {\n"
@@ -111,7 +114,7 @@ static const char style[] =
     ".run-line>:nth-child(4){grid-area:1/3}.run-line>:nth-child(2n+3){grid-column:2/4}}\n"
     ".whole{display:inline-block}.lake .bar{margin-bottom:6px}.corner{float:right;margin:-4px 0 0 "
     "12px}\n"
-    ".lake .figure{border:0;padding:0}.lake .figures{margin:0 0 10px}.lake .columns{height:70px}\n"
+    ".lake .figure{border:0;padding:0}.lake .figures{margin:10px 0}.lake .columns{height:70px}\n"
     ".offline:before{content:'The server does not answer, so this page may be out of date.';"
     "display:block;padding:8px;text-align:center;background:#b3261e;color:#fff}\n";
 
@@ -119,6 +122,7 @@ status send_script(call *c, error *err) {
     (void)err;
     c->x->type = "text/javascript; charset=utf-8";
     buffer_add(&c->x->reply, script);
+    buffer_add(&c->x->reply, html_table_script);
     return OK;
 }
 

@@ -46,12 +46,20 @@ static void add_figures(buffer *page, const lake_summary *lake, page_zone zone) 
     arena *a = page->arena;
     const lake_totals *f = &lake->totals;
     const bool listed = lake->stored.orphaned.bytes != NONE;
+    if (lake->missing_files > 0)
+        html_element(page, "p", "alarm",
+                     arena_printf(a, "Damaged: the storage lacks %s that the catalog names.",
+                                  format_noun(a, lake->missing_files, "file")));
+    if (lake->held)
+        html_element(page, "p", "alarm", "The lake is on hold.");
     buffer_add(page, "<div class=\"figures\">");
     html_figure(page, status_size(a, lake->total_bytes), listed ? "stored" : "stored, at least");
     if (f->growth_bytes_per_day != NONE)
         html_figure(page, format_size(a, f->growth_bytes_per_day), "added a day");
     html_figure(page, format_count(a, f->snapshots), "snapshots");
-    html_figure(page, format_count(a, f->tables), "tables");
+    html_figure(page, format_count(a, f->tables),
+                lake->needy_tables ? arena_printf(a, "tables, %zu to look at", lake->needy_tables)
+                                   : "tables");
     buffer_add(page, "</div>\n");
     html_part parts[BYTE_STATES];
     for (size_t state = 0; state < BYTE_STATES; state++) {
@@ -74,7 +82,9 @@ static void add_condition(buffer *page, const lake_reading *lake) {
         html_element(page, "p", "faint", "Measuring…");
     if (lake->problem.code != OK)
         html_element(page, "p", "warn",
-                     arena_printf(page->arena, "Not measured: %s", lake->problem.message));
+                     arena_printf(page->arena, "%s: %s",
+                                  lake->page ? "The last measurement fell short" : "Not measured",
+                                  lake->problem.message));
 }
 
 void add_lake_sections(buffer *page, const server *s, const run_list *runs, page_zone zone) {

@@ -29,7 +29,8 @@ lake_sizes *lake_sizes_open(arena *a, const project *p) {
     const file_count unknown = {NONE, NONE};
     const lake_summary nothing = {.totals = UNKNOWN_TOTALS,
                                   .stored = {unknown, unknown, unknown, unknown, unknown},
-                                  .total_bytes = NONE};
+                                  .total_bytes = NONE,
+                                  .missing_files = NONE};
     for (size_t i = 0; p->lakes && i < p->lakes->entries.count; i++)
         LIST_ADD(a, &g->lakes,
                  (lake_reading){.name = p->lakes->entries.items[i].key->text, .summary = nothing});

@@ -416,6 +416,39 @@ def test_metrics_are_those_of_status(home, serve):
         assert f'{name}{{lake="shop"{rest}\n' in text and f'{name}{{lake="a/b c"{rest}\n' in text
 
 
+@pytest.mark.occasional(3)
+def test_a_damaged_lake_does_not_look_healthy(home, serve):
+    add_lake(home, "sqlite:catalog.sqlite")
+    dredge("run", "load", cwd=home)
+    dredge("policy", "shop", "--set", f"repo={home}/backups", cwd=home)
+    dredge("backup", "shop", cwd=home)
+    dredge("queue", "shop", "--hold", "--reason", "an audit", cwd=home)
+    server = serve()
+    wait_for(lambda: "on hold" in server.ask("GET", "/"))
+    assert "Damaged" not in server.ask("GET", "/")
+    metrics = server.metrics()
+    assert metrics['dredge_lake_held{lake="shop"}'] == 1
+    assert 'dredge_lake_backup_age_seconds{lake="shop"}' in metrics
+    next((home / "data").rglob("*.parquet")).unlink()
+    server.ask("POST", "/lakes/shop", expect=303)
+    wait_for(lambda: "lacks 1 file" in server.ask("GET", "/"))
+    page = server.ask("GET", "/lakes/shop")
+    assert "lacks 1 file" in page and "an audit" in page
+    assert server.metrics()['dredge_lake_missing_files{lake="shop"}'] == 1
+
+
+@pytest.mark.occasional(3)
+def test_storage_that_cannot_be_listed_leaves_the_catalog(home, serve):
+    add_lake(home, "sqlite:catalog.sqlite")
+    dredge("run", "load", cwd=home)
+    (home / "data").rename(home / "elsewhere")
+    (home / "data").write_text("no folder")
+    server = serve()
+    wait_for(lambda: "stored, at least" in server.ask("GET", "/"))
+    (lake,) = server.ask("GET", "/api/status")["lakes"]
+    assert "not listed" in lake["error"] and lake["orphaned_bytes"] is None and lake["live_bytes"]
+
+
 def test_the_dashboard_in_a_browser(home, serve):
     add_lake(home, "sqlite:catalog.sqlite")
     (home / "token").write_text(f"\ufeff {TOKEN}\r\n")
@@ -435,6 +468,13 @@ def test_the_dashboard_in_a_browser(home, serve):
         browser.click("button")
         browser.wait_for_text("Where the bytes are")
         assert fits("lake")
+        browser.type(".find", "no such table")
+        version = "document.querySelector('#status').dataset.version"
+        before = browser.value(version)
+        server.ask("POST", "/lakes/shop", expect=303)
+        wait_for(lambda: browser.value(f"refresh().then(() => {version})") != before)
+        assert browser.value("document.activeElement.value") == "no such table"
+        assert browser.value("document.querySelector('.sheet tbody tr').hidden")
         browser.click("nav a")
         browser.click("[formaction='/jobs/nightly/pause']")
         browser.wait_for_text("Resume")
