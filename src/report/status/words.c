@@ -104,8 +104,9 @@ const char *status_backup_words(arena *a, const lake_status *s) {
         return arena_printf(a, "The last complete backup was taken %s.", ago(a, s, b->taken_us));
     if (b->unknown_because)
         return arena_printf(a, "The backups are unknown: %s.", b->unknown_because);
-    return b->repo ? "The repository has no complete backup of this lake."
-                   : "The lake names no repository; `dredge policy --set repo=PATH` gives it one.";
+    return b->repo
+               ? "The repository has no complete backup of this lake."
+               : "The lake names no repository; `dredge policy LAKE --set repo=PATH` gives it one.";
 }
 
 const char *status_drill_words(arena *a, const lake_status *s) {
