@@ -36,6 +36,7 @@ SPECIAL_TYPES = {
     ("commit", "file"): "Location | Iterable[Result]",
     ("publish", "share"): "str",
     ("runs", "number"): "int | str",
+    ("runs", "compare"): "int | str",
 }
 ARGUMENT_NAMES = {"N": "number", "bash|zsh|fish": "shell"}
 REQUIRED_FLAGS = {  # neither the man page nor the completion marks these

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/jobs.h"
+#include "jobs/record/comparison.h"
 #include "jobs/record/run_output.h"
 #include "jobs/record/run_text.h"
 
@@ -19,7 +20,7 @@ enum {
 };
 
 typedef struct runs_flags {
-    const char *job, *number;
+    const char *job, *number, *compare;
     bool follow;
 } runs_flags;
 
@@ -42,6 +43,12 @@ static const option_spec runs_options[] = {
      OWN_FIELD(runs_flags, follow),
      .help = "Print the log of the run, by default the last, until the run ends. Exit with 1 "
              "unless it succeeded."},
+    {.name = "compare",
+     .value_name = "M",
+     .kind = OPT_TEXT,
+     OWN_FIELD(runs_flags, compare),
+     .help = "Show how the run, by default the last, differs from run M: step by step, in time, "
+             "rows and bytes."},
     {0},
 };
 
@@ -124,19 +131,19 @@ static status list_runs(json_t *document, arena *a, const project *p, const char
     return OK;
 }
 
-static status choose_number(int64_t *out, arena *a, const project *p, const runs_flags *flags,
+static status choose_number(int64_t *out, arena *a, const project *p, const char *job, const char *typed,
                             error *err) {
-    if (flags->number && strcasecmp(flags->number, "last") != 0) {
-        if (parse_count(out, flags->number, err) != OK)
+    if (typed && strcasecmp(typed, "last") != 0) {
+        if (parse_count(out, typed, err) != OK)
             return fail(err, INVALID, "\"%.100s\" is not a run; give its number, or last",
-                        flags->number);
+                        typed);
         return OK;
     }
     run_list last;
-    TRY(history_list(&last, a, p, flags->job, 1, err));
+    TRY(history_list(&last, a, p, job, 1, err));
     if (!last.count)
-        return fail(err, NOT_FOUND, "%s has no runs yet; `dredge run %s` starts one", flags->job,
-                    flags->job);
+        return fail(err, NOT_FOUND, "%s has no runs yet; `dredge run %s` starts one", job,
+                    job);
     *out = last.items[0].number;
     return OK;
 }
@@ -174,7 +181,7 @@ static status follow_log(const project *p, const run_record *run, const char *lo
 static status show_run(json_t *document, arena *a, const project *p, const runs_flags *flags,
                        console *c, error *err) {
     int64_t number;
-    TRY(choose_number(&number, a, p, flags, err));
+    TRY(choose_number(&number, a, p, flags->job, flags->number, err));
     run_record run;
     TRY(history_read(&run, a, p, flags->job, number, err));
     const char *log = arena_printf(a, "%s" RUN_LOG, run.folder);
@@ -198,6 +205,21 @@ static status show_run(json_t *document, arena *a, const project *p, const runs_
     return OK;
 }
 
+static status compare_runs(json_t *document, arena *a, const project *p, const runs_flags *flags,
+                           console *c, error *err) {
+    const char *const typed[] = {flags->number, flags->compare};
+    run_record runs[COUNT_OF(typed)];
+    for (size_t i = 0; i < COUNT_OF(typed); i++) {
+        int64_t number;
+        TRY(choose_number(&number, a, p, flags->job, typed[i], err));
+        TRY(history_read(&runs[i], a, p, flags->job, number, err));
+        add_run(document, &runs[i]);
+    }
+    json_object_set_new(document, "comparison", comparison_to_json(&runs[1], &runs[0]));
+    comparison_show(c, &runs[1], &runs[0]);
+    return OK;
+}
+
 static status answer_runs(json_t *document, arena *a, settings *s, console *c, error *err) {
     const runs_flags *flags = s->own;
     const project *p = &s->project;
@@ -205,6 +227,8 @@ static status answer_runs(json_t *document, arena *a, settings *s, console *c, e
     TRY(command_need_project(p, err));
     if (flags->follow && !flags->job)
         return fail(err, INVALID, "--follow needs a job: dredge runs JOB --follow");
+    if (flags->compare && (!flags->job || flags->follow))
+        return fail(err, INVALID, "--compare needs a job, and no --follow: dredge runs JOB N --compare M");
     job_list jobs;
     TRY(known_jobs(&jobs, a, p, c, err));
     if (!flags->job)
@@ -212,6 +236,8 @@ static status answer_runs(json_t *document, arena *a, settings *s, console *c, e
     const job_spec *job;
     if (!node_get(p->jobs, flags->job))
         TRY(jobs_find(&job, &jobs, flags->job, err));
+    if (flags->compare)
+        return compare_runs(document, a, p, flags, c, err);
     if (flags->number || flags->follow)
         return show_run(document, a, p, flags, c, err);
     return list_runs(document, a, p, flags->job, c, err);
@@ -220,13 +246,14 @@ static status answer_runs(json_t *document, arena *a, settings *s, console *c, e
 const command runs_command = {
     .name = "runs",
     .options = {{runs_options, project_options}, sizeof(runs_flags)},
-    .summary = "List the jobs and their runs, or show or follow one run",
+    .summary = "List the jobs and their runs, or show, follow or compare runs",
     .description = "Each run is a folder, runs/JOB/N/, beside the project file. Its index.html\n"
                    "shows the same in a browser.\n",
     .closing = "Examples:\n"
                "  dredge runs\n"
                "  dredge runs nightly\n"
                "  dredge runs nightly last\n"
+               "  dredge runs nightly 8 --compare 7\n"
                "  dredge runs nightly --follow\n",
     .answer = answer_runs,
 };

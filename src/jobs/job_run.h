@@ -9,6 +9,7 @@
 #include "project/settings.h"
 
 #define NO_DEADLINE INT64_MAX
+#define UNKNOWN_COMMIT INT64_MIN
 
 enum {
     MOST_STEP_FILE_BYTES = 16 << 20
@@ -18,6 +19,14 @@ typedef struct time_limit {
     int64_t end_us; /* on the steady clock, or NO_DEADLINE */
     int64_t length_us;
 } time_limit;
+
+/* A step that has ended, and whose writes to the lake are still to be counted. */
+typedef struct uncounted_step {
+    step_record *record;
+    bool rewrites;          /* as a command may, so that the lake cannot tell what is new */
+    bool left_worker; /* otherwise its writes reach to the lake's newest snapshot */
+    int64_t last_commit;
+} uncounted_step;
 
 typedef struct job_lake {
     settings *settings; /* NULL if the job has no lake */
@@ -29,6 +38,10 @@ typedef struct job_lake {
     int64_t wait_us;       /* that the current step gives for a busy lake */
     bool has_pins;         /* of a job of this name, in whichever project */
     pin_list released;     /* before this run was known to succeed */
+    int64_t last_commit;   /* the snapshot that the worker last made, NONE or UNKNOWN_COMMIT */
+    LIST(uncounted_step) uncounted;
+    bool has_count;           /* the next is known */
+    int64_t counted_snapshot; /* the last whose writes are no later step's; NONE in a new lake */
 } job_lake;
 
 typedef struct job_run {
@@ -98,6 +111,10 @@ status job_lake_require_anchor(const job_run *r, error *err);
 void job_lake_measure(int64_t *snapshot, int64_t *bytes, job_run *r);
 /* The tables that a maintain step covers and `status` flags. */
 status job_lake_flagged_tables(text_list *out, const step_run *step, error *err);
+
+/* job_made.c */
+void job_made_note(const step_run *step); /* once it has ended */
+void job_made_count(job_run *r);          /* once the worker has ended */
 
 /* job_pins.c. Tells this job's pins from those of a job of the same name in another project. */
 #define PIN_UNFINISHED ":unfinished"

@@ -119,12 +119,15 @@ static status begin(job_run *r, error *err) {
     fill_record(r);
     if (record->folder) {
         TRY(history_save(record, err));
+        TRY(history_save_page(record, err));
         record->project_bytes.before = disk_use_of_project(r);
         TRY(provenance_save_sources(r, err));
     }
     announce(r);
     provenance_read_git(r);
     job_lake_measure(&record->snapshot.before, &record->lake_bytes.before, r);
+    r->lake.counted_snapshot = record->snapshot.before;
+    r->lake.has_count = record->lake_bytes.before != NONE;
     note_duckdb(r); /* now that the lake's format is known */
     return OK;
 }
@@ -189,6 +192,10 @@ status step_child_job(const step_run *step, error *err) {
     const status result = run_job(&child, err);
     if (child.record.steps.count)
         step->record->peak_memory_bytes = child.record.peak_memory_bytes;
+    if (child.record.folder) {
+        step->record->child_job = child.job->name;
+        step->record->child_number = child.record.number;
+    }
     return result;
 }
 
@@ -244,7 +251,10 @@ step_records run_pending_steps(const job_run *r) {
                           .started_us = NONE,
                           .duration_us = NONE,
                           .peak_memory_bytes = NONE,
-                          .offending_rows = NONE});
+                          .offending_rows = NONE,
+.snapshot = {NONE, NONE},
+.rows_written = NONE,
+.bytes_written = NONE});
     }
     return steps;
 }
@@ -339,6 +349,7 @@ static void run_step(job_run *r, size_t index, time_limit limit) {
     record->duration_us = clock_steady_us() - start_us;
     r->record.peak_memory_bytes = MAX(r->record.peak_memory_bytes, record->peak_memory_bytes);
     report_step(r, a, record);
+    job_made_note(&step);
     run_save(r);
 }
 

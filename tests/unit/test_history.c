@@ -76,6 +76,11 @@ static void format_1_stays_readable(void **state) {
     assert_true(run.params.items[0].type == PARAM_INTEGER &&
                 run.params.items[3].type == PARAM_TEXT);
     json_t *stored = json_loads(format_1, 0, NULL), *again = run_to_json(&run);
+    const step_record *step = run.steps.items;
+    assert_true(step->rows_written == NONE && step->snapshot.after == NONE && !step->child_job);
+    const char *const added[] = {"snapshot", "rows_written", "bytes_written", "files", "child_run"};
+    for (size_t i = 0; i < COUNT_OF(added); i++)
+        json_object_del(json_array_get(json_object_get(again, "steps"), 0), added[i]);
     for (void *at = json_object_iter(stored); at; at = json_object_iter_next(stored, at)) {
         const char *key = json_object_iter_key(at);
         const bool same = json_equal(json_object_iter_value(at), json_object_get(again, key));
@@ -196,7 +201,10 @@ static void the_page_keeps_text_as_text_and_stays_small(void **state) {
     run.message = run.git_commit = run.lake = "<x>";
     LIST_ADD(a, &run.params, (job_param){"p", PARAM_TEXT, "<x>"});
     LIST_ADD(a, &run.steps,
-             (step_record){"<x>", "sql", "<x>", RUN_FAILED, "<x>", 1, 5000, 1024, NONE});
+             (step_record){"<x>", "sql", "<x>", RUN_FAILED, "<x>", 1, 5000, 1024, NONE, .child_job = "<x>"});
+    LIST_ADD(a, &run.steps.items[0].files, "<x>");
+    write_text_file(run_step_file(a, &run, 0, ".log"), "<x>");
+    run.state = RUN_FAILED;
     write_text_file(run_step_file(a, &run, 0, ".results.json"),
                     "[{\"sql\": \"<x>\", \"columns\": [\"<x>\", \"n\"], \"row_count\": 9,"
                     " \"rows\": [[\"<x>\", \"1.5\"], [null, null]]}]");

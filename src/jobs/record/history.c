@@ -31,6 +31,7 @@
 enum {
     JOB_BYTE = 0,
     MOST_NUMBER_DIGITS = 15,
+    MOST_FIRST_PAGE_BYTES = 32 << 10,
 };
 
 static const char *job_folder(arena *a, const project *p, const char *job) {
@@ -178,6 +179,8 @@ status history_begin(run_record *out, arena *a, const project *p, const char *jo
     TRY(check_job(job, err));
     const char *folder = job_folder(a, p, job);
     TRY(history_make_private(p, err));
+    run_list last; /* if it was killed, reading it gives it its page */
+    TRY(history_list(&last, a, p, job, 1, err));
     TRY(make_folder(folder, err));
     const int lock = disk_open(a, join(a, folder, LOCK_FILE), O_RDWR | O_CREAT, 0666);
     if (lock < 0)
@@ -198,12 +201,15 @@ status history_begin(run_record *out, arena *a, const project *p, const char *jo
     return rename(starting, out->folder) == 0 ? OK : fail_errno(err, "cannot make %s", out->folder);
 }
 
+status history_save_page(const run_record *run, error *err) {
+    SCRATCH(a);
+    return disk_replace(join(a, run->folder, RUN_PAGE), run_page(a, run), 0, err);
+}
+
 status history_save(const run_record *run, error *err) {
     SCRATCH(a);
     TRY(write_record(a, run, run->folder, err));
-    return run->state != RUN_RUNNING
-               ? disk_replace(join(a, run->folder, RUN_PAGE), run_page(a, run), 0, err)
-               : OK;
+    return run->state != RUN_RUNNING ? history_save_page(run, err) : OK;
 }
 
 typedef struct allowance {
@@ -271,6 +277,17 @@ static void mark_interrupted(run_record *run) {
     }
 }
 
+/* Its process could not, so its first reader does. One who may not write there still reads it. */
+static void give_last_page(const run_record *run) {
+    SCRATCH(a);
+    char *text;
+    error ignored;
+    const char *path = join(a, run->folder, RUN_PAGE);
+    const status read = file_read_text(&text, a, path, MOST_FIRST_PAGE_BYTES, &ignored);
+    if (read == NOT_FOUND || (read == OK && run_page_is_first(text)))
+        (void)!history_save_page(run, &ignored);
+}
+
 static status read_run(run_record *out, arena *a, const char *folder, const char *job,
                        int64_t number, error *err) {
     const run_record blank = run_blank(job, number, run_folder(a, folder, number));
@@ -281,8 +298,10 @@ static status read_run(run_record *out, arena *a, const char *folder, const char
     /* It may have ended well between the reading and the look at the lock. */
     *out = blank;
     TRY(run_load(out, a, err));
-    if (out->state == RUN_RUNNING)
-        mark_interrupted(out);
+    if (out->state != RUN_RUNNING)
+        return OK;
+    mark_interrupted(out);
+    give_last_page(out);
     return OK;
 }
 

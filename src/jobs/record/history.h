@@ -20,19 +20,24 @@ typedef enum run_state {
 
 const char *run_state_name(run_state state);
 
+typedef struct before_after {
+    int64_t before, after;
+} before_after;
+
 typedef struct step_record {
     const char *name, *kind, *phase; /* the kind is the step's key */
     run_state state;
     const char *message; /* why it failed or was skipped, or NULL */
     int64_t started_us, duration_us, peak_memory_bytes;
     int64_t offending_rows; /* of a check */
+    before_after snapshot;
+    int64_t rows_written, bytes_written; /* to the lake, between those snapshots */
+    text_list files;                     /* that it left in the run's folder, relative to that */
+    const char *child_job;               /* of the run that it started, or NULL */
+    int64_t child_number;
 } step_record;
 
 typedef LIST(step_record) step_records;
-
-typedef struct before_after {
-    int64_t before, after;
-} before_after;
 
 typedef struct run_record {
     const char *job;
@@ -75,6 +80,8 @@ const char *history_job_file(arena *a, const project *p, const char *job, const 
 status history_begin(run_record *out, arena *a, const project *p, const char *job, error *err);
 /* Replaces the record at once. When the run has ended it is synced, and the page is written. */
 status history_save(const run_record *run, error *err);
+/* Writes the page. One of a run under way says what it means if it is never replaced. */
+status history_save_page(const run_record *run, error *err);
 /* Removes all but the newest `keep` runs, and as many dry runs. The caller holds the job's lock. */
 status history_prune(const project *p, const char *job, int64_t keep, error *err);
 

@@ -67,6 +67,20 @@ static void put_outcome(json_t *out, run_state state, const char *message, int64
     json_object_set_new(out, "peak_memory_bytes", json_count(peak_memory_bytes));
 }
 
+static void put_made(json_t *out, const step_record *step) {
+    json_object_set_new(out, "snapshot", pair_json(step->snapshot));
+    json_object_set_new(out, "rows_written", json_count(step->rows_written));
+    json_object_set_new(out, "bytes_written", json_count(step->bytes_written));
+    json_t *files = json_array();
+    for (size_t i = 0; i < step->files.count; i++)
+        json_array_append_new(files, json_text(step->files.items[i]));
+    json_object_set_new(out, "files", files);
+    json_object_set_new(out, "child_run",
+                        step->child_job ? json_pack("{soso}", "job", json_text(step->child_job),
+                                                    "number", json_count(step->child_number))
+                                        : json_null());
+}
+
 static json_t *steps_json(const step_records *steps) {
     json_t *list = json_array();
     for (size_t i = 0; i < steps->count; i++) {
@@ -76,6 +90,7 @@ static json_t *steps_json(const step_records *steps) {
         put_outcome(out, step->state, step->message, step->started_us, step->duration_us,
                     step->peak_memory_bytes);
         json_object_set_new(out, "offending_rows", json_count(step->offending_rows));
+        put_made(out, step);
         json_array_append_new(list, out);
     }
     return list;
@@ -153,6 +168,20 @@ static status get_state(run_state *out, const json_t *from, error *err) {
     return fail(err, CORRUPT, "a status is missing or unknown");
 }
 
+static void get_made(step_record *step, arena *a, const json_t *from) {
+    step->snapshot = get_pair(from, "snapshot");
+    step->rows_written = get_figure(from, "rows_written");
+    step->bytes_written = get_figure(from, "bytes_written");
+    const json_t *files = json_object_get(from, "files"), *child = json_object_get(from, "child_run");
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const char *path = json_string_value(json_array_get(files, i));
+        if (path)
+            LIST_ADD(a, &step->files, arena_strdup(a, path));
+    }
+    step->child_job = get_text(a, child, "job", NULL);
+    step->child_number = get_figure(child, "number");
+}
+
 static status get_steps(step_records *out, arena *a, const json_t *from, error *err) {
     const json_t *list = json_object_get(from, "steps");
     if (!json_is_array(list))
@@ -167,6 +196,7 @@ static status get_steps(step_records *out, arena *a, const json_t *from, error *
                             .duration_us = get_duration_us(item),
                             .peak_memory_bytes = get_figure(item, "peak_memory_bytes"),
                             .offending_rows = get_figure(item, "offending_rows")};
+        get_made(&step, a, item);
         TRY(get_state(&step.state, item, err));
         LIST_ADD(a, out, step);
     }

@@ -107,6 +107,10 @@ static int64_t elapsed_us(run_state state, int64_t started_us, int64_t duration_
     return ended ? duration_us : NONE;
 }
 
+int64_t run_elapsed_us(const run_record *run) {
+    return elapsed_us(run->state, run->started_us, run->duration_us);
+}
+
 int64_t step_elapsed_us(const step_record *step) {
     return elapsed_us(step->state, step->started_us, step->duration_us);
 }
@@ -123,6 +127,22 @@ const char *step_figures_text(arena *a, const step_record *step) {
     return buffer_text(&text);
 }
 
+const char *step_writes_text(arena *a, const step_record *step) {
+    const before_after span = step->snapshot;
+    if (span.after <= span.before)
+        return "";
+    const char *made =
+        span.after == span.before + 1
+            ? arena_printf(a, "snapshot %" PRId64, span.after)
+            : arena_printf(a, "snapshots %" PRId64 " to %" PRId64, span.before + 1, span.after);
+    if (step->rows_written <= 0 && step->bytes_written <= 0)
+        return arena_printf(a, "Made %s", made);
+    const char *files = step->bytes_written > 0
+                            ? arena_printf(a, " and %s", format_size(a, step->bytes_written))
+                            : "";
+    return arena_printf(a, "Wrote %s%s in %s", format_noun(a, step->rows_written, "row"), files, made);
+}
+
 const char *step_remark(const step_record *step) {
     return step->state == RUN_SKIPPED && step->started_us <= 0 ? NULL : step->message;
 }
@@ -132,7 +152,7 @@ const char *run_start_text(arena *a, const run_record *run) {
 }
 
 const char *run_time_text(arena *a, const run_record *run) {
-    const int64_t time_us = elapsed_us(run->state, run->started_us, run->duration_us);
+    const int64_t time_us = run_elapsed_us(run);
     return time_us >= 0 ? format_duration(a, time_us) : "";
 }
 

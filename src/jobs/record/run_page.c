@@ -16,12 +16,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define FIRST_PAGE_MARK "<section id=\"not-ended\">"
+
 enum {
     MOST_LOG_BYTES = 64 << 10,
+    MOST_STEP_LOG_BYTES = 16 << 10,
+    CAUSE_LOG_BYTES = 8 << 10,
+    CAUSE_LINES = 20,
     MOST_SOURCE_BYTES = 32 << 10,
     MOST_SOURCE_DEPTH = 16,
     MOST_SHOWN_ROWS = 100,
-    FULL_PAGE_BYTES = 2 << 20, /* beyond this, results and sources are links */
+    FULL_PAGE_BYTES = 2 << 20, /* beyond this, output, results and sources are links */
 };
 
 static const char style[] =
@@ -38,8 +43,22 @@ static const char style[] =
     ".run table{border-collapse:collapse;font-size:.875rem;width:auto}\n"
     ".run th,.run td{padding:3px 16px 3px 0;border-bottom:1px solid var(--line);text-align:left;"
     "white-space:pre}.run .number{text-align:right}.run td.null{color:var(--faint)}\n"
-    ".run summary{cursor:pointer;margin-top:6px}.run .log{max-height:32rem;overflow:auto}\n"
+    ".run summary{cursor:pointer;margin-top:6px}.run .log{max-height:32rem;overflow:auto;"
+    "white-space:pre-wrap}\n"
+    ".run .cause{border-color:var(--bad)}.run .cause h2{color:var(--bad)}\n"
+    ".run .cause .why{font-size:1rem;font-weight:600}\n"
+    ".run .made{display:flex;flex-wrap:wrap;gap:0 14px}.run .made:empty{display:none}\n"
+    ".run .row{flex-wrap:wrap;gap:0 16px}.run .is{overflow-wrap:normal}\n"
+    ".run .compared{width:100%;table-layout:fixed}\n"
+    ".run .compared :is(th,td){white-space:normal;padding-right:6px;vertical-align:top}\n"
+    ".run .compared th{color:var(--faint);font-weight:400}.run form input{width:6em}\n"
     "</style>\n";
+
+/* Where a page lies decides how it links to other runs, and whether it can ask for a comparison. */
+typedef enum page_place {
+    IN_FOLDER,
+    ON_SERVER,
+} page_place;
 
 static const char *title_of(arena *a, const run_record *run) {
     return arena_printf(a, "%s, %srun %" PRId64, run->job, run->dry_run ? "dry " : "", run->number);
@@ -102,6 +121,47 @@ static int colour_of(run_state state) {
     return state == RUN_FAILED ? 3 : 1;
 }
 
+static bool has_content(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && info.st_size > 0;
+}
+
+static void add_made(buffer *page, arena *a, const run_record *run, size_t index, page_place place) {
+    static const char *const own[][2] = {{".log", "Its log"},
+                                         {".results.json", "Its results"},
+                                         {".notebook.html", "Its notebook"}};
+    const step_record *step = &run->steps.items[index];
+    const char *writes = step_writes_text(a, step);
+    buffer_add(page, "<p class=\"made faint\">");
+    if (*writes)
+        html_element(page, "span", NULL, writes);
+    for (size_t i = 0; i < COUNT_OF(own); i++) {
+        const char *path = run_step_file(a, run, index, own[i][0]);
+        if (has_content(path))
+            add_link(page, path_name(path), own[i][1]);
+    }
+    for (size_t i = 0; i < step->files.count; i++)
+        add_link(page, arena_printf(a, "./%s", step->files.items[i]), step->files.items[i]);
+    if (step->child_job)
+        add_link(page,
+                 arena_printf(a, "../../%s/%" PRId64 "/%s", step->child_job, step->child_number,
+                              place == IN_FOLDER ? RUN_PAGE : ""),
+                 arena_printf(a, "Run %" PRId64 " of %s", step->child_number, step->child_job));
+    buffer_add(page, "</p>\n");
+}
+
+static void add_output(buffer *page, arena *a, const run_record *run, size_t index) {
+    if (page->bytes >= FULL_PAGE_BYTES)
+        return;
+    const text_list lines =
+        log_read_tail(a, run_step_file(a, run, index, ".log"), MOST_STEP_LOG_BYTES);
+    if (!lines.count)
+        return;
+    buffer_add(page, "<details><summary class=\"faint\">Output</summary>");
+    add_lines(page, "pre", "log", lines);
+    buffer_add(page, "</details>\n");
+}
+
 static void add_step(buffer *page, arena *a, const step_record *step, int64_t longest_us) {
     buffer_add(page, "<div class=\"row\"><span>");
     html_text(page, step->name);
@@ -118,7 +178,8 @@ static void add_step(buffer *page, arena *a, const step_record *step, int64_t lo
     add_message(page, a, step_remark(step));
 }
 
-static void add_steps(buffer *page, arena *a, const char *heading, const step_records *steps) {
+static void add_steps(buffer *page, const char *heading, const run_record *run, page_place place) {
+    const step_records *steps = &run->steps;
     if (!steps->count)
         return;
     int64_t longest_us = 1;
@@ -127,8 +188,61 @@ static void add_steps(buffer *page, arena *a, const char *heading, const step_re
         longest_us = MAX(longest_us, time_us);
     }
     html_begin_section(page, heading);
-    for (size_t i = 0; i < steps->count; i++)
+    for (size_t i = 0; i < steps->count; i++) {
+        SCRATCH(a);
+        buffer_add(page, "<div class=\"step\">");
         add_step(page, a, &steps->items[i], longest_us);
+        add_made(page, a, run, i, place);
+        add_output(page, a, run, i);
+        buffer_add(page, "</div>\n");
+    }
+    html_end_section(page);
+}
+
+static void add_earlier_attempts(buffer *page, arena *a, const run_record *run, page_place place) {
+    run_record then = *run;
+    for (size_t i = 0; i < run->abandoned.count; i++) {
+        then.steps = run->abandoned.items[i];
+        then.abandoned.count = i;
+        add_steps(page, arena_printf(a, "Attempt %zu", i + 1), &then, place);
+    }
+}
+
+/* The index of the first step in time to end as the run did, or the count of steps. */
+static size_t step_to_blame(const run_record *run) {
+    const step_record *steps = run->steps.items;
+    size_t found = run->steps.count;
+    for (size_t i = 0; i < run->steps.count; i++)
+        if (steps[i].state == run->state &&
+            (found == run->steps.count || steps[i].started_us < steps[found].started_us))
+            found = i;
+    return found;
+}
+
+static void add_last_output(buffer *page, arena *a, const char *path) {
+    text_list lines = log_read_tail(a, path, CAUSE_LOG_BYTES);
+    if (!lines.count)
+        return;
+    const size_t shown = MIN(lines.count, CAUSE_LINES);
+    lines.items += lines.count - shown;
+    lines.count = shown;
+    html_element(page, "p", "faint", "The end of its output:");
+    add_lines(page, "pre", "log", lines);
+}
+
+static void add_cause(buffer *page, arena *a, const run_record *run) {
+    if (run->state == RUN_RUNNING || run->state == RUN_SUCCEEDED)
+        return;
+    const size_t index = step_to_blame(run);
+    const step_record *step = index < run->steps.count ? &run->steps.items[index] : NULL;
+    const char *state = run_state_name(run->state);
+    buffer_add(page, "<section class=\"cause\">");
+    html_element(page, "h2", NULL,
+                 arena_printf(a, "%c%s%s%s", toupper(*state), state + 1, step ? " at " : "",
+                              step ? step->name : ""));
+    add_message(page, a, step && step->message ? step->message : run->message);
+    if (step)
+        add_last_output(page, a, run_step_file(a, run, index, ".log"));
     html_end_section(page);
 }
 
@@ -291,30 +405,82 @@ static void add_sources(buffer *page, arena *a, const char *folder, const char *
     free((void *)entries);
 }
 
-void run_page_body(buffer *page, const run_record *run) {
-    SCRATCH(a);
-    buffer_printf(page, "%s<div class=\"run\">\n<h1>", style);
+static void add_heading(buffer *page, arena *a, const run_record *run) {
+    buffer_add(page, "<h1>");
     html_text(page, title_of(a, run));
     add_state(page, run->state);
     buffer_add(page, "</h1>\n");
-    add_message(page, a, run->message);
+    html_element(page, "p", "faint",
+                 arena_printf(a, "Started at %s. Times are in UTC.", run_start_text(a, run)));
+}
+
+static void add_comparing(buffer *page, const run_record *run) {
+    buffer_printf(page,
+                  "<section><form><label>Compare with run <input name=\"compare\" type=\"number\" "
+                  "min=\"1\" value=\"%" PRId64 "\" required></label> "
+                  "<button>Compare</button></form></section>\n",
+                  run->number > 1 ? run->number - 1 : 2);
+}
+
+void run_page_begin(buffer *page) {
+    buffer_printf(page, "%s<div class=\"run\">\n", style);
+}
+
+void run_page_end(buffer *page) {
+    buffer_add(page, "</div>\n");
+}
+
+static void add_body(buffer *page, const run_record *run, page_place place) {
+    SCRATCH(a);
+    run_page_begin(page);
+    add_heading(page, a, run);
+    buffer_add(page, "<div>"); /* always there, so that a live update moves nothing after it */
+    add_cause(page, a, run);
+    buffer_add(page, "</div>\n");
     add_figures(page, a, run);
-    add_steps(page, a, "Steps", &run->steps);
+    add_steps(page, "Steps", run, place);
     add_results(page, a, run);
-    for (size_t i = 0; i < run->abandoned.count; i++)
-        add_steps(page, a, arena_printf(a, "Attempt %zu", i + 1), &run->abandoned.items[i]);
+    add_earlier_attempts(page, a, run, place);
     add_log(page, a, run);
     add_details(page, a, run);
     buffer sources = {.arena = a};
     add_sources(&sources, a, run->folder, RUN_SOURCES, 0);
     add_section(page, "Sources", &sources);
-    buffer_add(page, "</div>\n");
+    if (place == ON_SERVER)
+        add_comparing(page, run);
+    run_page_end(page);
+}
+
+void run_page_body(buffer *page, const run_record *run) {
+    add_body(page, run, ON_SERVER);
+}
+
+static void add_first_body(buffer *page, arena *a, const run_record *run) {
+    run_page_begin(page);
+    html_element(page, "h1", NULL, title_of(a, run));
+    buffer_add(page, FIRST_PAGE_MARK);
+    html_element(page, "p", NULL,
+                 arena_printf(a,
+                              "This run started at %s, and is still running or was killed. "
+                              "`dredge runs %s %" PRId64
+                              "` tells which, and completes the page of a killed run.",
+                              run_start_text(a, run), run->job, run->number));
+    add_link(page, RUN_LOG, "Its log so far");
+    html_end_section(page);
+    run_page_end(page);
 }
 
 const char *run_page(arena *a, const run_record *run) {
     buffer page = {.arena = a};
     html_begin_page(&page, title_of(a, run));
-    run_page_body(&page, run);
+    if (run->state == RUN_RUNNING)
+        add_first_body(&page, a, run);
+    else
+        add_body(&page, run, IN_FOLDER);
     html_end_page(&page);
     return buffer_text(&page);
+}
+
+bool run_page_is_first(const char *page) {
+    return strstr(page, FIRST_PAGE_MARK) != NULL;
 }

@@ -111,6 +111,9 @@ static void show_steps(console *c, arena *a, const char *heading, const step_rec
                        arena_printf(a, "  %-13s ", run_state_name(step->state)), step->name,
                        *figures ? arena_printf(a, "  (%s)", figures) : "");
         show_message(c, a, "                ", step_remark(step));
+        show_message(c, a, "                ", step_writes_text(a, step));
+        for (size_t k = 0; k < step->files.count; k++)
+            console_result(c, STYLE_PLAIN, "                Left ", step->files.items[k], "");
     }
 }
 

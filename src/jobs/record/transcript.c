@@ -14,7 +14,7 @@
 enum {
     HEAD_BYTES = 4 << 20,
     TAIL_BYTES = 64 << 10,
-    ERROR_BYTES = 1000,
+    ENDING_BYTES = 8 << 10,
 };
 
 struct transcript {
@@ -26,7 +26,7 @@ struct transcript {
     bool log_line_is_open;
     int64_t step_bytes;
     buffer tail;                       /* of what came after the head */
-    buffer errors;                     /* the end of standard error */
+    buffer endings[STREAM_CHANNEL];    /* the last of each stream */
     buffer held[STREAM_CHANNEL];       /* what may be the start of a secret */
     bool line_is_open[STREAM_CHANNEL]; /* on the terminal */
     buffer masked;
@@ -91,10 +91,8 @@ static void release(transcript *t, process_stream from, bool more_follows) {
     const char *data = buffer_text(&t->masked);
     show(t, from, data, t->masked.bytes);
     record(t, data, t->masked.bytes);
-    if (from == STREAM_ERRORS) {
-        buffer_append(&t->errors, data, t->masked.bytes);
-        keep_end(&t->errors, ERROR_BYTES);
-    }
+    buffer_append(&t->endings[from], data, t->masked.bytes);
+    keep_end(&t->endings[from], ENDING_BYTES);
 }
 
 void transcript_output(transcript *t, process_stream from, const char *data, size_t bytes) {
@@ -136,7 +134,8 @@ void transcript_begin_step(transcript *t, const char *log_path) {
         note_log_failure(t);
     t->in_step = true;
     t->step_bytes = 0;
-    buffer_clear(&t->errors);
+    buffer_clear(&t->endings[STREAM_OUTPUT]);
+    buffer_clear(&t->endings[STREAM_ERRORS]);
 }
 
 void transcript_end_step(transcript *t) {
@@ -159,18 +158,12 @@ void transcript_end_step(transcript *t) {
     t->in_step = false;
 }
 
-const char *transcript_errors(arena *a, const transcript *t) {
+const char *transcript_ending(arena *a, const transcript *t, process_stream from) {
     buffer all = {.arena = a};
-    buffer_add(&all, buffer_text(&t->errors));
-    const buffer *held = &t->held[STREAM_ERRORS];
+    buffer_add(&all, buffer_text(&t->endings[from]));
+    const buffer *held = &t->held[from];
     mask_copy(&all, t->secrets, buffer_text(held), held->bytes, false);
-    return text_trim(a, buffer_text(&all));
-}
-
-const char *transcript_last_error(arena *a, const transcript *t) {
-    const char *text = transcript_errors(a, t);
-    const char *line_end = strrchr(text, '\n');
-    return text_trim(a, line_end ? line_end : text);
+    return buffer_text(&all);
 }
 
 static void close_transcript(void *handle) {
@@ -189,7 +182,7 @@ status transcript_open(transcript **out, arena *a, console *c, const mask *secre
                       .log = open_log(log_path),
                       .step_log = -1,
                       .tail = empty,
-                      .errors = empty,
+                      .endings = {empty, empty},
                       .held = {empty, empty},
                       .masked = empty};
     if (log_path && t->log < 0)

@@ -19,8 +19,7 @@ void transcript_end_step(transcript *t);
 void transcript_output(transcript *t, process_stream from, const char *data, size_t bytes);
 /* A line of the runner's own. */
 void transcript_say(transcript *t, text_style style, const char *format, ...) PRINTF_LIKE(3);
-/* The last line with words that the step wrote to standard error, or "". */
-const char *transcript_last_error(arena *a, const transcript *t);
-const char *transcript_errors(arena *a, const transcript *t); /* the last lines of the same */
+/* The last lines that the step wrote to a stream, or "". */
+const char *transcript_ending(arena *a, const transcript *t, process_stream from);
 
 #endif

@@ -3,12 +3,14 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "jobs/record/cause.h"
 #include "jobs/verb.h"
 #include "os/disk.h"
 #include "os/process.h"
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -19,6 +21,7 @@
 
 enum {
     MOST_PAGE_BYTES = 128 << 20,
+    SHELL_SIGNAL_BASE = 128,
 };
 
 /* A `value` of NULL only removes the variable, which an outer run may have set. */
@@ -114,12 +117,24 @@ static status run_program(process_exit *ended, const step_run *step, text_list a
     return follow(ended, step, p, err);
 }
 
+/* A shell reports a signal that ended its program as an exit code. */
+static const char *ending_text(arena *a, process_exit ended) {
+    const char *text = process_exit_text(a, ended);
+    const int number = ended.code - SHELL_SIGNAL_BASE;
+    if (number <= 0 || number > SIGTERM)
+        return text;
+    return arena_printf(a, "%s, as when %s", text,
+                        process_exit_text(a, (process_exit){.signal = number}));
+}
+
 static status judge(const step_run *step, process_exit ended, error *err) {
     if (!ended.code && !ended.signal)
         return OK;
-    const char *words = transcript_last_error(step->arena, step->run->transcript);
-    return fail(err, FAILED, "%s%s%s", process_exit_text(step->arena, ended), *words ? ": " : "",
-                words);
+    arena *a = step->arena;
+    const transcript *t = step->run->transcript;
+    const char *cause = cause_of_failure(a, transcript_ending(a, t, STREAM_ERRORS),
+                                         transcript_ending(a, t, STREAM_OUTPUT));
+    return fail(err, FAILED, "%s%s%s", ending_text(a, ended), *cause ? ": " : "", cause);
 }
 
 static void add_words(text_list *list, arena *a, const char *const *words) {
@@ -237,14 +252,15 @@ status step_notebook(const step_run *step, error *err) {
         return fail(err, FAILED, "there is no %s; set DREDGE_PYTHON to a Python that has marimo",
                     python);
     TRY(result);
-    const char *words = transcript_last_error(a, r->transcript);
+    const char *errors = text_trim(a, transcript_ending(a, r->transcript, STREAM_ERRORS));
+    const char *last_line = strrchr(errors, '\n'), *words = last_line ? last_line : errors;
     if (ended.code &&
         (strstr(words, "No module named 'marimo'") || strstr(words, "No module named marimo")))
         return fail(err, FAILED,
                     "%s does not have marimo; run `python3 -m venv .venv && .venv/bin/pip install "
                     "marimo` in the project, or set DREDGE_PYTHON to a Python that has it",
                     python);
-    const char *cause = first_cell_error(a, transcript_errors(a, r->transcript));
+    const char *cause = first_cell_error(a, errors);
     if (ended.code && cause && strstr(words, "some cells failed"))
         return fail(err, FAILED, "a cell failed: %s", cause);
     return judge(step, ended, err);

@@ -118,6 +118,8 @@ static status ask(sql_session *s, const step_run *step, json_t *request, error *
                         process_exit_text(step->arena, ended));
     }
     *peak = MAX(*peak, json_integer_value(json_object_get(s->verdict, "peak_memory_bytes")));
+    const json_t *commit = json_object_get(s->verdict, "last_commit");
+    s->run->lake.last_commit = json_is_integer(commit) ? json_integer_value(commit) : UNKNOWN_COMMIT;
     const char *message = json_string_value(json_object_get(s->verdict, "error"));
     return message ? fail(err, FAILED, "%s", message) : OK;
 }
@@ -135,11 +137,15 @@ static json_t *describe_params(const param_list *params) {
     return list;
 }
 
-/* Gives the data path for a lake that must be created, once its folders are there; or NULL. */
-static status prepare_lake(const char **new_data_path, arena *a, job_run *r, error *err) {
+/* Fails as the worker's attaching would. `is_new` tells whether the lake must be created. */
+static status examine_lake(bool *is_new, arena *a, job_run *r, error *err) {
     const settings *s = r->lake.settings;
     const status found = job_lake_find(r, err);
-    if (found == INVALID)
+    *is_new = found == NOT_FOUND;
+    /* A dry run attaches nothing, so only this can tell that the catalog is out of reach. */
+    const bool unreachable = (found == FAILED || found == DENIED || found == CORRUPT) &&
+                             err->cause != CAUSE_CATALOG_IN_USE;
+    if (found == INVALID || (unreachable && r->request.dry_run))
         return found;
     if (found != NOT_FOUND) /* the extension may get further, and otherwise tells why not */
         return job_lake_require_anchor(r, err);
@@ -152,6 +158,16 @@ static status prepare_lake(const char **new_data_path, arena *a, job_run *r, err
                     "the lake %s has no catalog, but %s holds a lake's files; correct `catalog` or "
                     "restore it, or empty that folder to start anew",
                     s->lake_name, s->data_path);
+    return OK;
+}
+
+/* Gives the data path for a lake that must be created, once its folders are there; or NULL. */
+static status prepare_lake(const char **new_data_path, arena *a, job_run *r, error *err) {
+    const settings *s = r->lake.settings;
+    bool is_new;
+    TRY(examine_lake(&is_new, a, r, err));
+    if (!is_new || r->request.dry_run)
+        return OK;
     sql_config catalog = {.delegated = true};
     const char *label;
     TRY(sql_parse_address(&catalog, &label, a, s->lake, err));
@@ -168,7 +184,7 @@ static status describe_session(json_t **out, arena *a, job_run *r, error *err) {
     const settings *s = r->lake.settings;
     const char *new_data_path = NULL;
     text_list statements = {0}, azure_statements = {0};
-    if (s && !r->request.dry_run)
+    if (s)
         TRY(prepare_lake(&new_data_path, a, r, err));
     if (!r->request.dry_run) {
         TRY(job_secrets_statements(&statements, a, r, false, err));
@@ -221,6 +237,7 @@ void run_release_lake(job_run *r) {
     arena_free(&s->arena);
     json_decref(s->verdict);
     r->session = NULL;
+    job_made_count(r);
 }
 
 status step_create_lake(const step_run *step, error *err) {

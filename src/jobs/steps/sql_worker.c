@@ -153,6 +153,23 @@ static status run_file(worker *w, arena *a, const json_t *request, error *err) {
     return OK;
 }
 
+/* The snapshot that this worker last made, NONE if it made none, or null if that cannot be told.
+ * The extension knows it without reading the catalog. */
+static json_t *last_commit(const worker *w, arena *a) {
+    if (!w->lake)
+        return json_null();
+    const char *query = arena_printf(
+        a,
+        "SELECT coalesce(CAST(id AS BIGINT), -1)"
+        " FROM system.main.ducklake_last_committed_snapshot(%s)",
+        sql_quote_text(a, w->lake));
+    int64_t snapshot;
+    error unknown; /* as for a lake that another service manages */
+    return sql_query_int(&snapshot, w->db, query, SQL_NO_ARGS, &unknown) == OK
+               ? json_integer(snapshot)
+               : json_null();
+}
+
 static bool answer(worker *w, json_t *request) {
     SCRATCH(a);
     error err;
@@ -160,9 +177,10 @@ static bool answer(worker *w, json_t *request) {
     if (first)
         w->setup = json_incref(request);
     const status outcome = first ? set_up(w, &err) : run_file(w, a, request, &err);
-    reply(json_pack("{sosIsI}", "error", json_text(outcome == OK ? NULL : err.message),
+    reply(json_pack("{sosIsIso}", "error", json_text(outcome == OK ? NULL : err.message),
                     "statements", (json_int_t)w->statements, "peak_memory_bytes",
-                    (json_int_t)machine_take_peak_memory_bytes()));
+                    (json_int_t)machine_take_peak_memory_bytes(), "last_commit",
+ outcome == OK && !first ? last_commit(w, a) : json_null()));
     return outcome == OK;
 }
 

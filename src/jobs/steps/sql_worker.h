@@ -8,7 +8,7 @@
  *    "lake", "catalog", "metadata_schema", "new_data_path"}
  * and each later one is {"file", "text"}. A file is answered with {"result"} for each query, in
  * the form of jobs/record/history.h and with its "line". Every request ends with
- *   {"error", "statements", "peak_memory_bytes"}. */
+ *   {"error", "statements", "peak_memory_bytes", "last_commit"}. */
 #ifndef DREDGE_JOBS_STEPS_SQL_WORKER_H
 #define DREDGE_JOBS_STEPS_SQL_WORKER_H
 
