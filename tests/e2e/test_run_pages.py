@@ -39,6 +39,7 @@ jobs:
       - sql: few.sql
       - {name: export, run: 'mkdir $DREDGE_RUN_DIR/out; echo 1 > "$DREDGE_RUN_DIR/out/a #.csv"'}
       - job: tell
+  tidy: {lake: shop, steps: [{maintain: {}}]}
 """
 
 
@@ -143,6 +144,10 @@ def test_steps_tell_what_they_made_and_runs_are_compared(shop):
     made = {"step-2.results.json", "step-4.log", "./out/a%20%23.csv", "../../tell/1/index.html"}
     assert made <= links
     assert "Wrote 3 rows in snapshot 3" in page(shop, "load")
+
+    lost_file = next(shop.rglob("*.parquet"))
+    lost_file.unlink()
+    assert lost_file.name in run(shop, "tidy", expect=1)["message"]
 
 
 @pytest.mark.occasional(3)

@@ -304,6 +304,16 @@ static status describe_call(verb_call *out, const step_run *step, error *err) {
     return job_lake_flagged_tables(flagged, step, err);
 }
 
+/* ", such as: " and one of the problems that a command has logged; or "". */
+static const char *sample_problem(const step_run *step) {
+    static const char mark[] = " problem: ";
+    const char *line = strstr(transcript_ending(step->arena, step->run->transcript, STREAM_ERRORS), mark);
+    if (!line)
+        return "";
+    line += strlen(mark);
+    return arena_printf(step->arena, ", such as: %.*s", (int)strcspn(line, "\n"), line);
+}
+
 static status judge_verb(const step_run *step, const verb_call *call, const verb_result *result,
                          error *err) {
     if (result->failure.code == LOCKED && text_equal(call->verb, "maintain"))
@@ -311,11 +321,11 @@ static status judge_verb(const step_run *step, const verb_call *call, const verb
     if (result->failure.code != OK)
         return fail(err, FAILED, "%s", result->failure.message);
     if (result->reasons & ~(1U << NOTICE_OUT_OF_TIME))
-        return fail(err, FAILED, "%s; the log has the problems",
+        return fail(err, FAILED, "%s; the log has the problems%s",
                     result->reasons & 1U << NOTICE_DAMAGE      ? "it found damage"
                     : result->reasons & 1U << NOTICE_HOLD      ? "the lake has a hold"
                     : result->reasons & 1U << NOTICE_NO_BACKUP ? "it made no complete backup"
-                                                               : "it was only partly done");
+                                                               : "it was only partly done", sample_problem(step));
     if (result->reasons)
         step->record->message = "some work is left for the next run; the log says what";
     else if (call->compact_only && !call->compact_only->count && !result->changed)
