@@ -131,19 +131,17 @@ static status list_runs(json_t *document, arena *a, const project *p, const char
     return OK;
 }
 
-static status choose_number(int64_t *out, arena *a, const project *p, const char *job, const char *typed,
-                            error *err) {
+static status choose_number(int64_t *out, arena *a, const project *p, const char *job,
+                            const char *typed, error *err) {
     if (typed && strcasecmp(typed, "last") != 0) {
         if (parse_count(out, typed, err) != OK)
-            return fail(err, INVALID, "\"%.100s\" is not a run; give its number, or last",
-                        typed);
+            return fail(err, INVALID, "\"%.100s\" is not a run; give its number, or last", typed);
         return OK;
     }
     run_list last;
     TRY(history_list(&last, a, p, job, 1, err));
     if (!last.count)
-        return fail(err, NOT_FOUND, "%s has no runs yet; `dredge run %s` starts one", job,
-                    job);
+        return fail(err, NOT_FOUND, "%s has no runs yet; `dredge run %s` starts one", job, job);
     *out = last.items[0].number;
     return OK;
 }
@@ -228,7 +226,8 @@ static status answer_runs(json_t *document, arena *a, settings *s, console *c, e
     if (flags->follow && !flags->job)
         return fail(err, INVALID, "--follow needs a job: dredge runs JOB --follow");
     if (flags->compare && (!flags->job || flags->follow))
-        return fail(err, INVALID, "--compare needs a job, and no --follow: dredge runs JOB N --compare M");
+        return fail(err, INVALID,
+                    "--compare needs a job, and no --follow: dredge runs JOB N --compare M");
     job_list jobs;
     TRY(known_jobs(&jobs, a, p, c, err));
     if (!flags->job)

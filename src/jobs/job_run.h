@@ -23,7 +23,7 @@ typedef struct time_limit {
 /* A step that has ended, and whose writes to the lake are still to be counted. */
 typedef struct uncounted_step {
     step_record *record;
-    bool rewrites;          /* as a command may, so that the lake cannot tell what is new */
+    bool rewrites;    /* as a command may, so that the lake cannot tell what is new */
     bool left_worker; /* otherwise its writes reach to the lake's newest snapshot */
     int64_t last_commit;
 } uncounted_step;

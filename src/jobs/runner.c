@@ -252,9 +252,9 @@ step_records run_pending_steps(const job_run *r) {
                           .duration_us = NONE,
                           .peak_memory_bytes = NONE,
                           .offending_rows = NONE,
-.snapshot = {NONE, NONE},
-.rows_written = NONE,
-.bytes_written = NONE});
+                          .snapshot = {NONE, NONE},
+                          .rows_written = NONE,
+                          .bytes_written = NONE});
     }
     return steps;
 }

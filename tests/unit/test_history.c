@@ -201,7 +201,8 @@ static void the_page_keeps_text_as_text_and_stays_small(void **state) {
     run.message = run.git_commit = run.lake = "<x>";
     LIST_ADD(a, &run.params, (job_param){"p", PARAM_TEXT, "<x>"});
     LIST_ADD(a, &run.steps,
-             (step_record){"<x>", "sql", "<x>", RUN_FAILED, "<x>", 1, 5000, 1024, NONE, .child_job = "<x>"});
+             (step_record){"<x>", "sql", "<x>", RUN_FAILED, "<x>", 1, 5000, 1024, NONE,
+                           .child_job = "<x>"});
     LIST_ADD(a, &run.steps.items[0].files, "<x>");
     write_text_file(run_step_file(a, &run, 0, ".log"), "<x>");
     run.state = RUN_FAILED;

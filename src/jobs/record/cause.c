@@ -21,7 +21,7 @@ static bool has_words(const char *line) {
 
 /* Such a mark in the source that a message quotes is not one. */
 static bool names_an_error(const char *line) {
-    static const char *const marks[] = {"Error:", "error:", "ERROR:", "Exception:", "fatal:",
+    static const char *const marks[] = {"Error:", "error:", "ERROR:",  "Exception:", "fatal:",
                                         "FATAL:", "panic:", "[ERROR]", "Error in "};
     if (text_starts_with(line, "LINE "))
         return false;

@@ -172,7 +172,8 @@ static void get_made(step_record *step, arena *a, const json_t *from) {
     step->snapshot = get_pair(from, "snapshot");
     step->rows_written = get_figure(from, "rows_written");
     step->bytes_written = get_figure(from, "bytes_written");
-    const json_t *files = json_object_get(from, "files"), *child = json_object_get(from, "child_run");
+    const json_t *files = json_object_get(from, "files"),
+                 *child = json_object_get(from, "child_run");
     for (size_t i = 0; i < json_array_size(files); i++) {
         const char *path = json_string_value(json_array_get(files, i));
         if (path)

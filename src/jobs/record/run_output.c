@@ -140,7 +140,8 @@ const char *step_writes_text(arena *a, const step_record *step) {
     const char *files = step->bytes_written > 0
                             ? arena_printf(a, " and %s", format_size(a, step->bytes_written))
                             : "";
-    return arena_printf(a, "Wrote %s%s in %s", format_noun(a, step->rows_written, "row"), files, made);
+    return arena_printf(a, "Wrote %s%s in %s", format_noun(a, step->rows_written, "row"), files,
+                        made);
 }
 
 const char *step_remark(const step_record *step) {

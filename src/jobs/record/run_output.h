@@ -29,8 +29,8 @@ run_facts run_describe(arena *a, const run_record *run);
 const char *run_start_text(arena *a, const run_record *run);
 const char *run_time_text(arena *a, const run_record *run);
 const char *run_growth_text(arena *a, before_after bytes); /* "+1.5 MiB" */
-int64_t run_elapsed_us(const run_record *run); /* or NONE */
-int64_t step_elapsed_us(const step_record *step); /* or NONE */
+int64_t run_elapsed_us(const run_record *run);             /* or NONE */
+int64_t step_elapsed_us(const step_record *step);          /* or NONE */
 /* "Wrote 50 rows and 1.2 KiB in snapshot 7", or "". */
 const char *step_writes_text(arena *a, const step_record *step);
 const char *step_figures_text(arena *a, const step_record *step);

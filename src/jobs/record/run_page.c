@@ -126,10 +126,10 @@ static bool has_content(const char *path) {
     return stat(path, &info) == 0 && info.st_size > 0;
 }
 
-static void add_made(buffer *page, arena *a, const run_record *run, size_t index, page_place place) {
-    static const char *const own[][2] = {{".log", "Its log"},
-                                         {".results.json", "Its results"},
-                                         {".notebook.html", "Its notebook"}};
+static void add_made(buffer *page, arena *a, const run_record *run, size_t index,
+                     page_place place) {
+    static const char *const own[][2] = {
+        {".log", "Its log"}, {".results.json", "Its results"}, {".notebook.html", "Its notebook"}};
     const step_record *step = &run->steps.items[index];
     const char *writes = step_writes_text(a, step);
     buffer_add(page, "<p class=\"made faint\">");

@@ -307,7 +307,8 @@ static status describe_call(verb_call *out, const step_run *step, error *err) {
 /* ", such as: " and one of the problems that a command has logged; or "". */
 static const char *sample_problem(const step_run *step) {
     static const char mark[] = " problem: ";
-    const char *line = strstr(transcript_ending(step->arena, step->run->transcript, STREAM_ERRORS), mark);
+    const char *line =
+        strstr(transcript_ending(step->arena, step->run->transcript, STREAM_ERRORS), mark);
     if (!line)
         return "";
     line += strlen(mark);
@@ -325,7 +326,8 @@ static status judge_verb(const step_run *step, const verb_call *call, const verb
                     result->reasons & 1U << NOTICE_DAMAGE      ? "it found damage"
                     : result->reasons & 1U << NOTICE_HOLD      ? "the lake has a hold"
                     : result->reasons & 1U << NOTICE_NO_BACKUP ? "it made no complete backup"
-                                                               : "it was only partly done", sample_problem(step));
+                                                               : "it was only partly done",
+                    sample_problem(step));
     if (result->reasons)
         step->record->message = "some work is left for the next run; the log says what";
     else if (call->compact_only && !call->compact_only->count && !result->changed)

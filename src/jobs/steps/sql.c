@@ -119,7 +119,8 @@ static status ask(sql_session *s, const step_run *step, json_t *request, error *
     }
     *peak = MAX(*peak, json_integer_value(json_object_get(s->verdict, "peak_memory_bytes")));
     const json_t *commit = json_object_get(s->verdict, "last_commit");
-    s->run->lake.last_commit = json_is_integer(commit) ? json_integer_value(commit) : UNKNOWN_COMMIT;
+    s->run->lake.last_commit =
+        json_is_integer(commit) ? json_integer_value(commit) : UNKNOWN_COMMIT;
     const char *message = json_string_value(json_object_get(s->verdict, "error"));
     return message ? fail(err, FAILED, "%s", message) : OK;
 }

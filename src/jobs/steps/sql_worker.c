@@ -158,11 +158,10 @@ static status run_file(worker *w, arena *a, const json_t *request, error *err) {
 static json_t *last_commit(const worker *w, arena *a) {
     if (!w->lake)
         return json_null();
-    const char *query = arena_printf(
-        a,
-        "SELECT coalesce(CAST(id AS BIGINT), -1)"
-        " FROM system.main.ducklake_last_committed_snapshot(%s)",
-        sql_quote_text(a, w->lake));
+    const char *query = arena_printf(a,
+                                     "SELECT coalesce(CAST(id AS BIGINT), -1)"
+                                     " FROM system.main.ducklake_last_committed_snapshot(%s)",
+                                     sql_quote_text(a, w->lake));
     int64_t snapshot;
     error unknown; /* as for a lake that another service manages */
     return sql_query_int(&snapshot, w->db, query, SQL_NO_ARGS, &unknown) == OK
@@ -180,7 +179,7 @@ static bool answer(worker *w, json_t *request) {
     reply(json_pack("{sosIsIso}", "error", json_text(outcome == OK ? NULL : err.message),
                     "statements", (json_int_t)w->statements, "peak_memory_bytes",
                     (json_int_t)machine_take_peak_memory_bytes(), "last_commit",
- outcome == OK && !first ? last_commit(w, a) : json_null()));
+                    outcome == OK && !first ? last_commit(w, a) : json_null()));
     return outcome == OK;
 }
 
