@@ -509,13 +509,14 @@ def runs(
     number: int | str | None = None,
     *,
     follow: bool | None = None,
+    compare: str | None = None,
     project: Location | None = None,
     verbose: bool | None = None,
     quiet: bool | None = None,
     env: Mapping[str, str] | None = None,
     cwd: Location | None = None,
 ) -> Result:
-    """List the jobs and their runs, or show or follow one run."""
+    """List the jobs and their runs, or show, follow or compare runs."""
     result: Result = _call("runs", locals(), ["job", "number"], [])
     return result
 

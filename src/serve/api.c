@@ -1,6 +1,7 @@
 /* The API: the server's state, and the requests that change it. */
 #include "base/crypto.h"
 #include "base/text.h"
+#include "jobs/record/comparison.h"
 #include "serve/routes.h"
 
 #include <inttypes.h>
@@ -99,7 +100,10 @@ status api_job(call *c, error *err) {
 
 status api_run(call *c, error *err) {
     (void)err;
-    api_reply(c->x, run_to_json(&c->run));
+    json_t *document = run_to_json(&c->run);
+    if (c->base.job)
+        json_object_set_new(document, "comparison", comparison_to_json(&c->base, &c->run));
+    api_reply(c->x, document);
     return OK;
 }
 

@@ -2,6 +2,7 @@
 #include "base/crypto.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "jobs/record/comparison.h"
 #include "jobs/record/run_page.h"
 #include "report/html.h"
 #include "serve/routes.h"
@@ -290,7 +291,10 @@ status show_run(call *c, error *err) {
     if (running)
         add_cancel(page, run);
     buffer_add(page, "</form>\n");
-    run_page_body(page, run);
+    if (c->base.job)
+        comparison_page_body(page, &c->base, run);
+    else
+        run_page_body(page, run);
     html_end_page(page);
     return OK;
 }

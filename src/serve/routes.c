@@ -113,8 +113,14 @@ static status resolve(call *c, const path_parts *parts, error *err) {
     if (find_job(c, parts, err) != OK ||
         (parts->run && parse_count(&number, parts->run, err) != OK))
         return err->code = NOT_FOUND;
-    return parts->run ? history_read(&c->run, c->arena, &e->project, c->job->name, number, err)
-                      : OK;
+    if (!parts->run)
+        return OK;
+    TRY(history_read(&c->run, c->arena, &e->project, c->job->name, number, err));
+    const char *base = http_query(c->x, "compare");
+    if (!base)
+        return OK;
+    TRY(parse_count(&number, base, err));
+    return history_read(&c->base, c->arena, &e->project, c->job->name, number, err);
 }
 
 static http_code code_for(status outcome) {

@@ -52,6 +52,9 @@ static const char style[] =
     ".run .compared{width:100%;table-layout:fixed}\n"
     ".run .compared :is(th,td){white-space:normal;padding-right:6px;vertical-align:top}\n"
     ".run .compared th{color:var(--faint);font-weight:400}.run form input{width:6em}\n"
+    "@media(max-width:560px){.run .compared tr{display:grid;grid-template-columns:repeat(3,1fr)}"
+    ".run .compared tr>:first-child{grid-column:1/-1;border:0;padding-bottom:0}"
+    ".run .compared .is{font-weight:400}}\n"
     "</style>\n";
 
 /* Where a page lies decides how it links to other runs, and whether it can ask for a comparison. */
