@@ -17,7 +17,7 @@ typedef struct call {
     bool job_is_gone; /* from the project, so that it has only a name and runs */
     const lake_reading *lake;
     run_record run;
-    run_record base; /* that `?compare=` names; its `job` is NULL without that */
+    run_record base;  /* that `?compare=` names; its `job` is NULL without that */
     const char *file; /* in the run's folder */
 } call;
 

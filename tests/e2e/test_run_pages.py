@@ -151,6 +151,20 @@ def test_steps_tell_what_they_made_and_runs_are_compared(shop):
 
 
 @pytest.mark.occasional(3)
+def test_the_rows_of_another_program_are_counted(tmp_path, any_lake):
+    (tmp_path / "a.sql").write_text("CREATE TABLE n AS FROM range(500); INSERT INTO n VALUES (1)")
+    project = {
+        "lakes": {"shop": {"catalog": any_lake.catalog, "data_path": "data"}},
+        "jobs": {
+            "inner": {"lake": "shop", "steps": [{"sql": "a.sql"}]},
+            "outer": {"lake": "shop", "steps": [{"run": f"{DREDGE} run inner"}, {"run": "true"}]},
+        },
+    }
+    (tmp_path / "dredge.yaml").write_text(json.dumps(project))
+    assert [step["rows_written"] for step in run(tmp_path, "outer")["steps"]] == [501, 0]
+
+
+@pytest.mark.occasional(3)
 def test_the_pages_in_a_browser(shop):
     def fits(name):
         return all(browser.look(name, *way) for way in [(1100, "light"), (360, "dark")])
