@@ -66,6 +66,7 @@ static json_t *describe_lake(arena *a, const lake_reading *lake) {
     json_object_set_new(out, "queued_bytes", json_count(stored->queued.bytes));
     json_object_set_new(out, "orphaned_bytes", json_count(stored->orphaned.bytes));
     json_object_set_new(out, "foreign_bytes", json_count(stored->foreign.bytes));
+    json_object_set_new(out, "missing_files", json_count(lake->summary.missing_files));
     json_object_set_new(out, "catalog_bytes", json_count(f->catalog_bytes));
     json_object_set_new(out, "growth_bytes_per_day", json_count(f->growth_bytes_per_day));
     json_object_set_new(out, "snapshots", json_count(f->snapshots));

@@ -432,6 +432,7 @@ def test_a_damaged_lake_does_not_look_healthy(home, serve):
     next((home / "data").rglob("*.parquet")).unlink()
     server.ask("POST", "/lakes/shop", expect=303)
     wait_for(lambda: "lacks 1 file" in server.ask("GET", "/"))
+    assert server.ask("GET", "/api/status")["lakes"][0]["missing_files"] == 1
     page = server.ask("GET", "/lakes/shop")
     assert "lacks 1 file" in page and "an audit" in page
     assert server.metrics()['dredge_lake_missing_files{lake="shop"}'] == 1
