@@ -176,6 +176,13 @@ def wide(home: Path) -> bool:
     ):
         lake = Lake(f"{home}/{file_bytes}.ducklake", f"{home}/{file_bytes}/")
         lake.build(many_files, file_bytes)
+        if "--dry-run" in flags:  # it looks for each input, so they exist as holes
+            folder = lake.files()[0].parent
+            for (path,) in lake.sql(
+                "SELECT path FROM meta.ducklake_data_file ORDER BY row_id_start OFFSET 1"
+            ):
+                with (folder / path).open("wb") as hole:
+                    hole.truncate(file_bytes)
         cost, report = maintain(lake, *KEEP_NOTHING, *flags)
         figures = f"{describe(cost)}; {step(report, 'merge')['files_in']} files to merge"
         held &= verdict(f"wide, {name},", cost.peak_megabytes <= MOST_MEGABYTES, figures)

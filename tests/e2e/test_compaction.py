@@ -333,3 +333,12 @@ def test_inputs_of_different_schemas_keep_their_order(lake):
     with unchanged(lake):
         lake.run("maintain", *KEEP_HISTORY)
     assert lake.live_files() == 2
+
+
+def test_a_dry_run_fails_on_a_lost_input_as_the_real_run_does(lake):
+    lake.build(shapes.stream, 3)
+    lost = lake.files()[0]
+    lost.unlink()
+    for flags in (("--dry-run",), ()):
+        done = lake.run("maintain", "--steps", "merge", *flags, expect=3)
+        assert "merge skipped a file" in done.stderr and lost.name in done.stderr

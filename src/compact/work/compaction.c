@@ -13,6 +13,7 @@
 #include <string.h>
 
 enum {
+    MOST_LOOKUPS = 32, /* at once, in a bucket */
     MOST_ATTEMPTS = 8
 };
 
@@ -234,14 +235,32 @@ static bool is_worth_doing(const task *t, const survey *s) {
     return s->used_inputs > 0 && s->dropped_rows >= t->least_dropped_rows;
 }
 
-/* The catalog tells neither where deleted rows go, nor which types an added file has. */
-static bool needs_survey(const compaction *op) {
+static status find_input(void *context, size_t index, error *err) {
+    const compaction *op = context;
+    const data_file *f = &op->task.inputs.items[index];
+    store_object found;
+    TRY(store_stat(&found, op->work_context->store, f->file.path, err));
+    return found.bytes == f->file.bytes ? OK : fail(err, CORRUPT, "its size is not as recorded");
+}
+
+static bool inputs_are_there(compaction *op) {
+    SCRATCH(a);
+    const file_list *inputs = &op->task.inputs;
+    const bool is_near = store_traits_of(op->task.data_folder)->cheap_stat;
+    pool *threads = pool_open(a, is_near ? 1 : (int)MIN(inputs->count, MOST_LOOKUPS));
+    error ignored; /* the survey meets the same fault, and tells of it */
+    return pool_for(threads, inputs->count, find_input, op, &ignored) == OK;
+}
+
+/* The catalog does not tell where deleted rows go, which types an added file has, or whether a file
+ * is lost. */
+static bool needs_survey(compaction *op) {
     if (op->imagined)
         return false;
     for (size_t i = 0; i < op->task.inputs.count && op->task.kind != TASK_REWRITE; i++)
         if (data_file_deleted_rows(&op->task.inputs.items[i]) || op->task.inputs.items[i].mapping)
             return true;
-    return !op->projected || op->work_context->check;
+    return !op->projected || op->work_context->check || !inputs_are_there(op);
 }
 
 static status survey_and_write(compaction *op, error *err) {
