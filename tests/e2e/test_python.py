@@ -112,7 +112,8 @@ def test_an_error_shows_no_password_and_no_condition(lake, tmp_path):
 def test_the_examples_run(lake, tmp_path, monkeypatch):
     lake.build(shapes.two_files)
     monkeypatch.chdir(tmp_path)
-    exec("".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/python.md").read_text(), re.S)))
+    page = (ROOT / "docs/reference/python.md").read_text()
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)))
     assert lake.live_files() == 1
     assert lake.value("SELECT sum(k) FROM t") == sum(range(100))
 
