@@ -41,7 +41,7 @@ PREFIX ?= /usr/local
 # Not every shell expands the ~ in PREFIX=~/.local.
 INSTALL_PREFIX = $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 VENV := .deps/venv/bin
-C_FILES ?= $(wildcard src/*/*.[ch] src/*/*/*.[ch] tests/unit/*.[ch] tests/faults/*.[ch] tests/fuzz/*.[ch])
+C_FILES ?= $(sort $(shell find src tests packaging -name '*.[ch]'))
 
 export DREDGE_POSIX := $(POSIX)
 export DUCKDB_DIR DUCKDB2_DIR
